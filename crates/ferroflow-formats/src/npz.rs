@@ -1,0 +1,38 @@
+//! NumPy's `.npz` files: zip archives of [`npy`] files.
+
+use std::path::Path;
+
+use crate::archive::{self, Compression};
+use crate::error::in_file;
+use crate::{RawArray, Result, npy};
+
+/// Reads every array with its name, in the archive's order. Fails if together they hold more than `max_bytes`.
+pub fn read(path: impl AsRef<Path>, mut max_bytes: usize) -> Result<Vec<(String, RawArray)>> {
+    let mut archive = archive::Reader::open(path)?;
+    let mut arrays = Vec::new();
+    for name in archive.names().to_vec() {
+        let array = archive.read_with(&name, max_bytes, |input, len| {
+            max_bytes -= len;
+            let array = npy::read_from(input, len as u64)?;
+            std::io::copy(&mut std::io::Read::take(input, len as u64), &mut std::io::sink())?;
+            Ok(array)
+        })?;
+        arrays.push((name.strip_suffix(".npy").unwrap_or(&name).to_owned(), array));
+    }
+    Ok(arrays)
+}
+
+/// Writes named arrays, atomically. Fails if a name repeats, or as [`npy::write`] does.
+pub fn write<'a>(
+    path: impl AsRef<Path>,
+    arrays: impl IntoIterator<Item = (&'a str, &'a RawArray)>,
+    compression: Compression,
+) -> Result<()> {
+    let mut archive = archive::Writer::create(&path)?;
+    for (name, array) in arrays {
+        let encoded = || npy::encode_parts(array).map_err(|error| error.within(format_args!("array `{name}`")));
+        let (header, data) = in_file(path.as_ref(), encoded)?;
+        archive.add_pieces(&format!("{name}.npy"), &[&header, &data], compression)?;
+    }
+    archive.finish()
+}

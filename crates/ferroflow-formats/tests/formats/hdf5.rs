@@ -1,0 +1,102 @@
+//! HDF5.
+
+use ferroflow_formats::hdf5::{Attr, Group, Tree};
+
+use crate::*;
+
+fn from_h5py() -> Group {
+    Group::open(fixture("h5py.h5"), LIMIT).unwrap()
+}
+
+#[test]
+fn reads_datasets() {
+    let root = from_h5py();
+    assert_eq!(root.groups().unwrap(), ["cycle", "links", "types"]);
+    for dtype in all_types() {
+        assert_eq!(root.group("types").unwrap().dataset(dtype.name()).unwrap(), sample(dtype));
+    }
+    for (name, expected) in [
+        ("fixed_strings", sample(String)),
+        ("big_endian", sample(Float32)),
+        ("compressed", sample(Float32)),
+        ("scalar", array(Int64, &[], [7])),
+    ] {
+        assert_eq!(root.dataset(name).unwrap(), expected);
+    }
+}
+
+#[test]
+fn reads_attributes_and_writes_them_back() {
+    let names = Attr::Strings(vec!["a".into(), "bc".into()]);
+    let expected = [
+        ("count", Attr::Int(3)),
+        ("fixed", "tensorflow".into()),
+        ("fixed_names", names.clone()),
+        ("names", names),
+        ("nothing", Attr::Floats(vec![])),
+        ("rate", Attr::Float(0.5)),
+        ("sizes", Attr::Ints(vec![1, 2])),
+        ("text", "café".into()),
+    ];
+    let attrs = from_h5py().attrs().unwrap();
+    assert_eq!(attrs, expected.clone().map(|(name, value)| (name.to_owned(), value)).into());
+    assert_eq!(attrs["nothing"].as_strings(), Some(&[][..]));
+
+    let mut tree = Tree::new();
+    for (name, value) in expected {
+        tree.set_attr(name, value);
+    }
+    assert_eq!(Group::from_bytes(tree.into_bytes().unwrap(), "copy", LIMIT).unwrap().attrs().unwrap(), attrs);
+}
+
+#[test]
+fn stays_inside_the_file_and_its_limits() {
+    let root = from_h5py();
+    assert_fails(
+        root.dataset("links/external"),
+        ErrorKind::NotFound,
+        &["h5py.h5", "/links/external", "external links"],
+    );
+    assert_fails(root.dataset("outside"), ErrorKind::Unsupported, &["external files"]);
+    assert_fails(root.dataset("unwritten"), ErrorKind::TooLarge, &["limit"]);
+    assert_fails(
+        (0..1000).try_fold(root.group("cycle").unwrap(), |group, _| group.group("again")),
+        ErrorKind::TooLarge,
+        &["nest"],
+    );
+    assert_fails(Group::open(fixture("absent.h5"), LIMIT), ErrorKind::NotFound, &["absent.h5"]);
+    assert_fails(Group::open(fixture("stored.npz"), LIMIT), ErrorKind::Corrupt, &["stored.npz", "not HDF5"]);
+}
+
+#[test]
+fn round_trips_a_large_model() {
+    let (config, arrays) = ("{}".repeat(100_000), assortment(all_types()));
+    let mut tree = Tree::new();
+    tree.set_attr("model_config", config.as_str());
+    for index in 0..500 {
+        tree.group(&format!("layers/{index}")).set_attr("weight_names", Attr::Strings(vec![]));
+    }
+    for (name, array) in &arrays {
+        tree.set_dataset(&format!("vars/{name}"), array.clone());
+    }
+    let folder = tempfile::tempdir().unwrap();
+    tree.write(folder.path().join("model.h5")).unwrap();
+
+    let root = Group::open(folder.path().join("model.h5"), LIMIT).unwrap();
+    assert_eq!(root.attrs().unwrap()["model_config"].as_str(), Some(config.as_str()));
+    assert_eq!(root.group("layers").unwrap().groups().unwrap().len(), 500);
+    assert_eq!(root.group("layers/499").unwrap().attrs().unwrap()["weight_names"].as_strings(), Some(&[][..]));
+    for (name, array) in arrays {
+        assert_eq!(root.dataset(&format!("vars/{name}")).unwrap(), array);
+    }
+}
+
+#[test]
+fn does_not_believe_a_chunks_size() {
+    let mut bytes = std::fs::read(fixture("h5py.h5")).unwrap();
+    let chunk_index = bytes.windows(5).position(|window| window == b"TREE\x01").unwrap();
+    let first_size = chunk_index + 24;
+    bytes[first_size..][..4].fill(0xff);
+    let root = Group::from_bytes(bytes, "damaged", LIMIT).unwrap();
+    assert_fails(root.dataset("compressed"), ErrorKind::Corrupt, &["its chunks take"]);
+}
