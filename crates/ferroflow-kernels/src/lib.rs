@@ -2,9 +2,29 @@
 //!
 //! This crate is an implementation detail of `ferroflow`, and its API may change in any release. Callers validate
 //! shapes: a kernel given slices that do not match its geometry panics, and never reads out of bounds.
+//!
+//! A kernel overwrites all of its output, takes its temporary memory from per-thread scratch, and gives the same bits
+//! on any number of threads. `f32` is tuned; other element types run the naive twins that the tests compare it with.
 
 #![allow(unsafe_code)]
 
 mod buffer;
+pub mod conv;
+pub mod elementwise;
+pub mod math;
+pub mod matmul;
+mod number;
+pub mod parallel;
+pub mod pool;
+pub mod random;
+pub mod reduce;
+mod scratch;
+pub mod simd;
+pub mod softmax;
+pub mod strided;
+#[cfg(test)]
+mod testing;
+pub mod window;
 
 pub use buffer::Buffer;
+pub use number::{Float, Number};

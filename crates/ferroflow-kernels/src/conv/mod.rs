@@ -1,0 +1,64 @@
+//! Convolution of NHWC images with HWIO filters, and its gradients.
+
+mod naive;
+
+use crate::Number;
+use crate::window::Window;
+
+/// The geometry of a convolution, whose filter has shape `[rows.size, cols.size, in_channels / groups, out_channels]`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Conv {
+    /// The number of images.
+    pub batch: usize,
+    /// The window down an image.
+    pub rows: Window,
+    /// The window across an image.
+    pub cols: Window,
+    /// The input's channels.
+    pub in_channels: usize,
+    /// The output's channels.
+    pub out_channels: usize,
+    /// Into how many independent parts the channels fall. A depthwise convolution has one for each input channel.
+    pub groups: usize,
+}
+
+impl Conv {
+    /// Convolves `x` with `filter`.
+    pub fn forward<T: Number>(&self, x: &[T], filter: &[T], out: &mut [T]) {
+        self.check([x.len(), filter.len(), out.len()]);
+        naive::forward(self, x, filter, out);
+    }
+
+    /// The gradient with respect to the input.
+    pub fn backward_input<T: Number>(&self, dy: &[T], filter: &[T], dx: &mut [T]) {
+        self.check([dx.len(), filter.len(), dy.len()]);
+        naive::backward_input(self, dy, filter, dx);
+    }
+
+    /// The gradient with respect to the filter.
+    pub fn backward_filter<T: Number>(&self, x: &[T], dy: &[T], dfilter: &mut [T]) {
+        self.check([x.len(), dfilter.len(), dy.len()]);
+        naive::backward_filter(self, x, dy, dfilter);
+    }
+
+    /// The input and output channels of one group.
+    fn group_channels(&self) -> (usize, usize) {
+        (self.in_channels / self.groups.max(1), self.out_channels / self.groups.max(1))
+    }
+
+    /// The lengths of the input, the filter and the output.
+    fn lens(&self) -> [usize; 3] {
+        let Self { batch, rows, cols, in_channels, out_channels, .. } = *self;
+        [
+            [batch, rows.input, cols.input, in_channels],
+            [rows.size, cols.size, self.group_channels().0, out_channels],
+            [batch, rows.output, cols.output, out_channels],
+        ]
+        .map(|dims| dims.into_iter().fold(1, usize::saturating_mul))
+    }
+
+    fn check(&self, lens: [usize; 3]) {
+        let divides = self.in_channels.is_multiple_of(self.groups) && self.out_channels.is_multiple_of(self.groups);
+        assert!(divides && lens == self.lens(), "slices of lengths {lens:?} do not match {self:?}");
+    }
+}

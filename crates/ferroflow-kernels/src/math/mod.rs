@@ -1,0 +1,152 @@
+//! Vectorised `f32` maps, named by values so that chains of them can be interpreted over blocks.
+//!
+//! They run on the calling thread. Results are within four units in the last place over the whole range, and do not
+//! depend on an element's position.
+
+pub(crate) mod functions;
+#[cfg(test)]
+mod tests;
+
+use fearless_simd::prelude::*;
+
+use self::functions as f;
+use crate::simd::dispatch;
+use crate::simd::vector::{at_least, at_most, map, maximum, minimum, splat};
+
+/// A function of one element.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+#[expect(missing_docs, reason = "most are named as TensorFlow's ops are")]
+pub enum Unary {
+    Abs,
+    Neg,
+    Square,
+    Sqrt,
+    Rsqrt,
+    Reciprocal,
+    Exp,
+    Expm1,
+    Log,
+    Log1p,
+    Tanh,
+    Sigmoid,
+    Erf,
+    Erfc,
+    Softplus,
+    /// Propagates NaN.
+    Relu,
+    /// Propagates NaN.
+    Relu6,
+    Elu,
+    Floor,
+    Ceil,
+    /// Ties go to the even neighbour.
+    Round,
+    Sin,
+    Cos,
+}
+
+impl Unary {
+    /// Maps `x` to `out`, which must be as long.
+    pub fn apply(self, x: &[f32], out: &mut [f32]) {
+        dispatch!(simd => self.apply_with(simd, x, out));
+    }
+
+    /// Roughly the cycles for 16 elements, as [`elementwise::apply`](crate::elementwise::apply) asks.
+    pub fn cost(self) -> usize {
+        match self {
+            Self::Abs | Self::Neg | Self::Square | Self::Relu | Self::Relu6 => 2,
+            Self::Floor | Self::Ceil | Self::Round => 2,
+            Self::Sqrt | Self::Rsqrt | Self::Reciprocal => 10,
+            Self::Exp | Self::Expm1 | Self::Log | Self::Tanh | Self::Sigmoid | Self::Elu => 18,
+            Self::Log1p | Self::Erf | Self::Erfc | Self::Softplus | Self::Sin | Self::Cos => 30,
+        }
+    }
+
+    #[inline(always)]
+    fn apply_with<S: Simd>(self, simd: S, x: &[f32], out: &mut [f32]) {
+        match self {
+            Self::Abs => map!(simd, out, |x| x.abs()),
+            Self::Neg => map!(simd, out, |x| -x),
+            Self::Square => map!(simd, out, |x| x * x),
+            Self::Sqrt => map!(simd, out, |x| x.sqrt()),
+            Self::Rsqrt => map!(simd, out, |x| splat(simd, 1.) / x.sqrt()),
+            Self::Reciprocal => map!(simd, out, |x| splat(simd, 1.) / x),
+            Self::Exp => map!(simd, out, |x| f::exp::<S>(x)),
+            Self::Expm1 => map!(simd, out, |x| f::expm1::<S>(x)),
+            Self::Log => map!(simd, out, |x| f::log::<S>(x)),
+            Self::Log1p => map!(simd, out, |x| f::log1p::<S>(x)),
+            Self::Tanh => map!(simd, out, |x| f::tanh::<S>(x)),
+            Self::Sigmoid => map!(simd, out, |x| f::sigmoid::<S>(x)),
+            Self::Erf => map!(simd, out, |x| f::erf::<S>(x)),
+            Self::Erfc => map!(simd, out, |x| f::erfc::<S>(x)),
+            Self::Softplus => map!(simd, out, |x| f::softplus::<S>(x)),
+            Self::Relu => map!(simd, out, |x| at_least::<S>(x, 0.)),
+            Self::Relu6 => map!(simd, out, |x| at_most::<S>(at_least::<S>(x, 0.), 6.)),
+            Self::Elu => map!(simd, out, |x| x.simd_lt(0.).select(f::expm1::<S>(x), x)),
+            Self::Floor => map!(simd, out, |x| x.floor()),
+            Self::Ceil => map!(simd, out, |x| x.ceil()),
+            Self::Round => map!(simd, out, |x| x.round_ties_even()),
+            Self::Sin => map!(simd, out, |x| f::sine::<S, false>(x)),
+            Self::Cos => map!(simd, out, |x| f::sine::<S, true>(x)),
+        }
+    }
+}
+
+/// A function of two elements.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Binary {
+    /// `a + b`.
+    Add,
+    /// `a - b`.
+    Sub,
+    /// `a * b`.
+    Mul,
+    /// `a / b`.
+    Div,
+    /// The larger, or NaN if either is.
+    Maximum,
+    /// The smaller, or NaN if either is.
+    Minimum,
+    /// `(a - b)²`.
+    SquaredDifference,
+    /// Of `(g, x)`: `g` where `x > 0`, else zero.
+    ReluGrad,
+    /// Of `(g, x)`: `g` where `0 < x < 6`, else zero.
+    Relu6Grad,
+    /// Of `(y, g)`: `g (1 - y²)`.
+    TanhGrad,
+    /// Of `(y, g)`: `g y (1 - y)`.
+    SigmoidGrad,
+}
+
+impl Binary {
+    /// Maps `a` and `b` to `out`, all of one length.
+    pub fn apply(self, a: &[f32], b: &[f32], out: &mut [f32]) {
+        dispatch!(simd => self.apply_with(simd, a, b, out));
+    }
+
+    /// Roughly the cycles for 16 elements, as [`elementwise::apply`](crate::elementwise::apply) asks.
+    pub fn cost(self) -> usize {
+        if self == Self::Div { 6 } else { 3 }
+    }
+
+    #[inline(always)]
+    fn apply_with<S: Simd>(self, simd: S, a: &[f32], b: &[f32], out: &mut [f32]) {
+        let (zero, one) = (splat(simd, 0.), splat(simd, 1.));
+        match self {
+            Self::Add => map!(simd, out, |a, b| a + b),
+            Self::Sub => map!(simd, out, |a, b| a - b),
+            Self::Mul => map!(simd, out, |a, b| a * b),
+            Self::Div => map!(simd, out, |a, b| a / b),
+            Self::Maximum => map!(simd, out, |a, b| maximum::<S>(a, b)),
+            Self::Minimum => map!(simd, out, |a, b| minimum::<S>(a, b)),
+            Self::SquaredDifference => map!(simd, out, |a, b| (a - b) * (a - b)),
+            Self::ReluGrad => map!(simd, out, |a, b| b.simd_gt(0.).select(a, zero)),
+            Self::Relu6Grad => map!(simd, out, |a, b| (b.simd_gt(0.) & b.simd_lt(6.)).select(a, zero)),
+            Self::TanhGrad => map!(simd, out, |a, b| b * (one - a * a)),
+            Self::SigmoidGrad => map!(simd, out, |a, b| b * a * (one - a)),
+        }
+    }
+}
