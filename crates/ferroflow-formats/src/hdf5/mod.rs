@@ -17,6 +17,7 @@
 //! ```
 
 mod attr;
+mod guard;
 mod reader;
 mod types;
 mod writer;

@@ -1,12 +1,13 @@
 //! Walks an HDF5 file and reads its datasets on demand.
 
 use std::collections::BTreeMap;
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::io::{Cursor, Read, Seek, SeekFrom};
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-use hdf5_pure::{Dataset, Datatype, FormatError, Layout, StringPadding, VlenStringReadOptions};
+use hdf5_pure::{Dataset, Datatype, FormatError, Layout, ReadSeekSource, StringPadding, VlenStringReadOptions};
 
+use super::guard::{Metered, guarded};
 use super::{Attr, DTYPE_ATTR, types};
 use crate::array::{element_count, unpadded};
 use crate::error::{ensure, error, in_file};
@@ -18,7 +19,7 @@ const MAX_DEPTH: usize = 128;
 /// A group of an open file. Paths are relative to it, with `/` between names.
 #[derive(Clone, Debug)]
 pub struct Group {
-    inner: hdf5_pure::Group,
+    node: Arc<Node>,
     file: Arc<Path>,
     /// The path from the root, with a `/` after each name.
     location: String,
@@ -29,45 +30,40 @@ pub struct Group {
 impl Group {
     /// Opens a file, none of whose datasets may expand past `max_bytes`, and returns its root.
     pub fn open(path: impl AsRef<Path>, max_bytes: usize) -> Result<Self> {
-        Self::root(path.as_ref(), max_bytes, || hdf5_pure::File::open_streaming(&path))
+        let path = path.as_ref();
+        in_file(path, || Self::root(std::fs::File::open(path)?, path, max_bytes))
     }
 
     /// As [`open`](Self::open), for a file in memory. Errors call it `name`.
     pub fn from_bytes(bytes: Vec<u8>, name: impl AsRef<Path>, max_bytes: usize) -> Result<Self> {
-        Self::root(name.as_ref(), max_bytes, || hdf5_pure::File::from_bytes(bytes))
+        in_file(name.as_ref(), || Self::root(Cursor::new(bytes), name.as_ref(), max_bytes))
     }
 
-    fn root(
-        file: &Path,
-        max_bytes: usize,
-        open: impl FnOnce() -> Result<hdf5_pure::File, hdf5_pure::Error>,
-    ) -> Result<Self> {
-        let opened = in_file(file, || without_panic(|| open().map_err(convert)))?;
-        Ok(Self {
-            inner: opened.root(),
-            file: file.into(),
-            location: String::new(),
-            file_len: opened.file_size(),
-            max_bytes,
-        })
+    fn root(mut input: impl Read + Seek + Send + 'static, file: &Path, max_bytes: usize) -> Result<Self> {
+        let file_len = input.seek(SeekFrom::End(0))?;
+        let inner = guarded(file_len, || {
+            let source = ReadSeekSource::new(Metered(input)).map_err(hdf5_pure::Error::Format);
+            Ok(source.and_then(hdf5_pure::File::from_source).map_err(convert)?.root())
+        })?;
+        Ok(Self { node: Node::new(inner), file: file.into(), location: String::new(), file_len, max_bytes })
     }
 
     /// The names of the groups in this one, sorted.
     pub fn groups(&self) -> Result<Vec<String>> {
-        self.at("", || self.inner.groups().map(sorted).map_err(convert))
+        self.at("", || Ok(self.node.members()?.groups.keys().cloned().collect()))
     }
 
     /// The names of the datasets in this group, sorted.
     pub fn datasets(&self) -> Result<Vec<String>> {
-        self.at("", || self.inner.datasets().map(sorted).map_err(convert))
+        self.at("", || Ok(self.node.members()?.datasets.keys().cloned().collect()))
     }
 
     /// This group's attributes. Fails if one is unreadable, or is not made of strings or numbers.
     pub fn attrs(&self) -> Result<BTreeMap<String, Attr>> {
         self.at("", || {
-            let mut values = self.inner.attrs().map_err(convert)?;
+            let mut values = self.node.inner.attrs().map_err(convert)?;
             // `attrs` leaves out what it cannot decode, which would pass a damaged config off as an absent one.
-            let names = self.inner.attr_datatypes().map_err(convert)?.into_keys();
+            let names = self.node.inner.attr_datatypes().map_err(convert)?.into_keys();
             names
                 .map(|name| match values.remove(&name).and_then(Attr::from_stored) {
                     Some(value) => Ok((name, value)),
@@ -79,22 +75,60 @@ impl Group {
 
     /// The group at `path`. Fails with [`NotFound`](crate::ErrorKind::NotFound) if there is none.
     pub fn group(&self, path: &str) -> Result<Self> {
-        self.at(path, || {
-            let location = format!("{}{path}/", self.location);
-            ensure!(location.matches('/').count() <= MAX_DEPTH, TooLarge, "groups nest more than {MAX_DEPTH} deep");
-            let inner = self.inner.group(path).map_err(convert)?;
-            Ok(Self { inner, file: self.file.clone(), location, ..*self })
-        })
+        self.at(path, || self.descend(path))
     }
 
     /// Reads the dataset at `path`. Fails with [`NotFound`](crate::ErrorKind::NotFound) if there is none.
     pub fn dataset(&self, path: &str) -> Result<RawArray> {
-        self.at(path, || read_dataset(&self.inner.dataset(path).map_err(convert)?, self.file_len, self.max_bytes))
+        let (parent, name) = path.rsplit_once('/').unwrap_or(("", path));
+        self.at(path, || {
+            let parent = self.descend(parent)?;
+            let dataset = parent.node.members()?.datasets.get(name).ok_or_else(|| missing("dataset", name))?;
+            read_dataset(dataset, self.file_len, self.max_bytes)
+        })
+    }
+
+    fn descend(&self, path: &str) -> Result<Self> {
+        let (mut node, mut location) = (&self.node, self.location.clone());
+        for name in path.split('/').filter(|name| !name.is_empty()) {
+            location.extend([name, "/"]);
+            ensure!(location.matches('/').count() <= MAX_DEPTH, TooLarge, "groups nest more than {MAX_DEPTH} deep");
+            node = node.members()?.groups.get(name).ok_or_else(|| missing("group", name))?;
+        }
+        Ok(Self { node: node.clone(), file: self.file.clone(), location, ..*self })
     }
 
     fn at<T>(&self, path: &str, work: impl FnOnce() -> Result<T>) -> Result<T> {
-        without_panic(work)
+        guarded(self.file_len, work)
             .map_err(|error| error.within(format_args!("`/{}{path}`", self.location)).in_file(&self.file))
+    }
+}
+
+/// A group that lists its members once. The library reads the whole list to find each name.
+#[derive(Debug)]
+struct Node {
+    inner: hdf5_pure::Group,
+    members: OnceLock<Members>,
+}
+
+#[derive(Debug)]
+struct Members {
+    groups: BTreeMap<String, Arc<Node>>,
+    datasets: BTreeMap<String, Dataset>,
+}
+
+impl Node {
+    fn new(inner: hdf5_pure::Group) -> Arc<Self> {
+        Arc::new(Self { inner, members: OnceLock::new() })
+    }
+
+    fn members(&self) -> Result<&Members> {
+        if let Some(members) = self.members.get() {
+            return Ok(members);
+        }
+        let groups = self.inner.iter_groups().map_err(convert)?.map(|(name, group)| (name, Self::new(group))).collect();
+        let datasets = self.inner.iter_datasets().map_err(convert)?.collect();
+        Ok(self.members.get_or_init(|| Members { groups, datasets }))
     }
 }
 
@@ -148,25 +182,14 @@ fn is_marked(dataset: &Dataset, dtype: DataType) -> bool {
     dataset.attrs().is_ok_and(|attrs| attrs.get(DTYPE_ATTR).and_then(|value| value.as_str()) == Some(dtype.name()))
 }
 
-fn sorted(mut names: Vec<String>) -> Vec<String> {
-    names.sort_unstable();
-    names
-}
-
-/// Turns a panic of the library on a damaged file into an error. Reading changes no state that it could leave broken.
-fn without_panic<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
-    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| Err(error!(Corrupt, "the HDF5 structure is damaged")))
+fn missing(what: &str, name: &str) -> Error {
+    error!(NotFound, "there is no {what} `{name}` (soft and external links are refused)")
 }
 
 fn convert(cause: hdf5_pure::Error) -> Error {
     use hdf5_pure::Error::*;
     match cause {
         Io(cause) => cause.into(),
-        NotAGroup(_) => error!(NotFound, "not a group"),
-        NotADataset(_) => error!(NotFound, "not a dataset"),
-        Format(FormatError::PathNotFound(_)) => {
-            error!(NotFound, "not in the file (soft and external links are refused)")
-        }
         Format(
             cause @ (FormatError::UnsupportedExternalStorage
             | FormatError::UnsupportedVirtualLayout

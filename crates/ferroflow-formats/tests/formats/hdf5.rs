@@ -100,3 +100,22 @@ fn does_not_believe_a_chunks_size() {
     let root = Group::from_bytes(bytes, "damaged", LIMIT).unwrap();
     assert_fails(root.dataset("compressed"), ErrorKind::Corrupt, &["its chunks take"]);
 }
+
+#[test]
+fn gives_up_on_a_tree_that_shares_its_nodes() {
+    let mut bytes = std::fs::read(fixture("h5py.h5")).unwrap();
+    let root = bytes.windows(5).position(|window| window == b"TREE\0").unwrap();
+    let node = |level: u8, child: usize| {
+        let entry = [[0; 8], (child as u64).to_le_bytes()].concat();
+        [b"TREE\0", &[level, 2, 0][..], &[0xff; 16], &entry, &entry, &[0; 8]].concat()
+    };
+    // Forty levels whose two children are the same node make 2^40 leaves.
+    let mut top = node(0, 0);
+    for level in 1..=40 {
+        let child = bytes.len();
+        bytes.append(&mut top);
+        top = node(level, child);
+    }
+    bytes[root..][..top.len()].copy_from_slice(&top);
+    assert_fails(Group::from_bytes(bytes, "damaged", LIMIT).unwrap().groups(), ErrorKind::Corrupt, &["over and over"]);
+}
