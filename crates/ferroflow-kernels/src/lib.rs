@@ -24,7 +24,9 @@ pub mod softmax;
 pub mod strided;
 #[cfg(test)]
 mod testing;
+mod tile;
 pub mod window;
 
 pub use buffer::Buffer;
 pub use number::{Float, Number};
+pub use tile::{Activation, Epilogue, Packed, Weights};

@@ -2,8 +2,8 @@
 
 use fastrand::Rng;
 
-use crate::simd;
 use crate::window::Window;
+use crate::{Activation, Epilogue, simd};
 
 /// Runs `case` on the same `cases` seeds at every SIMD level.
 pub fn check(cases: u64, mut case: impl FnMut(&mut Rng)) {
@@ -48,4 +48,10 @@ pub fn assert_close(got: &[f32], want: &[f32], tolerance: f32) {
         let close = want.is_finite() && (got - want).abs() <= tolerance * want.abs().max(1.);
         assert!(close || got == want || (got.is_nan() && want.is_nan()), "element {i}: got {got}, want {want}");
     }
+}
+
+/// An epilogue with any of its parts.
+pub fn epilogue<'a>(rng: &mut Rng, bias: &'a [f32], residual: &'a [f32]) -> Epilogue<'a> {
+    let activation = pick(rng, &[Activation::None, Activation::Relu, Activation::Relu6]);
+    Epilogue { bias: rng.bool().then_some(bias), residual: rng.bool().then_some(residual), activation }
 }

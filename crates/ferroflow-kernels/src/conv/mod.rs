@@ -1,9 +1,16 @@
 //! Convolution of NHWC images with HWIO filters, and its gradients.
 
+mod geometry;
 mod naive;
+#[cfg(test)]
+mod tests;
+mod tuned;
 
-use crate::Number;
+use bytemuck::{cast_slice, cast_slice_mut};
+
+use crate::number::is;
 use crate::window::Window;
+use crate::{Epilogue, Number, Packed, Weights};
 
 /// The geometry of a convolution, whose filter has shape `[rows.size, cols.size, in_channels / groups, out_channels]`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,19 +33,50 @@ impl Conv {
     /// Convolves `x` with `filter`.
     pub fn forward<T: Number>(&self, x: &[T], filter: &[T], out: &mut [T]) {
         self.check([x.len(), filter.len(), out.len()]);
-        naive::forward(self, x, filter, out);
+        if is::<T, f32>() {
+            self.forward_fused(
+                cast_slice(x),
+                Weights::Plain(cast_slice(filter)),
+                &Epilogue::default(),
+                cast_slice_mut(out),
+            );
+        } else {
+            naive::forward(self, x, filter, out);
+        }
+    }
+
+    /// Convolves `x` with `filter`, finished by `epilogue`.
+    pub fn forward_fused(&self, x: &[f32], filter: Weights, epilogue: &Epilogue, out: &mut [f32]) {
+        let filter_len = if let Weights::Plain(filter) = filter { filter.len() } else { self.lens()[1] };
+        self.check([x.len(), filter_len, out.len()]);
+        tuned::forward(self, x, filter, epilogue, out);
+    }
+
+    /// Packs `filter` for [`forward_fused`](Self::forward_fused) with any batch and size of image, or gives `None` if
+    /// there is no memory for it.
+    pub fn pack(&self, filter: &[f32]) -> Option<Packed> {
+        self.check([self.lens()[0], filter.len(), self.lens()[2]]);
+        tuned::pack(self, filter)
     }
 
     /// The gradient with respect to the input.
     pub fn backward_input<T: Number>(&self, dy: &[T], filter: &[T], dx: &mut [T]) {
         self.check([dx.len(), filter.len(), dy.len()]);
-        naive::backward_input(self, dy, filter, dx);
+        if is::<T, f32>() {
+            tuned::backward_input(self, cast_slice(dy), cast_slice(filter), cast_slice_mut(dx));
+        } else {
+            naive::backward_input(self, dy, filter, dx);
+        }
     }
 
     /// The gradient with respect to the filter.
     pub fn backward_filter<T: Number>(&self, x: &[T], dy: &[T], dfilter: &mut [T]) {
         self.check([x.len(), dfilter.len(), dy.len()]);
-        naive::backward_filter(self, x, dy, dfilter);
+        if is::<T, f32>() {
+            tuned::backward_filter(self, cast_slice(x), cast_slice(dy), cast_slice_mut(dfilter));
+        } else {
+            naive::backward_filter(self, x, dy, dfilter);
+        }
     }
 
     /// The input and output channels of one group.

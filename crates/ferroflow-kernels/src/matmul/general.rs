@@ -32,7 +32,7 @@ macro_rules! fronts {
         }
     )+};
 }
-fronts!(real32: f32, real64: f64, complex32: Complex32, complex64: Complex64);
+fronts!(real64: f64, complex32: Complex32, complex64: Complex64);
 
 fn in_blocks<T: Number>(p: Product, pair: &Pair, a: &[T], b: &[T], out: &mut [T]) {
     let ((a_row, a_term), (b_term, b_column)) = (p.a_strides(), p.b_strides());

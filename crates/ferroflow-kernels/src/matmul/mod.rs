@@ -1,12 +1,15 @@
 //! Matrix products of row-major matrices.
 
 mod general;
+#[cfg(test)]
+mod tests;
+mod tuned;
 
 use bytemuck::{cast_slice, cast_slice_mut};
 use num_complex::{Complex32, Complex64};
 
-use crate::Number;
 use crate::number::is;
+use crate::{Epilogue, Number, Packed, Weights};
 
 /// The shape of a product: `a` is `[m, k]` and `b` is `[k, n]`, each after its transposition, and the result `[m, n]`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -60,7 +63,7 @@ pub fn batch_matmul<T: Number>(p: Product, batches: usize, pair: &Pair, a: &[T],
     if out.is_empty() || p.k == 0 {
         out.fill(T::ZERO);
     } else if is::<T, f32>() {
-        general::real32(p, pair, cast_slice(a), cast_slice(b), cast_slice_mut(out));
+        tuned::batch(p, pair, cast_slice(a), cast_slice(b), cast_slice_mut(out));
     } else if is::<T, f64>() {
         general::real64(p, pair, cast_slice(a), cast_slice(b), cast_slice_mut(out));
     } else if is::<T, Complex32>() {
@@ -70,4 +73,16 @@ pub fn batch_matmul<T: Number>(p: Product, batches: usize, pair: &Pair, a: &[T],
     } else {
         general::naive(p, pair, a, b, out);
     }
+}
+
+/// `a` times `b`, finished by `epilogue`.
+pub fn matmul_fused(p: Product, a: &[f32], b: Weights, epilogue: &Epilogue, out: &mut [f32]) {
+    assert_eq!(out.len(), p.lens()[2], "the output does not match {p:?}");
+    tuned::tiled(p, &|_| (0, 0), a, b, epilogue, out);
+}
+
+/// Packs `b` for [`matmul_fused`] with any `m`, or gives `None` if there is no memory for it.
+pub fn pack(p: Product, b: &[f32]) -> Option<Packed> {
+    assert_eq!(b.len(), p.lens()[1], "the weights do not match {p:?}");
+    Packed::new(tuned::matrix(p, b), [1, p.k, p.n])
 }

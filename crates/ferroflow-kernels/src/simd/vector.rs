@@ -43,6 +43,22 @@ pub fn store<S: Simd>(vector: Vector<S>, out: &mut [f32]) {
     unsafe { write_first::<S>(vector, out.as_mut_ptr(), out.len()) }
 }
 
+/// # Safety
+/// A whole vector must be readable.
+#[inline(always)]
+pub unsafe fn read<S: Simd>(simd: S, from: *const f32) -> Vector<S> {
+    // SAFETY: the caller vouches for the elements, and their array needs no more alignment than they do.
+    Vector::<S>::load_array(simd, unsafe { *from.cast() })
+}
+
+/// # Safety
+/// A whole vector must be writable.
+#[inline(always)]
+pub unsafe fn write<S: Simd>(vector: Vector<S>, to: *mut f32) {
+    // SAFETY: as in `read`.
+    unsafe { *to.cast() = vector.to_array() };
+}
+
 /// Reads `count` elements, and zeroes the other lanes.
 ///
 /// # Safety

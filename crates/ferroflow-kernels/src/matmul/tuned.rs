@@ -1,0 +1,97 @@
+//! Products of `f32`: register tiles, or dot products where one operand is a vector.
+
+use std::ops::Range;
+
+use fearless_simd::prelude::*;
+
+use super::{Pair, Product};
+use crate::simd::dispatch;
+use crate::simd::vector::{lanes, load, splat};
+use crate::tile::{Class, Gather, Matrix, Origin, Regions, Right, Row, Segment, Segments, Tiled};
+use crate::{Epilogue, Weights, parallel};
+
+pub fn batch(p: Product, pair: &Pair, a: &[f32], b: &[f32], out: &mut [f32]) {
+    if p.n == 1 && p.m > 1 {
+        // A column is stored as its transpose is, and a row fills the vectors.
+        let p = Product { m: 1, n: p.m, k: p.k, transpose_a: false, transpose_b: !p.transpose_a };
+        let swapped = |batch| {
+            let (i, j) = pair(batch);
+            (j, i)
+        };
+        return batch(p, &swapped, b, a, out);
+    }
+    if p.m > 1 || !(p.transpose_b || p.n == 1) {
+        return tiled(p, pair, a, Weights::Plain(b), &Epilogue::default(), out);
+    }
+    parallel::for_each_rows(out, 1, out.len() * (p.k / 8 + 8), |mut start, mut out| {
+        while let Some(run) = out.split_off_mut(..out.len().min(p.n - start % p.n)).filter(|run| !run.is_empty()) {
+            let (a, b) = p.operands(pair(start / p.n), a, b);
+            dispatch!(simd => for (b, out) in b[start % p.n * p.k..].chunks(p.k).zip(&mut *run) {
+                *out = dot(simd, a, b);
+            });
+            start += run.len();
+        }
+    });
+}
+
+#[inline(always)]
+fn dot<S: Simd>(simd: S, a: &[f32], b: &[f32]) -> f32 {
+    let mut sums = [splat(simd, 0.); 4];
+    let (a, b) = (a.chunks_exact(4 * lanes::<S>()), b.chunks_exact(4 * lanes::<S>()));
+    for (a, b) in a.remainder().chunks(lanes::<S>()).zip(b.remainder().chunks(lanes::<S>())) {
+        sums[0] = load(simd, a).mul_add(load(simd, b), sums[0]);
+    }
+    for (a, b) in a.zip(b) {
+        for (i, sum) in sums.iter_mut().enumerate() {
+            *sum = load(simd, &a[i * lanes::<S>()..]).mul_add(load(simd, &b[i * lanes::<S>()..]), *sum);
+        }
+    }
+    ((sums[0] + sums[1]) + (sums[2] + sums[3])).reduce_sum()
+}
+
+pub fn matrix(p: Product, b: &[f32]) -> Matrix<'_> {
+    if p.transpose_b { Matrix::transposed(b, p.k, p.k, 0) } else { Matrix::row_major(b, p.n) }
+}
+
+/// `out` must hold a whole number of results.
+pub fn tiled(p: Product, pair: &Pair, a: &[f32], b: Weights, epilogue: &Epilogue, out: &mut [f32]) {
+    let [a_len, b_len, out_len] = p.lens();
+    let origin = |batch| {
+        let (i, j) = pair(batch);
+        assert!(i < a.len() / a_len, "`a` has no matrix {i} for {p:?}");
+        Origin { a: i * a_len, b: j * b_len, c: batch * out_len, bias: 0 }
+    };
+    assert!(a.len() >= a_len, "`a` does not match {p:?}");
+    let product = Tiled {
+        batches: out.len().checked_div(out_len).unwrap_or(0),
+        m: p.m,
+        n: p.n,
+        k: p.k,
+        origin: &origin,
+        a,
+        gather: &p,
+        a_step: p.a_strides().1 as isize,
+        row_footprint: p.k,
+        depthwise: false,
+        b: match b {
+            Weights::Plain(b) => Right::Strided(matrix(p, b)),
+            Weights::Packed(b) => Right::Packed(b),
+        },
+        epilogue,
+    };
+    // SAFETY: each origin is checked to start a whole matrix of `a`, within which the strides stay, and each product
+    // has its own matrix of `out`.
+    unsafe { product.run(out, p.n) }
+}
+
+impl Gather for Product {
+    fn rows(&self, rows: Range<usize>, regions: &mut Regions) {
+        let stride = self.a_strides().0;
+        regions.rows.extend(rows.map(|row| Row { a: row * stride, c: row * self.n }));
+        regions.close(Class::default());
+    }
+
+    fn segments(&self, _: Class, segments: &mut Segments) {
+        segments.push(Segment { a: 0, b: 0, len: self.k });
+    }
+}
