@@ -1,13 +1,26 @@
 //! The register tile: a few rows by a few vectors of the result, summed over runs of terms.
 
-// Indexing by constants is what keeps a tile in registers.
-#![allow(clippy::needless_range_loop)]
-
 use fearless_simd::prelude::*;
 
 use super::{Row, Segment};
 use crate::simd::vector::{Vector, at_least, at_most, lanes, read, read_first, splat, write, write_first};
 use crate::simd::{Level, dispatch};
+
+/// A loop over a tile's rows or vectors, written out: a tile stays in registers only if every index into it is a constant.
+macro_rules! unroll {
+    ($i:ident in HEIGHT $body:block) => {
+        unroll!($i in HEIGHT $body 0 1 2 3 4 5 6 7)
+    };
+    ($i:ident in VECTORS $body:block) => {
+        unroll!($i in VECTORS $body 0 1 2 3)
+    };
+    ($i:ident in $count:ident $body:block $($index:literal)+) => {{
+        $(if const { $index < $count } {
+            let $i = $index;
+            $body
+        })+
+    }};
+}
 
 /// The most vectors across a tile: four with 32 registers, and two with 16.
 pub const fn tile_vectors(lanes: usize) -> usize {
@@ -141,6 +154,13 @@ unsafe fn tiles<S: Simd, const HEIGHT: usize, const VECTORS: usize, const DEPTHW
     );
 }
 
+/// An array expression would fill the tile with a loop, whose index would keep it in memory.
+#[inline(always)]
+fn zeros<S: Simd, const HEIGHT: usize, const VECTORS: usize>(_: S) -> [[Vector<S>; VECTORS]; HEIGHT] {
+    // SAFETY: a vector is floats and an empty token, of which the argument shows that one may exist.
+    unsafe { std::mem::zeroed() }
+}
+
 /// Reads one row of a tile, of whose last vector only `last` lanes exist.
 #[inline(always)]
 unsafe fn read_row<S: Simd, const VECTORS: usize>(
@@ -148,8 +168,8 @@ unsafe fn read_row<S: Simd, const VECTORS: usize>(
     from: *const f32,
     last: Option<usize>,
 ) -> [Vector<S>; VECTORS] {
-    let mut row = [splat(simd, 0.); VECTORS];
-    for v in 0..VECTORS {
+    let [mut row] = zeros::<S, 1, VECTORS>(simd);
+    unroll!(v in VECTORS {
         let from = from.wrapping_add(v * lanes::<S>());
         // SAFETY: the caller vouches for the row's columns, and no lane beyond them is read.
         row[v] = unsafe {
@@ -158,7 +178,7 @@ unsafe fn read_row<S: Simd, const VECTORS: usize>(
                 _ => read(simd, from),
             }
         };
-    }
+    });
     row
 }
 
@@ -170,24 +190,27 @@ unsafe fn sum<S: Simd, const HEIGHT: usize, const VECTORS: usize, const DEPTHWIS
     ahead: &mut Ahead,
 ) -> [[Vector<S>; VECTORS]; HEIGHT] {
     let last = DEPTHWISE.then_some(block.columns - (VECTORS - 1) * lanes::<S>());
-    let mut sums = [[splat(simd, 0.); VECTORS]; HEIGHT];
+    let mut sums = zeros::<S, HEIGHT, VECTORS>(simd);
     let mut starts = [block.a; HEIGHT];
-    for r in 0..HEIGHT {
+    unroll!(r in HEIGHT {
         starts[r] = block.a.wrapping_add(rows[r].a);
-    }
+    });
     for segment in block.segments {
         let (mut at, mut b) = (segment.a, block.b.wrapping_add(segment.b * block.b_stride));
         for _ in 0..segment.len {
             // SAFETY: these are the elements of `a` and `b` that the block addresses.
             unsafe {
                 let weights = read_row::<S, VECTORS>(simd, b, last);
-                for r in 0..HEIGHT {
+                unroll!(r in HEIGHT {
                     let a = starts[r].wrapping_offset(at);
-                    let inputs = if DEPTHWISE { read_row(simd, a, last) } else { [splat(simd, *a); VECTORS] };
-                    for v in 0..VECTORS {
-                        sums[r][v] = inputs[v].mul_add(weights[v], sums[r][v]);
+                    if DEPTHWISE {
+                        let inputs = read_row::<S, VECTORS>(simd, a, last);
+                        unroll!(v in VECTORS { sums[r][v] = inputs[v].mul_add(weights[v], sums[r][v]) });
+                    } else {
+                        let input = splat(simd, *a);
+                        unroll!(v in VECTORS { sums[r][v] = input.mul_add(weights[v], sums[r][v]) });
                     }
-                }
+                });
             }
             if !DEPTHWISE {
                 ahead.fetch();
@@ -208,14 +231,14 @@ unsafe fn finish<S: Simd, const HEIGHT: usize, const VECTORS: usize>(
     let last = block.columns - (VECTORS - 1) * lanes::<S>();
     macro_rules! add {
         (|$row:pat_param| $from:expr) => {
-            for r in 0..HEIGHT {
+            unroll!(r in HEIGHT {
                 let $row = rows[r];
                 // SAFETY: these are the row's columns of `c`, the bias or the residual.
                 let terms = unsafe { read_row::<S, VECTORS>(simd, $from, Some(last)) };
-                for v in 0..VECTORS {
+                unroll!(v in VECTORS {
                     sums[r][v] += terms[v];
-                }
-            }
+                });
+            });
         };
     }
     if block.accumulate {
@@ -228,14 +251,14 @@ unsafe fn finish<S: Simd, const HEIGHT: usize, const VECTORS: usize>(
         add!(|row| residual.wrapping_add(row.c));
     }
     if let Some((low, high)) = block.bounds {
-        for r in 0..HEIGHT {
-            for v in 0..VECTORS {
+        unroll!(r in HEIGHT {
+            unroll!(v in VECTORS {
                 sums[r][v] = at_most::<S>(at_least::<S>(sums[r][v], low), high);
-            }
-        }
+            });
+        });
     }
-    for r in 0..HEIGHT {
-        for v in 0..VECTORS {
+    unroll!(r in HEIGHT {
+        unroll!(v in VECTORS {
             let to = block.c.wrapping_add(rows[r].c + v * lanes::<S>());
             // SAFETY: these are the row's columns of `c`, and no lane beyond them is written.
             unsafe {
@@ -245,6 +268,6 @@ unsafe fn finish<S: Simd, const HEIGHT: usize, const VECTORS: usize>(
                     write_first::<S>(sums[r][v], to, last);
                 }
             }
-        }
-    }
+        });
+    });
 }
