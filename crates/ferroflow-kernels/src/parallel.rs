@@ -17,8 +17,8 @@ use std::time::{Duration, Instant};
 const SPIN: Duration = Duration::from_micros(50);
 /// A worker parks after this long without work.
 const PATIENCE: Duration = Duration::from_millis(1);
-/// About two microseconds: less work than this is not worth handing to another core.
-const SMALLEST_TASK_CYCLES: usize = 8_000;
+/// Over a microsecond: less work than this is not worth handing to another core.
+const SMALLEST_TASK_CYCLES: usize = 5_000;
 
 static THREADS: LazyLock<AtomicUsize> = LazyLock::new(|| {
     let asked = std::env::var("FERROFLOW_THREADS").ok().and_then(|count| count.parse().ok());

@@ -2,11 +2,12 @@
 
 use super::Conv;
 use super::geometry::{Geometry, Pass};
+use crate::matmul::{Product, matmul};
 use crate::reduce::{Reduction, reduce};
 use crate::scratch::Scratch;
 use crate::strided::{self, Layout};
 use crate::tile::{Matrix, Origin, Right, Tiled};
-use crate::{Epilogue, Packed, Weights};
+use crate::{Epilogue, Packed, Weights, parallel};
 
 impl Conv {
     /// Whether each output channel reads one input channel of many, so that vectors run across the groups.
@@ -54,12 +55,47 @@ pub fn backward_input(conv: &Conv, dy: &[f32], filter: &[f32], dx: &mut [f32]) {
         backward_input(&simple, dy, filter, &mut repeated);
         return reduce(Reduction::Sum, &repeated, [dx.len(), group_out, 1], dx);
     }
+    if conv.groups == 1 && conv.in_channels <= 4 && !conv.lens().contains(&0) {
+        return scatter_to_few_channels(conv, dy, filter, dx);
+    }
     let filter = if conv.is_depthwise() {
         Matrix::row_major(filter, conv.out_channels)
     } else {
         Matrix::transposed(filter, conv.out_channels, group_out, group_in * conv.out_channels)
     };
     run(conv, Pass::BackwardInput, dy, Right::Strided(filter), &Epilogue::default(), dx);
+}
+
+/// The input's gradient where its channels would leave a vector nearly empty. Vectors run along the pixels instead:
+/// one product gives each tap's and channel's share of some lines, which is then added where it belongs.
+fn scatter_to_few_channels(conv: &Conv, dy: &[f32], filter: &[f32], dx: &mut [f32]) {
+    let Conv { rows, cols, in_channels, out_channels, .. } = *conv;
+    let (line_len, shares_len) = (cols.input * in_channels, rows.size * cols.size * in_channels);
+    let lines = (256 / cols.output).clamp(1, rows.output);
+    parallel::for_each_rows(dx, rows.input * line_len, dy.len().saturating_mul(shares_len) / 8, |first, dx| {
+        let mut shares = Scratch::new(shares_len * lines * cols.output);
+        let dy = dy.chunks(rows.output * cols.output * out_channels).skip(first);
+        for (dy, dx) in dy.zip(dx.chunks_mut(rows.input * line_len)) {
+            dx.fill(0.);
+            for (top, dy) in (0..).step_by(lines).zip(dy.chunks(lines * cols.output * out_channels)) {
+                let pixels = dy.len() / out_channels;
+                let product =
+                    Product { m: shares_len, n: pixels, k: out_channels, transpose_a: false, transpose_b: true };
+                matmul(product, filter, dy, &mut shares[..shares_len * pixels]);
+                for (index, shares) in shares.chunks(pixels).take(shares_len).enumerate() {
+                    let (tap, channel) = (index / in_channels, index % in_channels);
+                    let (down, across) = (tap / cols.size, cols.outputs(tap % cols.size));
+                    let Some(x) = cols.source(across.start, tap % cols.size) else { continue };
+                    for (row, shares) in (top..).zip(shares.chunks(cols.output)) {
+                        let Some(y) = rows.source(row, down) else { continue };
+                        let targets =
+                            dx[y * line_len + x * in_channels + channel..].chunks_mut(cols.stride * in_channels);
+                        targets.zip(&shares[across.clone()]).for_each(|(target, share)| target[0] += share);
+                    }
+                }
+            }
+        }
+    });
 }
 
 pub fn backward_filter(conv: &Conv, x: &[f32], dy: &[f32], dfilter: &mut [f32]) {

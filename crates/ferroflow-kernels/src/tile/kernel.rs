@@ -6,6 +6,8 @@ use super::{Row, Segment};
 use crate::simd::vector::{Vector, at_least, at_most, lanes, read, read_first, splat, write, write_first};
 use crate::simd::{Level, dispatch};
 
+const CACHE_LINE: usize = 64;
+
 /// A loop over a tile's rows or vectors, written out: a tile stays in registers only if every index into it is a constant.
 macro_rules! unroll {
     ($i:ident in HEIGHT $body:block) => {
@@ -57,20 +59,34 @@ pub struct Block<'a> {
 /// Memory that a later block will read, to be fetched a little with each term.
 #[derive(Clone, Copy)]
 pub struct Ahead {
-    pub next: *const u8,
-    pub step: usize,
+    next: *const u8,
+    step: usize,
 }
 
 impl Ahead {
+    /// Spreads the fetching of `values` over about `steps` terms, at no more than a cache line for each.
+    pub fn new(values: &[f32], steps: usize) -> Self {
+        Self { next: values.as_ptr().cast(), step: size_of_val(values).div_ceil(steps.max(1)).min(CACHE_LINE) }
+    }
+
     #[inline(always)]
     fn fetch(&mut self) {
-        #[cfg(target_arch = "x86_64")]
-        // SAFETY: a prefetch is a hint, valid for any address.
-        unsafe {
-            std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(self.next.cast());
-        }
+        prefetch::<false>(self.next);
         self.next = self.next.wrapping_add(self.step);
     }
+}
+
+/// Asks for a cache line in the first level if `NEAR`, and else in the second.
+#[inline(always)]
+fn prefetch<const NEAR: bool>(address: *const u8) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch is a hint, valid for any address.
+    unsafe {
+        use std::arch::x86_64::{_MM_HINT_T0, _MM_HINT_T1, _mm_prefetch};
+        if NEAR { _mm_prefetch::<_MM_HINT_T0>(address.cast()) } else { _mm_prefetch::<_MM_HINT_T1>(address.cast()) }
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = address;
 }
 
 type Tiles<S> = unsafe fn(S, &Block, &[Row], &mut Ahead);
@@ -143,6 +159,14 @@ unsafe fn tiles<S: Simd, const HEIGHT: usize, const VECTORS: usize, const DEPTHW
         || {
             let mut fetching = *ahead;
             for rows in rows.as_chunks::<HEIGHT>().0 {
+                // The stores come all at once, and would otherwise wait for their lines one after another.
+                unroll!(r in HEIGHT {
+                    unroll!(v in VECTORS {
+                        if (v * size_of::<Vector<S>>()).is_multiple_of(CACHE_LINE) {
+                            prefetch::<true>(block.c.wrapping_add(rows[r].c + v * lanes::<S>()).cast());
+                        }
+                    });
+                });
                 // SAFETY: the caller's promise is passed on.
                 unsafe {
                     let sums = sum::<S, HEIGHT, VECTORS, DEPTHWISE>(simd, block, rows, &mut fetching);

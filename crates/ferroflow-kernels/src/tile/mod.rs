@@ -138,9 +138,19 @@ struct Plan {
     /// Into how many separately stored sums the terms go, so that a small result can use many threads.
     splits: usize,
     block_terms: usize,
+    /// Whether a thread's items are neighbours in rows rather than in columns.
+    by_rows: bool,
     row_parts: usize,
     column_parts: usize,
     tasks: usize,
+}
+
+/// A part of one product.
+struct Item {
+    batch: usize,
+    rows: Range<usize>,
+    terms: Range<usize>,
+    panels: Range<usize>,
 }
 
 /// The lists that a thread keeps between products.
@@ -178,19 +188,19 @@ impl Tiled<'_> {
             let mut lists = LISTS.try_with(Cell::take).unwrap_or_default();
             for item in part(self.batches * plan.splits * parts, plan.tasks, task) {
                 let (batch, split, index) = (item / parts / plan.splits, item / parts % plan.splits, item % parts);
-                // Each thread stays with one part of the larger operand.
-                let (row_part, column_part) = if self.m >= self.n {
+                let (row_part, column_part) = if plan.by_rows {
                     (index / plan.column_parts, index % plan.column_parts)
                 } else {
                     (index % plan.row_parts, index / plan.row_parts)
                 };
-                lists.regions.rows.clear();
-                lists.regions.ends.clear();
-                self.gather.rows(part(self.m, plan.row_parts, row_part), &mut lists.regions);
-                let (terms, panels) =
-                    (part(self.k, plan.splits, split), part(plan.panels.count, plan.column_parts, column_part));
+                let item = Item {
+                    batch,
+                    rows: part(self.m, plan.row_parts, row_part),
+                    terms: part(self.k, plan.splits, split),
+                    panels: part(plan.panels.count, plan.column_parts, column_part),
+                };
                 // SAFETY: items differ in product, split, rows or columns, so by the caller's promise they write apart.
-                unsafe { self.run_item(&plan, batch, terms, panels, &mut lists, c.get().add(split * len)) };
+                unsafe { self.run_item(&plan, item, &mut lists, c.get().add(split * len)) };
             }
             let _ = LISTS.try_with(|kept| kept.set(lists));
         });
@@ -220,12 +230,14 @@ impl Tiled<'_> {
         let (wanted, threads, copies) = (parallel::tasks_for(cycles), parallel::threads(), batches * splits);
         let mut row_parts = m.div_ceil((CACHED / self.row_footprint.clamp(1, block_terms)).clamp(256, 1024));
         let mut column_parts = 1;
+        // Cutting by rows leaves each thread the part of the input that it has just written, but all of `B` to read.
+        let by_rows = m >= n || m * (self.row_footprint + n) >= k * n;
         if wanted > 1 {
             let (enough, plenty) = (wanted.min(threads).div_ceil(copies), wanted.div_ceil(copies));
-            if m >= n {
+            if by_rows {
                 row_parts = row_parts.max(plenty.min(m / 192)).max(enough.min(m / 24));
             }
-            if m < n || row_parts < enough {
+            if !by_rows || row_parts < enough {
                 column_parts = if panels.count < 2 * plenty { panels.count } else { plenty };
             }
             let is_even = |items: usize| items.is_multiple_of(wanted.min(threads)) || items >= 8 * threads;
@@ -234,26 +246,25 @@ impl Tiled<'_> {
             }
         }
         let tasks = if wanted > 1 { (copies * row_parts * column_parts).min(32 * threads) } else { 1 };
-        Plan { level, panels, splits, block_terms, row_parts, column_parts, tasks }
+        Plan { level, panels, splits, block_terms, by_rows, row_parts, column_parts, tasks }
     }
 
-    /// Sums `terms` for the listed rows and some panels of one product.
-    unsafe fn run_item(
-        &self,
-        plan: &Plan,
-        batch: usize,
-        terms: Range<usize>,
-        panels: Range<usize>,
-        lists: &mut Lists,
-        c: *mut f32,
-    ) {
-        let (origin, Lists { regions, segments, segment_ends }) = ((self.origin)(batch), lists);
+    /// # Safety
+    /// As for [`run`](Self::run), with `c` as an output whose part for this item nobody else uses.
+    unsafe fn run_item(&self, plan: &Plan, item: Item, lists: &mut Lists, c: *mut f32) {
+        let (Item { batch, rows, terms, panels }, Lists { regions, segments, segment_ends }) = (item, lists);
+        let origin = (self.origin)(batch);
+        regions.rows.clear();
+        regions.ends.clear();
+        self.gather.rows(rows.clone(), regions);
         let blocks = terms.len().div_ceil(plan.block_terms);
         let block_terms = |block| {
             let Range { start, end } = part(terms.len(), blocks, block);
             terms.start + start..terms.start + end
         };
-        let mut scratch = None;
+        let tiles = regions.rows.len().div_ceil(7);
+        let (mut scratch, mut ahead_in_a) =
+            (None, Ahead::new(self.input_after(rows), tiles * terms.len() * panels.len()));
         for block in 0..blocks {
             let (terms, is_last) = (block_terms(block), block + 1 == blocks);
             segments.clear();
@@ -267,17 +278,21 @@ impl Tiled<'_> {
                 let columns = plan.panels.columns(panel);
                 let (b, b_stride) =
                     self.panel(plan, batch, origin, [terms.clone(), columns.clone()], regions.rows.len(), &mut scratch);
-                let mut ahead = Ahead { next: b.as_ptr().cast(), step: 0 };
-                if let Right::Packed(packed) = self.b {
-                    // Packed weights mostly come from main memory, so the next block is fetched during this one.
-                    let (block, panel) =
-                        if panel + 1 < panels.end { (block, panel + 1) } else { (block + 1, panels.start) };
-                    if block < blocks {
-                        let next = packed.block(batch, block_terms(block), plan.panels.columns(panel));
-                        let steps = regions.rows.len().div_ceil(8) * terms.len();
-                        ahead = Ahead { next: next.as_ptr().cast(), step: (size_of_val(next) / steps).min(64) };
+                // What comes next is mostly in main memory, so it is fetched during this panel.
+                let is_last_panel = panel + 1 == panels.end;
+                let mut ahead_in_b = match self.b {
+                    Right::Packed(packed) if !(is_last && is_last_panel) => {
+                        let (block, panel) = if is_last_panel { (block + 1, panels.start) } else { (block, panel + 1) };
+                        Some(packed.block(batch, block_terms(block), plan.panels.columns(panel)))
                     }
+                    Right::Strided(matrix) if !is_last && matrix.band.is_none() && self.n <= columns.len() => {
+                        let Range { start, end } = block_terms(block + 1);
+                        matrix.values.get(start * matrix.row_stride..end * matrix.row_stride)
+                    }
+                    _ => None,
                 }
+                .map(|next| Ahead::new(next, tiles * terms.len()));
+                let ahead = ahead_in_b.as_mut().unwrap_or(&mut ahead_in_a);
                 let at = origin.c + columns.start;
                 let (mut first_row, mut first_segment) = (0, 0);
                 for (&(row_end, _), &segment_end) in regions.ends.iter().zip(&*segment_ends) {
@@ -299,11 +314,21 @@ impl Tiled<'_> {
                     };
                     // SAFETY: segments are clipped to `terms`, all of whose rows `b` holds; the lengths of the bias and
                     // residual were checked; and `a` and `c` are as `run`'s caller promised.
-                    unsafe { block.run(plan.level, &regions.rows[first_row..row_end], &mut ahead) };
+                    unsafe { block.run(plan.level, &regions.rows[first_row..row_end], ahead) };
                     (first_row, first_segment) = (row_end, segment_end);
                 }
             }
         }
+    }
+
+    /// About the part of the input that the same number of rows after `rows` will read, where that is contiguous.
+    fn input_after(&self, rows: Range<usize>) -> &[f32] {
+        if self.batches > 1 || self.a_step != 1 {
+            return &self.a[..0];
+        }
+        let row_len = self.a.len() as f64 / self.m as f64;
+        let rest = &self.a[((rows.end as f64 * row_len) as usize).min(self.a.len())..];
+        &rest[..rest.len().min((rows.len() as f64 * row_len) as usize).min(CACHED)]
     }
 
     /// A block of `B` as the kernel can read it, and the distance between its rows.
