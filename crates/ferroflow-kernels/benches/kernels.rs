@@ -3,6 +3,7 @@
 //! `cargo bench -p ferroflow-kernels -- [WORD...]` runs the sections whose names hold a word. Each time is the least of
 //! many calls. `FERROFLOW_SIMD` and `FERROFLOW_THREADS` apply, though `gemm` always takes the best instruction set.
 
+use std::collections::HashMap;
 use std::hint::black_box;
 use std::time::{Duration, Instant};
 
@@ -250,14 +251,19 @@ fn inference() {
             (conv, conv.pack(&filter).unwrap(), x.len(), y.len(), multiply_adds(&conv, &filter), f64::INFINITY)
         };
         let mut layers: Vec<_> = shapes.iter().map(prepare).collect();
-        let [mut x, mut y, bias] = [3 << 19, 3 << 19, 2048].map(Data::new);
+        // Buffers are reused at one size, which keeps each thread's part of them in its own cache.
+        let (bias, mut spare) = (Data::new(2048), HashMap::<usize, Vec<Data>>::new());
         let whole = time(|| {
             for (conv, packed, x_len, y_len, _, least) in &mut layers {
+                let mut take = |len| spare.entry(len).or_default().pop().unwrap_or_else(|| Data::new(len));
+                let (x, mut y) = (take(*x_len), take(*y_len));
                 let (bias, start) = (Some(&bias[..conv.out_channels]), Instant::now());
                 let epilogue = Epilogue { bias, residual: None, activation: Activation::Relu6 };
-                conv.forward_fused(&x[..*x_len], Weights::Packed(packed), &epilogue, &mut y[..*y_len]);
+                conv.forward_fused(&x, Weights::Packed(packed), &epilogue, &mut y);
                 *least = least.min(start.elapsed().as_secs_f64());
-                std::mem::swap(&mut x, &mut y);
+                for data in [x, y] {
+                    spare.entry(data.len()).or_default().push(data);
+                }
             }
         });
         for (index, (shape, (.., work, least))) in shapes.iter().zip(&layers).enumerate() {

@@ -117,28 +117,39 @@ unsafe fn lane_mask(count: usize) -> __m256i {
     unsafe { _mm256_cmpgt_epi32(_mm256_set1_epi32(count as i32), _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7)) }
 }
 
+/// `a` where it is greater, and else `b`, even if either is NaN. That is exactly what x86's `maxps` does.
+#[inline(always)]
+fn greater_or_second<S: Simd>(a: Vector<S>, b: Vector<S>) -> Vector<S> {
+    if cfg!(target_arch = "x86_64") { a.max(b) } else { a.simd_gt(b).select(a, b) }
+}
+
+#[inline(always)]
+fn less_or_second<S: Simd>(a: Vector<S>, b: Vector<S>) -> Vector<S> {
+    if cfg!(target_arch = "x86_64") { a.min(b) } else { a.simd_lt(b).select(a, b) }
+}
+
 /// The larger of each pair, or NaN if either is.
 #[inline(always)]
 pub fn maximum<S: Simd>(a: Vector<S>, b: Vector<S>) -> Vector<S> {
-    a.is_nan().select(a, a.simd_gt(b).select(a, b))
+    a.is_nan().select(a, greater_or_second::<S>(a, b))
 }
 
 /// The smaller of each pair, or NaN if either is.
 #[inline(always)]
 pub fn minimum<S: Simd>(a: Vector<S>, b: Vector<S>) -> Vector<S> {
-    a.is_nan().select(a, a.simd_lt(b).select(a, b))
+    a.is_nan().select(a, less_or_second::<S>(a, b))
 }
 
 /// `x` raised to `low`. NaN stays.
 #[inline(always)]
 pub fn at_least<S: Simd>(x: Vector<S>, low: f32) -> Vector<S> {
-    x.simd_lt(low).select(splat(x.token(), low), x)
+    greater_or_second::<S>(splat(x.token(), low), x)
 }
 
 /// `x` lowered to `high`. NaN stays.
 #[inline(always)]
 pub fn at_most<S: Simd>(x: Vector<S>, high: f32) -> Vector<S> {
-    x.simd_gt(high).select(splat(x.token(), high), x)
+    less_or_second::<S>(splat(x.token(), high), x)
 }
 
 /// Sets each vector of `$out` to `$body` of the vectors at the same place in the named slices, which are as long.

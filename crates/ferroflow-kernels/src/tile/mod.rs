@@ -323,7 +323,8 @@ impl Tiled<'_> {
 
     /// About the part of the input that the same number of rows after `rows` will read, where that is contiguous.
     fn input_after(&self, rows: Range<usize>) -> &[f32] {
-        if self.batches > 1 || self.a_step != 1 {
+        // A small input is in the cache already, perhaps in that of the core that will want it.
+        if self.batches > 1 || self.a_step != 1 || self.a.len() < 4 * CACHED {
             return &self.a[..0];
         }
         let row_len = self.a.len() as f64 / self.m as f64;
