@@ -43,7 +43,7 @@ pub fn forward(conv: &Conv, x: &[f32], filter: Weights, epilogue: &Epilogue, out
     }
     let filter = match filter {
         Weights::Plain(filter) => Right::Strided(Matrix::row_major(filter, conv.out_channels)),
-        Weights::Packed(filter) => Right::Packed(filter),
+        Weights::Packed(filter) => Right::Packed(filter.view()),
     };
     run(conv, Pass::Forward, x, filter, epilogue, out);
 }

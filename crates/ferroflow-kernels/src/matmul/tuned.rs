@@ -75,7 +75,7 @@ pub fn tiled(p: Product, pair: &Pair, a: &[f32], b: Weights, epilogue: &Epilogue
         depthwise: false,
         b: match b {
             Weights::Plain(b) => Right::Strided(matrix(p, b)),
-            Weights::Packed(b) => Right::Packed(b),
+            Weights::Packed(b) => Right::Packed(b.view()),
         },
         epilogue,
     };

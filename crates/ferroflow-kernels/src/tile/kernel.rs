@@ -180,7 +180,7 @@ unsafe fn tiles<S: Simd, const HEIGHT: usize, const VECTORS: usize, const DEPTHW
 
 /// An array expression would fill the tile with a loop, whose index would keep it in memory.
 #[inline(always)]
-fn zeros<S: Simd, const HEIGHT: usize, const VECTORS: usize>(_: S) -> [[Vector<S>; VECTORS]; HEIGHT] {
+pub fn zeros<S: Simd, const HEIGHT: usize, const VECTORS: usize>(_: S) -> [[Vector<S>; VECTORS]; HEIGHT] {
     // SAFETY: a vector is floats and an empty token, of which the argument shows that one may exist.
     unsafe { std::mem::zeroed() }
 }

@@ -15,7 +15,7 @@ use std::ops::Range;
 pub use self::epilogue::{Activation, Epilogue};
 use self::kernel::{Ahead, Block};
 pub(crate) use self::pack::Matrix;
-use self::pack::Panels;
+use self::pack::{PackedView, Panels};
 pub use self::pack::{Packed, Weights};
 use crate::parallel::{self, Disjoint, part};
 use crate::reduce::{Reduction, reduce};
@@ -100,7 +100,7 @@ pub(crate) trait Gather: Sync {
 pub(crate) enum Right<'a> {
     Strided(Matrix<'a>),
     /// With one matrix for each product of the batch.
-    Packed(&'a Packed),
+    Packed(PackedView<'a>),
 }
 
 /// Where one product of a batch starts in each slice.
@@ -181,6 +181,18 @@ impl Tiled<'_> {
             return self.epilogue.apply(out_columns, out);
         }
         let (plan, len) = (self.plan(), out.len());
+        // Tasks pack the panels that they need, unless many would each fetch a large `B` for that.
+        if let Right::Strided(matrix) = self.b
+            && (self.batches, plan.splits) == (1, 1)
+            && plan.row_parts > 2
+            && (2 * CACHED..=64 * CACHED).contains(&(self.k * self.n))
+        {
+            let (matrix, shape) = (matrix.offset((self.origin)(0).b), [1, self.k, self.n]);
+            let mut values = Scratch::new(PackedView::len(plan.level, shape));
+            let b = Right::Packed(PackedView::new(plan.level, matrix, shape, &mut values));
+            // SAFETY: only the storage of `B` differs.
+            return unsafe { Tiled { b, ..*self }.run(out, out_columns) };
+        }
         let mut partial = (plan.splits > 1).then(|| Scratch::new(plan.splits * len));
         let c = Disjoint(partial.as_deref_mut().unwrap_or(out).as_mut_ptr());
         let parts = plan.row_parts * plan.column_parts;
@@ -222,8 +234,13 @@ impl Tiled<'_> {
         let unfinished = matches!(self.epilogue, Epilogue { bias: None, residual: None, activation: Activation::None });
         let is_deep = unfinished && k >= 2048 && k >= 4 * m.max(n) && batches * m * n <= 1 << 16;
         let splits = if is_deep { 1 << (k / 1024).min(8).ilog2() } else { 1 };
-        // Terms that lie far apart each take a cache line and often a page.
-        let block_terms = if self.a_step.abs() < 16 { 768 } else { 256 };
+        let block_terms = match self.a_step.abs() {
+            // Both operands are whole panels, and their rows are reused from the first-level cache.
+            _ if self.depthwise => 64,
+            ..16 => 768,
+            // Terms that lie far apart each take a cache line and often a page.
+            _ => 256,
+        };
 
         // With very few rows the time goes on loading `B`.
         let cycles = (batches * (m + 2) * n.div_ceil(panels.lanes)).saturating_mul(k + 4) / (16 / panels.lanes).min(2);

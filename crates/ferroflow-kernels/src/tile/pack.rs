@@ -5,10 +5,11 @@ use std::ops::Range;
 use bytemuck::{cast_slice, cast_slice_mut};
 use fearless_simd::prelude::*;
 
-use super::kernel::tile_vectors;
-use crate::simd::vector::{Vector, lanes, load, splat, store};
+use super::kernel::{tile_vectors, zeros};
+use crate::simd::vector::{Vector, lanes, load, store};
 use crate::simd::{self, Level, dispatch};
-use crate::{Buffer, parallel};
+use crate::Buffer;
+use crate::parallel::{self, Disjoint};
 
 /// The weights of a fused product or convolution.
 #[derive(Clone, Copy)]
@@ -21,33 +22,71 @@ pub enum Weights<'a> {
 
 /// Weights in the order in which the kernels read them, for when they are used many times.
 pub struct Packed {
-    pub(super) level: Level,
-    /// The number of matrices, and the rows and columns of each.
-    pub(super) shape: [usize; 3],
+    level: Level,
+    shape: [usize; 3],
     buffer: Buffer,
 }
 
 impl Packed {
-    /// Packs the `groups` matrices of `depth` by `columns` that lie side by side in `matrix`, if there is memory.
-    pub(crate) fn new(matrix: Matrix, [groups, depth, columns]: [usize; 3]) -> Option<Self> {
-        let (level, shape) = (simd::level(), [groups, depth, columns]);
-        let panels = Panels::new(level, columns);
-        let group_len = depth * panels.padded_columns();
-        let mut buffer = Buffer::zeroed(group_len.checked_mul(groups * size_of::<f32>())?)?;
-        for (group, out) in cast_slice_mut(buffer.bytes_mut()).chunks_mut(group_len.max(1)).enumerate() {
-            let matrix = matrix.offset(group * columns * matrix.column_stride);
-            for columns in (0..panels.count).map(|panel| panels.columns(panel)) {
-                matrix.pack(level, 0..depth, columns.clone(), &mut out[columns.start * depth..]);
-            }
-        }
+    /// Packs the `[groups, depth, columns]` matrices that lie side by side in `matrix`, if there is memory.
+    pub(crate) fn new(matrix: Matrix, shape: [usize; 3]) -> Option<Self> {
+        let level = simd::level();
+        let mut buffer = Buffer::zeroed(PackedView::len(level, shape).checked_mul(size_of::<f32>())?)?;
+        PackedView::new(level, matrix, shape, cast_slice_mut(buffer.bytes_mut()));
         Some(Self { level, shape, buffer })
     }
 
+    pub(crate) fn view(&self) -> PackedView<'_> {
+        PackedView { level: self.level, shape: self.shape, values: cast_slice(self.buffer.bytes()) }
+    }
+}
+
+/// Matrices one after another, each as its panels one after another.
+#[derive(Clone, Copy)]
+pub(crate) struct PackedView<'a> {
+    pub(super) level: Level,
+    /// The number of matrices, and the rows and columns of each.
+    pub(super) shape: [usize; 3],
+    values: &'a [f32],
+}
+
+impl<'a> PackedView<'a> {
+    pub(super) fn len(level: Level, [groups, depth, columns]: [usize; 3]) -> usize {
+        (groups * depth).saturating_mul(columns.next_multiple_of(level.lanes()))
+    }
+
+    /// Packs into `values`, which must be as long as [`len`](Self::len) says.
+    pub(super) fn new(level: Level, matrix: Matrix, shape: [usize; 3], values: &'a mut [f32]) -> Self {
+        /// Few enough rows that every panel finds them in the cache.
+        const BAND: usize = 32;
+        let [groups, depth, columns] = shape;
+        assert_eq!(values.len(), Self::len(level, shape));
+        let (panels, bands) = (Panels::new(level, columns), depth.div_ceil(BAND));
+        let (tasks, out) = (parallel::tasks_for(values.len() / 2), Disjoint(values.as_mut_ptr()));
+        parallel::for_each(tasks, &|task| {
+            for index in parallel::part(groups * bands, tasks, task) {
+                let (group, top) = (index / bands, index % bands * BAND);
+                for panel in (0..panels.count).map(|panel| panels.columns(panel)) {
+                    let rows = top..depth.min(top + BAND);
+                    let place = Self::place(level, shape, group, &rows, &panel);
+                    // SAFETY: the blocks of different groups, rows or panels lie apart within `values`.
+                    let out = unsafe { std::slice::from_raw_parts_mut(out.get().add(place.start), place.len()) };
+                    matrix.offset(group * columns * matrix.column_stride).pack(level, rows, panel, out);
+                }
+            }
+        });
+        Self { level, shape, values }
+    }
+
     /// The given rows of the panel that holds `columns`.
-    pub(super) fn block(&self, group: usize, rows: Range<usize>, columns: Range<usize>) -> &[f32] {
-        let (values, [groups, depth, _]): (&[f32], _) = (cast_slice(self.buffer.bytes()), self.shape);
-        let width = columns.len().next_multiple_of(self.level.lanes());
-        &values[values.len() / groups * group + columns.start * depth..][rows.start * width..rows.end * width]
+    pub(super) fn block(&self, group: usize, rows: Range<usize>, columns: Range<usize>) -> &'a [f32] {
+        &self.values[Self::place(self.level, self.shape, group, &rows, &columns)]
+    }
+
+    fn place(level: Level, [_, depth, all]: [usize; 3], group: usize, rows: &Range<usize>, columns: &Range<usize>) -> Range<usize> {
+        let start = Self::len(level, [group, depth, all]) + columns.start * depth;
+        let width = columns.len().next_multiple_of(level.lanes());
+        start + rows.start * width..start + rows.end * width
     }
 }
 
@@ -69,10 +108,6 @@ impl Panels {
     pub fn columns(&self, panel: usize) -> Range<usize> {
         let vectors = parallel::part(self.vectors, self.count, panel);
         vectors.start * self.lanes..self.columns.min(vectors.end * self.lanes)
-    }
-
-    fn padded_columns(&self) -> usize {
-        self.vectors * self.lanes
     }
 }
 
@@ -154,7 +189,7 @@ fn transpose<S: Simd>(
         }
         next
     }
-    let mut square = [splat(simd, 0.); 16];
+    let [mut square] = zeros::<S, 1, 16>(simd);
     for (i, vector) in square[..count].iter_mut().enumerate() {
         *vector = load(simd, &from[i * from_stride..][..len]);
     }
