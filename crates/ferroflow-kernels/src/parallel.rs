@@ -3,6 +3,10 @@
 //! Each thread starts on its own contiguous share of the tasks, so consecutive kernels find their part of a tensor in
 //! the same core's cache, and then steals from the far end of the others' shares. A task is claimed only when it is
 //! about to run, so the caller never waits for a worker that is asleep or off its core.
+//!
+//! Rayon was measured and is too slow for the short regions of a training step (`cargo bench -- threads`). On two Zen 4
+//! cores, 6.5 µs of work between stretches of serial code took 4 µs here, 16 µs through Rayon, and 5 µs when the serial
+//! code also ran inside Rayon's pool, which an eager op cannot arrange.
 
 use std::any::Any;
 use std::ops::Range;

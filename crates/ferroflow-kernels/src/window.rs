@@ -54,8 +54,23 @@ impl Window {
 pub(crate) fn pixel_taps(rows: Window, cols: Window, pixel: usize) -> impl Iterator<Item = (usize, usize)> + Clone {
     let (line, col) = (pixel / cols.output, pixel % cols.output);
     let (image, row) = (line / rows.output, line % rows.output);
-    (0..rows.size * cols.size).filter_map(move |tap| {
-        let (y, x) = (rows.source(row, tap / cols.size)?, cols.source(col, tap % cols.size)?);
-        Some((tap, (image * rows.input + y) * cols.input + x))
+    let taps = rows.taps(row).flat_map(move |i| cols.taps(col).map(move |j| (i, j)));
+    taps.filter_map(move |(i, j)| {
+        let (y, x) = (rows.source(row, i)?, cols.source(col, j)?);
+        Some((i * cols.size + j, (image * rows.input + y) * cols.input + x))
     })
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_ranges_hold_exactly_what_is_not_padding() {
+        for seed in 0..2000 {
+            let w = crate::testing::window(&mut fastrand::Rng::with_seed(seed), 9);
+            for (output, tap) in (0..w.output).flat_map(|output| (0..w.size).map(move |tap| (output, tap))) {
+                let inside = w.source(output, tap).is_some();
+                assert_eq!([w.taps(output).contains(&tap), w.outputs(tap).contains(&output)], [inside; 2], "{w:?}");
+            }
+        }
+    }
 }

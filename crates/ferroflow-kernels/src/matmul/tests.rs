@@ -40,6 +40,18 @@ fn every_float_type_matches_the_naive_twin() {
 }
 
 #[test]
+fn products_that_are_cut_into_blocks_match() {
+    check(1, |rng| {
+        for (m, n, k, transpose) in [(530, 250, 800, false), (530, 250, 800, true), (20, 70, 9000, true)] {
+            let p = Product { m, n, k, transpose_a: transpose, transpose_b: transpose };
+            let [a, b, _] = p.lens().map(|len| integers(rng, len));
+            let want = output(m * n, |out| general::naive(p, &|_| (0, 0), &a, &b, out));
+            assert_close(&output(m * n, |out| matmul(p, &a, &b, out)), &want, 0.);
+        }
+    });
+}
+
+#[test]
 fn fused_products_match_the_naive_twin() {
     check(200, |rng| {
         let p = product(rng);

@@ -7,6 +7,7 @@ use smallvec::SmallVec;
 
 use super::Pool;
 use crate::parallel;
+use crate::scratch::Scratch;
 use crate::simd::dispatch;
 use crate::simd::vector::{Vector, lanes, load, maximum, splat, store};
 
@@ -48,21 +49,24 @@ impl Spot<'_> {
 fn for_each_spot<S: Simd>(_: S, pool: &Pool, lines: Range<usize>, mut visit: impl FnMut(Spot)) {
     let Pool { rows, cols, channels, .. } = *pool;
     let (mut taps, mut shape, mut output) = (SmallVec::<[usize; 64]>::new(), (0, 0), 0);
-    let col_taps: SmallVec<[_; 128]> = (0..cols.output).map(|col| cols.taps(col)).collect();
+    let mut columns = Scratch::<[usize; 2]>::new(cols.output);
+    for (col, column) in columns.iter_mut().enumerate() {
+        let across = cols.taps(col);
+        *column = [cols.source(col, across.start).unwrap_or(0), across.len()];
+    }
     for line in lines.clone() {
         let (image, row) = (line / rows.output - lines.start / rows.output, line % rows.output);
         let down = rows.taps(row);
         let y = image * rows.input + rows.source(row, down.start).unwrap_or(0);
-        for (col, across) in col_taps.iter().enumerate() {
-            if shape != (down.len(), across.len()) {
-                shape = (down.len(), across.len());
+        for &[x, width] in columns.iter() {
+            if shape != (down.len(), width) {
+                shape = (down.len(), width);
                 taps.clear();
                 for i in 0..shape.0 {
                     taps.extend((0..shape.1).map(|j| (i * rows.dilation * cols.input + j * cols.dilation) * channels));
                 }
             }
-            let (mut input, end) =
-                ((y * cols.input + cols.source(col, across.start).unwrap_or(0)) * channels, output + channels);
+            let (mut input, end) = ((y * cols.input + x) * channels, output + channels);
             while output + lanes::<S>() <= end {
                 visit(Spot { output, input, len: lanes::<S>(), taps: &taps });
                 (output, input) = (output + lanes::<S>(), input + lanes::<S>());
@@ -81,7 +85,12 @@ fn image_len(pool: &Pool) -> usize {
 
 fn cycles(pool: &Pool) -> usize {
     let Pool { batch, rows, cols, channels } = *pool;
-    batch * rows.output * cols.output * channels.div_ceil(16) * (rows.size * cols.size + 1) * 4
+    batch
+        * rows.output
+        * cols.output
+        * channels.div_ceil(16)
+        * (rows.size.min(rows.input) * cols.size.min(cols.input) + 1)
+        * 4
 }
 
 /// Shares out the output by lines. `task` gets its lines, where their first image starts, and their output.

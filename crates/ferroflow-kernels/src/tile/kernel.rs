@@ -36,6 +36,7 @@ const fn tile_rows(lanes: usize, vectors: usize) -> usize {
 
 /// One panel's share of a product. Term `i` of a segment multiplies `a[row.a + segment.a + i * a_step]` by the
 /// `columns` elements from `b[(segment.b + i) * b_stride]`, and adds to those from `c[row.c]`.
+#[derive(Clone, Copy)]
 pub struct Block<'a> {
     pub a: *const f32,
     pub a_step: isize,
@@ -98,6 +99,18 @@ impl Block<'_> {
     /// The columns must fit one tile of `level`, everything that the block addresses for these rows must be valid, and
     /// nobody else may use those elements of `c`.
     pub unsafe fn run(&self, level: Level, rows: &[Row], ahead: &mut Ahead) {
+        let whole = self.columns & !(level.lanes() - 1);
+        if self.depthwise && whole > 0 && whole < self.columns {
+            // Masked loads are slow on AVX2, so only the tiles that are one vector wide have them.
+            let after = |pointer: *const f32| pointer.wrapping_add(whole);
+            let (a, b, c) = (after(self.a), after(self.b), self.c.wrapping_add(whole));
+            let (bias, residual) = (self.bias.map(after), self.residual.map(after));
+            // SAFETY: the two blocks share out this one's columns.
+            return unsafe {
+                Self { columns: whole, ..*self }.run(level, rows, ahead);
+                Self { a, b, c, bias, residual, columns: self.columns - whole, ..*self }.run(level, rows, ahead);
+            };
+        }
         // SAFETY: the caller's promise is passed on.
         dispatch!(level, simd => unsafe { self.run_with(simd, rows, ahead) });
     }
@@ -146,7 +159,7 @@ fn choose<S: Simd>(height: usize, vectors: usize, depthwise: bool) -> Tiles<S> {
 }
 
 /// # Safety
-/// As for [`Block::run`], and the columns must need exactly `VECTORS` vectors.
+/// As for [`Block::run`], and the columns must need exactly `VECTORS` vectors, and fill them if several are depthwise.
 #[inline(never)]
 unsafe fn tiles<S: Simd, const HEIGHT: usize, const VECTORS: usize, const DEPTHWISE: bool>(
     simd: S,
@@ -213,7 +226,7 @@ unsafe fn sum<S: Simd, const HEIGHT: usize, const VECTORS: usize, const DEPTHWIS
     rows: &[Row; HEIGHT],
     ahead: &mut Ahead,
 ) -> [[Vector<S>; VECTORS]; HEIGHT] {
-    let last = DEPTHWISE.then_some(block.columns - (VECTORS - 1) * lanes::<S>());
+    let last = (DEPTHWISE && VECTORS == 1).then_some(block.columns);
     let mut sums = zeros::<S, HEIGHT, VECTORS>(simd);
     let mut starts = [block.a; HEIGHT];
     unroll!(r in HEIGHT {

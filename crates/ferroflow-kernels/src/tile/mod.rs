@@ -15,8 +15,8 @@ use std::ops::Range;
 pub use self::epilogue::{Activation, Epilogue};
 use self::kernel::{Ahead, Block};
 pub(crate) use self::pack::Matrix;
-use self::pack::{PackedView, Panels};
 pub use self::pack::{Packed, Weights};
+use self::pack::{PackedView, Panels};
 use crate::parallel::{self, Disjoint, part};
 use crate::reduce::{Reduction, reduce};
 use crate::scratch::Scratch;
@@ -238,7 +238,8 @@ impl Tiled<'_> {
             // Both operands are whole panels, and their rows are reused from the first-level cache.
             _ if self.depthwise => 64,
             ..16 => 768,
-            // Terms that lie far apart each take a cache line and often a page.
+            // Terms that lie far apart each take a cache line and often a page, which narrow tiles need close by.
+            _ if panels.lanes < 16 => 128,
             _ => 256,
         };
 

@@ -6,10 +6,10 @@ use bytemuck::{cast_slice, cast_slice_mut};
 use fearless_simd::prelude::*;
 
 use super::kernel::{tile_vectors, zeros};
-use crate::simd::vector::{Vector, lanes, load, store};
-use crate::simd::{self, Level, dispatch};
 use crate::Buffer;
 use crate::parallel::{self, Disjoint};
+use crate::simd::vector::{Vector, lanes, load, store};
+use crate::simd::{self, Level, dispatch};
 
 /// The weights of a fused product or convolution.
 #[derive(Clone, Copy)]
@@ -83,7 +83,13 @@ impl<'a> PackedView<'a> {
         &self.values[Self::place(self.level, self.shape, group, &rows, &columns)]
     }
 
-    fn place(level: Level, [_, depth, all]: [usize; 3], group: usize, rows: &Range<usize>, columns: &Range<usize>) -> Range<usize> {
+    fn place(
+        level: Level,
+        [_, depth, all]: [usize; 3],
+        group: usize,
+        rows: &Range<usize>,
+        columns: &Range<usize>,
+    ) -> Range<usize> {
         let start = Self::len(level, [group, depth, all]) + columns.start * depth;
         let width = columns.len().next_multiple_of(level.lanes());
         start + rows.start * width..start + rows.end * width
