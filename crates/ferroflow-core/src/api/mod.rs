@@ -1,0 +1,46 @@
+//! Python's `tf.*` functions. Each converts its arguments and calls ops by name; none computes anything itself.
+
+mod clipping;
+mod creation;
+mod indexing;
+mod joining;
+pub mod linalg;
+pub mod math;
+pub mod random;
+mod shapes;
+
+pub use clipping::*;
+pub use creation::*;
+pub use indexing::*;
+pub use joining::*;
+pub use linalg::matmul;
+pub use math::{
+    Arg, Cumulative, Reduce, abs, acos, acosh, add, add_n, argmax, argmin, asin, asinh, atan, atan2, atanh, complex,
+    cos, cosh, cumsum, divide, equal, exp, floor, greater, greater_equal, less, less_equal, logical_and, logical_not,
+    logical_or, maximum, minimum, multiply, negative, not_equal, pow, realdiv, reduce_all, reduce_any,
+    reduce_logsumexp, reduce_max, reduce_mean, reduce_min, reduce_prod, reduce_sum, round, scalar_mul, sigmoid, sign,
+    sin, sinh, sqrt, square, subtract, tan, tanh, truediv, truncatediv, truncatemod,
+};
+pub use shapes::*;
+
+use crate::{IntoTensor, Result, ensure};
+
+/// The integers of an argument that becomes an attribute, and so cannot be symbolic.
+fn constant_ints(name: &str, value: impl IntoTensor) -> Result<Vec<i64>> {
+    let value = value.into_tensor()?;
+    ensure!(value.dtype().is_integer() && !value.is_symbolic(), "{name} must be constant integers, not {value}");
+    Ok(value.ints().into_vec())
+}
+
+/// Declares functions that pass their tensor arguments, in order, to one op.
+macro_rules! op_functions {
+    ($($(#[$doc:meta])* $name:ident($($input:ident),*) = $op:literal;)*) => {$(
+        $(#[$doc])*
+        #[track_caller]
+        pub fn $name($($input: impl $crate::IntoTensor),*) -> $crate::Result<$crate::Tensor> {
+            $crate::op($op)$(.input($input))*.output()
+        }
+    )*};
+}
+
+use op_functions;

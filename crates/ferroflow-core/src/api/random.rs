@@ -1,0 +1,113 @@
+//! `tf.random`.
+//!
+//! Values come from Philox, TensorFlow's generator, and never depend on the number of threads. After [`set_seed`], the
+//! same calls in the same order give the same values, eagerly or traced.
+
+use super::as_vector;
+use crate::options::TensorOption;
+use crate::{DType, IntoTensor, OpBuilder, Result, Tensor, ensure, op, options};
+
+/// Restarts the random streams of this thread from `seed`, and gives threads that have not drawn yet theirs.
+///
+/// ```
+/// # use ferroflow_core as tf;
+/// tf::random::set_seed(7);
+/// let first = tf::random::normal([4], ())?;
+/// tf::random::set_seed(7);
+/// assert_eq!(tf::random::normal([4], ())?.to_vec::<f32>()?, first.to_vec::<f32>()?);
+/// # tf::Result::<()>::Ok(())
+/// ```
+pub fn set_seed(seed: u64) {
+    crate::ops::random::streams::restart(seed);
+}
+
+#[track_caller]
+fn seeded(name: &str, seed: Option<i64>) -> OpBuilder {
+    // As in TensorFlow, two zeros mean that the op has no seed of its own.
+    seed.into_iter().fold(op(name), |call, seed| call.attr("seed", 1).attr("seed2", seed))
+}
+
+options! {
+    /// The keyword arguments of [`uniform`]. A dtype converts into it.
+    Uniform {
+        /// The least value; 0 by default.
+        minval: TensorOption as tensor = None,
+        /// The bound that all values are below. It is 1 by default for floats, and required for integers.
+        maxval: TensorOption as tensor = None,
+        /// The dtype; float32 by default.
+        dtype: DType = DType::Float32,
+        /// Draws from a stream of this seed's own, which other calls do not disturb.
+        seed: Option<i64> as some = None,
+    }
+    from DType => dtype
+}
+
+/// Values spread evenly over a range.
+#[track_caller]
+pub fn uniform(shape: impl IntoTensor, options: impl Into<Uniform>) -> Result<Tensor> {
+    let Uniform { minval, maxval, dtype, seed } = options.into();
+    ensure!(maxval.is_some() || !dtype.is_integer(), "uniform: {dtype} values need a maxval");
+    let is_unit = minval.is_none() && maxval.is_none();
+    let minval = minval.unwrap_or(0.into_operand()).into_tensor_like(dtype)?;
+    let maxval = maxval.unwrap_or(1.into_operand()).into_tensor_like(dtype)?;
+    if dtype.is_integer() {
+        return seeded("RandomUniformInt", seed).input(as_vector(shape)).input(minval).input(maxval).output();
+    }
+    let unit = seeded("RandomUniform", seed).input(as_vector(shape)).attr("dtype", dtype).output()?;
+    if is_unit { Ok(unit) } else { (unit * (maxval - &minval) + minval).eval() }
+}
+
+options! {
+    /// The keyword arguments of [`normal`] and [`truncated_normal`]. A dtype converts into it.
+    Normal {
+        /// The mean; 0 by default.
+        mean: TensorOption as tensor = None,
+        /// The standard deviation; 1 by default.
+        stddev: TensorOption as tensor = None,
+        /// The dtype; float32 by default.
+        dtype: DType = DType::Float32,
+        /// Draws from a stream of this seed's own, which other calls do not disturb.
+        seed: Option<i64> as some = None,
+    }
+    from DType => dtype
+}
+
+#[track_caller]
+fn scaled(name: &str, shape: Tensor, options: Normal) -> Result<Tensor> {
+    let standard = seeded(name, options.seed).input(shape).attr("dtype", options.dtype).output();
+    let spread = options.stddev.into_iter().fold(standard, crate::multiply);
+    options.mean.into_iter().fold(spread, crate::add)
+}
+
+/// Values from a normal distribution.
+#[track_caller]
+pub fn normal(shape: impl IntoTensor, options: impl Into<Normal>) -> Result<Tensor> {
+    scaled("RandomStandardNormal", as_vector(shape)?, options.into())
+}
+
+/// As [`normal`], with values further than two standard deviations from the mean drawn again.
+#[track_caller]
+pub fn truncated_normal(shape: impl IntoTensor, options: impl Into<Normal>) -> Result<Tensor> {
+    scaled("TruncatedNormal", as_vector(shape)?, options.into())
+}
+
+options! {
+    /// Python's lone `seed` keyword: a number, or `()` for none.
+    WithSeed {
+        /// Draws from a stream of this seed's own, which other calls do not disturb.
+        seed: Option<i64> as some = None,
+    }
+    from i64 => seed
+}
+
+/// The rows in a random order.
+#[track_caller]
+pub fn shuffle(value: impl IntoTensor, seed: impl Into<WithSeed>) -> Result<Tensor> {
+    seeded("RandomShuffle", seed.into().seed).input(value).output()
+}
+
+/// For each row of unnormalised log-probabilities, `num_samples` classes drawn from it, as int64.
+#[track_caller]
+pub fn categorical(logits: impl IntoTensor, num_samples: impl IntoTensor, seed: impl Into<WithSeed>) -> Result<Tensor> {
+    seeded("Multinomial", seed.into().seed).input(logits).input(num_samples).output()
+}

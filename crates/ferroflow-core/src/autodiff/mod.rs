@@ -1,0 +1,15 @@
+//! Reverse-mode differentiation.
+
+mod backprop;
+mod custom;
+mod gradient;
+mod jacobian;
+mod recording;
+mod sources;
+mod tape;
+
+pub use custom::{custom_gradient, gradient_override_map, register_gradient};
+pub use gradient::{Gradient, IndexedSlices};
+pub(crate) use recording::{Recording, is_watched, note_variable_access, record, watch_any};
+pub use sources::Sources;
+pub use tape::{GradientOptions, GradientTape, UnconnectedGradients};

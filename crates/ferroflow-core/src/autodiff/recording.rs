@@ -1,0 +1,86 @@
+//! What a tape remembers, and how dispatch adds to it.
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+
+use rustc_hash::FxHashSet;
+
+use crate::op::dispatch::Inputs;
+use crate::op::{Derivative, Op, Outputs};
+use crate::tensor::TensorId;
+use crate::{DType, Operation, Tensor, Variable, context};
+
+#[derive(Default)]
+pub(crate) struct Recording {
+    /// Each is kept alive by `watched` or by the operation that made it, so no other tensor can take its id.
+    pub(super) tracked: FxHashSet<TensorId>,
+    pub(super) watched: Vec<Tensor>,
+    /// In the order in which they ran, so every operation comes after those that feed it.
+    pub(super) operations: Vec<Operation>,
+    pub(super) ignores_variables: bool,
+    pub(super) is_paused: bool,
+}
+
+impl Recording {
+    pub(super) fn watch(&mut self, tensor: &Tensor) {
+        if self.tracked.insert(tensor.id()) {
+            self.watched.push(tensor.clone());
+        }
+    }
+
+    fn is_interested_in(&self, input: &Tensor) -> bool {
+        let is_accessed_variable = || !self.ignores_variables && is_trainable_variable(input);
+        !self.is_paused && (self.tracked.contains(&input.id()) || is_accessed_variable())
+    }
+}
+
+fn is_trainable_variable(tensor: &Tensor) -> bool {
+    tensor.dtype() == DType::Resource && Variable::from_handle(tensor).is_some_and(|variable| variable.trainable())
+}
+
+/// Whether any tape will want the record of this call.
+#[inline]
+pub(crate) fn is_watched(tapes: &[Rc<RefCell<Recording>>], op: &Op, inputs: &[Tensor]) -> bool {
+    let stops_gradients = || matches!(op.def.derivative, Derivative::None) && op.custom_gradient.is_none();
+    watch_any(tapes, inputs.iter()) && !stops_gradients()
+}
+
+#[inline]
+pub(crate) fn watch_any<'a>(
+    tapes: &[Rc<RefCell<Recording>>],
+    tensors: impl Iterator<Item = &'a Tensor> + Clone,
+) -> bool {
+    tapes.iter().any(|tape| tensors.clone().any(|tensor| tape.borrow().is_interested_in(tensor)))
+}
+
+pub(crate) fn record(op: Op, inputs: Inputs, outputs: &Outputs) {
+    let carriers = || outputs.iter().filter(|output| output.dtype().carries_gradients());
+    let Some(first) = carriers().next() else { return };
+    let node = first.edge().map(|(graph, edge)| (graph.clone(), edge.node));
+    let operation = Operation::new(op, inputs, outputs.clone(), node);
+    context::with(|context| {
+        for mut tape in context.tapes.iter().map(|tape| tape.borrow_mut()) {
+            let mut is_relevant = false;
+            for input in operation.inputs() {
+                if tape.is_interested_in(input) {
+                    tape.watch(input);
+                    is_relevant = true;
+                }
+            }
+            if is_relevant {
+                tape.tracked.extend(carriers().map(Tensor::id));
+                tape.operations.push(operation.clone());
+            }
+        }
+    });
+}
+
+thread_local! {
+    /// How often this thread has read a trainable variable, so that [`custom_gradient`](super::custom_gradient) can
+    /// tell whether its function did.
+    pub(super) static TRAINABLE_READS: Cell<u64> = const { Cell::new(0) };
+}
+
+pub(crate) fn note_variable_access(variable: &Variable) {
+    TRAINABLE_READS.set(TRAINABLE_READS.get() + u64::from(variable.trainable()));
+}

@@ -1,0 +1,251 @@
+//! Graphs: ops recorded in the order in which they are to run.
+//!
+//! A node reads only earlier nodes, and everything that runs or rewrites a graph keeps stateful nodes in their order.
+//! That is all it takes to keep reads and writes of variables in program order.
+
+mod passes;
+mod plan;
+mod program;
+
+use std::fmt;
+use std::panic::Location;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+pub(crate) use plan::Plans;
+pub(crate) use program::Program;
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+use crate::op::dispatch::Site;
+use crate::op::{Inference, Op, Outputs, Specs, infer};
+use crate::tensor::TensorId;
+use crate::tensor::symbol::Origin;
+use crate::{AttrValue, DType, Operation, Result, Tensor, TensorSpec, context, error};
+
+/// One output of one node.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Edge {
+    pub node: usize,
+    pub output: usize,
+}
+
+#[derive(Clone)]
+pub(crate) struct Node {
+    pub name: String,
+    pub op: Op,
+    pub inputs: SmallVec<[Edge; 3]>,
+    pub outputs: Specs,
+    /// See [`Inference::is_final`].
+    pub is_checked: bool,
+    pub location: Option<&'static Location<'static>>,
+}
+
+impl Node {
+    /// The value of a `Const`.
+    pub(crate) fn constant(&self) -> Option<&Tensor> {
+        (self.op.name() == "Const").then(|| self.op.tensor_attr("value"))
+    }
+
+    pub(crate) fn site(&self) -> Site<'_> {
+        Site { location: self.location, node: Some(&self.name) }
+    }
+}
+
+/// Which calls on constants run while tracing, rather than becoming nodes.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Folding {
+    /// Those on integers and other values without gradients. A captured float may be watched by a tape later on.
+    WithoutGradients,
+    Everything,
+}
+
+/// The ops that a function was traced to. Clones are handles to the same graph.
+#[derive(Clone)]
+pub struct Graph(Arc<Shared>);
+
+struct Shared {
+    folding: Folding,
+    /// The addresses of the graphs that were being traced when this one began, whose tensors it may capture.
+    enclosing: Vec<usize>,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    nodes: Vec<Arc<Node>>,
+    by_name: FxHashMap<String, usize>,
+    /// The last suffix that each name needed.
+    suffixes: FxHashMap<String, usize>,
+    /// Where each tensor from outside enters: as a constant, or through one of `captures`.
+    entries: FxHashMap<TensorId, Edge>,
+    /// Tensors of enclosing graphs, with the placeholders that stand for them.
+    captures: Vec<(Tensor, Edge)>,
+}
+
+impl Graph {
+    /// An empty graph inside whichever this thread is tracing.
+    pub(crate) fn nested(folding: Folding) -> Self {
+        let enclosing =
+            context::graph().map_or(Vec::new(), |outer| [&outer.0.enclosing[..], &[outer.address()]].concat());
+        Self(Arc::new(Shared { folding, enclosing, state: Mutex::default() }))
+    }
+
+    /// All nodes, in the order in which they run.
+    pub fn get_operations(&self) -> Vec<Operation> {
+        let count = self.0.state.lock().nodes.len();
+        (0..count).map(|node| self.operation(node)).collect()
+    }
+
+    /// The node with this name.
+    ///
+    /// # Errors
+    /// `NotFound` if there is none.
+    pub fn get_operation_by_name(&self, name: &str) -> Result<Operation> {
+        let node = self.0.state.lock().by_name.get(name).copied();
+        node.map(|node| self.operation(node))
+            .ok_or_else(|| error!(NotFound, "the graph has no operation named {name:?}"))
+    }
+
+    /// The tensor named `node:index`.
+    ///
+    /// # Errors
+    /// `NotFound` if there is none.
+    pub fn get_tensor_by_name(&self, name: &str) -> Result<Tensor> {
+        let parts = name.rsplit_once(':').and_then(|(node, output)| Some((node, output.parse::<usize>().ok()?)));
+        let (node, output) =
+            parts.ok_or_else(|| error!(InvalidArgument, "{name:?} is not a tensor's name, such as \"{name}:0\""))?;
+        let outputs = self.get_operation_by_name(node)?.outputs().to_vec();
+        outputs
+            .get(output)
+            .cloned()
+            .ok_or_else(|| error!(NotFound, "{node:?} has {} outputs, so there is no {name:?}", outputs.len()))
+    }
+
+    pub(crate) fn address(&self) -> usize {
+        Arc::as_ptr(&self.0).addr()
+    }
+
+    pub(crate) fn folding(&self) -> Folding {
+        self.0.folding
+    }
+
+    pub(crate) fn node(&self, node: usize) -> Arc<Node> {
+        self.0.state.lock().nodes[node].clone()
+    }
+
+    pub(crate) fn nodes(&self) -> Vec<Arc<Node>> {
+        self.0.state.lock().nodes.clone()
+    }
+
+    pub(crate) fn tensor(&self, edge: Edge) -> Tensor {
+        let node = self.node(edge.node);
+        Tensor::symbolic(node.outputs[edge.output].clone(), Origin::Node(self.clone(), edge), node.constant().cloned())
+    }
+
+    fn outputs(&self, node: usize) -> Outputs {
+        (0..self.node(node).outputs.len()).map(|output| self.tensor(Edge { node, output })).collect()
+    }
+
+    pub(crate) fn operation(&self, index: usize) -> Operation {
+        let node = self.node(index);
+        let inputs = node.inputs.iter().map(|&edge| self.tensor(edge)).collect();
+        Operation::new(node.op.clone(), inputs, self.outputs(index), Some((self.clone(), index)))
+    }
+
+    pub(crate) fn consumers(&self, edge: Edge) -> Vec<(Operation, usize)> {
+        let mut consumers = Vec::new();
+        for (index, node) in self.nodes().iter().enumerate() {
+            let slots = (0..node.inputs.len()).filter(|&slot| node.inputs[slot] == edge);
+            consumers.extend(slots.map(|slot| (self.operation(index), slot)));
+        }
+        consumers
+    }
+
+    /// Appends a node, and returns its symbolic outputs.
+    pub(crate) fn add(&self, op: Op, inputs: &[Tensor], inference: Inference, site: Site) -> Result<Outputs> {
+        let inputs = inputs.iter().map(|input| self.edge_for(input)).collect::<Result<_>>()?;
+        let wanted = context::with(|context| format!("{}{}", context.name_scope, site.node.unwrap_or(op.name())));
+        let mut state = self.0.state.lock();
+        let (name, index) = (state.unique_name(wanted), state.nodes.len());
+        state.by_name.insert(name.clone(), index);
+        let Inference { specs: outputs, is_final: is_checked } = inference;
+        state.nodes.push(Arc::new(Node { name, op, inputs, outputs, is_checked, location: site.location }));
+        drop(state);
+        Ok(self.outputs(index))
+    }
+
+    fn add_source(&self, op: &str, name: &str, attrs: [(&'static str, AttrValue); 2]) -> Result<Tensor> {
+        let op = Op { attrs: attrs.into(), ..Op::new(op)? };
+        let inference = infer(&op, &[])?;
+        Ok(self.add(op, &[], inference, Site { location: None, node: Some(name) })?.remove(0))
+    }
+
+    pub(crate) fn placeholder(&self, name: &str, spec: &TensorSpec) -> Result<Tensor> {
+        self.add_source("Placeholder", name, [("dtype", spec.dtype.into()), ("shape", spec.shape.clone().into())])
+    }
+
+    /// Where `tensor` is in this graph, after bringing it in if it comes from outside.
+    pub(crate) fn edge_for(&self, tensor: &Tensor) -> Result<Edge> {
+        let is_capture = match tensor.edge() {
+            Some((graph, edge)) if graph == self => return Ok(edge),
+            Some((graph, _)) if self.0.enclosing.contains(&graph.address()) => true,
+            None if !tensor.is_symbolic() => false,
+            _ => {
+                return Err(error!(
+                    FailedPrecondition,
+                    "{tensor} belongs to another function or model, and cannot be used here"
+                ));
+            }
+        };
+        if let Some(&edge) = self.0.state.lock().entries.get(&tensor.id()) {
+            return Ok(edge);
+        }
+        let entry = if is_capture {
+            self.placeholder("captured", tensor.spec())?
+        } else {
+            // The node keeps the very tensor, so that a tape that watches it recognises it when the graph is replayed.
+            let name = if tensor.dtype() == DType::Resource { "resource" } else { "Const" };
+            self.add_source("Const", name, [("dtype", tensor.dtype().into()), ("value", tensor.clone().into())])?
+        };
+        let edge = self.edge_for(&entry)?;
+        let mut state = self.0.state.lock();
+        state.entries.insert(tensor.id(), edge);
+        state.captures.extend(is_capture.then(|| (tensor.clone(), edge)));
+        Ok(edge)
+    }
+
+    /// Hands over the captured tensors. The graph must not keep them, since their own graph may come to hold this one.
+    pub(crate) fn take_captures(&self) -> Vec<(Tensor, Edge)> {
+        let mut state = self.0.state.lock();
+        state.entries.clear();
+        std::mem::take(&mut state.captures)
+    }
+}
+
+impl State {
+    fn unique_name(&mut self, wanted: String) -> String {
+        let mut name = wanted.clone();
+        let suffix = self.suffixes.entry(wanted.clone()).or_default();
+        while self.by_name.contains_key(&name) {
+            *suffix += 1;
+            name = format!("{wanted}_{suffix}");
+        }
+        name
+    }
+}
+
+/// Whether the two are handles to one graph.
+impl PartialEq for Graph {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+impl Eq for Graph {}
+
+impl fmt::Debug for Graph {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "<tf.Graph of {} operations>", self.0.state.lock().nodes.len())
+    }
+}

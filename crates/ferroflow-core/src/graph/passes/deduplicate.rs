@@ -1,0 +1,44 @@
+//! Computing each value once.
+
+use rustc_hash::FxHashMap;
+
+use super::redirect;
+use crate::TensorSpec;
+use crate::graph::{Edge, Node, Program};
+
+/// Larger constants are not worth hashing.
+const LONGEST_CONSTANT: usize = 256;
+
+#[derive(PartialEq, Eq, Hash)]
+enum Key {
+    Constant(TensorSpec, Vec<u8>),
+    Call(&'static str, Vec<Edge>),
+}
+
+fn key(node: &Node) -> Option<Key> {
+    match node.constant() {
+        Some(value) => {
+            let bytes = value.as_bytes().ok().filter(|bytes| bytes.len() <= LONGEST_CONSTANT)?;
+            Some(Key::Constant(value.spec().clone(), bytes.to_vec()))
+        }
+        None => {
+            (node.op.def.is_pure() && !node.inputs.is_empty()).then(|| Key::Call(node.op.name(), node.inputs.to_vec()))
+        }
+    }
+}
+
+pub(super) fn merge_equal_nodes(program: &mut Program) {
+    let mut seen = FxHashMap::<Key, Vec<usize>>::default();
+    redirect(program, |nodes, index| {
+        let node = &nodes[index];
+        let candidates = seen.entry(key(node)?).or_default();
+        let twin = candidates
+            .iter()
+            .copied()
+            .find(|&other| node.constant().is_some() || nodes[other].op.attrs == node.op.attrs);
+        if twin.is_none() {
+            candidates.push(index);
+        }
+        twin.map(|twin| (0..node.outputs.len()).map(|output| Edge { node: twin, output }).collect())
+    });
+}

@@ -1,0 +1,58 @@
+//! Ferroflow's tensors, ops, gradients and graphs.
+//!
+//! Depend on the `ferroflow` crate, which re-exports all of this as its `tf` namespace. What is hidden from the docs
+//! serves Ferroflow's other crates, and may change in any release.
+
+mod api;
+mod autodiff;
+mod context;
+mod dtype;
+mod element;
+mod error;
+mod expr;
+mod function;
+mod graph;
+mod index;
+mod ndarray;
+mod op;
+mod ops;
+mod options;
+mod shape;
+mod tensor;
+mod tensors;
+mod variable;
+
+pub use api::*;
+pub use autodiff::{
+    Gradient, GradientOptions, GradientTape, IndexedSlices, Sources, UnconnectedGradients, custom_gradient,
+    gradient_override_map, register_gradient,
+};
+pub use context::{executing_eagerly, init_scope, name_scope};
+pub use dtype::{DType, dtypes};
+pub use element::{BF16, ByteString, Complex, Element, F16};
+pub use error::{Error, ErrorKind, Result};
+pub use expr::Expr;
+pub use function::{ConcreteFunction, Function, Traceable, function};
+pub use graph::Graph;
+pub use index::{Index, IntoIndex};
+pub use ndarray::NDArray;
+pub use op::{AttrValue, EagerOperation, FromAttr, Operation};
+pub(crate) use op::{OpBuilder, op};
+pub use shape::{TensorShape, TensorSpec};
+pub use tensor::{IntoTensor, Nested, Tensor};
+pub use tensors::{FromTensors, IntoTensors, Tensors};
+pub use variable::{Variable, VariableOptions};
+
+/// Every op under TensorFlow's own name, with its inputs and attributes as they are in a graph.
+pub mod raw_ops {
+    pub use crate::op::registry::names;
+    pub use crate::op::{OpBuilder, op};
+}
+
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::op::Op;
+    pub use crate::options::TensorOption;
+    pub use crate::tensor::TensorId;
+    pub use crate::tensor::symbol::Step;
+}

@@ -1,0 +1,100 @@
+//! Checking a call against its op's schema and shape rule.
+
+use smallvec::SmallVec;
+
+use super::def::Shapes;
+use super::schema::{Arg, ArgType};
+use super::{Args, AttrValue, Op, Specs, Stop};
+use crate::{DType, Result, Tensor, TensorShape, TensorSpec, ensure, error};
+
+/// More outputs than any real op has. It keeps a corrupt count from exhausting memory.
+const MAX_OUTPUTS: i64 = 1 << 22;
+
+pub(crate) struct Inference {
+    pub specs: Specs,
+    /// Whether the checks saw all that they need, so that a plan need not repeat them when it runs.
+    pub is_final: bool,
+}
+
+pub(crate) fn infer(op: &Op, inputs: &[Tensor]) -> Result<Inference> {
+    let dtypes = output_dtypes(op, inputs)?;
+    let args = Args::new(op, inputs);
+    let (mut shapes, is_complete) = match op.def.shape_rule.as_ref().map(|rule| rule(&args)) {
+        Some(Ok(shapes)) => (shapes, !args.missed_a_value.get()),
+        Some(Err(Stop::Invalid(error))) => return Err(error),
+        Some(Err(Stop::Unknown(shape))) => (Shapes::from_buf([*shape]), false),
+        None => (Shapes::from_buf([TensorShape::unknown()]), true),
+    };
+    if shapes.len() != dtypes.len() {
+        shapes.resize(dtypes.len(), shapes.first().cloned().unwrap_or_else(TensorShape::unknown));
+    }
+    let specs = shapes.into_iter().zip(dtypes).map(|(shape, dtype)| TensorSpec { shape, dtype }).collect();
+    Ok(Inference { specs, is_final: is_complete && inputs.iter().all(|input| input.shape().is_fully_defined()) })
+}
+
+/// Checks the inputs' dtypes and that no attribute is missing.
+fn output_dtypes(op: &Op, inputs: &[Tensor]) -> Result<SmallVec<[DType; 8]>> {
+    let schema = op.schema();
+    let args = schema.input_args(op, inputs.len())?;
+    for (index, (arg, input)) in args.iter().zip(inputs).enumerate() {
+        let (name, dtype) = (arg.name, input.dtype());
+        match arg.dtype {
+            ArgType::Fixed(fixed) => ensure!(dtype == fixed, "{name} must be {fixed}, not {dtype}"),
+            ArgType::Attr(attr) => match args[..index].iter().rposition(|earlier| earlier.dtype == arg.dtype) {
+                Some(earlier) => {
+                    let (other_name, other) = (args[earlier].name, inputs[earlier].dtype());
+                    ensure!(dtype == other, "{name} is {dtype} but {other_name} is {other}; cast one of them");
+                }
+                None => {
+                    let attr = &schema.attrs[attr];
+                    ensure!(attr.dtypes.contains(dtype), "{name} must be one of {}, not {dtype}", attr.dtypes);
+                    if let Some(AttrValue::Type(given)) = op.given(attr.name) {
+                        ensure!(dtype == *given, "{name} is {dtype} but attribute {} is {given}", attr.name);
+                    }
+                }
+            },
+            ArgType::Each(_) => {}
+        }
+    }
+    for attr in &schema.attrs {
+        ensure!(
+            attr.inferred || attr.default.is_some() || op.given(attr.name).is_some(),
+            "attribute {} is missing",
+            attr.name
+        );
+    }
+
+    let value = |attr: usize| {
+        let name = schema.attrs[attr].name;
+        let implied = implied_attr(op, attr, &args, inputs);
+        implied.or_else(|| op.attr(name).cloned()).ok_or_else(|| error!(InvalidArgument, "attribute {name} is missing"))
+    };
+    let mut dtypes = SmallVec::new();
+    for output in &schema.outputs {
+        let count = match output.length.map(value).transpose()? {
+            Some(AttrValue::Int(count)) => count,
+            _ => 1,
+        };
+        ensure!((0..=MAX_OUTPUTS).contains(&count), "it cannot have {count} outputs");
+        let dtype = match output.dtype {
+            ArgType::Fixed(dtype) => AttrValue::Type(dtype),
+            ArgType::Attr(attr) | ArgType::Each(attr) => value(attr)?,
+        };
+        match dtype {
+            AttrValue::Type(dtype) => dtypes.extend(std::iter::repeat_n(dtype, count as usize)),
+            AttrValue::Types(list) => dtypes.extend(list),
+            _ => unreachable!("a type attribute holds types"),
+        }
+    }
+    Ok(dtypes)
+}
+
+/// The type, types or length that the inputs imply for an attribute.
+pub(super) fn implied_attr(op: &Op, attr: usize, args: &[&Arg], inputs: &[Tensor]) -> Option<AttrValue> {
+    if let Some(index) = args.iter().position(|arg| arg.dtype == ArgType::Attr(attr)) {
+        return Some(AttrValue::Type(inputs[index].dtype()));
+    }
+    let list = op.schema().inputs.iter().find(|arg| arg.length == Some(attr) || arg.dtype == ArgType::Each(attr))?;
+    let items = args.iter().zip(inputs).filter(|(arg, _)| arg.name == list.name).map(|(_, input)| input.dtype());
+    Some(if list.length.is_some() { items.count().into() } else { AttrValue::Types(items.collect()) })
+}

@@ -1,0 +1,33 @@
+//! All ops, by name.
+
+use std::sync::LazyLock;
+
+use rustc_hash::FxHashMap;
+
+use super::OpDef;
+
+static REGISTRY: LazyLock<FxHashMap<&'static str, OpDef>> = LazyLock::new(|| {
+    let mut registry = FxHashMap::default();
+    for def in crate::ops::definitions() {
+        let twin = registry.insert(def.name, def);
+        assert!(twin.is_none(), "{} is defined twice", twin.map_or("", |def| def.name));
+    }
+    registry
+});
+
+#[inline]
+pub(crate) fn find(name: &str) -> Option<&'static OpDef> {
+    REGISTRY.get(name)
+}
+
+/// In alphabetical order.
+pub(crate) fn all() -> Vec<&'static OpDef> {
+    let mut defs: Vec<_> = REGISTRY.values().collect();
+    defs.sort_by_key(|def| def.name);
+    defs
+}
+
+/// The names of all supported ops, in alphabetical order.
+pub fn names() -> Vec<&'static str> {
+    all().into_iter().map(|def| def.name).collect()
+}

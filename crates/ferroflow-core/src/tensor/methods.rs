@@ -1,0 +1,50 @@
+//! The operators that Python has and Rust cannot overload, as methods.
+
+use crate::{IntoIndex, IntoTensor, Result, Tensor, index, linalg, math};
+
+macro_rules! binary_methods {
+    ($($name:ident $python:literal,)*) => {$(
+        #[doc = concat!("Python's `self ", $python, " other`, element by element. See [`math::", stringify!($name), "`].")]
+        #[track_caller]
+        pub fn $name(&self, other: impl IntoTensor) -> Result<Tensor> {
+            math::$name(self, other)
+        }
+    )*};
+}
+
+impl Tensor {
+    binary_methods! {
+        equal "==",
+        not_equal "!=",
+        less "<",
+        less_equal "<=",
+        greater ">",
+        greater_equal ">=",
+        pow "**",
+        floordiv "//",
+    }
+
+    /// Python's `self @ other`. See [`linalg::matmul`].
+    #[track_caller]
+    pub fn matmul(&self, other: impl IntoTensor) -> Result<Tensor> {
+        linalg::matmul(self, other, ())
+    }
+
+    /// Python's `self[index]`, for an index written with [`s!`](crate::s) or as a string.
+    ///
+    /// ```
+    /// # use ferroflow_core::{self as tf, s};
+    /// let x = tf::constant([[0, 1], [2, 3], [4, 5]])?;
+    /// assert_eq!(x.slice(s![..;-1, 1])?.to_vec::<i32>()?, [5, 3, 1]);
+    /// assert_eq!(x.slice("1:, ...")?.shape(), [2, 2]);
+    /// # tf::Result::<()>::Ok(())
+    /// ```
+    ///
+    /// # Errors
+    /// If a position is out of range. As in TensorFlow, a mask must stand alone, and index arrays need
+    /// [`gather`](crate::gather).
+    #[track_caller]
+    pub fn slice(&self, index: impl IntoIndex) -> Result<Tensor> {
+        index::slice(self, &index.into_index()?)
+    }
+}

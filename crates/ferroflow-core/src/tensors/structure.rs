@@ -1,0 +1,83 @@
+//! How a flat list of tensors is nested.
+
+use crate::{Result, bail};
+
+/// Each [`One`](Self::One) stands for the next tensor of the flat list.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Structure {
+    One,
+    List(Vec<Structure>),
+    /// Sorted by name, which is the order in which `tf.nest` flattens a dict.
+    Named(Vec<(String, Structure)>),
+}
+
+impl Structure {
+    pub(crate) fn flat(len: usize) -> Self {
+        Self::List(vec![Self::One; len])
+    }
+
+    /// The number of tensors.
+    pub(crate) fn len(&self) -> usize {
+        match self {
+            Self::One => 1,
+            _ => self.children().map(Self::len).sum(),
+        }
+    }
+
+    pub(crate) fn children(&self) -> impl Iterator<Item = &Self> {
+        let (list, named): (&[Self], &[(String, Self)]) = match self {
+            Self::One => (&[], &[]),
+            Self::List(items) => (items, &[]),
+            Self::Named(fields) => (&[], fields),
+        };
+        list.iter().chain(named.iter().map(|(_, field)| field))
+    }
+
+    /// A name for each tensor: the path to it, such as `args_0` or `image`.
+    pub(crate) fn leaf_names(&self) -> Vec<String> {
+        match self {
+            Self::Named(fields) => fields.iter().flat_map(|(name, field)| field.names_under(name)).collect(),
+            _ => self.names_under("args"),
+        }
+    }
+
+    fn names_under(&self, path: &str) -> Vec<String> {
+        match self {
+            Self::One => vec![path.to_owned()],
+            Self::List(items) => {
+                items.iter().enumerate().flat_map(|(i, item)| item.names_under(&format!("{path}_{i}"))).collect()
+            }
+            Self::Named(fields) => {
+                fields.iter().flat_map(|(name, field)| field.names_under(&format!("{path}_{name}"))).collect()
+            }
+        }
+    }
+
+    /// The items of a list, after making anything else the first item of one.
+    pub(crate) fn as_list(&mut self) -> &mut Vec<Self> {
+        if !matches!(self, Self::List(_)) {
+            *self = Self::List(vec![std::mem::replace(self, Self::One)]);
+        }
+        let Self::List(items) = self else { unreachable!("it was just made a list") };
+        items
+    }
+
+    /// Makes room for a tensor at a flat position up to [`len`](Self::len), in the outermost list that has a gap there.
+    pub(crate) fn insert(&mut self, mut position: usize) -> Result<()> {
+        if let Self::Named(_) = self
+            && (1..self.len()).contains(&position)
+        {
+            bail!("a tensor without a name cannot be inserted among named ones");
+        }
+        let items = self.as_list();
+        let mut index = 0;
+        while position > 0 {
+            match position.checked_sub(items[index].len()) {
+                Some(rest) => (position, index) = (rest, index + 1),
+                None => return items[index].insert(position),
+            }
+        }
+        items.insert(index, Self::One);
+        Ok(())
+    }
+}

@@ -1,0 +1,274 @@
+//! Variables: the mutable state of models.
+
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use parking_lot::RwLock;
+
+use crate::graph::Program;
+use crate::{DType, Element, IntoIndex, IntoTensor, NDArray, Result, Tensor, TensorShape, TensorSpec};
+use crate::{autodiff, ensure, index, op, options};
+
+/// A tensor that can be replaced. Clones are handles to the same variable, and it is `Send + Sync`.
+///
+/// Functions and operators take it as they take a tensor, and read it at that moment. A value that was read never
+/// changes afterwards.
+///
+/// ```
+/// # use ferroflow_core::{self as tf, s};
+/// let v = tf::Variable::new([[1f32, 1.], [1., 1.]])?;
+/// let before = v.read_value()?;
+/// v.assign_slice(s![0, 0], 9)?;
+/// v.assign_sub(&before * 0.5)?;
+/// assert_eq!(v.to_vec::<f32>()?, [8.5, 0.5, 0.5, 0.5]);
+/// assert_eq!(before.to_vec::<f32>()?, [1.; 4]);
+/// # tf::Result::<()>::Ok(())
+/// ```
+#[derive(Clone)]
+pub struct Variable {
+    handle: Tensor,
+}
+
+/// What a variable's handle points to.
+pub(crate) struct VariableCell {
+    pub name: String,
+    pub spec: TensorSpec,
+    trainable: AtomicBool,
+    pub value: RwLock<Tensor>,
+}
+
+options! {
+    /// The keyword arguments of [`Variable::with_options`]. A name converts into it.
+    VariableOptions {
+        /// The name, which need not be unique.
+        name: String as into = "Variable".into(),
+        /// Whether tapes watch it by themselves and `fit` trains it. The default is true.
+        trainable: bool = true,
+        /// The dtype that a bare number takes, and any other initial value must have.
+        dtype: Option<DType> as some = None,
+        /// A partial shape that later values must fit, instead of the initial value's.
+        shape: Option<TensorShape> as some_into = None,
+    }
+    from &str => name
+}
+
+impl Variable {
+    /// A trainable variable with the dtype and shape of `initial_value`.
+    ///
+    /// # Errors
+    /// While tracing, if the value depends on the function's inputs.
+    #[track_caller]
+    pub fn new(initial_value: impl IntoTensor) -> Result<Self> {
+        Self::with_options(initial_value, ())
+    }
+
+    /// [`new`](Self::new) with Python's keyword arguments.
+    ///
+    /// # Errors
+    /// As `new`, and if the value does not have the given dtype and shape.
+    #[track_caller]
+    pub fn with_options(initial_value: impl IntoTensor, options: impl Into<VariableOptions>) -> Result<Self> {
+        let options = options.into();
+        Self::create(&initial_value.into_operand()?.settle(options.dtype)?, options)
+            .map_err(|error| error.of("Variable"))
+    }
+
+    fn create(initial_value: &Tensor, options: VariableOptions) -> Result<Self> {
+        let value = Program::lift(initial_value)?.alias();
+        value.check_readable_as(value.dtype())?;
+        let spec =
+            TensorSpec::new(options.shape.as_ref().unwrap_or(value.shape()), options.dtype.unwrap_or(value.dtype()));
+        ensure!(spec.is_compatible_with(&value), "the initial value is {}, not {spec}", value.spec());
+        let trainable = AtomicBool::new(options.trainable);
+        let cell = VariableCell { name: options.name, spec, trainable, value: RwLock::new(value) };
+        Ok(Self { handle: Tensor::from_object(DType::Resource, Arc::new(cell)) })
+    }
+
+    pub(crate) fn from_handle(handle: &Tensor) -> Option<Self> {
+        handle.object::<VariableCell>().map(|_| Self { handle: handle.clone() })
+    }
+
+    fn cell(&self) -> &VariableCell {
+        self.handle.object().expect("a variable is made from its cell")
+    }
+
+    /// The `resource` tensor that [`raw_ops`](crate::raw_ops) take.
+    pub fn handle(&self) -> &Tensor {
+        &self.handle
+    }
+
+    /// The name.
+    pub fn name(&self) -> &str {
+        &self.cell().name
+    }
+
+    /// The type of the elements.
+    pub fn dtype(&self) -> DType {
+        self.cell().spec.dtype
+    }
+
+    /// The shape that every value fits.
+    pub fn shape(&self) -> &TensorShape {
+        &self.cell().spec.shape
+    }
+
+    /// Whether tapes watch it by themselves and `fit` trains it.
+    pub fn trainable(&self) -> bool {
+        self.cell().trainable.load(Ordering::Relaxed)
+    }
+
+    /// Freezes or unfreezes it.
+    pub fn set_trainable(&self, trainable: bool) {
+        self.cell().trainable.store(trainable, Ordering::Relaxed);
+    }
+
+    /// The value now; while tracing, the value at this point of each call.
+    #[track_caller]
+    pub fn read_value(&self) -> Result<Tensor> {
+        autodiff::note_variable_access(self);
+        op("ReadVariableOp").input(&self.handle).attr("dtype", self.dtype()).output()
+    }
+
+    /// The rows at `indices`. Its gradient is sparse, so that an optimizer need not touch the other rows.
+    ///
+    /// # Errors
+    /// If an index is out of range.
+    #[track_caller]
+    pub fn sparse_read(&self, indices: impl IntoTensor) -> Result<Tensor> {
+        autodiff::note_variable_access(self);
+        op("ResourceGather").input(&self.handle).input(indices).attr("dtype", self.dtype()).output()
+    }
+
+    /// A [slice](Tensor::slice) of the value.
+    #[track_caller]
+    pub fn slice(&self, index: impl IntoIndex) -> Result<Tensor> {
+        self.read_value()?.slice(index)
+    }
+
+    /// The value as an array.
+    ///
+    /// # Errors
+    /// While tracing.
+    pub fn numpy(&self) -> Result<NDArray> {
+        self.read_value()?.numpy()
+    }
+
+    /// See [`Tensor::item`].
+    pub fn item<T: Element>(&self) -> Result<T> {
+        self.read_value()?.item()
+    }
+
+    /// See [`Tensor::to_vec`].
+    pub fn to_vec<T: Element>(&self) -> Result<Vec<T>> {
+        self.read_value()?.to_vec()
+    }
+
+    /// Replaces the value.
+    ///
+    /// # Errors
+    /// If `value` has another dtype or shape.
+    #[track_caller]
+    pub fn assign(&self, value: impl IntoTensor) -> Result<()> {
+        self.update("AssignVariableOp", None, value.into_tensor_like(self.dtype()))
+    }
+
+    /// Python's `+=`. It fails as [`assign`](Self::assign) does.
+    #[track_caller]
+    pub fn assign_add(&self, delta: impl IntoTensor) -> Result<()> {
+        self.update("AssignAddVariableOp", None, delta.into_tensor_like(self.dtype()))
+    }
+
+    /// Python's `-=`. It fails as [`assign`](Self::assign) does.
+    #[track_caller]
+    pub fn assign_sub(&self, delta: impl IntoTensor) -> Result<()> {
+        self.update("AssignSubVariableOp", None, delta.into_tensor_like(self.dtype()))
+    }
+
+    /// Python's `variable[index].assign(value)`. The value is broadcast to the slice.
+    ///
+    /// # Errors
+    /// If the index is out of range or holds a mask or an index array, or `value` does not fit.
+    #[track_caller]
+    pub fn assign_slice(&self, index: impl IntoIndex, value: impl IntoTensor) -> Result<()> {
+        let call = index::strided(op("ResourceStridedSliceAssign").input(&self.handle), &index.into_index()?)?;
+        call.input(value.into_tensor_like(self.dtype())).unpack().map(|[]| ())
+    }
+
+    /// Replaces the rows at `indices`.
+    ///
+    /// # Errors
+    /// If an index is out of range, or `rows` does not fit. The variable is then unchanged.
+    #[track_caller]
+    pub fn scatter_update(&self, indices: impl IntoTensor, rows: impl IntoTensor) -> Result<()> {
+        self.update("ResourceScatterUpdate", Some(indices.into_tensor()?), rows.into_tensor_like(self.dtype()))
+    }
+
+    /// Adds to the rows at `indices`, once for each time that an index occurs. It fails as
+    /// [`scatter_update`](Self::scatter_update) does.
+    #[track_caller]
+    pub fn scatter_add(&self, indices: impl IntoTensor, rows: impl IntoTensor) -> Result<()> {
+        self.update("ResourceScatterAdd", Some(indices.into_tensor()?), rows.into_tensor_like(self.dtype()))
+    }
+
+    /// Subtracts from the rows at `indices`. It fails as [`scatter_update`](Self::scatter_update) does.
+    #[track_caller]
+    pub fn scatter_sub(&self, indices: impl IntoTensor, rows: impl IntoTensor) -> Result<()> {
+        self.update("ResourceScatterSub", Some(indices.into_tensor()?), rows.into_tensor_like(self.dtype()))
+    }
+
+    #[track_caller]
+    fn update(&self, name: &str, indices: Option<Tensor>, value: Result<Tensor>) -> Result<()> {
+        op(name).input(&self.handle).inputs(indices).input(value).unpack().map(|[]| ())
+    }
+}
+
+impl IntoTensor for &Variable {
+    #[track_caller]
+    fn into_tensor(self) -> Result<Tensor> {
+        self.read_value()
+    }
+}
+
+impl IntoTensor for Variable {
+    #[track_caller]
+    fn into_tensor(self) -> Result<Tensor> {
+        self.read_value()
+    }
+}
+
+/// Whether the two are the same variable, whatever their values.
+impl PartialEq for Variable {
+    fn eq(&self, other: &Self) -> bool {
+        std::ptr::eq(self.cell(), other.cell())
+    }
+}
+
+impl Eq for Variable {}
+
+impl std::hash::Hash for Variable {
+    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+        std::ptr::hash(self.cell(), state);
+    }
+}
+
+impl fmt::Display for Variable {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let values = self.cell().value.read().numpy().map_err(|_| fmt::Error)?;
+        let values = format!("{values:?}");
+        let line_break = if values.contains('\n') { "\n" } else { "" };
+        write!(
+            f,
+            "<tf.Variable '{}' shape={} dtype={}, numpy={line_break}{values}>",
+            self.name(),
+            self.shape(),
+            self.dtype()
+        )
+    }
+}
+
+impl fmt::Debug for Variable {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}

@@ -1,0 +1,4 @@
+//! TensorFlow and Keras for Rust, on a native engine.
+
+pub use ferroflow_core::dtypes::*;
+pub use ferroflow_core::*;
