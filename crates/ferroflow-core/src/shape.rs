@@ -72,6 +72,15 @@ pub(crate) fn broadcast(a: &[usize], b: &[usize]) -> Result<Dims> {
     Ok(dims)
 }
 
+/// NumPy's limit. It bounds the depth of everything that recurses over axes.
+pub(crate) const MAX_RANK: usize = 64;
+
+#[inline]
+pub(crate) fn check_rank(rank: usize) -> Result<()> {
+    ensure!(rank <= MAX_RANK, "a tensor has at most {MAX_RANK} axes, not {rank}");
+    Ok(())
+}
+
 /// An axis counted from the front, given one that may count from the back.
 pub(crate) fn resolve_axis(axis: i64, rank: usize) -> Result<usize> {
     let signed_rank = rank as i64;

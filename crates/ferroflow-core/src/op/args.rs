@@ -18,7 +18,18 @@ pub(crate) enum Stop {
 
 pub(crate) type Inferred<T> = Result<T, Stop>;
 
+/// A few integers, each of which may be unknown.
+pub(crate) type PartialInts = smallvec::SmallVec<[Option<i64>; 6]>;
+
 impl Stop {
+    /// Ends a check that may be left until more is known.
+    pub(crate) fn allow_unknown(self) -> Result<()> {
+        match self {
+            Self::Unknown(_) => Ok(()),
+            Self::Invalid(error) => Err(error),
+        }
+    }
+
     pub(crate) fn unknown() -> Self {
         Self::Unknown(Box::new(TensorShape::unknown()))
     }
@@ -128,7 +139,18 @@ impl<'a> Args<'a> {
 
     /// A scalar input that must not be negative, or [`dim::UNKNOWN`].
     pub(crate) fn size(&self, index: usize) -> Result<usize> {
-        self.scalar(index)?.map_or(Ok(dim::UNKNOWN), |size| self.non_negative(index, size))
+        self.partial_size(index, self.scalar(index)?)
+    }
+
+    /// The value of an integer input of any rank that must have one element, if it is known.
+    pub(crate) fn lone_int(&self, index: usize) -> Result<Option<i64>> {
+        let shape = self.input(index).shape();
+        ensure!(
+            shape.num_elements().is_none_or(|count| count == 1),
+            "{} must be one value, not of shape {shape}",
+            self.input_name(index)
+        );
+        Ok(self.ints(index).map(|values| values[0]))
     }
 
     /// A scalar input as an axis of a tensor of `rank`. If it is unknown, the outputs have `output_rank`.
@@ -137,7 +159,7 @@ impl<'a> Args<'a> {
     }
 
     /// The elements of a short integer input, each of which may be unknown.
-    pub(crate) fn partial_ints(&self, index: usize) -> Inferred<smallvec::SmallVec<[Option<i64>; 6]>> {
+    pub(crate) fn partial_ints(&self, index: usize) -> Inferred<PartialInts> {
         if let Some(values) = self.ints(index) {
             return Ok(values.into_iter().map(Some).collect());
         }
@@ -148,8 +170,12 @@ impl<'a> Args<'a> {
     /// A vector input that holds a shape.
     pub(crate) fn shape_input(&self, index: usize) -> Inferred<Dims> {
         self.ranked::<1>(index)?;
-        let size = |value: Option<i64>| value.map_or(Ok(dim::UNKNOWN), |size| self.non_negative(index, size));
-        Ok(self.partial_ints(index)?.into_iter().map(size).collect::<Result<_>>()?)
+        Ok(self.partial_ints(index)?.into_iter().map(|size| self.partial_size(index, size)).collect::<Result<_>>()?)
+    }
+
+    /// A value of an input that may be unknown, as a size.
+    pub(crate) fn partial_size(&self, index: usize, value: Option<i64>) -> Result<usize> {
+        value.map_or(Ok(dim::UNKNOWN), |size| self.non_negative(index, size))
     }
 
     /// A value of an input, as a size.

@@ -12,7 +12,7 @@ use crate::{Gradient, Result, Tensor, TensorShape, TensorSpec, init_scope};
 
 pub(crate) type Outputs = SmallVec<[Tensor; 2]>;
 pub(crate) type Specs = SmallVec<[TensorSpec; 1]>;
-pub(super) type Shapes = SmallVec<[TensorShape; 1]>;
+pub(crate) type Shapes = SmallVec<[TensorShape; 1]>;
 
 type ShapeRule = Box<dyn Fn(&Args) -> Inferred<Shapes> + Send + Sync>;
 type Kernel = Box<dyn Fn(&mut Call) -> Result<Outputs> + Send + Sync>;
@@ -205,6 +205,12 @@ impl<const N: usize> IntoShapes for [usize; N] {
     }
 }
 
+impl IntoShapes for Shapes {
+    fn into_shapes(self) -> Shapes {
+        self
+    }
+}
+
 impl IntoShapes for Vec<TensorShape> {
     fn into_shapes(self) -> Shapes {
         self.into()
@@ -232,6 +238,12 @@ impl IntoOutputs for Tensor {
 impl<const N: usize> IntoOutputs for [Tensor; N] {
     fn into_outputs(self) -> Outputs {
         self.into_iter().collect()
+    }
+}
+
+impl IntoOutputs for Outputs {
+    fn into_outputs(self) -> Outputs {
+        self
     }
 }
 

@@ -104,7 +104,7 @@ fn hints(op: &Op, inputs: &[Tensor], specs: &Specs) -> Option<Outputs> {
     let stand_in = |(input, arg): (&Tensor, &&super::schema::Arg)| match input.hint() {
         Some(hint) if !input.is_symbolic() || arg.dtype == args[0].dtype => Some(hint.clone()),
         None if arg.dtype == args[0].dtype => {
-            Tensor::from_indices(input.hinted_ints()?.to_vec(), input.dtype(), input.dims()).ok()
+            Tensor::from_indices(input.hinted_ints()?, input.dtype(), input.dims()).ok()
         }
         _ => None,
     };

@@ -5,6 +5,7 @@ use smallvec::SmallVec;
 use super::def::Shapes;
 use super::schema::{Arg, ArgType};
 use super::{Args, AttrValue, Op, Specs, Stop};
+use crate::shape::check_rank;
 use crate::{DType, Result, Tensor, TensorShape, TensorSpec, ensure, error};
 
 /// More outputs than any real op has. It keeps a corrupt count from exhausting memory.
@@ -28,6 +29,7 @@ pub(crate) fn infer(op: &Op, inputs: &[Tensor]) -> Result<Inference> {
     if shapes.len() != dtypes.len() {
         shapes.resize(dtypes.len(), shapes.first().cloned().unwrap_or_else(TensorShape::unknown));
     }
+    shapes.iter().try_for_each(|shape| check_rank(shape.raw().len()))?;
     let specs = shapes.into_iter().zip(dtypes).map(|(shape, dtype)| TensorSpec { shape, dtype }).collect();
     Ok(Inference { specs, is_final: is_complete && inputs.iter().all(|input| input.shape().is_fully_defined()) })
 }

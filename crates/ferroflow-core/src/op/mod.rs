@@ -11,10 +11,10 @@ mod operation;
 pub(crate) mod registry;
 pub(crate) mod schema;
 
-pub(crate) use args::{Args, Call, Inferred, Stop};
+pub(crate) use args::{Args, Call, Inferred, PartialInts, Stop};
 pub use attr::{AttrValue, FromAttr};
 pub use builder::{OpBuilder, op};
-pub(crate) use def::{Derivative, GradientRule, OpDef, Outputs, Specs};
+pub(crate) use def::{Derivative, GradientRule, OpDef, Outputs, Shapes, Specs};
 pub(crate) use execute::execute;
 pub(crate) use infer::{Inference, infer};
 pub use operation::{EagerOperation, Operation};

@@ -1,22 +1,53 @@
 //! The ops, by family. Each is defined in one place, with its schema, shape rule, kernel and gradient side by side.
 
 pub(crate) mod cast;
+mod combine;
+mod creation;
 mod elementwise;
+mod gather;
+mod identity;
+mod joining;
+mod layout;
 pub(crate) mod random;
+mod reduction;
 pub(crate) mod region;
+mod rows;
+mod scan;
+mod scatter;
+mod segments;
+mod shapes;
+mod slicing;
+mod variables;
 
 use crate::op::OpDef;
 
 pub(crate) fn definitions() -> impl Iterator<Item = OpDef> {
-    let families = [cast::ops, elementwise::ops, random::ops];
+    let families = [
+        cast::ops,
+        elementwise::ops,
+        random::ops,
+        identity::ops,
+        shapes::ops,
+        layout::ops,
+        creation::ops,
+        reduction::ops,
+        joining::ops,
+        slicing::ops,
+        gather::ops,
+        scatter::ops,
+        variables::ops,
+        segments::ops,
+        scan::ops,
+    ];
     families.into_iter().flat_map(|family| family())
 }
 
 /// What every family's file needs.
 mod prelude {
     pub(super) use super::elementwise::unbroadcast;
+    pub(super) use super::shapes::{reshape_like, shape_vector, sizes_of};
     pub(super) use crate::dtype::{with_type, with_width};
-    pub(super) use crate::op::{Args, Call, Inferred, OpDef, Stop};
+    pub(super) use crate::op::{Args, Call, Inferred, OpDef, Outputs, PartialInts, Shapes, Stop};
     pub(super) use crate::shape::{Dims, IntoShape, Show, dim, resolve_axis};
     pub(super) use crate::{
         self as tf, DType, Gradient, IntoTensor, Operation, Result, Tensor, TensorShape, bail, ensure, error, math, op,

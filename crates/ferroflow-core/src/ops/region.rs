@@ -57,6 +57,12 @@ impl Region {
         Self { dims: Dims::from_slice(dims), offset: self.offset, strides }
     }
 
+    /// The same elements in the same order, without the axes of size 1.
+    pub(crate) fn squeeze(self) -> Self {
+        let (dims, strides) = self.dims.into_iter().zip(self.strides).filter(|&(size, _)| size != 1).unzip();
+        Self { dims, offset: self.offset, strides }
+    }
+
     fn is_contiguous(&self) -> bool {
         let mut axes = self.dims.iter().zip(&self.strides).rev().filter(|(size, _)| **size != 1);
         axes.try_fold(1, |run, (&size, &stride)| (stride == run).then(|| run * size as isize)).is_some()
@@ -75,6 +81,11 @@ impl Region {
     /// Writes all of `source`, which has as many elements, to this region of an unshared `target`.
     pub(crate) fn write(&self, target: &mut Tensor, source: &Tensor) -> Result<()> {
         copy(source, &Self::whole(&self.dims), target, self)
+    }
+
+    /// Sets this region of an unshared `target` to the only element of `value`.
+    pub(crate) fn fill(&self, target: &mut Tensor, value: &Tensor) -> Result<()> {
+        copy(value, &Self::whole(&[]).broadcast(&self.dims), target, self)
     }
 }
 

@@ -10,14 +10,11 @@ use ferroflow_kernels::Buffer;
 use super::{Inner, Tensor, Value, workspace};
 use crate::dtype::with_type;
 use crate::element::Stored;
-use crate::shape::Show;
+use crate::shape::{Show, check_rank};
 use crate::{ByteString, DType, Element, Error, Result, TensorSpec, error};
 
 /// A list of integers taken from a tensor, such as a shape or axes.
 pub(crate) type Ints = smallvec::SmallVec<[i64; 6]>;
-
-/// NumPy's limit. It bounds the depth of everything that recurses over axes.
-const MAX_RANK: usize = 64;
 
 fn too_large(dtype: DType, dims: &[usize]) -> Error {
     error!(ResourceExhausted, "cannot allocate a {dtype} tensor of shape {}", Show(dims))
@@ -25,7 +22,7 @@ fn too_large(dtype: DType, dims: &[usize]) -> Error {
 
 /// The number of elements. Zero sizes do not excuse the others, so no product of a tensor's sizes can overflow.
 pub(super) fn checked_len(dtype: DType, dims: &[usize]) -> Result<usize> {
-    crate::ensure!(dims.len() <= MAX_RANK, "a tensor has at most {MAX_RANK} axes, not {}", dims.len());
+    check_rank(dims.len())?;
     let bytes = dims.iter().try_fold(dtype.size().max(1), |bytes, &size| bytes.checked_mul(size.max(1)));
     match bytes {
         Some(bytes) if bytes <= isize::MAX as usize => Ok(dims.iter().product()),
@@ -71,13 +68,16 @@ impl Tensor {
     }
 
     /// Integers as an int32 or int64 tensor, for ops whose attribute chooses between the two.
-    pub(crate) fn from_indices(values: Vec<i64>, dtype: DType, dims: &[usize]) -> Result<Self> {
-        if let Some((least, greatest)) = dtype.integer_range()
-            && let Some(value) = values.iter().find(|&&value| !(least..=greatest).contains(&value.into()))
-        {
-            crate::bail!("{value} does not fit in {dtype}");
+    pub(crate) fn from_indices(values: impl AsRef<[i64]>, dtype: DType, dims: &[usize]) -> Result<Self> {
+        fn convert(values: &[i64], mut tensor: Tensor) -> Result<Tensor> {
+            let dtype = tensor.dtype();
+            with_type!(dtype, ints, T => for (slot, &value) in tensor.data_mut::<T>().iter_mut().zip(values) {
+                *slot = T::try_from(i128::from(value)).map_err(|_| error!(InvalidArgument, "{value} does not fit in {dtype}"))?;
+            });
+            Ok(tensor)
         }
-        crate::ops::cast::cast(&Self::from_vec(values, dims)?, dtype)
+
+        convert(values.as_ref(), Self::allocate(dtype, dims)?)
     }
 
     pub(crate) fn from_buffer(buffer: Buffer, dtype: DType, dims: &[usize]) -> Result<Self> {

@@ -23,13 +23,15 @@ impl<const N: usize> From<[i64; N]> for Reduce {
 
 #[track_caller]
 fn reduce(name: &str, input: Tensor, options: Reduce) -> Result<Tensor> {
+    let is_hidden_scalar = options.axis.is_none() && !options.keepdims && input.rank().is_none();
     let axes = match (options.axis, input.rank()) {
         (Some(axes), _) => axes.into_tensor(),
         (None, Some(rank)) => (0..rank as i32).collect::<Vec<_>>().into_tensor(),
         (None, None) => range(rank(&input)),
     };
     let call = op(name).input(input).input(axes);
-    if options.keepdims { call.attr("keep_dims", true) } else { call }.output()
+    let reduced = if options.keepdims { call.attr("keep_dims", true) } else { call }.output();
+    if is_hidden_scalar { crate::ensure_shape(reduced, ()) } else { reduced }
 }
 
 macro_rules! reductions {

@@ -170,9 +170,11 @@ pub(super) fn unbroadcast(gradient: impl IntoTensor, input: &Tensor) -> Result<T
     if input.rank() == Some(0) {
         return math::reduce_sum(gradient, ());
     }
-    let shape = tf::shape(input, ())?;
-    let [axes, _] = op("BroadcastGradientArgs").input(&shape).input(tf::shape(&gradient, ())).unpack()?;
-    tf::reshape(math::reduce_sum(gradient, axes), shape)
+    let axes = match gradient.rank().filter(|_| input.shape().is_fully_defined()) {
+        Some(rank) => shape_vector(&super::shapes::repeated_axes(input.dims(), rank), DType::Int32)?,
+        None => op("BroadcastGradientArgs").input(sizes_of(input)).input(sizes_of(&gradient)).run()?.remove(0),
+    };
+    reshape_like(math::reduce_sum(gradient, axes), input)
 }
 
 type UnaryRule = fn(&Tensor, &Tensor, &Tensor) -> tf::Expr;
