@@ -13,6 +13,7 @@ mod expr;
 mod function;
 mod graph;
 mod index;
+mod module;
 mod ndarray;
 mod op;
 mod ops;
@@ -32,9 +33,11 @@ pub use dtype::{DType, dtypes};
 pub use element::{BF16, ByteString, Complex, Element, F16};
 pub use error::{Error, ErrorKind, Result};
 pub use expr::Expr;
+pub use ferroflow_macros::Module;
 pub use function::{ConcreteFunction, Function, Traceable, function};
 pub use graph::Graph;
 pub use index::{Index, IntoIndex};
+pub use module::Module;
 pub use ndarray::NDArray;
 pub use op::{AttrValue, EagerOperation, FromAttr, Operation};
 pub(crate) use op::{OpBuilder, op};
@@ -51,7 +54,9 @@ pub mod raw_ops {
 
 #[doc(hidden)]
 pub mod internal {
+    pub use crate::module::{Field, Role, TrackedField, UntrackedField};
     pub use crate::op::Op;
+    pub use crate::ops::random::streams::with_numbered_stream;
     pub use crate::options::TensorOption;
     pub use crate::tensor::TensorId;
     pub use crate::tensor::symbol::Step;

@@ -35,6 +35,8 @@ pub(crate) struct VariableCell {
     pub name: String,
     pub spec: TensorSpec,
     trainable: AtomicBool,
+    /// What Keras hangs on a weight, such as its constraint.
+    note: std::sync::OnceLock<Box<dyn std::any::Any + Send + Sync>>,
     pub value: RwLock<Tensor>,
 }
 
@@ -81,7 +83,8 @@ impl Variable {
             TensorSpec::new(options.shape.as_ref().unwrap_or(value.shape()), options.dtype.unwrap_or(value.dtype()));
         ensure!(spec.is_compatible_with(&value), "the initial value is {}, not {spec}", value.spec());
         let trainable = AtomicBool::new(options.trainable);
-        let cell = VariableCell { name: options.name, spec, trainable, value: RwLock::new(value) };
+        let cell =
+            VariableCell { name: options.name, spec, trainable, note: Default::default(), value: RwLock::new(value) };
         Ok(Self { handle: Tensor::from_object(DType::Resource, Arc::new(cell)) })
     }
 
@@ -121,6 +124,16 @@ impl Variable {
     /// Freezes or unfreezes it.
     pub fn set_trainable(&self, trainable: bool) {
         self.cell().trainable.store(trainable, Ordering::Relaxed);
+    }
+
+    #[doc(hidden)]
+    pub fn set_note(&self, note: impl std::any::Any + Send + Sync) {
+        self.cell().note.get_or_init(|| Box::new(note));
+    }
+
+    #[doc(hidden)]
+    pub fn note<T: std::any::Any>(&self) -> Option<&T> {
+        self.cell().note.get()?.downcast_ref()
     }
 
     /// The value now; while tracing, the value at this point of each call.

@@ -56,6 +56,19 @@ impl ConcreteFunction {
         Self::trace(name, example.structure(), &specs, body)
     }
 
+    /// Traces `body` for arguments with the structure of `example` and these specs.
+    #[doc(hidden)]
+    pub fn trace_for(name: &str, example: &Tensors, specs: &[TensorSpec], body: Body) -> Result<Self> {
+        Self::trace(name, example.structure(), specs, body)
+    }
+
+    /// Whether a call with these arguments would be accepted, and they have the structure that was traced.
+    #[doc(hidden)]
+    pub fn fits(&self, arguments: &Tensors) -> bool {
+        let fits = |(&edge, argument)| self.traced.program.spec(edge).is_compatible_with(argument);
+        *arguments.structure() == *self.parameters && self.parameter_edges().iter().zip(arguments).all(fits)
+    }
+
     /// The function with its captures as further parameters after a flat list of its own, and the captures.
     pub(crate) fn open_captures(self) -> (Self, Vec<Tensor>) {
         let parameters = Arc::new(Structure::flat(self.traced.program.inputs.len()));
@@ -114,9 +127,9 @@ impl ConcreteFunction {
                 results.clone(),
             ));
         }
-        let outputs = plans.run(program, arguments.into_iter())?;
-        let own = |output: Tensor| if output.is_cloned() { output.alias() } else { output };
-        Ok(Tensors::from_parts(outputs.into_iter().map(own), results.clone()))
+        let mut outputs = plans.run(program, arguments.into_iter())?;
+        outputs.iter_mut().for_each(Tensor::make_fresh);
+        Ok(Tensors::from_parts(outputs, results.clone()))
     }
 
     fn check(&self, arguments: &Tensors) -> Result<()> {

@@ -34,9 +34,7 @@ pub(crate) fn dispatch(mut op: Op, mut inputs: Inputs, site: Site) -> Result<Out
     let taped_inputs = is_taped.then(|| inputs.clone());
     let mut outputs = evaluate(&op, &mut inputs, graph, site).map_err(|error| describe(error, &op, &inputs, site))?;
     drop(inputs);
-    for output in outputs.iter_mut().filter(|output| output.is_cloned()) {
-        *output = output.alias();
-    }
+    outputs.iter_mut().for_each(Tensor::make_fresh);
     if let Some(inputs) = taped_inputs {
         autodiff::record(op, inputs, &outputs);
     }

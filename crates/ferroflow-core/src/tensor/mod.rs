@@ -9,7 +9,7 @@ pub(crate) mod symbol;
 pub(crate) mod workspace;
 
 use std::any::Any;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 pub use convert::{IntoTensor, Nested};
 use ferroflow_kernels::Buffer;
@@ -39,6 +39,8 @@ pub struct Tensor(Arc<Inner>);
 struct Inner {
     spec: TensorSpec,
     value: Value,
+    /// What Keras hangs on a tensor, such as its mask.
+    note: OnceLock<Box<dyn Any + Send + Sync>>,
 }
 
 enum Value {
@@ -88,7 +90,7 @@ impl Tensor {
     }
 
     fn new(spec: TensorSpec, value: Value) -> Self {
-        Self(Arc::new(Inner { spec, value }))
+        Self(Arc::new(Inner { spec, value, note: OnceLock::new() }))
     }
 
     /// The type of the elements.
@@ -193,6 +195,27 @@ impl Tensor {
         ensure!(!dtype.is_handle(), "a {dtype} tensor has no elements to read");
         ensure!(dtype == self.dtype(), "a {} tensor cannot be read as {dtype}; cast it first", self.dtype());
         Ok(())
+    }
+
+    /// The same values as another tensor, which carries `note`. No op passes a note on.
+    #[doc(hidden)]
+    pub fn with_note(&self, note: impl Any + Send + Sync) -> Result<Self> {
+        let noted = crate::identity(self)?;
+        noted.0.note.get_or_init(|| Box::new(note));
+        Ok(noted)
+    }
+
+    #[doc(hidden)]
+    pub fn note<T: Any>(&self) -> Option<&T> {
+        self.0.note.get()?.downcast_ref()
+    }
+
+    /// This tensor with an identity of its own and no note, as the result of an op must have.
+    #[inline]
+    pub(crate) fn make_fresh(&mut self) {
+        if self.is_cloned() || self.0.note.get().is_some() {
+            *self = self.alias();
+        }
     }
 
     #[doc(hidden)]

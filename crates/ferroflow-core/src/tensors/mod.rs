@@ -155,6 +155,14 @@ impl Tensors {
         Ok(&self.flat[0])
     }
 
+    /// The only tensor as an array.
+    ///
+    /// # Errors
+    /// If there is not exactly one, or it is symbolic.
+    pub fn numpy(&self) -> Result<crate::NDArray> {
+        self.single()?.numpy()
+    }
+
     /// Destructures into a tensor, tuple, array or `Vec`.
     ///
     /// # Errors

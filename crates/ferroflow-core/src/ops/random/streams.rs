@@ -50,6 +50,15 @@ pub(crate) fn restart(seed: u64) {
     STREAMS.set(Some(Streams { seed: Some(seed), key: seed, draws: FxHashMap::default() }));
 }
 
+/// Runs `work` on streams that depend only on the seed and `number`, so that a training run that is resumed draws what
+/// it would have drawn. Without a seed it changes nothing.
+pub fn with_numbered_stream<R>(number: u64, work: impl FnOnce() -> R) -> R {
+    let seed = STREAMS.with_borrow_mut(|streams| streams.get_or_insert_with(Streams::for_new_thread).seed);
+    let Some(seed) = seed.map(|seed| mix(seed, [u64::MAX - 1, number])) else { return work() };
+    let outer = STREAMS.replace(Some(Streams { seed: Some(seed), key: seed, draws: FxHashMap::default() }));
+    crate::context::restoring(|_| STREAMS.set(outer), work)
+}
+
 /// The generator for the next draw of an op with these `seed` and `seed2` attributes.
 pub(super) fn next(op_seed: [i64; 2]) -> Philox {
     STREAMS.with_borrow_mut(|streams| {
