@@ -1,5 +1,6 @@
 //! `tf.linalg`.
 
+pub use super::contraction::{einsum, tensordot};
 use crate::{Gradient, IntoTensor, Result, Tensor, math, op, options};
 
 options! {
@@ -34,6 +35,33 @@ pub fn matmul(a: impl IntoTensor, b: impl IntoTensor, options: impl Into<MatMul>
     let (name, attr_a, attr_b) =
         if is_batched { ("BatchMatMulV2", "adj_x", "adj_y") } else { ("MatMul", "transpose_a", "transpose_b") };
     op(name).input(a).input(b).attr(attr_a, flip_a).attr(attr_b, flip_b).output()
+}
+
+/// The product of each matrix of `a` with a vector along the last axis of `b`. Of the options, those for `a` apply.
+#[track_caller]
+pub fn matvec(a: impl IntoTensor, b: impl IntoTensor, options: impl Into<MatMul>) -> Result<Tensor> {
+    let options = options.into();
+    crate::ensure!(!options.transpose_b && !options.adjoint_b, "matvec: a vector cannot be transposed");
+    crate::squeeze(matmul(a, crate::expand_dims(b, -1), options), -1)
+}
+
+/// Exchanges the last two axes.
+///
+/// # Errors
+/// If there are fewer than two.
+#[track_caller]
+pub fn matrix_transpose(a: impl IntoTensor) -> Result<Tensor> {
+    let a = a.into_tensor()?;
+    crate::ensure!(!matches!(a.rank(), Some(0 | 1)), "matrix_transpose: shape {} holds no matrices", a.shape());
+    let rank = crate::rank(&a)?;
+    let last_two = (&rank - 1, &rank - 2).into_tensor();
+    crate::transpose(a, crate::concat([crate::range(math::subtract(rank, 2)?), last_two], 0))
+}
+
+super::op_functions! {
+    /// Sets to zero all but `num_lower` diagonals below each matrix's main one and `num_upper` above it. A negative
+    /// number keeps that whole side.
+    band_part(input, num_lower, num_upper) = "MatrixBandPart";
 }
 
 /// The Euclidean norm of all the elements of several tensors or gradients. Gradients that are none are left out.

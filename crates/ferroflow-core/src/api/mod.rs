@@ -1,11 +1,13 @@
 //! Python's `tf.*` functions. Each converts its arguments and calls ops by name; none computes anything itself.
 
 mod clipping;
+mod contraction;
 mod creation;
 mod indexing;
 mod joining;
 pub mod linalg;
 pub mod math;
+pub mod nn;
 pub mod random;
 mod shapes;
 
@@ -13,7 +15,7 @@ pub use clipping::*;
 pub use creation::*;
 pub use indexing::*;
 pub use joining::*;
-pub use linalg::matmul;
+pub use linalg::{einsum, matmul, tensordot};
 pub use math::{
     Arg, Cumulative, Reduce, abs, acos, acosh, add, add_n, argmax, argmin, asin, asinh, atan, atan2, atanh, complex,
     cos, cosh, cumsum, divide, equal, exp, floor, greater, greater_equal, less, less_equal, logical_and, logical_not,

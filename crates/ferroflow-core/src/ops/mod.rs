@@ -8,6 +8,8 @@ mod gather;
 mod identity;
 mod joining;
 mod layout;
+pub(crate) mod nn;
+pub(crate) mod products;
 pub(crate) mod random;
 mod reduction;
 pub(crate) mod region;
@@ -38,6 +40,8 @@ pub(crate) fn definitions() -> impl Iterator<Item = OpDef> {
         variables::ops,
         segments::ops,
         scan::ops,
+        products::ops,
+        nn::ops,
     ];
     families.into_iter().flat_map(|family| family())
 }

@@ -50,6 +50,18 @@ impl Region {
         Self { dims, offset: self.offset, strides: order.iter().map(|&axis| self.strides[axis]).collect() }
     }
 
+    /// Axis `i` as axis `targets[i]`. Axes that share a target, whose sizes must agree, move together, and one without
+    /// a target stays at its first position.
+    pub(crate) fn diagonal(self, targets: &[Option<usize>]) -> Self {
+        let rank = targets.iter().flatten().max().map_or(0, |last| last + 1);
+        let (mut dims, mut strides) = (Dims::from_elem(0, rank), SmallVec::from_elem(0, rank));
+        for (axis, target) in targets.iter().enumerate().filter_map(|(axis, target)| Some((axis, (*target)?))) {
+            dims[target] = self.dims[axis];
+            strides[target] += self.strides[axis];
+        }
+        Self { dims, offset: self.offset, strides }
+    }
+
     /// Repeated as broadcasting to `dims` would, which must be possible.
     pub(crate) fn broadcast(self, dims: &[usize]) -> Self {
         let mut strides = SmallVec::from_elem(0, dims.len() - self.dims.len());
