@@ -10,6 +10,7 @@ mod dtype;
 mod element;
 mod error;
 mod expr;
+mod formats;
 mod function;
 mod graph;
 mod index;
@@ -54,6 +55,7 @@ pub mod raw_ops {
 
 #[doc(hidden)]
 pub mod internal {
+    pub use crate::formats::{from_data_type, from_raw, to_data_type, to_raw};
     pub use crate::module::{Field, Role, TrackedField, UntrackedField};
     pub use crate::op::Op;
     pub use crate::ops::random::streams::with_numbered_stream;

@@ -159,6 +159,14 @@ impl Tensor {
         }
     }
 
+    /// A copy of the bytes, or an error if there is no memory for one.
+    pub(crate) fn copied_bytes(&self) -> Result<Vec<u8>> {
+        let mut copy = Vec::new();
+        copy.try_reserve_exact(self.bytes().len()).map_err(|_| too_large(self.dtype(), self.dims()))?;
+        copy.extend_from_slice(self.bytes());
+        Ok(copy)
+    }
+
     pub(crate) fn bytes_mut(&mut self) -> &mut [u8] {
         let len = self.count() * self.dtype().size();
         match self.owner_mut() {
