@@ -58,6 +58,7 @@ pub mod internal {
     pub use crate::formats::{from_data_type, from_raw, to_data_type, to_raw};
     pub use crate::module::{Field, Role, TrackedField, UntrackedField};
     pub use crate::op::Op;
+    pub use crate::op::registry::differentiable_ops;
     pub use crate::ops::random::streams::with_numbered_stream;
     pub use crate::options::TensorOption;
     pub use crate::tensor::TensorId;

@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use super::op_functions;
 use crate::options::TensorOption;
-use crate::tensor::Operand;
-use crate::{DType, IntoTensor, Result, Tensor, Variable, ensure, math, op, options};
+use crate::tensor::{Literal, Operand};
+use crate::{DType, IntoTensor, Result, Tensor, Tensors, Variable, ensure, math, op, options};
 
 options! {
     /// Python's lone `dtype` keyword: a [`DType`], or `()` for the function's default.
@@ -52,6 +52,46 @@ pub fn convert_to_tensor(value: impl IntoTensor, dtype: impl Into<WithDType>) ->
 pub fn cast(x: impl IntoTensor, dtype: DType) -> Result<Tensor> {
     let x = x.into_tensor()?;
     if x.dtype() == dtype { Ok(x) } else { op("Cast").input(x).attr("DstT", dtype).output() }
+}
+
+/// As [`cast`], with each value first limited to what `dtype` can hold.
+///
+/// ```
+/// # use ferroflow_core::{self as tf, DType};
+/// assert_eq!(tf::saturate_cast([-3f32, 7.9, 300.], DType::UInt8)?.to_vec::<u8>()?, [0, 7, 255]);
+/// # tf::Result::<()>::Ok(())
+/// ```
+#[track_caller]
+pub fn saturate_cast(value: impl IntoTensor, dtype: DType) -> Result<Tensor> {
+    let value = value.into_tensor()?;
+    let value = if value.dtype().is_half() { cast(value, DType::Float32)? } else { value };
+    let (from, Some(limits)) = (value.dtype(), finite_range(dtype)) else { return cast(value, dtype) };
+    let bounds = match from.integer_range() {
+        Some((least, greatest)) => {
+            let (low, high) = dtype.integer_range().unwrap_or((limits.0 as i128, limits.1 as i128));
+            [low.max(least), high.min(greatest)].map(|bound| Literal::Int(bound, from))
+        }
+        None if from.is_floating() => [limits.0, limits.1].map(|bound| Literal::Float(bound, from)),
+        None => return cast(value, dtype),
+    };
+    cast(crate::clip_by_value(value, Operand::Literal(bounds[0]), Operand::Literal(bounds[1])), dtype)
+}
+
+/// The least and greatest finite value of a real type.
+fn finite_range(dtype: DType) -> Option<(f64, f64)> {
+    let greatest: f64 = match dtype {
+        DType::Float16 => half::f16::MAX.into(),
+        DType::BFloat16 => half::bf16::MAX.into(),
+        DType::Float32 => f32::MAX.into(),
+        _ => return dtype.integer_range().map(|(least, greatest)| (least as f64, greatest as f64)),
+    };
+    Some((-greatest, greatest))
+}
+
+/// The same bytes as another dtype. Narrower elements add a last axis, and wider ones take it up.
+#[track_caller]
+pub fn bitcast(input: impl IntoTensor, dtype: DType) -> Result<Tensor> {
+    op("Bitcast").input(input).attr("type", dtype).output()
 }
 
 op_functions! {
@@ -160,6 +200,38 @@ pub fn linspace(start: impl IntoTensor, stop: impl IntoTensor, num: usize) -> Re
     let values = &start + (&stop - &start) / last * cast(&steps, dtype);
     // Rounding must not keep the last value from being `stop` itself.
     crate::where_(math::equal(steps, last), stop, values)
+}
+
+options! {
+    /// The keyword arguments of [`meshgrid`]. An indexing converts into it.
+    Meshgrid {
+        /// `xy`, the default, where the first vector runs along the second axis; or `ij`, where each runs along its own.
+        indexing: String as into = "xy".into(),
+    }
+    from &str => indexing
+}
+
+/// For vectors of coordinates, each one's coordinate at every point of the grid that they span.
+///
+/// ```
+/// # use ferroflow_core as tf;
+/// let [x, y] = tf::meshgrid([tf::range(3), tf::range(2)], ())?.try_into()?;
+/// assert_eq!((x.to_vec::<i32>()?, y.to_vec::<i32>()?), (vec![0, 1, 2, 0, 1, 2], vec![0, 0, 0, 1, 1, 1]));
+/// # tf::Result::<()>::Ok(())
+/// ```
+#[track_caller]
+pub fn meshgrid(vectors: impl IntoIterator<Item = impl IntoTensor>, options: impl Into<Meshgrid>) -> Result<Tensors> {
+    let (vectors, indexing) =
+        (vectors.into_iter().map(IntoTensor::into_tensor).collect::<Result<Vec<_>>>()?, options.into().indexing);
+    ensure!(indexing == "xy" || indexing == "ij", "meshgrid: indexing must be xy or ij, not {indexing:?}");
+    let count = vectors.len();
+    let swapped = |index: usize| if indexing == "xy" && count > 1 && index < 2 { 1 - index } else { index };
+    let sizes = crate::stack((0..count).map(|axis| crate::size(&vectors[swapped(axis)], ())), 0);
+    let spread = |index: usize| {
+        let along_own_axis: Vec<i32> = (0..count).map(|axis| if axis == swapped(index) { -1 } else { 1 }).collect();
+        crate::broadcast_to(crate::reshape(&vectors[index], along_own_axis), sizes.clone())
+    };
+    (0..count).map(spread).collect()
 }
 
 options! {

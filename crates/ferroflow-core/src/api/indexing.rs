@@ -15,6 +15,12 @@ op_functions! {
     tensor_scatter_nd_update(tensor, indices, updates) = "TensorScatterUpdate";
     /// A copy of `tensor` with `updates` added to the slices at `indices`.
     tensor_scatter_nd_add(tensor, indices, updates) = "TensorScatterAdd";
+    /// A copy of `tensor` with `updates` subtracted from the slices at `indices`.
+    tensor_scatter_nd_sub(tensor, indices, updates) = "TensorScatterSub";
+    /// A copy of `tensor` whose slices at `indices` are raised to at least `updates`.
+    tensor_scatter_nd_max(tensor, indices, updates) = "TensorScatterMax";
+    /// A copy of `tensor` whose slices at `indices` are lowered to at most `updates`.
+    tensor_scatter_nd_min(tensor, indices, updates) = "TensorScatterMin";
     /// Python's `tf.where(condition, x, y)`: `x` where the condition holds and `y` elsewhere, with broadcasting.
     where_(condition, x, y) = "SelectV2";
     /// Python's `tf.where(condition)`: the coordinates of the non-zero elements, one to a row, as int64.
@@ -124,4 +130,11 @@ pub fn boolean_mask(tensor: impl IntoTensor, mask: impl IntoTensor, options: imp
 #[track_caller]
 pub fn unique(x: impl IntoTensor, out_idx: impl Into<WithDType>) -> Result<(Tensor, Tensor)> {
     op("Unique").input(x).attr("out_idx", out_idx.into().dtype.unwrap_or(crate::DType::Int32)).unpack().map(Into::into)
+}
+
+/// As [`unique`], followed by how often each distinct element occurs.
+#[track_caller]
+pub fn unique_with_counts(x: impl IntoTensor, out_idx: impl Into<WithDType>) -> Result<(Tensor, Tensor, Tensor)> {
+    let out_idx = out_idx.into().dtype.unwrap_or(crate::DType::Int32);
+    op("UniqueWithCounts").input(x).attr("out_idx", out_idx).unpack().map(Into::into)
 }

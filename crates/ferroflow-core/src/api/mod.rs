@@ -1,16 +1,21 @@
 //! Python's `tf.*` functions. Each converts its arguments and calls ops by name; none computes anything itself.
 
+mod blocks;
 mod clipping;
 mod contraction;
 mod creation;
+pub mod debugging;
 mod indexing;
 mod joining;
 pub mod linalg;
 pub mod math;
 pub mod nn;
+mod printing;
 pub mod random;
 mod shapes;
+mod sorting;
 
+pub use blocks::*;
 pub use clipping::*;
 pub use creation::*;
 pub use indexing::*;
@@ -23,7 +28,9 @@ pub use math::{
     reduce_logsumexp, reduce_max, reduce_mean, reduce_min, reduce_prod, reduce_sum, round, scalar_mul, sigmoid, sign,
     sin, sinh, sqrt, square, subtract, tan, tanh, truediv, truncatediv, truncatemod,
 };
+pub use printing::*;
 pub use shapes::*;
+pub use sorting::*;
 
 use crate::{IntoTensor, Result, ensure};
 

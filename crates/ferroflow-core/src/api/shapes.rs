@@ -30,6 +30,8 @@ op_functions! {
     expand_dims(input, axis) = "ExpandDims";
     /// Reverses the elements along each of the axes in the list `axis`.
     reverse(tensor, axis) = "ReverseV2";
+    /// Shifts the elements along an axis, or each of a list, so that those that leave at the end enter at the start.
+    roll(input, shift, axis) = "Roll";
     /// Repeats the whole tensor `multiples[i]` times along each axis `i`.
     tile(input, multiples) = "Tile";
     /// Expands `input` to `shape` as broadcasting does.

@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use rustc_hash::FxHashMap;
 
-use super::OpDef;
+use super::{Derivative, OpDef};
 
 static REGISTRY: LazyLock<FxHashMap<&'static str, OpDef>> = LazyLock::new(|| {
     let mut registry = FxHashMap::default();
@@ -25,6 +25,12 @@ pub(crate) fn all() -> Vec<&'static OpDef> {
     let mut defs: Vec<_> = REGISTRY.values().collect();
     defs.sort_by_key(|def| def.name);
     defs
+}
+
+/// The names of the ops that have a gradient rule of their own, in alphabetical order.
+pub fn differentiable_ops() -> Vec<&'static str> {
+    let has_rule = |def: &&OpDef| matches!(def.derivative, Derivative::PerInput(_) | Derivative::Joint(_));
+    all().into_iter().filter(has_rule).map(|def| def.name).collect()
 }
 
 /// The names of all supported ops, in alphabetical order.

@@ -22,7 +22,30 @@ pub(super) fn ops() -> Vec<OpDef> {
             .kernel(|call| cast(call.input(0), call.specs[0].dtype))
             .forwards_hints()
             .gradient(0, |forward, grad| tf::cast(grad, forward.input(0).dtype())),
+        OpDef::new("Bitcast", "(input: T) -> (output: type)")
+            .attrs("T in numbers | bool; type in numbers")
+            .shape(bitcast_dims)
+            .kernel(|call| {
+                let mut output = call.allocate(0)?;
+                output.bytes_mut().copy_from_slice(call.input(0).bytes());
+                Ok(output)
+            }),
     ]
+}
+
+/// A wider element is made of a last axis of narrower ones.
+fn bitcast_dims(args: &Args) -> Inferred<Dims> {
+    let (from, to, mut dims) = (args.input(0).dtype(), args.dtype("type"), Dims::from_slice(args.dims(0)?));
+    if from.size() > to.size() {
+        dims.push(from.size() / to.size());
+    } else if from.size() < to.size() {
+        let parts = to.size() / from.size();
+        ensure!(
+            dims.pop().is_some_and(|last| dim::agree(last, parts)),
+            "{from} needs a last axis of {parts} to become {to}"
+        );
+    }
+    Ok(dims)
 }
 
 /// An eager tensor as another dtype, both of a fixed size. Rare pairs go by way of a third type that loses nothing.

@@ -1,22 +1,28 @@
 //! The ops, by family. Each is defined in one place, with its schema, shape rule, kernel and gradient side by side.
 
+mod blocks;
 pub(crate) mod cast;
 mod combine;
 mod creation;
+mod debugging;
 mod elementwise;
 mod gather;
 mod identity;
 mod joining;
 mod layout;
 pub(crate) mod nn;
+mod padding;
+mod partition;
 pub(crate) mod products;
 pub(crate) mod random;
+mod ranking;
 mod reduction;
 pub(crate) mod region;
 mod rows;
 mod scan;
 mod scatter;
 mod segments;
+mod sets;
 mod shapes;
 mod slicing;
 mod variables;
@@ -40,6 +46,12 @@ pub(crate) fn definitions() -> impl Iterator<Item = OpDef> {
         variables::ops,
         segments::ops,
         scan::ops,
+        padding::ops,
+        blocks::ops,
+        partition::ops,
+        sets::ops,
+        ranking::ops,
+        debugging::ops,
         products::ops,
         nn::ops,
     ];

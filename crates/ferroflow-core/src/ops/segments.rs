@@ -105,11 +105,8 @@ impl Scale {
         if self == Self::None {
             return Ok(segments.clone());
         }
-        let counts = math::unsorted_segment_sum(tf::ones_like(ids), ids, sizes_of(segments)?.slice(s![0]));
-        let counts = tf::cast(math::maximum(counts, 1), segments.dtype());
-        let divisors = if self == Self::Count { counts } else { math::sqrt(counts) };
-        let by_rows = tf::concat([(-1i32,).into_tensor(), tf::ones(tf::rank(segments)? - 1, DType::Int32)], 0);
-        op("Div").input(segments).input(tf::reshape(divisors, by_rows)).output()
+        let counts = math::segment_sizes(segments, ids);
+        op("Div").input(segments).input(if self == Self::Count { counts } else { math::sqrt(counts) }).output()
     }
 }
 

@@ -8,7 +8,7 @@ use super::{Loops, binary, call2, each, expr, unary, zip_strings};
 use crate::ops::prelude::*;
 
 pub(super) fn ops() -> Vec<OpDef> {
-    let mut ops = vec![addition("Add"), addition("AddV2"), add_n()];
+    let mut ops = vec![addition("Add"), addition("AddV2"), add_n(), clip_by_value()];
     ops.extend(products().into_iter().chain(quotients()).chain(extremes()).chain(signs_and_rounding()));
     ops
 }
@@ -174,6 +174,18 @@ fn extremes() -> Vec<OpDef> {
             .partial(0, |x, y, grad| expr(tf::where_(x.less_equal(y), grad, 0)))
             .partial(1, |x, y, grad| expr(tf::where_(x.less_equal(y), 0, grad))),
     ]
+}
+
+fn clip_by_value() -> OpDef {
+    let is_below = |forward: &Operation| forward.input(0).less(forward.input(1));
+    let is_above = |forward: &Operation| forward.input(0).greater(forward.input(2));
+    OpDef::new("ClipByValue", "(t: T, clip_value_min: T, clip_value_max: T) -> (output: T)")
+        .attrs("T in real")
+        .shape(|args| Ok(args.same_shape((0..3).filter(|&input| input == 0 || !args.input(input).dims().is_empty()))?))
+        .composed(|call| tf::clip_by_value(call.input(0), call.input(1), call.input(2)))
+        .gradient(0, move |forward, grad| tf::where_(is_below(forward)? | is_above(forward), 0, grad))
+        .gradient(1, move |forward, grad| unbroadcast(tf::where_(is_below(forward), grad, 0), forward.input(1)))
+        .gradient(2, move |forward, grad| unbroadcast(tf::where_(is_above(forward), grad, 0), forward.input(2)))
 }
 
 fn float_sign<T: Float>(x: T) -> T {
