@@ -102,7 +102,8 @@ impl Error {
 
 fn is_library_source(file: &str) -> bool {
     let mut folders = file.split(['/', '\\']);
-    let in_library = |folder: &str| ["ferroflow-core", "ferroflow-keras"].iter().any(|name| folder.starts_with(name));
+    let libraries = ["ferroflow-core", "ferroflow-data", "ferroflow-keras", "ferroflow-numpy"];
+    let in_library = |folder: &str| libraries.iter().any(|name| folder.starts_with(name));
     folders.any(in_library) && folders.next() == Some("src")
 }
 

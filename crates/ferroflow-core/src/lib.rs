@@ -39,7 +39,7 @@ pub use function::{ConcreteFunction, Function, Traceable, function};
 pub use graph::Graph;
 pub use index::{Index, IntoIndex};
 pub use module::Module;
-pub use ndarray::NDArray;
+pub use ndarray::{ArrayLike, FromNested, NDArray};
 pub use op::{AttrValue, EagerOperation, FromAttr, Operation};
 pub(crate) use op::{OpBuilder, op};
 pub use shape::{TensorShape, TensorSpec};
@@ -59,8 +59,19 @@ pub mod internal {
     pub use crate::module::{Field, Role, TrackedField, UntrackedField};
     pub use crate::op::Op;
     pub use crate::op::registry::differentiable_ops;
-    pub use crate::ops::random::streams::with_numbered_stream;
+    pub use crate::ops::random::streams::{with_numbered_stream, with_seeded_stream};
     pub use crate::options::TensorOption;
     pub use crate::tensor::TensorId;
     pub use crate::tensor::symbol::Step;
+
+    /// What `np` shares with [`NDArray`](crate::NDArray).
+    pub mod numpy {
+        pub use crate::ndarray::arithmetic::{binary, contract, negative};
+        pub use crate::ndarray::promotion::{
+            convert, fractional, inexact, promote_all, promote_types, result_type, stored_as,
+        };
+        pub use crate::ndarray::reduction::{Axis, Variance, distinct_axes, reduced_axes};
+        pub use crate::ndarray::{compute, eagerly, zeros};
+        pub use crate::tensor::{Literal, Operand};
+    }
 }

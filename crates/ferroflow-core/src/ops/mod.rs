@@ -24,7 +24,7 @@ mod scatter;
 mod segments;
 mod sets;
 mod shapes;
-mod slicing;
+pub(crate) mod slicing;
 mod variables;
 
 use crate::op::OpDef;

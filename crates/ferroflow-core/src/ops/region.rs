@@ -23,6 +23,12 @@ impl Region {
         Self { dims: Dims::from_slice(dims), offset: 0, strides }
     }
 
+    /// From an offset on, with a size and a stride for each axis.
+    pub(crate) fn new(offset: usize, axes: &[(usize, isize)]) -> Self {
+        let (dims, strides) = axes.iter().copied().unzip();
+        Self { dims, offset, strides }
+    }
+
     /// `len` positions along an axis, from `start` on.
     pub(crate) fn narrow(self, axis: usize, start: usize, len: usize) -> Self {
         self.step(axis, start, len, 1)

@@ -129,15 +129,15 @@ struct Selection {
 }
 
 #[derive(Clone, Copy)]
-struct Positions {
-    start: usize,
-    len: usize,
-    step: isize,
+pub(crate) struct Positions {
+    pub start: usize,
+    pub len: usize,
+    pub step: isize,
 }
 
 /// One end of a range.
 #[derive(Clone, Copy)]
-enum Bound {
+pub(crate) enum Bound {
     Open,
     At(i64),
     Unknown,
@@ -149,7 +149,7 @@ impl Positions {
     }
 
     /// Python's `slice(begin, end, step).indices(size)`, or `None` if too little is known.
-    fn of_range(begin: Bound, end: Bound, step: i64, size: usize) -> Option<Self> {
+    pub(crate) fn of_range(begin: Bound, end: Bound, step: i64, size: usize) -> Option<Self> {
         let size = i64::try_from(size).ok()?;
         let (first, last) = if step > 0 { (0, size) } else { (size - 1, -1) };
         let place = |bound, open| match bound {
@@ -162,7 +162,7 @@ impl Positions {
         Some(Self { start: start.max(0) as usize, len: len as usize, step: step as isize })
     }
 
-    fn of_position(position: Option<i64>, axis: usize, size: usize) -> Result<Self> {
+    pub(crate) fn of_position(position: Option<i64>, axis: usize, size: usize) -> Result<Self> {
         let start = match position.zip(dim::known(size)) {
             Some((position, size)) => resolve_axis(position, size).map_err(|_| {
                 error!(InvalidArgument, "index {position} is out of range for axis {axis} of size {size}")

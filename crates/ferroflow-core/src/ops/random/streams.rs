@@ -54,7 +54,13 @@ pub(crate) fn restart(seed: u64) {
 /// it would have drawn. Without a seed it changes nothing.
 pub fn with_numbered_stream<R>(number: u64, work: impl FnOnce() -> R) -> R {
     let seed = STREAMS.with_borrow_mut(|streams| streams.get_or_insert_with(Streams::for_new_thread).seed);
-    let Some(seed) = seed.map(|seed| mix(seed, [u64::MAX - 1, number])) else { return work() };
+    let Some(seed) = seed else { return work() };
+    with_seeded_stream(seed, number, work)
+}
+
+/// Runs `work` on streams that depend only on `seed` and `number`, on whichever thread.
+pub fn with_seeded_stream<R>(seed: u64, number: u64, work: impl FnOnce() -> R) -> R {
+    let seed = mix(seed, [u64::MAX - 1, number]);
     let outer = STREAMS.replace(Some(Streams { seed: Some(seed), key: seed, draws: FxHashMap::default() }));
     crate::context::restoring(|_| STREAMS.set(outer), work)
 }

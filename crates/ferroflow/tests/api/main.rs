@@ -1,0 +1,3 @@
+//! Tests of the public API, one module to a topic.
+
+mod ndarray;
