@@ -4,7 +4,7 @@ use std::fmt;
 use std::ops::Deref;
 use std::sync::Arc;
 
-use bytemuck::{Pod, Zeroable};
+use bytemuck::{Pod, Zeroable, checked};
 
 use crate::{DType, Result, Tensor};
 
@@ -25,16 +25,16 @@ pub trait Stored: Clone + Default + Send + Sync + 'static {
 }
 
 macro_rules! stored_as_bytes {
-    ($($type:ty),*) => {$(
+    ($casts:ident: $($type:ty),*) => {$(
         impl Stored for $type {
             #[inline]
             fn view(tensor: &Tensor) -> &[Self] {
-                bytemuck::checked::cast_slice(tensor.bytes())
+                $casts::cast_slice(tensor.bytes())
             }
 
             #[inline]
             fn view_mut(tensor: &mut Tensor) -> &mut [Self] {
-                bytemuck::checked::cast_slice_mut(tensor.bytes_mut())
+                $casts::cast_slice_mut(tensor.bytes_mut())
             }
 
             fn adopt(values: Vec<Self>, dtype: DType, dims: &[usize]) -> Result<Tensor> {
@@ -45,18 +45,20 @@ macro_rules! stored_as_bytes {
 }
 
 macro_rules! elements {
-    ($($type:ty: $dtype:ident),*) => {
-        stored_as_bytes!($($type),*);
+    ($casts:ident; $($type:ty: $dtype:ident),*) => {
+        stored_as_bytes!($casts: $($type),*);
         $(impl Element for $type {
             const DTYPE: DType = DType::$dtype;
         })*
     };
 }
 
-elements!(bool: Bool, i8: Int8, i16: Int16, i32: Int32, i64: Int64, u8: UInt8, u16: UInt16, u32: UInt32, u64: UInt64);
-elements!(F16: Float16, BF16: BFloat16, f32: Float32, f64: Float64, Complex<f32>: Complex64, Complex<f64>: Complex128);
+// A checked cast visits every element, which only bools need.
+elements!(checked; bool: Bool);
+elements!(bytemuck; i8: Int8, i16: Int16, i32: Int32, i64: Int64, u8: UInt8, u16: UInt16, u32: UInt32, u64: UInt64);
+elements!(bytemuck; F16: Float16, BF16: BFloat16, f32: Float32, f64: Float64, Complex<f32>: Complex64, Complex<f64>: Complex128);
 // What kernels compute with. Users get the types below instead, so that no dependency is part of the API.
-stored_as_bytes!(half::f16, half::bf16, num_complex::Complex32, num_complex::Complex64);
+stored_as_bytes!(bytemuck: half::f16, half::bf16, num_complex::Complex32, num_complex::Complex64);
 
 macro_rules! half_precision {
     ($(#[$doc:meta])* $name:ident, $inner:ty) => {
