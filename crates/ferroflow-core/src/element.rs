@@ -29,7 +29,8 @@ macro_rules! stored_as_bytes {
         impl Stored for $type {
             #[inline]
             fn view(tensor: &Tensor) -> &[Self] {
-                $casts::cast_slice(tensor.bytes())
+                // An empty run of bytes, as a symbolic tensor gives, need not be aligned.
+                if tensor.bytes().is_empty() { &[] } else { $casts::cast_slice(tensor.bytes()) }
             }
 
             #[inline]

@@ -57,9 +57,9 @@ pub mod raw_ops {
 pub mod internal {
     pub use crate::formats::{from_data_type, from_raw, to_data_type, to_raw};
     pub use crate::module::{Field, Role, TrackedField, UntrackedField};
-    pub use crate::op::Op;
     pub use crate::op::registry::differentiable_ops;
     pub use crate::ops::random::streams::{with_numbered_stream, with_seeded_stream};
+    pub use crate::op::{Op, op_of};
     pub use crate::options::TensorOption;
     pub use crate::tensor::TensorId;
     pub use crate::tensor::symbol::Step;

@@ -17,7 +17,7 @@ pub use builder::{OpBuilder, op};
 pub(crate) use def::{Derivative, GradientRule, OpDef, Outputs, Shapes, Specs};
 pub(crate) use execute::execute;
 pub(crate) use infer::{Inference, infer};
-pub use operation::{EagerOperation, Operation};
+pub use operation::{EagerOperation, Operation, op_of};
 use schema::Schema;
 
 use crate::{DType, Result, Tensor, error};

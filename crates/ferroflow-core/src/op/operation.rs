@@ -184,3 +184,8 @@ impl fmt::Debug for EagerOperation {
         fmt::Display::fmt(self, f)
     }
 }
+
+/// The op of a call with its attributes, to be applied to other inputs.
+pub fn op_of(operation: &Operation) -> Op {
+    operation.op().clone()
+}

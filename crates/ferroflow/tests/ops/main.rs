@@ -1,0 +1,9 @@
+//! Every op against calls recorded from TensorFlow, and every gradient rule against finite differences.
+
+mod cases;
+mod finite_differences;
+mod gradients;
+mod replay;
+mod samples;
+#[path = "../../examples/raw_op/wire.rs"]
+mod wire;

@@ -1,0 +1,117 @@
+//! Samples for the gradient rules that no recorded call reaches.
+
+use std::rc::Rc;
+
+use ferroflow::raw_ops::{OpBuilder, op};
+use ferroflow::{self as tf, DType, IntoTensor, Result, Tensor, Variable, math};
+
+use crate::finite_differences::Sample;
+
+/// Ops whose inputs must stand in some relation to each other, so that only a written sample will do.
+pub const NEED_SPECIAL_INPUTS: &[&str] =
+    &["FusedBatchNormGrad", "FusedBatchNormGradV2", "FusedBatchNormGradV3", "SoftmaxCrossEntropyWithLogits", "LRNGrad"];
+
+/// Ops with further outputs, such as running statistics, through which TensorFlow passes no gradient.
+pub const FIRST_OUTPUT_ONLY: &[&str] = &["FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3"];
+
+/// Ops whose rule is to refuse.
+pub const REFUSE: &[&str] = &["PreventGradient"];
+
+/// Float inputs for which TensorFlow defines no gradient.
+pub fn inputs_without_gradients(op: &str) -> &'static [usize] {
+    match op {
+        "FusedBatchNorm" | "FusedBatchNormV2" | "FusedBatchNormV3" => &[3, 4],
+        _ => &[],
+    }
+}
+
+/// The ops that a function is there for, the shapes of its float64 inputs, and the function. It gets the first name.
+type Row = (&'static str, &'static [&'static [usize]], fn(OpBuilder, &[Variable]) -> Result<Tensor>);
+
+const IMAGE_AND_TWO_VECTORS: &[&[usize]] = &[&[2, 2, 2, 2], &[2], &[2]];
+
+const ROWS: &[Row] = &[
+    ("Acosh", &[&[3]], |op, x| op.input(tf::square(&x[0])? + 1.5).output()),
+    ("Atanh", &[&[3]], |op, x| op.input(tf::sin(&x[0])? * 0.9).output()),
+    ("BatchMatMul", &[&[2, 2, 3], &[2, 3, 2]], plain),
+    ("BatchMatMulV3", &[&[2, 2, 3], &[3, 2]], |op, x| plain(op.attr("Tout", DType::Float64), x)),
+    ("CheckNumerics", &[&[3]], |op, x| plain(op.attr("message", ""), x)),
+    ("ClipByValue", &[&[9], &[9], &[9]], |op, x| {
+        op.input(&x[0]).input(-tf::exp(&x[1])?).input(tf::exp(&x[2])).output()
+    }),
+    ("Concat", &[&[2, 1], &[2, 2]], |op, x| plain(op.input(1), x)),
+    ("ConjugateTranspose", &[&[2, 3], &[2, 3]], |op, x| op.input(tf::complex(&x[0], &x[1])).input([1, 0]).output()),
+    ("Div", &[&[2, 3], &[3]], plain),
+    ("EnsureShape", &[&[3]], |op, x| plain(op.attr("shape", [3]), x)),
+    ("FusedBatchNorm FusedBatchNormGrad", IMAGE_AND_TWO_VECTORS, batch_norm),
+    ("FusedBatchNormV2 FusedBatchNormGradV2", IMAGE_AND_TWO_VECTORS, batch_norm),
+    ("FusedBatchNormV3 FusedBatchNormGradV3", IMAGE_AND_TWO_VECTORS, batch_norm),
+    ("Gather", &[&[3, 2]], |op, x| op.inputs(x).input([2, 0, 2]).output()),
+    ("Inv", &[&[3]], plain),
+    ("LRN LRNGrad", &[&[1, 1, 2, 4]], |op, x| op.input(narrow(&x[0])).attr("depth_radius", 1).output()),
+    ("MaxPoolV2", &[&[1, 3, 3, 1]], |op, x| {
+        op.inputs(x).inputs([[1, 2, 2, 1], [1; 4]]).attr("padding", "SAME").output()
+    }),
+    ("Mod", &[&[2, 3], &[3]], plain),
+    ("MulNoNan", &[&[2, 3], &[3]], plain),
+    ("ParallelDynamicStitch", &[&[2], &[2]], |op, x| plain(op.inputs([[3, 0], [1, 2]]), x)),
+    ("PlaceholderWithDefault", &[&[3]], |op, x| plain(op.attr("shape", [3]), x)),
+    ("ReadVariableOp", &[&[3]], |_, x| (&x[0] * &x[0]).eval()),
+    ("ResourceGather", &[&[3, 2]], |_, x| tf::square(x[0].sparse_read([2, 0, 2]))),
+    ("ResourceGatherNd", &[&[3, 2]], |op, x| {
+        // Only a read makes the tapes watch a variable.
+        x[0].read_value()?;
+        tf::square(op.input(x[0].handle()).input([[2, 1]]).attr("dtype", DType::Float64).output())
+    }),
+    ("Roll", &[&[2, 3]], |op, x| op.inputs(x).input(1).input(1).output()),
+    ("SegmentProd", &[&[3, 2]], |op, x| op.inputs(x).input([0, 0, 2]).output()),
+    ("Snapshot", &[&[3]], plain),
+    ("SoftmaxCrossEntropyWithLogits", &[&[2, 3]], |op, x| {
+        Ok(op.inputs(x).input([[0.2, 0.3, 0.5], [0., 1., 0.]]).outputs()?[0].clone())
+    }),
+    ("SparseSegmentMeanWithNumSegments", &[&[3, 2]], |op, x| segments(op, x).input(4).output()),
+    ("SparseSegmentSqrtN", &[&[3, 2]], |op, x| segments(op, x).output()),
+    ("SparseSegmentSqrtNWithNumSegments", &[&[3, 2]], |op, x| segments(op, x).input(4).output()),
+    ("SparseSegmentSumWithNumSegments", &[&[3, 2]], |op, x| segments(op, x).input(4).output()),
+    ("TensorScatterMax", &[&[3, 4], &[2, 4]], scatter),
+    ("TensorScatterMin", &[&[3, 4], &[2, 4]], scatter),
+    ("TensorScatterSub", &[&[3, 4], &[2, 4]], scatter),
+    ("TensorStridedSliceUpdate", &[&[5], &[2]], |op, x| op.input(&x[0]).inputs([[1], [5], [2]]).input(&x[1]).output()),
+    ("UnsortedSegmentMax", &[&[3, 2]], |op, x| op.inputs(x).input([1, 0, 1]).input(2).output()),
+    ("UnsortedSegmentMin", &[&[3, 2]], |op, x| op.inputs(x).input([1, 0, 1]).input(2).output()),
+    ("UnsortedSegmentProd", &[&[3, 2]], |op, x| op.inputs(x).input([1, 0, 1]).input(2).output()),
+    ("Xlog1py", &[&[3], &[3]], |op, x| op.input(&x[0]).input(math::exp(&x[1])).output()),
+];
+
+fn plain(op: OpBuilder, x: &[Variable]) -> Result<Tensor> {
+    op.inputs(x).output()
+}
+
+fn narrow(x: impl IntoTensor) -> Result<Tensor> {
+    tf::cast(x, DType::Float32)
+}
+
+fn batch_norm(op: OpBuilder, x: &[Variable]) -> Result<Tensor> {
+    Ok(op.inputs(x.iter().map(narrow)).inputs([[0f32; 0]; 2]).outputs()?[0].clone())
+}
+
+fn segments(op: OpBuilder, x: &[Variable]) -> OpBuilder {
+    op.inputs(x).input([2, 0, 2]).input([0, 0, 2])
+}
+
+fn scatter(op: OpBuilder, x: &[Variable]) -> Result<Tensor> {
+    op.input(&x[0]).input([[2], [0]]).input(&x[1]).output()
+}
+
+pub fn written() -> Result<Vec<(&'static str, Sample)>> {
+    let mut samples = Vec::new();
+    for &(names, shapes, function) in ROWS {
+        let first = names.split(' ').next().unwrap();
+        // Of a few points, some lie well away from poles and corners.
+        for name in names.split(' ').flat_map(|name| [name; 3]) {
+            let point = shapes.iter().map(|&shape| tf::random::normal(shape, DType::Float64)).collect::<Result<_>>()?;
+            samples.push((name, Sample { function: Rc::new(move |x| Ok(vec![function(op(first), x)?])), point }));
+        }
+    }
+    Ok(samples)
+}
