@@ -58,8 +58,8 @@ pub mod internal {
     pub use crate::formats::{from_data_type, from_raw, to_data_type, to_raw};
     pub use crate::module::{Field, Role, TrackedField, UntrackedField};
     pub use crate::op::registry::differentiable_ops;
-    pub use crate::ops::random::streams::{with_numbered_stream, with_seeded_stream};
     pub use crate::op::{Op, op_of};
+    pub use crate::ops::random::streams::{with_numbered_stream, with_seeded_stream};
     pub use crate::options::TensorOption;
     pub use crate::tensor::TensorId;
     pub use crate::tensor::symbol::Step;
@@ -68,7 +68,7 @@ pub mod internal {
     pub mod numpy {
         pub use crate::ndarray::arithmetic::{binary, contract, negative};
         pub use crate::ndarray::promotion::{
-            convert, fractional, inexact, promote_all, promote_types, result_type, stored_as,
+            convert, dtype_or, fractional, inexact, promote_all, promote_types, result_type, stored_as,
         };
         pub use crate::ndarray::reduction::{Axis, Variance, distinct_axes, reduced_axes};
         pub use crate::ndarray::{compute, eagerly, zeros};

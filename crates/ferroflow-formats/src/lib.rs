@@ -29,6 +29,8 @@ pub mod hdf5;
 mod memory;
 pub mod npy;
 pub mod npz;
+mod objects;
+mod pickle;
 pub mod proto;
 mod sniff;
 pub mod tfrecord;

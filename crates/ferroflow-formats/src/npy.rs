@@ -1,7 +1,7 @@
 //! NumPy's `.npy` files, versions 1 to 3.
 //!
 //! Any byte order and Fortran order are read, and `U` strings become UTF-8. Strings are written as `S`, which cannot
-//! keep zero bytes at their ends. Object arrays are refused, since they are pickles.
+//! keep zero bytes at their ends. Object arrays are pickles, which only [`read_content`] takes, and only as data.
 //!
 //! ```
 //! use ferroflow_formats::{RawArray, npy};
@@ -42,12 +42,35 @@ const NUMERIC_CODES: [(&str, DataType); 14] = [
     ("c16", DataType::Complex128),
 ];
 
+/// What a file holds.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Content {
+    /// Numbers, bools or strings.
+    Array(RawArray),
+    /// An object array.
+    Objects {
+        /// Its shape.
+        shape: Vec<usize>,
+        /// Its objects in row-major order: each number, string, list or array as an array.
+        items: Vec<RawArray>,
+    },
+}
+
 /// Reads the array in a file.
 pub fn read(path: impl AsRef<Path>) -> Result<RawArray> {
-    in_file(path.as_ref(), || {
-        let mut file = fs::File::open(&path)?;
+    read_file(path.as_ref(), read_from)
+}
+
+/// As [`read`], and takes an object array too, if its objects are plain data.
+pub fn read_content(path: impl AsRef<Path>) -> Result<Content> {
+    read_file(path.as_ref(), read_content_from)
+}
+
+fn read_file<T>(path: &Path, read: fn(&mut dyn Read, u64) -> Result<T>) -> Result<T> {
+    in_file(path, || {
+        let mut file = fs::File::open(path)?;
         let len = file.metadata()?.len();
-        read_from(&mut file, len)
+        read(&mut file, len)
     })
 }
 
@@ -75,13 +98,28 @@ pub fn encode(array: &RawArray) -> Result<Vec<u8>> {
 
 /// Reads an array from a stream that is known to hold `left` bytes.
 pub(crate) fn read_from(input: &mut dyn Read, mut left: u64) -> Result<RawArray> {
-    let mut take = |len: usize| {
-        ensure!(len as u64 <= left, Corrupt, "truncated: {len} more bytes are needed, and {left} remain");
-        left -= len as u64;
-        let mut bytes = memory::zeroed(len)?;
-        input.read_exact(&mut bytes)?;
-        Ok(bytes)
-    };
+    Header::parse(&read_header(input, &mut left)?)?.read_elements(|len| take(input, &mut left, len))
+}
+
+pub(crate) fn read_content_from(input: &mut dyn Read, mut left: u64) -> Result<Content> {
+    let text = read_header(input, &mut left)?;
+    let (header, rest) = (Header::parse(&text)?, memory::bounded(left, 1, usize::MAX)?);
+    if header.holds_objects() {
+        return crate::objects::decode(&take(input, &mut left, rest)?);
+    }
+    header.read_elements(|len| take(input, &mut left, len)).map(Content::Array)
+}
+
+fn take(input: &mut dyn Read, left: &mut u64, len: usize) -> Result<Vec<u8>> {
+    ensure!(len as u64 <= *left, Corrupt, "truncated: {len} more bytes are needed, and {left} remain");
+    *left -= len as u64;
+    let mut bytes = memory::zeroed(len)?;
+    input.read_exact(&mut bytes)?;
+    Ok(bytes)
+}
+
+fn read_header(input: &mut dyn Read, left: &mut u64) -> Result<String> {
+    let mut take = |len| take(input, left, len);
     ensure!(take(MAGIC.len())? == MAGIC, Corrupt, "not a NumPy array: it lacks the opening magic number");
     let length_bytes = match take(2)?[0] {
         1 => take(2)?,
@@ -89,40 +127,47 @@ pub(crate) fn read_from(input: &mut dyn Read, mut left: u64) -> Result<RawArray>
         version => return Err(error!(Unsupported, "version {version} of the npy format is not supported")),
     };
     let text = take(length_bytes.iter().rev().fold(0, |len, &byte| len << 8 | usize::from(byte)))?;
-    let text = String::from_utf8_lossy(&text);
-    let Header { descr, fortran_order, shape } = Header::parse(&text)?;
-
-    let big_endian = descr.starts_with('>');
-    let code = descr.trim_start_matches(['<', '>', '|', '=']);
-    let (dtype, width) = element_type(code)?;
-    let count = element_count(&shape)?;
-    ensure!(width > 0 || count <= MAX_ZERO_WIDTH_STRINGS, TooLarge, "it declares {count} strings of width zero");
-    let mut bytes = take(memory::bounded(count as u64, width, usize::MAX)?)?;
-    if fortran_order && !bytes.is_empty() {
-        bytes = to_row_major(&bytes, &shape, width)?;
-    }
-    if dtype != DataType::String {
-        if big_endian {
-            dtype.swap_bytes(&mut bytes);
-        }
-        return RawArray::from_bytes(dtype, shape, bytes);
-    }
-    let mut strings = memory::with_capacity(count)?;
-    for cell in (0..count).map(|index| &bytes[index * width..][..width]) {
-        let text = if code.starts_with('U') { Cow::Owned(to_utf8(cell, big_endian)?) } else { cell.into() };
-        strings.push(memory::copied(unpadded(&text, 0))?);
-    }
-    RawArray::from_strings(shape, strings)
+    Ok(String::from_utf8_lossy(&text).into())
 }
 
 /// The Python dictionary that describes the array.
-struct Header<'a> {
-    descr: &'a str,
-    fortran_order: bool,
-    shape: Vec<usize>,
+pub(crate) struct Header<'a> {
+    pub descr: &'a str,
+    pub fortran_order: bool,
+    pub shape: Vec<usize>,
 }
 
 impl<'a> Header<'a> {
+    pub(crate) fn holds_objects(&self) -> bool {
+        self.descr.starts_with("|O")
+    }
+
+    /// The array, from the number of bytes that it asks `take` for.
+    pub(crate) fn read_elements(self, take: impl FnOnce(usize) -> Result<Vec<u8>>) -> Result<RawArray> {
+        let Self { descr, fortran_order, shape } = self;
+        let big_endian = descr.starts_with('>');
+        let code = descr.trim_start_matches(['<', '>', '|', '=']);
+        let (dtype, width) = element_type(code)?;
+        let count = element_count(&shape)?;
+        ensure!(width > 0 || count <= MAX_ZERO_WIDTH_STRINGS, TooLarge, "it declares {count} strings of width zero");
+        let mut bytes = take(memory::bounded(count as u64, width, usize::MAX)?)?;
+        if fortran_order && !bytes.is_empty() {
+            bytes = to_row_major(&bytes, &shape, width)?;
+        }
+        if dtype != DataType::String {
+            if big_endian {
+                dtype.swap_bytes(&mut bytes);
+            }
+            return RawArray::from_bytes(dtype, shape, bytes);
+        }
+        let mut strings = memory::with_capacity(count)?;
+        for cell in (0..count).map(|index| &bytes[index * width..][..width]) {
+            let text = if code.starts_with('U') { Cow::Owned(to_utf8(cell, big_endian)?) } else { cell.into() };
+            strings.push(memory::copied(unpadded(&text, 0))?);
+        }
+        RawArray::from_strings(shape, strings)
+    }
+
     fn parse(text: &'a str) -> Result<Self> {
         const QUOTES: [char; 2] = ['\'', '"'];
         let value =

@@ -7,13 +7,26 @@ use crate::error::in_file;
 use crate::{RawArray, Result, npy};
 
 /// Reads every array with its name, in the archive's order. Fails if together they hold more than `max_bytes`.
-pub fn read(path: impl AsRef<Path>, mut max_bytes: usize) -> Result<Vec<(String, RawArray)>> {
+pub fn read(path: impl AsRef<Path>, max_bytes: usize) -> Result<Vec<(String, RawArray)>> {
+    read_each(path.as_ref(), max_bytes, npy::read_from)
+}
+
+/// As [`read`], and takes object arrays too.
+pub fn read_contents(path: impl AsRef<Path>, max_bytes: usize) -> Result<Vec<(String, npy::Content)>> {
+    read_each(path.as_ref(), max_bytes, npy::read_content_from)
+}
+
+fn read_each<T>(
+    path: &Path,
+    mut max_bytes: usize,
+    read: fn(&mut dyn std::io::Read, u64) -> Result<T>,
+) -> Result<Vec<(String, T)>> {
     let mut archive = archive::Reader::open(path)?;
     let mut arrays = Vec::new();
     for name in archive.names().to_vec() {
         let array = archive.read_with(&name, max_bytes, |input, len| {
             max_bytes -= len;
-            let array = npy::read_from(input, len as u64)?;
+            let array = read(input, len as u64)?;
             std::io::copy(&mut std::io::Read::take(input, len as u64), &mut std::io::sink())?;
             Ok(array)
         })?;

@@ -2,3 +2,5 @@
 
 pub use ferroflow_core::dtypes::*;
 pub use ferroflow_core::*;
+#[doc(inline)]
+pub use ferroflow_numpy as np;

@@ -38,7 +38,12 @@ pub fn fractional(dtype: DType) -> DType {
     if kind(dtype) > Kind::Integer { dtype } else { DType::Float64 }
 }
 
-/// The narrowest dtype for the values of both, as in `np.promote_types`.
+/// The dtype that was asked for, or else `default`.
+pub fn dtype_or(given: crate::WithDType, default: DType) -> DType {
+    given.dtype.unwrap_or(default)
+}
+
+/// The narrowest dtype for the values of both.
 ///
 /// # Errors
 /// For strings with numbers.

@@ -7,7 +7,7 @@ use crate::shape::resolve_axis;
 use crate::{self as tf, DType, IntoTensor, Reduce, Result, Tensor, cast, ensure, math, options};
 
 options! {
-    /// NumPy's lone `axis` keyword: a number, or `()` to work on the flattened array.
+    /// NumPy's lone `axis` keyword: a number, or `()` for the default, which for most functions is to flatten the array.
     Axis {
         /// The axis to work along.
         axis: Option<i64> as some = None,
@@ -16,6 +16,10 @@ options! {
 }
 
 impl Axis {
+    #[doc(hidden)]
+    pub fn or(self, default: i64) -> Self {
+        self.axis.unwrap_or(default).into()
+    }
     /// The array to work on, and the axis counted from the front.
     #[doc(hidden)]
     pub fn resolve(self, array: &NDArray) -> Result<(NDArray, usize)> {

@@ -1,8 +1,10 @@
 //! Tests of the public API, one module to a topic.
 
-mod ndarray;
 mod bad_input;
 mod function;
+mod ndarray;
+mod numpy;
+mod numpy_files;
 mod random;
 mod reports;
 mod support;
