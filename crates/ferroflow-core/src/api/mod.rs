@@ -6,14 +6,19 @@ mod contraction;
 mod creation;
 pub mod debugging;
 mod indexing;
+pub mod io;
 mod joining;
 pub mod linalg;
+pub mod lookup;
 pub mod math;
 pub mod nn;
 mod printing;
+pub mod ragged;
 pub mod random;
 mod shapes;
 mod sorting;
+pub mod sparse;
+pub mod strings;
 
 pub use blocks::*;
 pub use clipping::*;
@@ -29,8 +34,10 @@ pub use math::{
     sin, sinh, sqrt, square, subtract, tan, tanh, truediv, truncatediv, truncatemod,
 };
 pub use printing::*;
+pub use ragged::RaggedTensor;
 pub use shapes::*;
 pub use sorting::*;
+pub use sparse::SparseTensor;
 
 use crate::{IntoTensor, Result, ensure};
 
@@ -53,3 +60,11 @@ macro_rules! op_functions {
 }
 
 use op_functions;
+
+/// An argument that holds integers of any type, as int64.
+#[track_caller]
+fn as_indices(name: &str, value: impl IntoTensor) -> Result<crate::Tensor> {
+    let value = value.into_tensor()?;
+    ensure!(value.dtype().is_integer(), "{name} must be integers, not {}", value.dtype());
+    cast(value, crate::DType::Int64)
+}

@@ -51,6 +51,7 @@ pub(crate) struct OpDef {
     pub derivative: Derivative,
     pub state: State,
     pub hints: Hints,
+    pub makes_resource: bool,
 }
 
 /// What an op depends on besides its inputs, and what it changes.
@@ -76,6 +77,7 @@ impl OpDef {
             derivative: Derivative::Missing,
             state: State::Pure,
             hints: Hints::None,
+            makes_resource: false,
         }
     }
 
@@ -159,6 +161,18 @@ impl OpDef {
     pub(crate) fn writes_state(mut self) -> Self {
         self.state = State::Writes;
         self
+    }
+
+    /// Sets a kernel whose handle is made on a node's first run, and returned again on every later one.
+    pub(crate) fn makes_resource(mut self, make: impl Fn(&Call) -> Result<Tensor> + Send + Sync + 'static) -> Self {
+        self.makes_resource = true;
+        self.shape(|_| Ok(())).reads_state().not_differentiable().kernel(move |call| {
+            let kept = call.resource.as_ref().expect("such an op has a place for its resource");
+            match kept.get() {
+                Some(handle) => Ok(handle.clone()),
+                None => make(call).map(|handle| kept.get_or_init(|| handle).clone()),
+            }
+        })
     }
 
     /// See [`Hints::Forwarded`].

@@ -30,6 +30,8 @@ pub struct Op {
     pub(crate) attrs: Vec<(&'static str, AttrValue)>,
     /// Replaces the op's own gradient rule for this call.
     pub(crate) custom_gradient: Option<GradientRule>,
+    /// Where an op that [makes a resource](OpDef::makes_resource) keeps it. Clones share it, so a node has one for good.
+    pub(crate) resource: Option<std::sync::Arc<std::sync::OnceLock<Tensor>>>,
 }
 
 /// Typed readers for kernels and rules. Dispatch has checked the attributes, so a miss is a typo in the op's file.
@@ -47,7 +49,7 @@ macro_rules! readers {
 impl Op {
     pub(crate) fn new(name: &str) -> Result<Self> {
         let def = registry::find(name).ok_or_else(|| error!(Unimplemented, "the op {name:?} is not supported"))?;
-        Ok(Self { def, attrs: Vec::new(), custom_gradient: None })
+        Ok(Self { def, attrs: Vec::new(), custom_gradient: None, resource: def.makes_resource.then(Default::default) })
     }
 
     /// TensorFlow's name for the op.
@@ -92,5 +94,10 @@ impl Op {
         int_list -> &[i64]: AttrValue::Ints(values) => values;
         shape_attr -> &crate::TensorShape: AttrValue::Shape(value) => value;
         tensor_attr -> &Tensor: AttrValue::Tensor(value) => value;
+        raw_text -> &[u8]: AttrValue::String(value) => value;
+        float_list -> &[f32]: AttrValue::Floats(values) => values;
+        text_list -> &[crate::ByteString]: AttrValue::Strings(values) => values;
+        dtype_list -> &[DType]: AttrValue::Types(values) => values;
+        shape_list -> &[crate::TensorShape]: AttrValue::Shapes(values) => values;
     }
 }

@@ -143,6 +143,7 @@ impl AttrDef {
 }
 
 fn parse_default(kind: &str, text: &str) -> Option<AttrValue> {
+    let items = text.trim_matches(['[', ']']).split(',').map(str::trim);
     Some(match (kind, text) {
         (_, "[]") => AttrValue::empty_list(kind)?,
         ("int", _) => AttrValue::Int(text.parse().ok()?),
@@ -151,10 +152,9 @@ fn parse_default(kind: &str, text: &str) -> Option<AttrValue> {
         ("type", _) => AttrValue::Type(text.parse().ok()?),
         ("string", _) => text.trim_matches('\'').into(),
         ("shape", "unknown") => AttrValue::Shape(TensorShape::unknown()),
-        ("ints", _) => {
-            let items = text.trim_matches(['[', ']']).split(',');
-            AttrValue::Ints(items.map(|item| item.trim().parse().ok()).collect::<Option<_>>()?)
-        }
+        ("shape", "()") => AttrValue::Shape(TensorShape::scalar()),
+        ("ints", _) => AttrValue::Ints(items.map(|item| item.parse().ok()).collect::<Option<_>>()?),
+        ("floats", _) => AttrValue::Floats(items.map(|item| item.parse().ok()).collect::<Option<_>>()?),
         _ => return None,
     })
 }

@@ -8,12 +8,16 @@ mod debugging;
 mod elementwise;
 mod gather;
 mod identity;
+mod io;
 mod joining;
 mod layout;
+mod lookup;
+mod movement;
 pub(crate) mod nn;
 mod padding;
 mod partition;
 pub(crate) mod products;
+mod ragged;
 pub(crate) mod random;
 mod ranking;
 mod reduction;
@@ -25,6 +29,8 @@ mod segments;
 mod sets;
 mod shapes;
 pub(crate) mod slicing;
+pub(crate) mod sparse;
+mod strings;
 mod variables;
 
 use crate::op::OpDef;
@@ -54,6 +60,11 @@ pub(crate) fn definitions() -> impl Iterator<Item = OpDef> {
         debugging::ops,
         products::ops,
         nn::ops,
+        strings::ops,
+        lookup::ops,
+        io::ops,
+        sparse::ops,
+        ragged::ops,
     ];
     families.into_iter().flat_map(|family| family())
 }

@@ -56,6 +56,29 @@ const ROWS: &[Row] = &[
     ("MulNoNan", &[&[2, 3], &[3]], plain),
     ("ParallelDynamicStitch", &[&[2], &[2]], |op, x| plain(op.inputs([[3, 0], [1, 2]]), x)),
     ("PlaceholderWithDefault", &[&[3]], |op, x| plain(op.attr("shape", [3]), x)),
+    ("RaggedGather", &[&[3, 2]], |op, x| {
+        second(op.input([0, 1, 3]).inputs(x).input([1, 1]).attr("OUTPUT_RAGGED_RANK", 1))
+    }),
+    ("RaggedTensorToSparse", &[&[3, 2]], |op, x| second(op.input([0, 1, 3]).inputs(x))),
+    ("RaggedTensorToTensor", &[&[3, 2], &[2]], |op, x| {
+        op.input(-1).inputs(x).input([0, 1, 3]).attr("row_partition_types", ["ROW_SPLITS"]).output()
+    }),
+    ("SparseAdd", &[&[3], &[1]], |op, x| {
+        second(sparse(op, x).input([[2i64, 1]]).input(&x[1]).input([3i64, 2]).input(0.))
+    }),
+    ("SparseConcat", &[&[3], &[3]], |op, x| {
+        second(op.inputs([INDICES; 2]).inputs(x).inputs([[3i64, 2]; 2]).attr("concat_dim", 1))
+    }),
+    ("SparseDenseCwiseAdd", &[&[3], &[2]], with_dense),
+    ("SparseDenseCwiseDiv", &[&[3], &[3, 1]], with_dense),
+    ("SparseDenseCwiseMul", &[&[3], &[]], with_dense),
+    ("SparseFillEmptyRows", &[&[3], &[]], |op, x| second(sparse(op, x).input(&x[1]))),
+    ("SparseReduceSum", &[&[3]], |op, x| sparse(op, x).input(-1).output()),
+    ("SparseSlice", &[&[3]], |op, x| second(sparse(op, x).inputs([[1i64, 0], [2, 2]]))),
+    ("SparseTensorDenseAdd", &[&[3], &[3, 2]], with_dense),
+    ("SparseTensorDenseMatMul", &[&[3], &[4, 3]], |op, x| {
+        with_dense(op.attr("adjoint_a", true).attr("adjoint_b", true), x)
+    }),
     ("ReadVariableOp", &[&[3]], |_, x| (&x[0] * &x[0]).eval()),
     ("ResourceGather", &[&[3, 2]], |_, x| tf::square(x[0].sparse_read([2, 0, 2]))),
     ("ResourceGatherNd", &[&[3, 2]], |op, x| {
@@ -85,6 +108,20 @@ const ROWS: &[Row] = &[
 
 fn plain(op: OpBuilder, x: &[Variable]) -> Result<Tensor> {
     op.inputs(x).output()
+}
+
+fn second(op: OpBuilder) -> Result<Tensor> {
+    Ok(op.outputs()?[1].clone())
+}
+
+const INDICES: [[i64; 2]; 3] = [[0, 1], [2, 0], [2, 1]];
+
+fn sparse(op: OpBuilder, x: &[Variable]) -> OpBuilder {
+    op.input(INDICES).input(&x[0]).input([3i64, 2])
+}
+
+fn with_dense(op: OpBuilder, x: &[Variable]) -> Result<Tensor> {
+    sparse(op, x).input(&x[1]).output()
 }
 
 fn narrow(x: impl IntoTensor) -> Result<Tensor> {
