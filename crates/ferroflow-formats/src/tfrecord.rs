@@ -42,6 +42,19 @@ pub enum Compression {
     Zlib,
 }
 
+impl Compression {
+    /// The decompressed bytes of a file of any format that is compressed in this way.
+    pub fn open(self, path: &Path) -> Result<BufReader<Box<dyn Read + Send + Sync>>> {
+        let file = in_file(path, || Ok(fs::File::open(path)?))?;
+        let input: Box<dyn Read + Send + Sync> = match self {
+            Self::None => Box::new(file),
+            Self::Gzip => Box::new(MultiGzDecoder::new(file)),
+            Self::Zlib => Box::new(ZlibDecoder::new(file)),
+        };
+        Ok(BufReader::with_capacity(BUFFER_LEN, input))
+    }
+}
+
 /// An iterator over a file's records. It ends after the first error.
 pub struct Reader {
     input: Option<BufReader<Box<dyn Read + Send + Sync>>>,
@@ -54,13 +67,7 @@ impl Reader {
     /// Opens a file whose records are each at most `max_bytes` long.
     pub fn open(path: impl AsRef<Path>, compression: Compression, max_bytes: usize) -> Result<Self> {
         let path = path.as_ref().to_owned();
-        let file = in_file(&path, || Ok(fs::File::open(&path)?))?;
-        let input: Box<dyn Read + Send + Sync> = match compression {
-            Compression::None => Box::new(file),
-            Compression::Gzip => Box::new(MultiGzDecoder::new(file)),
-            Compression::Zlib => Box::new(ZlibDecoder::new(file)),
-        };
-        Ok(Self { input: Some(BufReader::with_capacity(BUFFER_LEN, input)), path, position: 0, max_bytes })
+        Ok(Self { input: Some(compression.open(&path)?), path, position: 0, max_bytes })
     }
 }
 

@@ -3,4 +3,14 @@
 pub use ferroflow_core::dtypes::*;
 pub use ferroflow_core::*;
 #[doc(inline)]
+pub use ferroflow_data as data;
+#[doc(inline)]
 pub use ferroflow_numpy as np;
+
+#[cfg(doctest)]
+mod guides {
+    #[doc = include_str!("../../../docs/data.md")]
+    struct Data;
+    #[doc = include_str!("../../../docs/numpy.md")]
+    struct Numpy;
+}

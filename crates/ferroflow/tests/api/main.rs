@@ -1,6 +1,8 @@
 //! Tests of the public API, one module to a topic.
 
 mod bad_input;
+mod data;
+mod data_files;
 mod function;
 mod ndarray;
 mod numpy;

@@ -1,0 +1,66 @@
+//! The lines of a text file, as any editor or spreadsheet saves them.
+
+use std::io::{self, BufRead};
+use std::path::{Path, PathBuf};
+
+use ferroflow_formats::tfrecord::Compression;
+
+use crate::prelude::*;
+
+pub(super) struct Lines {
+    input: Box<dyn BufRead + Send>,
+    path: PathBuf,
+    /// That of the last line that was asked for, from 1.
+    pub number: usize,
+    /// What ended that line.
+    pub ending: &'static [u8],
+}
+
+impl Lines {
+    pub(super) fn open(path: &Path, compression: Compression) -> Result<Self> {
+        Ok(Self { input: Box::new(compression.open(path)?), path: path.to_owned(), number: 0, ending: b"" })
+    }
+
+    /// `error`, with the file and a line before its message.
+    pub(super) fn at(&self, number: usize, error: Error) -> Error {
+        Error::new(error.kind(), format!("{}, line {number}: {}", self.path.display(), error.message()))
+    }
+
+    pub(super) fn next_line(&mut self) -> Result<Option<Vec<u8>>> {
+        self.number += 1;
+        let mut line =
+            self.read().map_err(|cause| self.at(self.number, ferroflow_formats::Error::from(cause).into()))?;
+        match line[..] {
+            _ if self.number > 1 => {}
+            [0xEF, 0xBB, 0xBF, ..] => drop(line.drain(..3)),
+            [0xFF, 0xFE, ..] | [0xFE, 0xFF, ..] => {
+                return Err(self.at(1, error!(Unimplemented, "the file is UTF-16; save it as UTF-8")));
+            }
+            _ => {}
+        }
+        Ok((!line.is_empty() || !self.ending.is_empty()).then_some(line))
+    }
+
+    fn read(&mut self) -> io::Result<Vec<u8>> {
+        let mut line = Vec::new();
+        loop {
+            let buffer = self.input.fill_buf()?;
+            let len = buffer.iter().position(|byte| b"\r\n".contains(byte)).unwrap_or(buffer.len());
+            line.try_reserve(len)?;
+            line.extend_from_slice(&buffer[..len]);
+            let stop = buffer.get(len).copied();
+            self.input.consume(len + usize::from(stop.is_some()));
+            self.ending = match stop {
+                None if len > 0 => continue,
+                None => b"",
+                Some(b'\n') => b"\n",
+                Some(_) if self.input.fill_buf()?.starts_with(b"\n") => {
+                    self.input.consume(1);
+                    b"\r\n"
+                }
+                Some(_) => b"\r",
+            };
+            return Ok(line);
+        }
+    }
+}

@@ -1,0 +1,114 @@
+//! One run through one stage, and what it needs to know: its random numbers, and when to stop.
+//!
+//! Epochs are counted when an iteration starts, on the caller's thread, and repetitions within it by position. So what
+//! is drawn never depends on how far a background thread had run ahead when an earlier iteration was dropped.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use crate::Options;
+use crate::prelude::*;
+
+pub(crate) type Elements = Box<dyn Iterator<Item = Result<Tensors>> + Send>;
+
+/// The elements that `next` gives until it gives `None`.
+pub(crate) fn stream(mut next: impl FnMut() -> Result<Option<Tensors>> + Send + 'static) -> Result<Elements> {
+    Ok(Box::new(std::iter::from_fn(move || next().transpose())))
+}
+
+/// A stage's part in one iteration.
+struct Part {
+    dataset: Dataset,
+    epoch: u64,
+    inputs: Vec<Arc<Part>>,
+}
+
+impl Part {
+    fn new(dataset: &Dataset, epoch: Option<u64>) -> Arc<Self> {
+        let inputs = dataset.0.inputs.iter().map(|input| Self::new(input, epoch)).collect();
+        let epoch = epoch.unwrap_or_else(|| dataset.0.epochs.fetch_add(1, Ordering::Relaxed));
+        Arc::new(Self { dataset: dataset.clone(), epoch, inputs })
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct Pass {
+    part: Arc<Part>,
+    /// Tells apart the passes that later stages make through this one in one iteration.
+    repetition: u64,
+    /// One for each background thread that reads from this stage.
+    stop_flags: Vec<Arc<AtomicBool>>,
+    pub options: Options,
+}
+
+impl Pass {
+    pub(crate) fn start(dataset: &Dataset, epoch: Option<u64>) -> Self {
+        Self {
+            part: Part::new(dataset, epoch),
+            repetition: 0,
+            stop_flags: Vec::new(),
+            options: dataset.0.options.clone(),
+        }
+    }
+
+    /// The pass through one of this stage's inputs.
+    pub(crate) fn input(&self, index: usize) -> Self {
+        Self { part: self.part.inputs[index].clone(), ..self.clone() }
+    }
+
+    /// The pass through the dataset that this stage made of its element at `position`.
+    pub(crate) fn nested(&self, dataset: &Dataset, position: u64) -> Self {
+        Self { part: Part::new(dataset, Some(self.part.epoch)), ..self.clone() }.repeated(position)
+    }
+
+    pub(crate) fn repeated(self, count: u64) -> Self {
+        Self { repetition: mix(self.repetition, count), ..self }
+    }
+
+    pub(crate) fn until(mut self, stop_flag: Arc<AtomicBool>) -> Self {
+        self.stop_flags.push(stop_flag);
+        self
+    }
+
+    /// A seed for this pass alone, from the stage's.
+    pub(crate) fn seed(&self, seed: u64) -> u64 {
+        mix(mix(seed, self.part.epoch), self.repetition)
+    }
+
+    /// The stage's elements. It starts when the first is asked for, and is released after the last or an error.
+    pub(crate) fn open(self) -> Elements {
+        let mut state: Option<(Self, Option<Elements>)> = Some((self, None));
+        Box::new(std::iter::from_fn(move || {
+            let (pass, elements) = state.as_mut()?;
+            let next = pass.advance(elements).transpose();
+            if !matches!(next, Some(Ok(_))) {
+                state = None;
+            }
+            next
+        }))
+    }
+
+    fn advance(&self, elements: &mut Option<Elements>) -> Result<Option<Tensors>> {
+        // An error rather than an end, so that a cache does not take part of its input for the whole.
+        if self.stop_flags.iter().any(|flag| flag.load(Ordering::Relaxed)) {
+            return Err(error!(Cancelled, "the iterator was dropped"));
+        }
+        match elements {
+            Some(elements) => elements.next().transpose(),
+            None => elements.insert((self.part.dataset.0.open)(self.clone())?).next().transpose(),
+        }
+    }
+}
+
+/// Value number `position` of the SplitMix64 generator (Steele, Lea and Flood, 2014) that starts from `seed`.
+pub(crate) fn mix(seed: u64, position: u64) -> u64 {
+    let bits = seed.wrapping_add(position.wrapping_add(1).wrapping_mul(0x9E37_79B9_7F4A_7C15));
+    let bits = (bits ^ bits >> 30).wrapping_mul(0xBF58_476D_1CE4_E5B9);
+    let bits = (bits ^ bits >> 27).wrapping_mul(0x94D0_49BB_1331_11EB);
+    bits ^ bits >> 31
+}
+
+/// A seed for a new stage, which `tf::random::set_seed` decides.
+pub(crate) fn fresh_seed() -> u64 {
+    let options = tf::random::Uniform::new().maxval(i64::MAX).dtype(DType::Int64);
+    tf::init_scope(|| tf::random::uniform((), options)?.item::<i64>()).expect("one number can be drawn").cast_unsigned()
+}
