@@ -19,6 +19,7 @@ mod files;
 #[cfg(feature = "ndarray")]
 mod interop;
 mod joining;
+pub mod linalg;
 mod products;
 pub mod random;
 mod selection;

@@ -161,6 +161,18 @@ fn selecting_sorting_and_multiplying() -> Result<()> {
 }
 
 #[test]
+fn norms() -> Result<()> {
+    use np::linalg::{Norm, norm};
+    let [a, f, c, _, u] = &inputs()?;
+    check! {
+        "linalg.norm(c), linalg.norm(f, axis=1)" => [norm(c, ()), norm(f, Norm::new().axis(1))];
+        "[linalg.norm(u, x) for x in (0, 1, 2, 3, inf, -inf)]" => [0., 1., 2., 3., np::inf, -np::inf].map(|x| norm(u, x));
+        "[linalg.norm(a, x) for x in (1, -1, inf, 'fro')]" => [norm(a, 1), norm(a, -1), norm(a, np::inf), norm(a, "fro")];
+        "linalg.norm(c, 1, (2, 0), True)" => norm(c, Norm::from(1).axis([2, 0]).keepdims(true));
+    }
+}
+
+#[test]
 fn strings_sort_by_their_bytes() -> Result<()> {
     assert_eq!(np::sort([["b", "c"], ["a", "d"]], 0)?, [["a", "c"], ["b", "d"]]);
     let (words, counts) = np::unique_counts(["to", "be", "to"])?;
@@ -188,6 +200,7 @@ fn bad_arguments_are_errors_at_the_callers_line() -> Result<()> {
         (np::random::choice(3, np::random::Choice::from(4).replace(false)), "4 rows"),
         (np::random::choice(2, np::random::Choice::new().p([0.5, 0.6])), "sum to"),
         (np::random::normal(0, -1, ()), "negative"),
+        (np::linalg::norm(a, 3), "not 3"),
     ];
     for (result, words) in refused {
         let error = result.unwrap_err();

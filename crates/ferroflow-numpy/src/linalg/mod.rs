@@ -1,0 +1,5 @@
+//! `np.linalg`. Integers and bools are computed with as float64.
+
+mod norms;
+
+pub use norms::*;
