@@ -7,7 +7,6 @@ mod function;
 mod io;
 mod lookup;
 mod ndarray;
-mod ndarray;
 mod numpy;
 mod numpy_files;
 mod ragged;
