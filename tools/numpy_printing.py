@@ -32,6 +32,7 @@ def arrays() -> Iterator[NDArray[Any]]:
     for value in (1e6, 12345678.0, 1e8, 1e16, 1.5e30):
         for dtype in FLOATS[1:]:
             yield from (np.array(value, dtype), np.array([value], dtype))
+    yield np.array([423.515625, 2786.03125], "float32")
     yield from (np.array([1e-100, 1.25]), np.array([np.nan]), np.array([True, True]))
     yield from (np.array(z) for z in (2j, 1.5 - 1e20j, complex(np.nan, np.nan)))
     yield np.array([1 + 0.25j, -10.5 - 3j, complex(np.inf, np.nan)])

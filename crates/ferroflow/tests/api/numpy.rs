@@ -161,6 +161,18 @@ fn selecting_sorting_and_multiplying() -> Result<()> {
 }
 
 #[test]
+fn indexing() -> Result<()> {
+    let [a, _, c, _, u] = &inputs()?;
+    check! {
+        "c[[1, 0], None, [0, 2]], c[:, [0, 2], ..., [1, 3]]" => [c.slice(s![[1, 0], NewAxis, [0, 2]]), c.slice(s![.., [0, 2], ..., [1, 3]])];
+        "c[::-1, 1, [[3], [0]]], c[0, ::-1, u > 0]" => [c.slice(s![..;-1, 1, [[3], [0]]]), c.slice(s![0, ..;-1, u.greater(0)])];
+        "c[a > 0, 1::2], c[a > 3, [0, -1]]" => [c.slice(s![a.greater(0), 1..;2]), c.slice(s![a.greater(3), [0, -1]])];
+        "c[:, True, 1], c[array(1), :, array(2)]" => [c.slice(s![.., np::array(true), 1]), c.slice(s![np::array(1), .., np::array(2)])];
+        "c[:, :0, [1]], c[:0][:, 2], c[:, :0][[1]]" => [c.slice(s![.., ..0, [1]]), c.slice(":0")?.slice(":, 2"), c.slice(":, :0")?.slice(s![[1]])];
+    }
+}
+
+#[test]
 fn norms() -> Result<()> {
     use np::linalg::{Norm, norm};
     let [a, f, c, _, u] = &inputs()?;

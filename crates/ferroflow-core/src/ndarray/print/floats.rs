@@ -22,11 +22,15 @@ fn rounded(value: f64, dtype: DType) -> f64 {
 
 /// The number with the fewest decimal digits that `dtype` rounds to `value`.
 fn shortest(value: f64, dtype: DType) -> f64 {
-    let candidate = |digits| format!("{value:.digits$e}").parse().ok();
+    let candidate = |digits| format!("{value:.digits$e}").parse().ok().filter(|&short| rounded(short, dtype) == value);
     let found = match dtype {
         DType::Float64 => None,
-        DType::Float32 => (value as f32).to_string().parse().ok(),
-        _ => (0..MAX_PRECISION).filter_map(candidate).find(|&short| rounded(short, dtype) == value),
+        DType::Float32 => {
+            // Of two that are equally near, Rust takes the greater and NumPy the even one.
+            let short = (value as f32).to_string().parse().unwrap_or(value);
+            candidate(Digits::new(short, true, None).fraction.len()).or(Some(short))
+        }
+        _ => (0..MAX_PRECISION).find_map(candidate),
     };
     found.unwrap_or(value)
 }
