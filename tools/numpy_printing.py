@@ -48,7 +48,7 @@ def main() -> None:
     """Writes the file, one case to a line."""
     printed = [[a.dtype.name, a.shape, a.tobytes().hex(), str(a), repr(a)] for a in arrays()]
     promoted = [[a, {b: np.promote_types(a, b).name for b in DTYPES}] for a in DTYPES]
-    parts = {"printed": printed, "promoted": promoted}
+    parts: dict[str, list[Any]] = {"printed": printed, "promoted": promoted}
     lines = (f'"{name}": [\n' + ",\n".join(map(json.dumps, cases)) + "\n]" for name, cases in parts.items())
     OUTPUT.parent.mkdir(exist_ok=True)
     OUTPUT.write_text("{" + ",\n".join(lines) + "}\n")

@@ -111,7 +111,7 @@ functions! {
         let place = (q.ravel().astype(DType::Float64)? / 100 * (len - 1)).eval()?;
         let at = |rows: Result<NDArray>| sorted.slice(s![rows?.astype(DType::Int64)]);
         let (low, high, last) = (at(np::floor(&place))?, at(np::ceil(&place))?, sorted.slice(s![-1])?);
-        let fraction = np::expand_dims(&place % 1, 1)?.astype(dtype);
+        let fraction = np::expand_dims(&place - np::floor(&place), 1)?.astype(dtype);
         let between = np::where_(low.equal(&high), &low, &low + (&high - &low) * fraction);
         np::where_(np::isnan(&last), last, between)?.reshape(shape)
     }

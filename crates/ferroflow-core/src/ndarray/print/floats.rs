@@ -1,5 +1,7 @@
 //! The digits of real and complex numbers, as NumPy chooses and aligns them.
 
+use num_traits::AsPrimitive;
+
 use crate::dtype::with_type;
 use crate::{DType, Tensor};
 
@@ -8,7 +10,7 @@ const MAX_PRECISION: usize = 17;
 
 /// Part `index` of a tensor of floats, where a complex number has two.
 fn part(array: &Tensor, index: usize) -> f64 {
-    with_type!(array.dtype().real_dtype(), floats | halves, T => f64::from(array.data::<T>()[index]), else f64::NAN)
+    with_type!(array.dtype().real_dtype(), floats | halves, T => AsPrimitive::<f64>::as_(array.data::<T>()[index]), else f64::NAN)
 }
 
 fn rounded(value: f64, dtype: DType) -> f64 {
