@@ -51,7 +51,12 @@ impl Step {
         inputs: Vec<Tensor>,
         outputs: Vec<TensorSpec>,
     ) -> Vec<Tensor> {
-        let step = Arc::new(Self { name, inputs, outputs, action: Box::new(action) });
+        Arc::new(Self { name, inputs, outputs, action: Box::new(action) }).tensors()
+    }
+
+    /// The symbolic outputs.
+    pub fn tensors(self: &Arc<Self>) -> Vec<Tensor> {
+        let step = self;
         let output = |(index, spec): (usize, &TensorSpec)| {
             Tensor::symbolic(spec.clone(), Origin::Step(step.clone(), index), None)
         };

@@ -1,0 +1,182 @@
+//! The functions that layers apply to their outputs.
+
+use serde_json::Value;
+pub use tf::math::{exp as exponential, sigmoid, softplus, softsign, tanh};
+pub use tf::nn::{elu, log_softmax, relu, relu6, selu, softmax, swish, swish as silu};
+
+use crate::engine::notes::with_logits;
+use crate::prelude::*;
+use crate::{AnyLayer, CallContext, Layer};
+
+named_enum! {
+    /// A built-in activation.
+    Activation "activation" {
+        /// `x`.
+        Linear = "linear",
+        /// `max(x, 0)`.
+        Relu = "relu",
+        /// `min(max(x, 0), 6)`.
+        Relu6 = "relu6",
+        /// `x`, and `0.2x` below zero.
+        LeakyRelu = "leaky_relu",
+        /// See [`sigmoid`].
+        Sigmoid = "sigmoid",
+        /// See [`hard_sigmoid`].
+        HardSigmoid = "hard_sigmoid",
+        /// What Keras 2 called `hard_sigmoid`: `0.2x + 0.5`, clipped to `[0, 1]`.
+        Keras2HardSigmoid = "keras2_hard_sigmoid",
+        /// `log(sigmoid(x))`.
+        LogSigmoid = "log_sigmoid",
+        /// See [`tanh`].
+        Tanh = "tanh",
+        /// `x` clipped to `[-1, 1]`.
+        HardTanh = "hard_tanh",
+        /// See [`softmax`].
+        Softmax = "softmax" | "softmax_v2",
+        /// See [`log_softmax`].
+        LogSoftmax = "log_softmax" | "log_softmax_v2",
+        /// See [`softplus`].
+        Softplus = "softplus",
+        /// See [`softsign`].
+        Softsign = "softsign",
+        /// See [`elu`].
+        Elu = "elu" | "celu",
+        /// See [`selu`].
+        Selu = "selu",
+        /// See [`gelu`].
+        Gelu = "gelu",
+        /// See [`swish`].
+        Swish = "silu" | "swish",
+        /// `x * hard_sigmoid(x)`.
+        HardSwish = "hard_silu" | "hard_swish",
+        /// See [`mish`].
+        Mish = "mish",
+        /// See [`exponential`].
+        Exponential = "exponential",
+    }
+}
+
+/// `x` itself.
+pub fn linear(x: impl IntoTensor) -> Result<Tensor> {
+    x.into_tensor()
+}
+
+/// `x / 6 + 0.5`, clipped to `[0, 1]`.
+pub fn hard_sigmoid(x: impl IntoTensor) -> Result<Tensor> {
+    tf::divide(relu6(tf::add(x, 3)), 6)
+}
+
+/// `x` times the normal distribution's cumulative function at `x`.
+pub fn gelu(x: impl IntoTensor) -> Result<Tensor> {
+    nn::gelu(x, false)
+}
+
+/// `x * tanh(softplus(x))`.
+pub fn mish(x: impl IntoTensor) -> Result<Tensor> {
+    let x = x.into_tensor()?;
+    (&x * tanh(softplus(&x))).eval()
+}
+
+impl Activation {
+    /// Applies the function.
+    ///
+    /// # Errors
+    /// If it was chosen by an unknown name, or `x` is not of a floating-point dtype.
+    pub fn apply(&self, x: impl IntoTensor) -> Result<Tensor> {
+        let x = x.into_tensor()?;
+        match self {
+            Self::Linear | Self::Unknown(_) => self.check().map(|()| x),
+            Self::Relu => relu(x),
+            Self::Relu6 => relu6(x),
+            Self::LeakyRelu => nn::leaky_relu(x, 0.2),
+            Self::Sigmoid => with_logits(&sigmoid(&x)?, Self::Sigmoid, x),
+            Self::HardSigmoid => hard_sigmoid(x),
+            Self::Keras2HardSigmoid => tf::clip_by_value(x * 0.2 + 0.5, 0, 1),
+            Self::LogSigmoid => math::log_sigmoid(x),
+            Self::Tanh => tanh(x),
+            Self::HardTanh => tf::clip_by_value(x, -1, 1),
+            Self::Softmax => with_logits(&softmax(&x)?, Self::Softmax, x),
+            Self::LogSoftmax => log_softmax(x),
+            Self::Softplus => softplus(x),
+            Self::Softsign => softsign(x),
+            Self::Elu => elu(x),
+            Self::Selu => selu(x),
+            Self::Gelu => gelu(x),
+            Self::Swish => swish(x),
+            Self::HardSwish => (&x * hard_sigmoid(&x)).eval(),
+            Self::Mish => mish(x),
+            Self::Exponential => exponential(x),
+        }
+    }
+}
+
+/// What a layer's `activation` option takes: an [`Activation`], Keras's name for one, or a layer without weights.
+#[derive(Clone, Debug)]
+pub struct AnyActivation(Chosen);
+
+#[derive(Clone, Debug)]
+enum Chosen {
+    Function(Activation),
+    Layer(AnyLayer),
+}
+
+impl AnyActivation {
+    pub(crate) const LINEAR: Self = Self(Chosen::Function(Activation::Linear));
+
+    /// Applies it.
+    ///
+    /// # Errors
+    /// As [`Activation::apply`].
+    pub fn apply(&self, x: impl IntoTensor) -> Result<Tensor> {
+        match &self.0 {
+            Chosen::Function(function) => function.apply(x),
+            Chosen::Layer(layer) => layer.call(x.into_tensor(), &CallContext::default()).into_tensor(),
+        }
+    }
+
+    pub(crate) fn is(&self, wanted: &Activation) -> bool {
+        matches!(&self.0, Chosen::Function(function) if function == wanted)
+    }
+}
+
+impl From<Activation> for AnyActivation {
+    fn from(function: Activation) -> Self {
+        Self(Chosen::Function(function))
+    }
+}
+
+impl From<&str> for AnyActivation {
+    fn from(name: &str) -> Self {
+        Activation::from(name).into()
+    }
+}
+
+impl<L: Layer> From<L> for AnyActivation {
+    fn from(layer: L) -> Self {
+        Self(Chosen::Layer(layer.into()))
+    }
+}
+
+impl ConfigValue for AnyActivation {
+    fn to_json(&self) -> Result<Value> {
+        match &self.0 {
+            Chosen::Function(function) => function.to_json(),
+            Chosen::Layer(layer) => layer.to_json(),
+        }
+    }
+
+    fn from_json(value: &Value) -> Result<Self> {
+        match (value, &value["config"]) {
+            (Value::Null, _) => Ok(Self::LINEAR),
+            (name @ Value::String(_), _) | (_, name @ Value::String(_)) => Activation::from_json(name).map(Self::from),
+            _ => AnyLayer::from_json(value).map(|layer| Self(Chosen::Layer(layer))),
+        }
+    }
+
+    fn check(&self) -> Result<()> {
+        match &self.0 {
+            Chosen::Function(function) => function.check(),
+            Chosen::Layer(_) => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,125 @@
+//! Callbacks: code that `fit` runs between steps and epochs.
+
+pub(crate) mod progress;
+
+use crate::prelude::*;
+use crate::{Logs, Model};
+
+/// Declares the hooks, each of which does nothing by default, and passes them on through `&mut`.
+macro_rules! hooks {
+    ($(#[$doc:meta])* trait Callback; $($(#[$hook_doc:meta])* $hook:ident($($argument:ident: $type:ty),*);)*) => {
+        $(#[$doc])*
+        pub trait Callback {
+            $(
+                $(#[$hook_doc])*
+                fn $hook(&mut self, $($argument: $type,)* training: &mut Training) -> Result<()> {
+                    let _ = ($($argument,)* training);
+                    Ok(())
+                }
+            )*
+        }
+
+        impl<C: Callback + ?Sized> Callback for &mut C {
+            $(fn $hook(&mut self, $($argument: $type,)* training: &mut Training) -> Result<()> {
+                C::$hook(self, $($argument,)* training)
+            })*
+        }
+    };
+}
+
+hooks! {
+    /// Hooks into `fit`. Epochs and batches count from 0, and an error that a hook returns ends the training.
+    ///
+    /// ```
+    /// use ferroflow::keras::callbacks::{Callback, Training};
+    /// use ferroflow::keras::{self, Logs, layers::*};
+    /// use ferroflow as tf;
+    ///
+    /// struct StopBelow(f64);
+    ///
+    /// impl Callback for StopBelow {
+    ///     fn on_epoch_end(&mut self, _: usize, logs: &mut Logs, training: &mut Training) -> tf::Result<()> {
+    ///         if logs.get("loss")? < self.0 {
+    ///             training.stop();
+    ///         }
+    ///         Ok(())
+    ///     }
+    /// }
+    ///
+    /// let mut model = keras::sequential![Dense::new(1)]?;
+    /// model.compile("sgd", "mse", ())?;
+    /// let zeros = tf::zeros([4, 1], ())?;
+    /// let history = model.fit(&zeros, &zeros, keras::Fit::new().epochs(9).callback(StopBelow(0.1)))?;
+    /// assert_eq!(history.epochs(), [0]);
+    /// # tf::Result::<()>::Ok(())
+    /// ```
+    trait Callback;
+    /// Runs before the first epoch.
+    on_train_begin();
+    /// Runs after the last epoch, with its logs.
+    on_train_end(logs: &Logs);
+    /// Runs before each epoch.
+    on_epoch_begin(epoch: usize);
+    /// Runs after each epoch and its validation. What it adds to the logs goes into the history.
+    on_epoch_end(epoch: usize, logs: &mut Logs);
+    /// Runs before each step.
+    on_train_batch_begin(batch: usize);
+    /// Runs after each step, with the epoch's figures so far.
+    on_train_batch_end(batch: usize, logs: &Logs);
+    /// Runs before each validation.
+    on_test_begin();
+    /// Runs after each step of a validation, with its figures so far.
+    on_test_batch_end(batch: usize, logs: &Logs);
+    /// Runs after each validation.
+    on_test_end(logs: &Logs);
+}
+
+/// The run that a callback is part of.
+#[derive(Debug)]
+pub struct Training<'a> {
+    model: &'a Model,
+    epochs: usize,
+    steps: Option<usize>,
+    is_stopped: bool,
+}
+
+impl Training<'_> {
+    /// The model.
+    pub fn model(&self) -> &Model {
+        self.model
+    }
+
+    /// The number of the epoch that training stops before.
+    pub fn epochs(&self) -> usize {
+        self.epochs
+    }
+
+    /// The steps in an epoch, if that is known.
+    pub fn steps(&self) -> Option<usize> {
+        self.steps
+    }
+
+    /// Ends the training after this step, and the epoch's validation and callbacks.
+    pub fn stop(&mut self) {
+        self.is_stopped = true;
+    }
+}
+
+pub(crate) struct Callbacks<'a> {
+    list: Vec<Box<dyn Callback + 'a>>,
+    training: Training<'a>,
+}
+
+impl<'a> Callbacks<'a> {
+    pub(crate) fn new(model: &'a Model, list: Vec<Box<dyn Callback + 'a>>, epochs: usize, steps: Option<usize>) -> Self {
+        Self { list, training: Training { model, epochs, steps, is_stopped: false } }
+    }
+
+    pub(crate) fn each(&mut self, mut hook: impl FnMut(&mut dyn Callback, &mut Training) -> Result<()>) -> Result<()> {
+        self.list.iter_mut().try_for_each(|callback| hook(&mut **callback, &mut self.training))
+    }
+
+    pub(crate) fn is_stopped(&self) -> bool {
+        self.training.is_stopped
+    }
+}

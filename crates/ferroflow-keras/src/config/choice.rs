@@ -1,0 +1,142 @@
+//! Objects that are chosen by name: in an argument such as `"he_normal"`, or by their class in a file.
+
+use std::any::{Any, TypeId};
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+
+use parking_lot::RwLock;
+use serde_json::{Value, json};
+
+use super::values::mismatch;
+use crate::prelude::*;
+
+pub(crate) type Maker<T> = fn(&Config) -> Result<Box<T>>;
+
+/// One of the traits whose implementations are chosen by name. [`family!`](super::family) implements it.
+pub trait Family: Send + Sync + 'static {
+    /// A noun for messages.
+    const KIND: &str;
+    /// Where Keras keeps the built-in classes.
+    const MODULE: &str;
+    const BUILT_IN: &[(&str, Maker<Self>)];
+    /// Other names, each with its class. Every class also answers to its name in snake case.
+    const ALIASES: &[(&str, &str)];
+
+    fn class_and_config(&self) -> (String, Result<Config>);
+
+    fn check_options(&self) -> Result<()>;
+}
+
+/// Users' classes, as the [`Maker`] of each family.
+static REGISTERED: RwLock<BTreeMap<(TypeId, String), Box<dyn Any + Send + Sync>>> = RwLock::new(BTreeMap::new());
+
+pub(crate) fn register<T: Family + ?Sized>(class: &str, make: Maker<T>) {
+    REGISTERED.write().insert((TypeId::of::<T>(), without_package(class).to_owned()), Box::new(make));
+}
+
+/// Python registers classes as `package>Class`.
+fn without_package(class: &str) -> &str {
+    class.rsplit('>').next().unwrap_or(class)
+}
+
+fn registered<T: Family + ?Sized>(class: &str) -> Option<Maker<T>> {
+    REGISTERED.read().get(&(TypeId::of::<T>(), class.to_owned()))?.downcast_ref().copied()
+}
+
+fn built_in<T: Family + ?Sized>(name: &str) -> Option<Maker<T>> {
+    let is_spelling_of = |name: &str, class: &str| name.replace('_', "").eq_ignore_ascii_case(&class.replace('_', ""));
+    let name = T::ALIASES.iter().find(|(alias, _)| is_spelling_of(name, alias)).map_or(name, |(_, class)| class);
+    T::BUILT_IN.iter().find(|(class, _)| is_spelling_of(name, class)).map(|(_, make)| *make)
+}
+
+/// Makes an object of a registered or built-in class.
+pub(crate) fn revive<T: Family + ?Sized>(class: &str, config: &Config) -> Result<Box<T>> {
+    let class = without_package(class);
+    let make = registered(class).or_else(|| built_in(class)).ok_or_else(|| {
+        let mut names: Vec<_> = T::BUILT_IN.iter().map(|(class, _)| *class).collect();
+        names.sort_unstable();
+        let (kind, names) = (T::KIND, names.join(", "));
+        error!(InvalidArgument, "unknown {kind} {class:?}; keras::saving registers your own, and the built-in ones are {names}")
+    })?;
+    make(config)
+}
+
+/// An object as Keras 3 writes it.
+pub(crate) fn serialized<T: Family + ?Sized>(class: &str, config: Config) -> Value {
+    let is_built_in = T::BUILT_IN.iter().any(|(name, _)| *name == class) && registered::<T>(class).is_none();
+    let (module, registered_name) = if is_built_in { (Some(T::MODULE), None) } else { (None, Some(class)) };
+    json!({"module": module, "class_name": class, "config": config.0, "registered_name": registered_name})
+}
+
+/// The class and config in what Keras wrote for an object: a name, a function, or a class with its config.
+pub(crate) fn describe(value: &Value) -> Result<(&str, Config)> {
+    match (value.as_str(), value["class_name"].as_str(), &value["config"]) {
+        (Some(name), ..) => Ok((name, Config::new())),
+        (_, Some("function"), Value::String(name)) => Ok((name, Config::new())),
+        (_, Some(class), config) => Ok((class, Option::from_json(config)?.unwrap_or_default())),
+        _ => Err(mismatch("a name, or a class with its config", value)),
+    }
+}
+
+/// An initializer, regularizer, constraint, loss, metric or schedule of any type. It converts from such an object, and
+/// from Keras's name for one. An unknown name is reported when the choice is used.
+pub struct Choice<T: ?Sized> {
+    object: Result<Arc<T>>,
+    /// The name that it was chosen by, which files and logs keep.
+    pub(crate) name: Option<String>,
+}
+
+impl<T: Family + ?Sized> Choice<T> {
+    pub(crate) fn of(object: Box<T>) -> Self {
+        Self { object: Ok(object.into()), name: None }
+    }
+
+    /// The object.
+    ///
+    /// # Errors
+    /// If it was chosen by an unknown name, or has an invalid option.
+    pub fn get(&self) -> Result<&T> {
+        let object = self.object.as_deref().map_err(Clone::clone)?;
+        object.check_options()?;
+        Ok(object)
+    }
+}
+
+impl<T: Family + ?Sized> From<&str> for Choice<T> {
+    fn from(name: &str) -> Self {
+        Self { object: revive(name, &Config::new()).map(Arc::from), name: Some(name.to_owned()) }
+    }
+}
+
+impl<T: Family + ?Sized> ConfigValue for Choice<T> {
+    fn to_json(&self) -> Result<Value> {
+        let (class, config) = self.get()?.class_and_config();
+        Ok(serialized::<T>(&class, config?))
+    }
+
+    fn from_json(value: &Value) -> Result<Self> {
+        let (class, config) = describe(value)?;
+        let name = (!value["config"].is_object()).then(|| class.to_owned());
+        Ok(Self { name, ..Self::of(revive(class, &config)?) })
+    }
+
+    fn check(&self) -> Result<()> {
+        self.get().map(drop)
+    }
+}
+
+impl<T: ?Sized> Clone for Choice<T> {
+    fn clone(&self) -> Self {
+        Self { object: self.object.clone(), name: self.name.clone() }
+    }
+}
+
+impl<T: Family + ?Sized> fmt::Debug for Choice<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.object {
+            Ok(object) => f.write_str(&object.class_and_config().0),
+            Err(_) => write!(f, "unknown {} {:?}", T::KIND, self.name.as_deref().unwrap_or_default()),
+        }
+    }
+}

@@ -1,0 +1,93 @@
+//! What a layer has at hand while it makes its weights.
+
+use crate::constraints::AnyConstraint;
+use crate::initializers::AnyInitializer;
+use crate::prelude::*;
+use crate::regularizers::AnyRegularizer;
+
+/// The shapes of a layer's first inputs, and the means to make weights for them.
+#[derive(Debug)]
+pub struct BuildContext {
+    pub(crate) path: String,
+    pub(crate) specs: Vec<TensorSpec>,
+    pub(crate) dtype: DType,
+}
+
+options! {
+    /// The keyword arguments of [`BuildContext::add_weight`]. An initializer's name converts into it.
+    Weight {
+        /// Gives the first value; `glorot_uniform` by default, and zeros for integers.
+        initializer: Option<AnyInitializer> as some_into = None,
+        /// Adds a penalty on the weight to the loss.
+        regularizer: Option<AnyRegularizer> as some_into = None,
+        /// Is applied to the weight after each update.
+        constraint: Option<AnyConstraint> as some_into = None,
+        /// Whether training changes it, which is the default.
+        trainable: bool = true,
+        /// The dtype, if it is not the layer's.
+        dtype: Option<DType> as some = None,
+    }
+    from &str, AnyInitializer => initializer
+}
+
+impl Weight {
+    pub(crate) fn of(
+        initializer: &AnyInitializer,
+        regularizer: &Option<AnyRegularizer>,
+        constraint: &Option<AnyConstraint>,
+    ) -> Self {
+        Self { regularizer: regularizer.clone(), constraint: constraint.clone(), ..initializer.clone().into() }
+    }
+}
+
+/// What hangs on a weight, so that losses and optimizers find it without knowing the layer.
+pub(crate) struct WeightRules {
+    pub regularizer: Option<AnyRegularizer>,
+    pub constraint: Option<AnyConstraint>,
+}
+
+impl BuildContext {
+    /// The shape and dtype of each input.
+    pub fn inputs(&self) -> &[TensorSpec] {
+        &self.specs
+    }
+
+    /// The shape of the only input, with its batch axis.
+    ///
+    /// # Errors
+    /// If there are several inputs.
+    pub fn shape(&self) -> Result<&TensorShape> {
+        ensure!(self.specs.len() == 1, "expected one input, but got {}", self.specs.len());
+        Ok(self.specs[0].shape())
+    }
+
+    /// The dtype of the layer's weights and computations.
+    pub fn dtype(&self) -> DType {
+        self.dtype
+    }
+
+    /// Makes a weight. Keep it in a field of the layer, where [`Module`] finds it.
+    ///
+    /// # Errors
+    /// If the shape is not fully known, or an option is invalid.
+    pub fn add_weight(&self, name: &str, shape: impl Into<TensorShape>, options: impl Into<Weight>) -> Result<Variable> {
+        self.make_weight(name, &shape.into(), options.into()).map_err(|error| error.context(format_args!("weight {name:?}")))
+    }
+
+    fn make_weight(&self, name: &str, shape: &TensorShape, options: Weight) -> Result<Variable> {
+        let Weight { initializer, regularizer, constraint, trainable, dtype } = options;
+        regularizer.check().and(constraint.check())?;
+        let dtype = dtype.unwrap_or(self.dtype);
+        let initializer = initializer.unwrap_or_else(|| if dtype.is_floating() { "glorot_uniform" } else { "zeros" }.into());
+        let value = crate::initializers::first_value(initializer.get()?, shape.dims()?, dtype)?;
+        let options = tf::VariableOptions::new().name(format!("{}/{name}", self.path)).trainable(trainable);
+        let weight = Variable::with_options(value, options.dtype(dtype).shape(shape))?;
+        weight.set_note(WeightRules { regularizer, constraint });
+        Ok(weight)
+    }
+}
+
+/// What `build` has made.
+pub(crate) fn built<T>(made: &Option<T>) -> Result<&T> {
+    made.as_ref().ok_or_else(|| error!(FailedPrecondition, "the layer is not built; apply it, or call it through Shared"))
+}

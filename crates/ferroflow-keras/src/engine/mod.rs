@@ -1,0 +1,23 @@
+//! What a layer is, and how one is built and called.
+
+mod build;
+mod call;
+mod handle;
+mod input;
+mod invoke;
+mod layer;
+pub(crate) mod naming;
+pub(crate) mod notes;
+mod shared;
+pub(crate) mod symbolic;
+
+pub use build::{BuildContext, Weight};
+pub(crate) use build::{WeightRules, built};
+pub(crate) use call::Argument;
+pub use call::{Call, CallContext};
+pub use handle::AnyLayer;
+pub(crate) use handle::{Parts, revision};
+pub use input::Input;
+pub(crate) use input::InputLayer;
+pub use layer::{Habits, Layer};
+pub use shared::Shared;

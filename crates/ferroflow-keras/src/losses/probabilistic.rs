@@ -1,0 +1,143 @@
+//! Losses between distributions.
+
+use super::losses;
+use super::weighting::{mean_of, same_rank, sparse_labels};
+use crate::activations::Activation;
+use crate::backend::{epsilon, with_mask};
+use crate::engine::notes::logits_of;
+use crate::prelude::*;
+
+losses! {
+    /// The cross-entropy of each output against a target from 0 to 1.
+    BinaryCrossentropy {
+        /// Whether the predictions are logits rather than probabilities.
+        from_logits: bool = false,
+        /// Moves the targets this far towards one half.
+        label_smoothing: f64 = 0.0,
+        /// The axis to average over; the last by default.
+        axis: i64 = -1,
+    } |loss, y_true, y_pred| {
+        let (values, ..) = binary_crossentropy(y_true, y_pred, loss.from_logits, loss.label_smoothing)?;
+        tf::reduce_mean(values, loss.axis)
+    };
+
+    /// [`BinaryCrossentropy`] that counts easy samples less. With class balancing it is the sigmoid focal cross-entropy.
+    BinaryFocalCrossentropy {
+        /// Whether to weigh the classes by `alpha`.
+        apply_class_balancing: bool = false,
+        /// The weight of class 1, with one minus it for class 0; 0.25 by default.
+        alpha: f64 = 0.25,
+        /// How strongly easy samples are discounted; 2 by default.
+        gamma: f64 = 2.0,
+        /// Whether the predictions are logits rather than probabilities.
+        from_logits: bool = false,
+        /// Moves the targets this far towards one half.
+        label_smoothing: f64 = 0.0,
+        /// The axis to average over; the last by default.
+        axis: i64 = -1,
+    } |loss, y_true, y_pred| {
+        let (values, t, p) = binary_crossentropy(y_true, y_pred, loss.from_logits, loss.label_smoothing)?;
+        let p = if loss.from_logits { tf::sigmoid(p)? } else { p };
+        let focal = values * tf::pow(1.0 - (&t * &p + (1.0 - &t) * (1.0 - &p)), loss.gamma);
+        let balance = &t * loss.alpha + (1.0 - &t) * (1.0 - loss.alpha);
+        tf::reduce_mean(if loss.apply_class_balancing { focal * balance } else { focal }, loss.axis)
+    };
+
+    /// The cross-entropy against one-hot targets, or other distributions.
+    CategoricalCrossentropy {
+        /// Whether the predictions are logits rather than probabilities.
+        from_logits: bool = false,
+        /// Moves the targets this far towards the uniform distribution.
+        label_smoothing: f64 = 0.0,
+        /// The axis of the classes; the last by default.
+        axis: i64 = -1,
+    } |loss, y_true, y_pred| {
+        let (of_true, of_pred) = (y_true.shape(), y_pred.shape());
+        ensure!(
+            of_true.is_compatible_with(of_pred),
+            "targets of shape {of_true} do not fit predictions of shape {of_pred}; class numbers need SparseCategoricalCrossentropy"
+        );
+        let mut targets = classes_last(y_true, loss.axis)?;
+        if loss.label_smoothing > 0.0 {
+            let classes = tf::cast(tf::shape(&targets, ())?.slice(s![-1]), targets.dtype())?;
+            targets = (targets * (1.0 - loss.label_smoothing) + loss.label_smoothing / classes).eval()?;
+        }
+        match known_logits(y_pred, loss.from_logits, &Activation::Softmax) {
+            Some(logits) => nn::softmax_cross_entropy_with_logits(targets, classes_last(logits, loss.axis)),
+            None => {
+                let probabilities = classes_last(y_pred, loss.axis)?;
+                let scaled = &probabilities / tf::reduce_sum(&probabilities, tf::Reduce::from(-1).keepdims(true));
+                tf::negative(tf::reduce_sum(targets * math::log(clipped(scaled)), -1))
+            }
+        }
+    };
+
+    /// The cross-entropy against class numbers.
+    SparseCategoricalCrossentropy {
+        /// Whether the predictions are logits rather than probabilities.
+        from_logits: bool = false,
+        /// A class whose samples do not count, such as -1.
+        ignore_class: Option<i64> as some = None,
+        /// The axis of the classes; the last by default.
+        axis: i64 = -1,
+    } |loss, y_true, y_pred| {
+        let logits = match known_logits(y_pred, loss.from_logits, &Activation::Softmax) {
+            Some(logits) => classes_last(logits, loss.axis)?,
+            None => math::log(clipped(classes_last(y_pred, loss.axis)))?,
+        };
+        let labels = if y_true.rank() == y_pred.rank() { classes_last(y_true, loss.axis)? } else { y_true.clone() };
+        let labels = tf::cast(sparse_labels(&labels, &logits), DType::Int64)?;
+        let Some(ignored) = loss.ignore_class else { return nn::sparse_softmax_cross_entropy_with_logits(labels, logits) };
+        let counts = labels.not_equal(ignored)?;
+        let values = nn::sparse_softmax_cross_entropy_with_logits(tf::where_(&counts, labels, 0), logits);
+        with_mask(&tf::where_(&counts, values, 0)?, Some(&counts))
+    }, {
+        fn check_targets(&self, y_true: &Tensor, y_pred: &TensorShape) -> Result<()> {
+            let Some(classes) = y_pred.get(self.axis) else { return Ok(()) };
+            let labels = tf::cast(y_true, DType::Int64)?;
+            let is_wrong = |label: &&i64| !(0..classes as i64).contains(label) && Some(**label) != self.ignore_class;
+            match labels.as_slice()?.iter().find(is_wrong) {
+                Some(label) => bail!("the label {label} is out of range for {classes} classes"),
+                None => Ok(()),
+            }
+        }
+    };
+
+    /// The sum of `y_true * log(y_true / y_pred)`.
+    KLDivergence {} |_, y_true, y_pred| {
+        let (t, p) = (tf::clip_by_value(y_true, epsilon(), 1)?, tf::clip_by_value(y_pred, epsilon(), 1)?);
+        tf::reduce_sum(&t * math::log(&t / p), -1)
+    };
+
+    /// The mean of `y_pred - y_true * log(y_pred)`.
+    Poisson {} |_, y_true, y_pred| mean_of(y_true, y_pred, |t, p| &p - t * math::log(&p + epsilon()));
+}
+
+fn clipped(probabilities: impl IntoTensor) -> Result<Tensor> {
+    tf::clip_by_value(probabilities, epsilon(), 1.0 - epsilon())
+}
+
+fn known_logits<'a>(y_pred: &'a Tensor, from_logits: bool, activation: &Activation) -> Option<&'a Tensor> {
+    logits_of(y_pred, activation).or(from_logits.then_some(y_pred))
+}
+
+fn classes_last(x: &Tensor, axis: i64) -> Result<Tensor> {
+    if axis == -1 { Ok(x.clone()) } else { crate::layers::geometry::move_axis(x, axis, -1) }
+}
+
+/// Each element's cross-entropy, with the smoothed targets and the predictions at the same rank.
+fn binary_crossentropy(y_true: &Tensor, y_pred: &Tensor, from_logits: bool, smoothing: f64) -> Result<(Tensor, Tensor, Tensor)> {
+    let (mut t, p) = same_rank(y_true, y_pred)?;
+    ensure!(t.shape().is_compatible_with(p.shape()), "targets of shape {} do not fit predictions of shape {}", t.shape(), p.shape());
+    if smoothing > 0.0 {
+        t = (t * (1.0 - smoothing) + 0.5 * smoothing).eval()?;
+    }
+    let values = match known_logits(y_pred, from_logits, &Activation::Sigmoid) {
+        Some(logits) => nn::sigmoid_cross_entropy_with_logits(&t, same_rank(y_true, logits)?.1)?,
+        None => {
+            let p = clipped(&p)?;
+            (-(&t * math::log(&p) + (1.0 - &t) * math::log(1.0 - &p))).eval()?
+        }
+    };
+    Ok((values, t, p))
+}

@@ -1,0 +1,27 @@
+//! A plain op between the layers of a functional model.
+
+use tf::internal::Op;
+
+use crate::engine::Habits;
+use crate::prelude::*;
+use crate::{CallContext, Layer};
+
+#[derive(Module)]
+pub(crate) struct OpLayer {
+    pub op: Op,
+}
+
+impl Layer for OpLayer {
+    fn call(&self, inputs: &Tensors, _: &CallContext) -> Result<Tensors> {
+        let mut outputs = self.op.apply(inputs)?;
+        Ok(if outputs.len() == 1 { outputs.remove(0).into() } else { outputs.into() })
+    }
+
+    fn class_name(&self) -> String {
+        self.op.name().trim_end_matches("V2").to_owned()
+    }
+
+    fn habits(&self) -> Habits {
+        Habits::OPERATION
+    }
+}

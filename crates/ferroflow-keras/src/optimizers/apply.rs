@@ -1,0 +1,81 @@
+//! One step of an optimizer: clipping, decay, the rule, constraints and averages.
+
+use tf::Gradient;
+
+use super::state::State;
+use super::{Common, Update, UpdateRule};
+use crate::engine::WeightRules;
+use crate::prelude::*;
+
+impl Common {
+    pub(super) fn current_rate(&self, rule: &dyn UpdateRule) -> Result<Tensor> {
+        let (iterations, fixed) = self.with_state(rule, &[], |state| (state.iterations.clone(), state.learning_rate.clone()))?;
+        match self.learning_rate.schedule() {
+            Some(schedule) => schedule.get()?.call(&tf::cast(iterations, DType::Float32)?),
+            None => crate::engine::built(&fixed)?.read_value(),
+        }
+    }
+
+    pub(super) fn apply(&self, rule: &dyn UpdateRule, mut pairs: Vec<(Gradient, Variable)>) -> Result<()> {
+        let all: Vec<Variable> = pairs.iter().map(|(_, weight)| weight.clone()).collect();
+        pairs.retain(|(gradient, _)| !gradient.is_none());
+        ensure!(all.is_empty() || !pairs.is_empty(), "no weight has a gradient: the loss does not depend on them, or the tape did not record it");
+        let (gradients, weights): (Vec<_>, Vec<_>) = pairs.into_iter().unzip();
+        let gradients = gradients.into_iter().zip(&weights).map(|(gradient, weight)| fitted(gradient, weight));
+        let gradients = self.clipped(gradients.collect::<Result<_>>()?)?;
+
+        let read = |state: &State| {
+            let slots: Vec<_> = weights.iter().map(|weight| state.slots_of(weight)).collect();
+            (state.iterations.clone(), state.shared.clone(), slots, state.averages())
+        };
+        let (iterations, shared, slots, averages) = self.with_state(rule, &all, read)?;
+        let (rate, count) = (self.current_rate(rule)?, (&iterations + 1).eval()?);
+        rule.begin_step(&tf::cast(&count, DType::Float32)?, &shared)?;
+        for ((gradient, variable), slots) in gradients.into_iter().zip(weights).zip(slots) {
+            let (learning_rate, step) = (tf::cast(&rate, variable.dtype())?, tf::cast(&count, variable.dtype())?);
+            let is_spared = self.undecayed.iter().any(|part| variable.name().contains(part));
+            if let Some(decay) = self.settings.weight_decay.filter(|_| !is_spared) {
+                variable.assign_sub(&variable * (&learning_rate * decay))?;
+            }
+            let update = Update { gradient, variable, learning_rate, step, slots };
+            rule.update_step(&update)?;
+            if let Some(WeightRules { constraint: Some(constraint), .. }) = update.variable.note() {
+                update.variable.assign(constraint.get()?.call(&update.variable.read_value()?))?;
+            }
+        }
+        averages.iter().try_for_each(|(weight, average)| self.follow(weight, average, &count))?;
+        iterations.assign(count)
+    }
+
+    fn clipped(&self, gradients: Vec<Gradient>) -> Result<Vec<Gradient>> {
+        let settings = &self.settings;
+        let limits = [settings.clipnorm, settings.global_clipnorm, settings.clipvalue].map(|limit| limit.filter(|&limit| limit > 0.0));
+        // Rows of a sparse gradient may repeat, and must be added up before they are measured.
+        let dense = gradients.iter().map(Gradient::to_tensor);
+        match limits {
+            [None, None, None] => Ok(gradients),
+            [Some(norm), None, None] => dense.map(|gradient| tf::clip_by_norm(gradient, norm, ()).map(Gradient::from)).collect(),
+            [None, Some(norm), None] => Ok(tf::clip_by_global_norm(dense.collect::<Result<Vec<_>>>()?, norm)?.0),
+            [None, None, Some(size)] => dense.map(|gradient| tf::clip_by_value(gradient, -size, size).map(Gradient::from)).collect(),
+            _ => bail!("only one of clipnorm, global_clipnorm and clipvalue can be set"),
+        }
+    }
+
+    /// Moves a weight's average after step number `count`. The first step replaces it.
+    fn follow(&self, weight: &Variable, average: &Variable, count: &Tensor) -> Result<()> {
+        let momentum = (tf::cast(count.greater(1), weight.dtype())? * self.settings.ema_momentum).eval()?;
+        average.assign(&momentum * average + (1.0 - &momentum) * weight)?;
+        match self.settings.ema_overwrite_frequency {
+            Some(frequency) => weight.assign(tf::where_(tf::equal(count % frequency, 0), average, weight)),
+            None => Ok(()),
+        }
+    }
+}
+
+fn fitted(gradient: Gradient, weight: &Variable) -> Result<Gradient> {
+    if gradient.as_indexed_slices().is_none() {
+        let (given, name, shape) = (gradient.to_tensor()?, weight.name(), weight.shape());
+        ensure!(given.shape().is_compatible_with(shape), "weight {name:?} has shape {shape}, but its gradient {}", given.shape());
+    }
+    gradient.map(|values| tf::cast(values, weight.dtype()))
+}

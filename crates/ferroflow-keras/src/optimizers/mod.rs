@@ -1,0 +1,371 @@
+//! Optimizers: how gradients change weights.
+
+mod apply;
+mod rules;
+pub mod schedules;
+mod state;
+
+use std::fmt;
+
+use parking_lot::Mutex;
+pub use rules::{Adadelta, Adagrad, Adam, AdamW, Adamax, Lion, Nadam, RMSprop, SGD};
+use schedules::LearningRate;
+use serde_json::Value;
+pub use state::Slot;
+use tf::Gradient;
+
+use crate::config::{describe, described, revive, serialized};
+use crate::prelude::*;
+
+/// How one weight follows its gradient. [`Optimizer`] adds all else: the learning rate, clipping, decay and state.
+///
+/// ```
+/// use ferroflow::keras::optimizers::{Optimizer, Update, UpdateRule};
+/// use ferroflow as tf;
+///
+/// struct SignDescent;
+///
+/// impl UpdateRule for SignDescent {
+///     fn update_step(&self, update: &Update) -> tf::Result<()> {
+///         update.variable().assign_sub(update.learning_rate() * tf::sign(update.gradient()))
+///     }
+/// }
+///
+/// let optimizer = Optimizer::from_rule(SignDescent).learning_rate(0.5);
+/// let w = tf::Variable::new(3f32)?;
+/// optimizer.minimize(|| tf::square(&w), [&w])?;
+/// assert_eq!(w.item::<f32>()?, 2.5);
+/// # tf::Result::<()>::Ok(())
+/// ```
+pub trait UpdateRule: Send + Sync + 'static {
+    /// The state that the rule keeps for each weight, in the order that [`Update::slots`] has.
+    fn slots(&self) -> Vec<Slot> {
+        Vec::new()
+    }
+
+    /// Updates one weight and its slots. It may be traced.
+    ///
+    /// # Errors
+    /// What an op returns.
+    fn update_step(&self, update: &Update) -> Result<()>;
+
+    /// Runs once in each step before the weights are updated, given the step's number from 1 and the
+    /// [shared](Slot::shared) slots.
+    ///
+    /// # Errors
+    /// What an op returns.
+    fn begin_step(&self, step: &Tensor, shared: &[Variable]) -> Result<()> {
+        let _ = (step, shared);
+        Ok(())
+    }
+
+    /// The learning rate unless another is set.
+    fn default_learning_rate(&self) -> f64 {
+        0.001
+    }
+
+    described!();
+}
+
+/// One weight's part in one step.
+#[derive(Debug)]
+pub struct Update {
+    gradient: Gradient,
+    variable: Variable,
+    learning_rate: Tensor,
+    step: Tensor,
+    slots: Vec<Variable>,
+}
+
+impl Update {
+    /// The gradient, after clipping. It may be sparse, and turns dense where it is used as a tensor.
+    pub fn gradient(&self) -> &Gradient {
+        &self.gradient
+    }
+
+    /// The weight.
+    pub fn variable(&self) -> &Variable {
+        &self.variable
+    }
+
+    /// This step's learning rate, in the weight's dtype.
+    pub fn learning_rate(&self) -> &Tensor {
+        &self.learning_rate
+    }
+
+    /// This step's number from 1, in the weight's dtype.
+    pub fn step(&self) -> &Tensor {
+        &self.step
+    }
+
+    /// The weight's state: one variable for each of the rule's [slots](UpdateRule::slots).
+    pub fn slots(&self) -> &[Variable] {
+        &self.slots
+    }
+}
+
+configurable! {
+    /// What all optimizers have.
+    Settings {
+        new()
+        options {
+            weight_decay: Option<f64> = None,
+            clipnorm: Option<f64> = None,
+            global_clipnorm: Option<f64> = None,
+            clipvalue: Option<f64> = None,
+            use_ema: bool = false,
+            ema_momentum: f64 = 0.99,
+            ema_overwrite_frequency: Option<usize> = None,
+        }
+    }
+}
+
+/// An [`UpdateRule`] with its settings and state. The built-in optimizers are names for it.
+///
+/// ```
+/// use ferroflow::{self as tf, keras::optimizers::SGD};
+///
+/// let optimizer = SGD::new().learning_rate(0.25);
+/// let w = tf::Variable::new(4f32)?;
+/// let tape = tf::GradientTape::new();
+/// let gradients = tape.gradient(tf::square(&w), [&w])?;
+/// optimizer.apply_gradients(gradients.into_iter().zip([&w]))?;
+/// assert_eq!(w.item::<f32>()?, 2.0);
+/// # tf::Result::<()>::Ok(())
+/// ```
+#[must_use]
+pub struct Optimizer<R: ?Sized = dyn UpdateRule> {
+    common: Common,
+    rule: Box<R>,
+}
+
+/// All of an optimizer that does not depend on the type of its rule.
+struct Common {
+    learning_rate: LearningRate,
+    settings: Settings,
+    /// Parts of the names of the weights that do not decay.
+    undecayed: Vec<String>,
+    state: Mutex<Option<state::State>>,
+}
+
+/// Lets the methods of [`Optimizer`] serve rules of known and unknown types alike.
+#[doc(hidden)]
+pub trait AsRule {
+    fn as_rule(&self) -> &dyn UpdateRule;
+}
+
+impl<R: UpdateRule> AsRule for R {
+    fn as_rule(&self) -> &dyn UpdateRule {
+        self
+    }
+}
+
+impl AsRule for dyn UpdateRule {
+    fn as_rule(&self) -> &dyn UpdateRule {
+        self
+    }
+}
+
+macro_rules! limits {
+    ($($(#[$doc:meta])* $name:ident: $type:ty,)*) => {$(
+        $(#[$doc])*
+        pub fn $name(mut self, $name: $type) -> Self {
+            self.common.settings.$name = $name.into();
+            self
+        }
+    )*};
+}
+
+impl<R: UpdateRule> Optimizer<R> {
+    /// An optimizer that follows a rule of your own.
+    pub fn from_rule(rule: R) -> Self {
+        Self::boxed(Box::new(rule))
+    }
+
+    /// A number, or a [schedule](schedules).
+    pub fn learning_rate(mut self, learning_rate: impl Into<LearningRate>) -> Self {
+        self.common.learning_rate = learning_rate.into();
+        self
+    }
+
+    limits! {
+        /// Shrinks each weight by this times the learning rate in each step.
+        weight_decay: f64,
+        /// Scales down each gradient whose norm is greater.
+        clipnorm: f64,
+        /// Scales down all gradients together if their joint norm is greater.
+        global_clipnorm: f64,
+        /// Limits the size of each element of each gradient.
+        clipvalue: f64,
+        /// Keeps a moving average of the weights, which replaces them at the end of `fit`.
+        use_ema: bool,
+        /// The share of that average that each step keeps; 0.99 by default.
+        ema_momentum: f64,
+        /// Replaces the weights by their average after every so many steps.
+        ema_overwrite_frequency: usize,
+    }
+
+    /// Spares the weights whose names contain one of these from weight decay.
+    pub fn exclude_from_weight_decay(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.common.undecayed.extend(names.into_iter().map(Into::into));
+        self
+    }
+}
+
+impl<R: AsRule + ?Sized> Optimizer<R> {
+    fn boxed(rule: Box<R>) -> Self {
+        let learning_rate = R::as_rule(&rule).default_learning_rate().into();
+        Self { common: Common { learning_rate, settings: Settings::new(), undecayed: Vec::new(), state: Mutex::new(None) }, rule }
+    }
+
+    pub(crate) fn rule(&self) -> &dyn UpdateRule {
+        R::as_rule(&self.rule)
+    }
+
+    /// Takes one step, given each weight after its gradient. Weights without a gradient stay as they are.
+    ///
+    /// # Errors
+    /// If no weight has a gradient, or one does not fit its weight. No weight has changed then.
+    pub fn apply_gradients(
+        &self,
+        pairs: impl IntoIterator<Item = (impl Into<Gradient>, impl std::borrow::Borrow<Variable>)>,
+    ) -> Result<()> {
+        let pairs = pairs.into_iter().map(|(gradient, weight)| (gradient.into(), weight.borrow().clone()));
+        self.common.apply(self.rule(), pairs.collect())
+    }
+
+    /// Computes `loss` under a tape, takes one step on `weights`, and returns the loss.
+    ///
+    /// # Errors
+    /// What `loss` returns, and as [`apply_gradients`](Self::apply_gradients).
+    pub fn minimize<T: IntoTensor>(
+        &self,
+        loss: impl FnOnce() -> Result<T>,
+        weights: impl IntoIterator<Item = impl std::borrow::Borrow<Variable>>,
+    ) -> Result<Tensor> {
+        let weights: Vec<Variable> = weights.into_iter().map(|weight| weight.borrow().clone()).collect();
+        let tape = tf::GradientTape::new();
+        let loss = loss().into_tensor()?;
+        self.apply_gradients(tape.gradient(&loss, &weights)?.into_iter().zip(&weights))?;
+        Ok(loss)
+    }
+
+    /// Makes the state for these weights now, as restoring a checkpoint needs, rather than in the first step.
+    ///
+    /// # Errors
+    /// If there is no memory for it.
+    pub fn build(&self, weights: &[Variable]) -> Result<()> {
+        self.common.with_state(self.rule(), weights, |_| ())
+    }
+
+    /// The state in Keras's order: the number of steps, the learning rate unless it follows a schedule, and the slots.
+    ///
+    /// # Errors
+    /// If there is no memory for it.
+    pub fn variables(&self) -> Result<Vec<Variable>> {
+        self.common.with_state(self.rule(), &[], state::State::variables)
+    }
+
+    /// The number of steps taken.
+    ///
+    /// # Errors
+    /// While tracing.
+    pub fn iterations(&self) -> Result<u64> {
+        Ok(self.common.with_state(self.rule(), &[], |state| state.iterations.clone())?.item::<i64>()?.cast_unsigned())
+    }
+
+    /// The learning rate of the next step.
+    ///
+    /// # Errors
+    /// While tracing.
+    pub fn get_learning_rate(&self) -> Result<f64> {
+        tf::cast(self.common.current_rate(self.rule()), DType::Float64)?.item()
+    }
+
+    /// Changes the learning rate, for traced steps too.
+    ///
+    /// # Errors
+    /// If it follows a schedule.
+    pub fn set_learning_rate(&self, learning_rate: f64) -> Result<()> {
+        let variable = self.common.with_state(self.rule(), &[], |state| state.learning_rate.clone())?;
+        variable.ok_or_else(|| error!(FailedPrecondition, "the learning rate follows a schedule, so it cannot be set"))?.assign(learning_rate)
+    }
+
+    /// With `use_ema`, replaces the weights by their moving averages, as the end of `fit` does.
+    ///
+    /// # Errors
+    /// What an op returns.
+    pub fn finalize_variable_values(&self) -> Result<()> {
+        let averages = self.common.with_state(self.rule(), &[], state::State::averages)?;
+        averages.iter().try_for_each(|(weight, average)| weight.assign(average))
+    }
+
+    /// The settings, under Keras's names.
+    ///
+    /// # Errors
+    /// If the rule or schedule cannot be saved.
+    pub fn get_config(&self) -> Result<Config> {
+        let mut config = Config::new().with("name", self.name())?;
+        match &self.common.learning_rate.schedule() {
+            Some(schedule) => config.put("learning_rate", *schedule)?,
+            None => config.put("learning_rate", &self.get_learning_rate()?)?,
+        }
+        config.0.extend(self.common.settings.declared_config()?.0.into_iter().chain(self.rule().config()?.0));
+        Ok(config)
+    }
+
+    pub(crate) fn name(&self) -> String {
+        self.rule().class_name().to_lowercase()
+    }
+}
+
+impl<R: AsRule + Send + Sync + ?Sized> Module for Optimizer<R> {
+    fn visit(&self, visitor: &mut dyn FnMut(&str, &dyn Module)) {
+        let variables = self.common.state.lock().as_ref().map(state::State::variables);
+        visitor("_variables", &variables.unwrap_or_default());
+    }
+}
+
+impl<R: AsRule + ?Sized> fmt::Debug for Optimizer<R> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "<{} optimizer>", self.rule().class_name())
+    }
+}
+
+impl ConfigValue for Optimizer {
+    fn to_json(&self) -> Result<Value> {
+        Ok(serialized::<dyn UpdateRule>(&self.rule.class_name(), self.get_config()?))
+    }
+
+    fn from_json(value: &Value) -> Result<Self> {
+        let (class, mut own) = describe(value)?;
+        let mut common = Config::new();
+        for key in Settings::new().declared_config()?.keys().chain(["learning_rate", "lr"]) {
+            common.0.extend(own.0.shift_remove_entry(key));
+        }
+        // These say how Python ran the optimizer, not what it computed.
+        own.0.retain(|key, value| !["jit_compile", "is_legacy_optimizer"].contains(&key.as_str()) && !(key == "decay" && value.as_f64() == Some(0.0)));
+        let mut optimizer = Self::boxed(revive(class, &own)?);
+        if let Some(rate) = common.0.shift_remove("learning_rate").or(common.0.shift_remove("lr")) {
+            optimizer.common.learning_rate = LearningRate::from_json(&rate)?;
+        }
+        optimizer.common.settings = Settings::from_config(&common)?;
+        Ok(optimizer)
+    }
+}
+
+/// What `compile` takes: any optimizer, or Keras's name for one.
+#[derive(Debug)]
+pub struct AnyOptimizer(pub(crate) Result<Optimizer>);
+
+impl<R: UpdateRule> From<Optimizer<R>> for AnyOptimizer {
+    fn from(Optimizer { common, rule }: Optimizer<R>) -> Self {
+        Self(Ok(Optimizer { common, rule }))
+    }
+}
+
+impl From<&str> for AnyOptimizer {
+    fn from(name: &str) -> Self {
+        Self(Optimizer::from_json(&name.into()))
+    }
+}

@@ -1,0 +1,125 @@
+//! An optimizer's variables.
+
+use std::collections::HashMap;
+
+use super::{Common, UpdateRule};
+use crate::prelude::*;
+
+/// State that an [`UpdateRule`] keeps, such as a weight's momentum.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Slot {
+    name: String,
+    initial_value: f64,
+    is_shared: bool,
+    /// Keras lists some slots in turns for each weight, and others after all of those before them.
+    is_paired: bool,
+}
+
+impl Slot {
+    /// A variable in the shape of each weight, which starts as zeros.
+    pub fn new(name: impl Into<String>) -> Self {
+        Self { name: name.into(), initial_value: 0.0, is_shared: false, is_paired: false }
+    }
+
+    /// Starts from this value instead.
+    pub fn initial_value(self, initial_value: f64) -> Self {
+        Self { initial_value, ..self }
+    }
+
+    /// One scalar for all weights instead.
+    pub fn shared(self) -> Self {
+        Self { is_shared: true, ..self }
+    }
+
+    pub(super) fn paired(self) -> Self {
+        Self { is_paired: true, ..self }
+    }
+}
+
+pub(super) struct State {
+    pub iterations: Variable,
+    pub learning_rate: Option<Variable>,
+    /// The moving average, if there is one, and then the rule's.
+    slots: Vec<Slot>,
+    has_averages: bool,
+    pub shared: Vec<Variable>,
+    weights: Vec<Variable>,
+    /// One variable for each slot.
+    by_weight: HashMap<Variable, Vec<Variable>>,
+}
+
+fn variable(owner: &str, name: &str, value: impl IntoTensor) -> Result<Variable> {
+    Variable::with_options(value, tf::VariableOptions::new().name(format!("{owner}/{name}")).trainable(false))
+}
+
+impl State {
+    fn new(common: &Common, rule: &dyn UpdateRule) -> Result<Self> {
+        let (owner, has_averages) = (rule.class_name().to_lowercase(), common.settings.use_ema);
+        let slots: Vec<_> = has_averages.then(|| Slot::new("average")).into_iter().chain(rule.slots()).collect();
+        let shared = slots.iter().filter(|slot| slot.is_shared).map(|slot| variable(&owner, &slot.name, slot.initial_value as f32));
+        Ok(Self {
+            iterations: variable(&owner, "iteration", 0i64)?,
+            learning_rate: common.learning_rate.fixed().map(|rate| variable(&owner, "learning_rate", rate as f32)).transpose()?,
+            shared: shared.collect::<Result<_>>()?,
+            slots,
+            has_averages,
+            weights: Vec::new(),
+            by_weight: HashMap::new(),
+        })
+    }
+
+    fn admit(&mut self, owner: &str, weight: &Variable) -> Result<()> {
+        let mut shared = self.shared.iter().cloned();
+        let make = |slot: &Slot| match slot.is_shared.then(|| shared.next()).flatten() {
+            Some(shared) => Ok(shared),
+            None => {
+                let value = tf::fill(tf::shape(weight, ()), tf::cast(slot.initial_value, weight.dtype()));
+                variable(owner, &format!("{}_{}", weight.name().replace('/', "_"), slot.name), value)
+            }
+        };
+        self.by_weight.insert(weight.clone(), self.slots.iter().map(make).collect::<Result<_>>()?);
+        self.weights.push(weight.clone());
+        Ok(())
+    }
+
+    /// The rule's slots for a weight that has been admitted.
+    pub(super) fn slots_of(&self, weight: &Variable) -> Vec<Variable> {
+        self.by_weight[weight][usize::from(self.has_averages)..].to_vec()
+    }
+
+    pub(super) fn averages(&self) -> Vec<(Variable, Variable)> {
+        let averaged = self.weights.iter().filter(|_| self.has_averages);
+        averaged.map(|weight| (weight.clone(), self.by_weight[weight][0].clone())).collect()
+    }
+
+    pub(super) fn variables(&self) -> Vec<Variable> {
+        let mut variables: Vec<_> = [self.iterations.clone()].into_iter().chain(self.learning_rate.clone()).collect();
+        let mut first = 0;
+        for group in self.slots.chunk_by(|_, next| next.is_paired) {
+            let owners = self.weights.iter().take(if group[0].is_shared { 1 } else { usize::MAX });
+            variables.extend(owners.flat_map(|weight| &self.by_weight[weight][first..first + group.len()]).cloned());
+            first += group.len();
+        }
+        variables
+    }
+}
+
+impl Common {
+    /// Reads the state, after making what it lacks for `weights`. That happens eagerly, even while tracing.
+    pub(super) fn with_state<T>(&self, rule: &dyn UpdateRule, weights: &[Variable], read: impl FnOnce(&State) -> T) -> Result<T> {
+        let mut guard = self.state.lock();
+        tf::init_scope(|| {
+            let state = match &mut *guard {
+                Some(state) => state,
+                vacant => vacant.insert(State::new(self, rule)?),
+            };
+            for weight in weights {
+                if !state.by_weight.contains_key(weight) {
+                    state.admit(&rule.class_name().to_lowercase(), weight)?;
+                }
+            }
+            Ok(read(state))
+        })
+    }
+}

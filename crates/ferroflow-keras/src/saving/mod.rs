@@ -1,0 +1,6 @@
+//! Saving and loading.
+
+mod layer_config;
+mod registration;
+
+pub use registration::*;

@@ -1,0 +1,226 @@
+//! `fit`: epochs of steps, with validation and callbacks.
+
+use super::batches::{Arrays, steps_of};
+use super::steps::Phase;
+use super::{Batch, BatchSource, History, Logs};
+use crate::Model;
+use crate::callbacks::progress::{self, Progress};
+use crate::callbacks::{Callback, Callbacks};
+use crate::prelude::*;
+
+/// The keyword arguments of [`Model::fit`]. `()` stands for the defaults.
+#[must_use]
+pub struct Fit<'a> {
+    epochs: usize,
+    initial_epoch: usize,
+    batch_size: usize,
+    steps_per_epoch: Option<usize>,
+    shuffle: bool,
+    verbose: u8,
+    class_weight: Vec<(usize, f64)>,
+    sample_weight: Result<Tensors>,
+    validation: Validation<'a>,
+    validation_steps: Option<usize>,
+    validation_batch_size: Option<usize>,
+    validation_freq: usize,
+    callbacks: Vec<Box<dyn Callback + 'a>>,
+}
+
+#[derive(Default)]
+enum Validation<'a> {
+    #[default]
+    None,
+    Split(f64),
+    Arrays(Result<Batch>),
+    Batches(Box<dyn BatchSource + 'a>),
+}
+
+impl<'a> Fit<'a> {
+    /// One epoch in shuffled batches of 32, with a progress bar.
+    pub fn new() -> Self {
+        Self {
+            epochs: 1,
+            initial_epoch: 0,
+            batch_size: 32,
+            steps_per_epoch: None,
+            shuffle: true,
+            verbose: 1,
+            class_weight: Vec::new(),
+            sample_weight: Ok(Tensors::new()),
+            validation: Validation::None,
+            validation_steps: None,
+            validation_batch_size: None,
+            validation_freq: 1,
+            callbacks: Vec::new(),
+        }
+    }
+
+    setter!(#[doc = "The number of the epoch to stop before."] epochs: usize);
+    setter!(#[doc = "The number of the first epoch, for a run that is resumed."] initial_epoch: usize);
+    setter!(#[doc = "The samples in a step. A dataset makes its own batches."] batch_size: usize);
+    setter!(#[doc = "Ends each epoch after so many steps. The next goes on from there."] steps_per_epoch: Option<usize> as some);
+    setter!(#[doc = "Whether each epoch takes the samples in a new order. A dataset has its own."] shuffle: bool);
+    setter!(#[doc = "0 prints nothing, 1 a progress bar, and 2 a line for each epoch, as 1 does into a pipe."] verbose: u8);
+    setter!(#[doc = "The most steps that a validation takes."] validation_steps: Option<usize> as some);
+    setter!(#[doc = "The samples in a step of validation, if not `batch_size`."] validation_batch_size: Option<usize> as some);
+    setter!(#[doc = "Validates only after every so many epochs."] validation_freq: usize);
+
+    /// How much the samples of each of these classes count in the loss. Others count once.
+    pub fn class_weight(self, weights: impl IntoIterator<Item = (usize, f64)>) -> Self {
+        Self { class_weight: weights.into_iter().collect(), ..self }
+    }
+
+    /// How much each sample counts in the loss: one tensor for all outputs, or one for each.
+    pub fn sample_weight(self, weights: impl IntoTensors) -> Self {
+        Self { sample_weight: weights.into_tensors(), ..self }
+    }
+
+    /// Validates on this share of the samples, taken from the end before any shuffling.
+    pub fn validation_split(self, share: f64) -> Self {
+        Self { validation: if share == 0.0 { Validation::None } else { Validation::Split(share) }, ..self }
+    }
+
+    /// Validates on these inputs and targets.
+    pub fn validation_data(self, x: impl IntoTensors, y: impl IntoTensors) -> Self {
+        Self { validation: Validation::Arrays(Batch::new(x, y)), ..self }
+    }
+
+    /// Validates on batches of `(x, y)` or `(x, y, sample_weight)`.
+    pub fn validation_dataset(self, batches: impl BatchSource + 'a) -> Self {
+        Self { validation: Validation::Batches(Box::new(batches)), ..self }
+    }
+
+    /// Adds a callback. Lend it as `&mut` to look at it afterwards.
+    pub fn callback(mut self, callback: impl Callback + 'a) -> Self {
+        self.callbacks.push(Box::new(callback));
+        self
+    }
+}
+
+impl Default for Fit<'_> {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl From<()> for Fit<'_> {
+    fn from((): ()) -> Self {
+        Self::new()
+    }
+}
+
+impl Model {
+    /// Trains on inputs and targets, each one tensor, a list, or [named](Tensors::named) after the model's.
+    ///
+    /// A step is traced once, and runs forward pass, backward pass, update and metrics as one plan. After
+    /// [`set_random_seed`](crate::utils::set_random_seed), an epoch's shuffling and dropout depend only on the seed and
+    /// the number of steps taken, so a run that is saved and resumed ends where it would have.
+    ///
+    /// # Errors
+    /// Before any weight changes: if the model is not compiled, the lengths differ, a shape does not fit, or a label is
+    /// out of range. Later, what a callback returns.
+    pub fn fit<'a>(&self, x: impl IntoTensors, y: impl IntoTensors, options: impl Into<Fit<'a>>) -> Result<History> {
+        self.fit_arrays(Batch::new(x, y)?, options.into())
+    }
+
+    /// [`fit`](Self::fit) on batches of `(x, y)` or `(x, y, sample_weight)`.
+    ///
+    /// # Errors
+    /// As `fit`, but only when the batch at fault is reached; and what the source returns.
+    pub fn fit_dataset<'a>(&self, batches: impl BatchSource, options: impl Into<Fit<'a>>) -> Result<History> {
+        let options = options.into();
+        ensure!(options.sample_weight.clone()?.is_empty(), "a dataset gives its sample weights itself, as a third part of each batch");
+        self.train(&batches, options)
+    }
+
+    fn fit_arrays(&self, all: Batch, mut options: Fit) -> Result<History> {
+        let mut all = all.with_sample_weight(options.sample_weight.clone())?;
+        self.compiled()?;
+        self.check_targets(&all)?;
+        if let Validation::Split(share) = options.validation {
+            let (rows, kept) = (all.rows()?, (all.rows()? as f64 * (1.0 - share)) as usize);
+            ensure!((1..rows).contains(&kept), "a validation_split of {share} leaves one side without any of the {rows} samples");
+            options.validation = Validation::Arrays(all.map(|tensor| tensor.slice(s![kept..])));
+            all = all.map(|tensor| tensor.slice(s![..kept]))?;
+        }
+        self.train(&Arrays::new(all, options.batch_size, options.shuffle)?, options)
+    }
+
+    fn validation_source<'a>(&self, options: &mut Fit<'a>) -> Result<Option<Box<dyn BatchSource + 'a>>> {
+        ensure!(options.validation_freq > 0, "validation_freq must be positive");
+        Ok(match std::mem::take(&mut options.validation) {
+            Validation::None => None,
+            Validation::Split(_) => bail!("validation_split needs arrays; give a validation_dataset instead"),
+            Validation::Arrays(all) => {
+                let all = all?;
+                self.check_targets(&all).map_err(|error| error.context("the validation data"))?;
+                Some(Box::new(Arrays::new(all, options.validation_batch_size.unwrap_or(options.batch_size), false)?))
+            }
+            Validation::Batches(batches) => {
+                steps_of(&*batches, options.validation_steps, "validation_steps")?;
+                Some(batches)
+            }
+        })
+    }
+
+    fn train(&self, source: &dyn BatchSource, mut options: Fit) -> Result<History> {
+        let optimizer = self.optimizer()?;
+        let validation = self.validation_source(&mut options)?;
+        let (limit, steps) = steps_of(source, options.steps_per_epoch, "steps_per_epoch")?;
+        let mut callbacks = Callbacks::new(self, std::mem::take(&mut options.callbacks), options.epochs, steps);
+        let (mut history, mut logs, mut rest) = (History::default(), Logs::new(), None);
+        callbacks.each(|callback, training| callback.on_train_begin(training))?;
+        for epoch in options.initial_epoch..options.epochs {
+            if callbacks.is_stopped() {
+                break;
+            }
+            progress::announce(options.verbose, epoch, options.epochs);
+            callbacks.each(|callback, training| callback.on_epoch_begin(epoch, training))?;
+            let mut progress = Progress::new(options.verbose, steps);
+            logs = tf::internal::with_numbered_stream(optimizer.iterations()?, || {
+                // An epoch that was cut short leaves the rest of its pass to the next.
+                let mut batches = match rest.take() {
+                    Some(batches) => batches,
+                    None => source.batches()?.peekable(),
+                };
+                let logs = self.train_epoch(&mut batches.by_ref().take(limit), &options, &mut callbacks, &mut progress)?;
+                rest = (options.steps_per_epoch.is_some() && batches.peek().is_some()).then_some(batches);
+                Result::<_>::Ok(logs)
+            })?;
+            if let Some(validation) = validation.as_deref().filter(|_| (epoch + 1) % options.validation_freq == 0) {
+                callbacks.each(|callback, training| callback.on_test_begin(training))?;
+                let figures = self.test_pass(validation, options.validation_steps, &mut |step, logs| {
+                    callbacks.each(|callback, training| callback.on_test_batch_end(step, logs, training))
+                })?;
+                callbacks.each(|callback, training| callback.on_test_end(&figures, training))?;
+                figures.iter().for_each(|(name, value)| logs.insert(format!("val_{name}"), value));
+            }
+            progress.finish(&logs);
+            callbacks.each(|callback, training| callback.on_epoch_end(epoch, &mut logs, training))?;
+            history.push(epoch, &logs);
+        }
+        optimizer.finalize_variable_values()?;
+        callbacks.each(|callback, training| callback.on_train_end(&logs, training))?;
+        Ok(history)
+    }
+
+    fn train_epoch(
+        &self,
+        batches: &mut dyn Iterator<Item = Result<Tensors>>,
+        options: &Fit,
+        callbacks: &mut Callbacks,
+        progress: &mut Progress,
+    ) -> Result<Logs> {
+        let (mut pass, mut latest) = (self.begin_pass(Phase::Train)?, None);
+        for (step, element) in batches.enumerate() {
+            callbacks.each(|callback, training| callback.on_train_batch_begin(step, training))?;
+            let logs = latest.insert(pass.step(Batch::from_element(element?)?.weighted_by_class(&options.class_weight)?)?);
+            callbacks.each(|callback, training| callback.on_train_batch_end(step, logs, training))?;
+            progress.update(step + 1, logs);
+            if callbacks.is_stopped() {
+                break;
+            }
+        }
+        latest.ok_or_else(|| error!(InvalidArgument, "the dataset is empty"))
+    }
+}

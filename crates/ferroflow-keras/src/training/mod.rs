@@ -1,0 +1,30 @@
+//! `compile`, `fit`, `evaluate` and `predict`.
+
+mod batches;
+pub(crate) mod compile;
+mod evaluate;
+mod fit;
+mod logs;
+pub(crate) mod per_output;
+mod steps;
+mod traced;
+
+pub use batches::{Batch, BatchSource};
+pub use compile::Compile;
+pub use evaluate::{Evaluate, Predict};
+pub use fit::Fit;
+pub use logs::{History, Logs};
+pub use per_output::{LossWeights, Losses, Metrics};
+
+use traced::Traced;
+
+/// All that a model has beyond its layer.
+#[derive(Default)]
+pub(crate) struct Trainer {
+    pub compiled: Option<compile::Compiled>,
+    custom_train_step: Option<Box<steps::CustomStep>>,
+    custom_test_step: Option<Box<steps::CustomStep>>,
+    train: Traced,
+    test: Traced,
+    predict: Traced,
+}

@@ -1,0 +1,220 @@
+//! One step of training or evaluation.
+
+use super::compile::Output;
+use super::logs::Averages;
+use super::{Batch, Logs};
+use crate::models::functional::in_order_of;
+use crate::prelude::*;
+use crate::{Call, Model, losses};
+
+pub(super) type CustomStep = dyn Fn(&Model, &Batch) -> Result<Tensors> + Send + Sync;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Phase {
+    Train,
+    Test,
+}
+
+/// One output with what it is compared to.
+struct Compared<'a> {
+    output: &'a Output,
+    y_true: Tensor,
+    y_pred: &'a Tensor,
+    sample_weight: Option<Tensor>,
+}
+
+impl Model {
+    /// Replaces what one step of `fit` does: Python's `train_step`.
+    ///
+    /// The closure is traced. It returns [named](Tensors::named) scalars, which are averaged over the epoch's samples
+    /// and logged beside the compiled metrics.
+    ///
+    /// ```
+    /// use ferroflow::keras::{self, Call, layers::*};
+    /// use ferroflow::{self as tf, Tensors};
+    ///
+    /// let mut model = keras::sequential![keras::Input::new([1]), Dense::new(1).kernel_initializer("ones")]?;
+    /// model.compile("sgd", "mse", ())?;
+    /// model.set_train_step(|model, batch| {
+    ///     let (tape, weights) = (tf::GradientTape::new(), model.trainable_weights());
+    ///     let y_pred = model.apply_with(batch.x(), Call::new().training(true))?;
+    ///     let loss = model.compute_loss(batch, &y_pred)?;
+    ///     let gradients = tape.gradient(&loss, &weights)?;
+    ///     model.optimizer()?.apply_gradients(gradients.iter().zip(&weights))?;
+    ///     Tensors::named([("loss", loss), ("norm", tf::linalg::global_norm(&gradients)?)])
+    /// });
+    /// let logs = model.train_on_batch(tf::constant([[0f32]]), tf::constant([[3f32]]))?;
+    /// assert_eq!((logs.get("loss")?, logs.get("norm")?), (9.0, 6.0));
+    /// # tf::Result::<()>::Ok(())
+    /// ```
+    pub fn set_train_step(&mut self, step: impl Fn(&Model, &Batch) -> Result<Tensors> + Send + Sync + 'static) {
+        (self.trainer.custom_train_step, self.trainer.train) = (Some(Box::new(step)), Default::default());
+    }
+
+    /// Replaces what one step of `evaluate` and of validation does, as [`set_train_step`](Self::set_train_step) does.
+    pub fn set_test_step(&mut self, step: impl Fn(&Model, &Batch) -> Result<Tensors> + Send + Sync + 'static) {
+        (self.trainer.custom_test_step, self.trainer.test) = (Some(Box::new(step)), Default::default());
+    }
+
+    /// The compiled losses of a batch's predictions, together with the model's own [`losses`](crate::AnyLayer::losses).
+    ///
+    /// # Errors
+    /// If the model is not compiled, there is no loss at all, or the targets do not fit.
+    pub fn compute_loss(&self, batch: &Batch, y_pred: &Tensors) -> Result<Tensor> {
+        Ok(self.losses_by_name(batch, y_pred)?.remove(0).1)
+    }
+
+    /// Takes a batch's predictions into the compiled metrics.
+    ///
+    /// # Errors
+    /// If the model is not compiled, or the targets do not fit.
+    pub fn update_metrics(&self, batch: &Batch, y_pred: &Tensors) -> Result<()> {
+        for Compared { output, y_true, y_pred, sample_weight } in self.compared(batch, y_pred)? {
+            for logged in &output.metrics {
+                let updated = logged.metric.get()?.update_state(&y_true, y_pred, sample_weight.as_ref().filter(|_| logged.is_weighted));
+                updated.map_err(|error| error.context(format_args!("metric {:?}", logged.key)))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Makes the compiled metrics forget all batches.
+    ///
+    /// # Errors
+    /// If the model is not compiled.
+    pub fn reset_metrics(&self) -> Result<()> {
+        self.compiled()?.settled().iter().flat_map(|output| &output.metrics).try_for_each(|logged| logged.metric.get()?.reset_state())
+    }
+
+    /// Takes one step on one batch, and returns its loss and metrics.
+    ///
+    /// # Errors
+    /// As [`fit`](Self::fit).
+    pub fn train_on_batch(&self, x: impl IntoTensors, y: impl IntoTensors) -> Result<Logs> {
+        self.begin_pass(Phase::Train)?.step(Batch::new(x, y)?)
+    }
+
+    /// The loss and metrics of one batch.
+    ///
+    /// # Errors
+    /// As [`evaluate`](Self::evaluate).
+    pub fn test_on_batch(&self, x: impl IntoTensors, y: impl IntoTensors) -> Result<Logs> {
+        self.begin_pass(Phase::Test)?.step(Batch::new(x, y)?)
+    }
+
+    fn compared<'a>(&'a self, batch: &Batch, y_pred: &'a Tensors) -> Result<Vec<Compared<'a>>> {
+        let names = self.with_graph(|graph| graph.output_names()).unwrap_or_else(|| match y_pred.names() {
+            names if names.len() == y_pred.len() => names.into_iter().map(str::to_owned).collect(),
+            _ => (0..y_pred.len()).map(|index| format!("output_{index}")).collect(),
+        });
+        let outputs = self.compiled()?.outputs(&names)?.iter().zip(y_pred);
+        let is_scored = |output: &Output| output.loss.is_some() || !output.metrics.is_empty();
+        // Outputs that nothing is compiled for may go without targets.
+        let has_all = batch.y().len() == names.len();
+        let outputs: Vec<_> = outputs.filter(|(output, _)| has_all || is_scored(output)).collect();
+        if outputs.is_empty() {
+            return Ok(Vec::new());
+        }
+        let names: Vec<_> = outputs.iter().map(|(output, _)| output.name.clone()).collect();
+        let (targets, weights) = (in_order_of(&names, batch.y(), "targets")?, batch.sample_weight());
+        let weights = match weights.len() {
+            _ if !weights.names().is_empty() => names.iter().map(|name| weights.field(name).into_tensor().ok()).collect(),
+            0 | 1 => vec![weights.first().cloned(); names.len()],
+            _ => in_order_of(&names, weights, "sample weights")?.into_iter().map(Some).collect(),
+        };
+        let compare = |(((output, y_pred), y_true), sample_weight)| Compared { output, y_true, y_pred, sample_weight };
+        Ok(outputs.into_iter().zip(targets).zip(weights).map(compare).collect())
+    }
+
+    /// The total, and then each output's own where there are several.
+    fn losses_by_name(&self, batch: &Batch, y_pred: &Tensors) -> Result<Vec<(String, Tensor)>> {
+        let (mut named, mut terms) = (Vec::new(), Vec::new());
+        for Compared { output, y_true, y_pred, sample_weight } in self.compared(batch, y_pred)? {
+            let Some(loss) = &output.loss else { continue };
+            let value = losses::compute(loss.get()?, &y_true, y_pred, sample_weight.as_ref());
+            let value = value.map_err(|error| error.context(format_args!("the loss of output {:?}", output.name)))?;
+            terms.push(output.loss_weight.into_iter().try_fold(value.clone(), tf::multiply)?);
+            named.push((format!("{}_loss", output.name), value));
+        }
+        terms.extend(self.losses()?);
+        ensure!(!terms.is_empty(), "there is no loss to compute; give one to compile");
+        let dtype = terms[0].dtype();
+        let total = terms.into_iter().map(|term| tf::cast(term, dtype)).reduce(tf::add);
+        named.truncate(if named.len() > 1 { usize::MAX } else { 0 });
+        named.splice(..0, total.transpose()?.map(|total| ("loss".to_owned(), total)));
+        Ok(named)
+    }
+
+    fn default_step(&self, batch: &Batch, phase: Phase) -> Result<Tensors> {
+        let tape = (phase == Phase::Train).then(tf::GradientTape::new);
+        let y_pred = self.apply_with(batch.x(), Call::new().training(tape.is_some()))?;
+        let losses = self.losses_by_name(batch, &y_pred)?;
+        tape.iter().for_each(tf::GradientTape::stop);
+        self.update_metrics(batch, &y_pred)?;
+        if let Some(tape) = tape {
+            let weights = self.trainable_weights();
+            self.optimizer()?.apply_gradients(tape.gradient(&losses[0].1, &weights)?.into_iter().zip(&weights))?;
+        }
+        Tensors::named(losses.into_iter().map(|(name, loss)| (name, tf::reduce_mean(loss, ()))))
+    }
+
+    /// A step's own means, and the compiled metrics so far.
+    fn step_figures(&self, element: Tensors, phase: Phase) -> Result<Tensors> {
+        let (batch, trainer) = (Batch::from_element(element)?, &self.trainer);
+        let means = match if phase == Phase::Train { &trainer.custom_train_step } else { &trainer.custom_test_step } {
+            Some(step) => step(self, &batch)?,
+            None => self.default_step(&batch, phase)?,
+        };
+        let metrics = self.compiled()?.settled().iter().flat_map(|output| &output.metrics);
+        let results = metrics.map(|logged| (logged.key.clone(), logged.metric.get().and_then(|metric| metric.result())));
+        Ok((means, Tensors::named(results)?).into())
+    }
+
+    /// Looks for targets that cannot be right among all the data, before any weight changes.
+    pub(super) fn check_targets(&self, all: &Batch) -> Result<()> {
+        ensure!(all.rows()? > 0, "there are no samples");
+        if self.trainer.custom_train_step.is_some() {
+            return Ok(());
+        }
+        let trace = || tf::ConcreteFunction::trace_like(self.name(), all.x(), &|x| self.apply(x)).map(|traced| traced.outputs());
+        // A model that cannot be traced for all samples at once has its targets checked batch by batch.
+        let Ok(y_pred) = self.outputs().or_else(|_| trace()) else { return Ok(()) };
+        for Compared { output, y_true, y_pred, .. } in self.compared(all, &y_pred)? {
+            let checked = output.loss.iter().try_for_each(|loss| loss.get()?.check_targets(&y_true, y_pred.shape()));
+            checked.map_err(|error| error.context(format_args!("the targets of output {:?}", output.name)))?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn begin_pass(&self, phase: Phase) -> Result<Pass<'_>> {
+        self.reset_metrics()?;
+        let pass = Pass { model: self, phase, averages: Averages::default() };
+        pass.traced().check_trainable(self);
+        Ok(pass)
+    }
+}
+
+/// One pass over some batches, whose figures accumulate.
+pub(super) struct Pass<'a> {
+    model: &'a Model,
+    phase: Phase,
+    averages: Averages,
+}
+
+impl Pass<'_> {
+    fn traced(&self) -> &super::Traced {
+        if self.phase == Phase::Train { &self.model.trainer.train } else { &self.model.trainer.test }
+    }
+
+    /// Takes a step, and returns the figures so far.
+    pub(super) fn step(&mut self, batch: Batch) -> Result<Logs> {
+        let (rows, body) = (batch.rows()?, |element| self.model.step_figures(element, self.phase));
+        let figures = if self.model.compiled()?.objectives.run_eagerly {
+            body(batch.into_element())?
+        } else {
+            self.traced().call("step", batch.into_element(), &body)?
+        };
+        let (means, running): (Tensors, Tensors) = figures.unpack()?;
+        Ok(self.averages.update(Logs::of(&means)?, Logs::of(&running)?, rows))
+    }
+}
