@@ -1,0 +1,164 @@
+//! Activations as layers.
+
+use super::prelude::*;
+use crate::activations;
+
+configurable! {
+    /// Applies an activation, given by its name or as an [`activations::Activation`].
+    Activation { new(activation: AnyActivation as into) }
+
+    /// `max(x, 0)`, optionally with a cap, a threshold other than 0, and a slope below it.
+    ReLU {
+        new()
+        options {
+            /// The greatest output.
+            max_value: Option<f64> as some = None,
+            /// The slope below the threshold.
+            negative_slope: f64 = 0.0,
+            /// The input at or below which the output is damped.
+            threshold: f64 = 0.0,
+        }
+    }
+
+    /// `x` where that is positive, and a small multiple of it elsewhere.
+    LeakyReLU {
+        new()
+        options {
+            /// The multiple; by default 0.3.
+            negative_slope: f64 = 0.3,
+        }
+    }
+
+    /// A [`LeakyReLU`] whose slopes are learned.
+    PReLU {
+        new()
+        options {
+            /// The slopes' first value; by default zeros.
+            alpha_initializer: AnyInitializer as into = "zeros".into(),
+            /// A penalty on the slopes.
+            alpha_regularizer: Option<AnyRegularizer> as some_into = None,
+            /// What the slopes are kept to.
+            alpha_constraint: Option<AnyConstraint> as some_into = None,
+            /// The axes along which one slope serves all.
+            shared_axes: Option<Axes> as some_into = None,
+        }
+        state { alpha: Option<Variable>, }
+    }
+
+    /// `x` where that is positive, and `alpha * (exp(x) - 1)` elsewhere.
+    ELU {
+        new()
+        options {
+            /// The depth of the negative part; by default 1.
+            alpha: f64 = 1.0,
+        }
+    }
+
+    /// Turns scores into probabilities. Masked entries get none.
+    Softmax {
+        new()
+        options {
+            /// The axes that sum to 1; by default the last.
+            axis: Axes as into = (-1).into(),
+        }
+    }
+}
+
+impl Layer for Activation {
+    configured!();
+    passes_masks!();
+
+    fn call(&self, inputs: &Tensors, _: &CallContext) -> Result<Tensors> {
+        self.activation.apply(inputs).into_tensors()
+    }
+}
+
+impl Layer for ReLU {
+    configured!();
+    passes_masks!();
+
+    fn call(&self, inputs: &Tensors, _: &CallContext) -> Result<Tensors> {
+        let (x, threshold) = (inputs.single()?, self.threshold);
+        let is_valid = self.max_value.is_none_or(|cap| cap >= 0.0) && self.negative_slope >= 0.0;
+        ensure!(is_valid, "max_value and negative_slope must not be negative");
+        let above = match self.max_value {
+            Some(6.0) if threshold == 0.0 => nn::relu6(x),
+            cap => {
+                let above = if threshold == 0.0 { nn::relu(x) } else { tf::where_(x.greater(threshold), x, 0) };
+                cap.into_iter().fold(above, |above, cap| tf::clip_by_value(above, 0, cap))
+            }
+        }?;
+        if self.negative_slope == 0.0 {
+            return Ok(above.into());
+        }
+        (above - nn::relu(threshold - x)? * self.negative_slope).into_tensors()
+    }
+}
+
+impl Layer for LeakyReLU {
+    configured!();
+    passes_masks!();
+
+    fn call(&self, inputs: &Tensors, _: &CallContext) -> Result<Tensors> {
+        nn::leaky_relu(inputs, self.negative_slope as f32).into_tensors()
+    }
+}
+
+impl Layer for PReLU {
+    configured!();
+    passes_masks!();
+
+    fn build(&mut self, context: &BuildContext) -> Result<()> {
+        let input = context.shape()?;
+        let shared = self.shared_axes.as_ref().map_or(Ok(Vec::new()), |axes| axes.resolved(input))?;
+        let size = |axis| if shared.contains(&axis) { Ok(1) } else { input.dim(axis as i64) };
+        let shape = (1..rank_of(input)?).map(size).collect::<Result<Vec<_>>>()?;
+        let rules = Weight::of(&self.alpha_initializer, &self.alpha_regularizer, &self.alpha_constraint);
+        self.alpha = Some(context.add_weight("alpha", shape, rules)?);
+        Ok(())
+    }
+
+    fn call(&self, inputs: &Tensors, _: &CallContext) -> Result<Tensors> {
+        (nn::relu(inputs) - built(&self.alpha)? * nn::relu(-inputs)).into_tensors()
+    }
+}
+
+impl Layer for ELU {
+    configured!();
+    passes_masks!();
+
+    fn call(&self, inputs: &Tensors, _: &CallContext) -> Result<Tensors> {
+        let plain = nn::elu(inputs)?;
+        if self.alpha == 1.0 {
+            return Ok(plain.into());
+        }
+        tf::where_(tf::greater(inputs, 0), &plain, &plain * self.alpha).into_tensors()
+    }
+}
+
+impl Layer for Softmax {
+    configured!();
+    passes_masks!();
+
+    fn call(&self, inputs: &Tensors, _: &CallContext) -> Result<Tensors> {
+        let x = inputs.single()?;
+        let mask = mask_of(x).map(|mask| aligned_mask(mask, x)).transpose()?;
+        masked_softmax(x, &self.axis, mask.as_ref()).into_tensors()
+    }
+}
+
+/// The score that leaves a masked entry no weight.
+pub(super) fn very_negative(dtype: DType) -> f64 {
+    if dtype == DType::Float16 { -3e4 } else { -1e9 }
+}
+
+/// A softmax in which masked entries are zero, even where all of a row is masked.
+pub(super) fn masked_softmax(scores: &Tensor, axes: &Axes, mask: Option<&Tensor>) -> Result<Tensor> {
+    let x = mask.map_or(Ok(scores.clone()), |mask| tf::where_(mask, scores, very_negative(scores.dtype())))?;
+    let weights = match axes.0[..] {
+        [axis] if resolve(axis, x.shape())? + 1 == rank_of(x.shape())? => activations::Activation::Softmax.apply(x)?,
+        [axis] => move_axis(&nn::softmax(move_axis(&x, axis, -1))?, -1, axis)?,
+        _ => tf::exp(&x - tf::reduce_logsumexp(&x, axes.kept()))?,
+    };
+    mask.into_iter().try_fold(weights, |weights, mask| tf::multiply(weights, tf::cast(mask, scores.dtype())))
+}

@@ -1,0 +1,91 @@
+//! The built-in layers, and what it takes to write one. `use ferroflow::keras::layers::*` brings in all of it.
+//!
+//! Each layer is its own builder: `Conv2D::new(32, 3).padding("same")`. Options have Keras's names and defaults.
+
+mod activation;
+mod attention;
+mod convolution;
+mod dense;
+mod einsum_dense;
+mod embedding;
+pub(crate) mod geometry;
+mod merging;
+mod noise;
+mod normalization;
+mod pooling;
+mod recurrent;
+mod reshaping;
+mod resizing;
+mod wrappers;
+
+pub use activation::*;
+pub use attention::*;
+pub use convolution::*;
+pub use dense::Dense;
+pub use einsum_dense::EinsumDense;
+pub use embedding::*;
+pub use geometry::{Axes, DataFormat, Margins, Padding, Sizes};
+pub use merging::*;
+pub use noise::*;
+pub use normalization::*;
+pub use pooling::*;
+pub use recurrent::*;
+pub use reshaping::*;
+pub use resizing::*;
+pub use wrappers::*;
+
+pub use crate::{BuildContext, Call, CallContext, Layer, Shared};
+
+crate::config::family! {
+    Layer "layer" in "keras.layers":
+    Activation, ELU, LeakyReLU, PReLU, ReLU, Softmax,
+    AdditiveAttention, Attention, MultiHeadAttention,
+    Conv1D, Conv2D, Conv3D, Conv1DTranspose, Conv2DTranspose, Conv3DTranspose,
+    DepthwiseConv1D, DepthwiseConv2D, SeparableConv1D, SeparableConv2D,
+    Dense, EinsumDense, Embedding, Masking,
+    Add, Average, Concatenate, Dot, Maximum, Minimum, Multiply, Subtract,
+    AlphaDropout, Dropout, GaussianDropout, GaussianNoise, SpatialDropout1D, SpatialDropout2D, SpatialDropout3D,
+    BatchNormalization, GroupNormalization, LayerNormalization, Rescaling, UnitNormalization,
+    AveragePooling1D, AveragePooling2D, AveragePooling3D, MaxPooling1D, MaxPooling2D, MaxPooling3D,
+    GlobalAveragePooling1D, GlobalAveragePooling2D, GlobalAveragePooling3D,
+    GlobalMaxPooling1D, GlobalMaxPooling2D, GlobalMaxPooling3D,
+    Bidirectional, GRU, GRUCell, LSTM, LSTMCell, RNN, SimpleRNN, SimpleRNNCell, StackedRNNCells,
+    Flatten, Identity, Permute, RepeatVector, Reshape,
+    Cropping1D, Cropping2D, Cropping3D, UpSampling1D, UpSampling2D, UpSampling3D,
+    ZeroPadding1D, ZeroPadding2D, ZeroPadding3D,
+    Lambda, TimeDistributed;
+    "BatchNormalizationV1" = BatchNormalization, "BatchNormalizationV2" = BatchNormalization,
+    "SyncBatchNormalization" = BatchNormalization,
+}
+
+/// What the files of layers have in common.
+mod prelude {
+    pub(super) use super::geometry::*;
+    pub(super) use crate::activations::AnyActivation;
+    pub(super) use crate::constraints::AnyConstraint;
+    pub(super) use crate::engine::notes::{mask_of, with_mask};
+    pub(super) use crate::engine::{Habits, built};
+    pub(super) use crate::initializers::AnyInitializer;
+    pub(super) use crate::prelude::*;
+    pub(super) use crate::regularizers::AnyRegularizer;
+    pub(super) use crate::{AnyLayer, BuildContext, Call, CallContext, Layer, Shared, Weight};
+    pub(super) use super::{aliases, passes_masks};
+}
+
+/// Names a layer for each count of spatial axes: `Conv2D` for `Conv<2>`.
+macro_rules! aliases {
+    ($($layer:ident: $($alias:ident $rank:literal),*;)*) => {$($(
+        #[doc = concat!("[`", stringify!($layer), "`] in ", $rank, "D.")]
+        pub type $alias = $layer<$rank>;
+    )*)*};
+}
+
+macro_rules! passes_masks {
+    () => {
+        fn supports_masking(&self) -> bool {
+            true
+        }
+    };
+}
+
+use {aliases, passes_masks};

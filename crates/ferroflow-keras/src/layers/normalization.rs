@@ -1,0 +1,279 @@
+//! Layers that shift and scale their input, by its statistics or by constants.
+
+use super::prelude::*;
+
+/// [`configurable!`], with the options and weights of a learned scale and offset added.
+macro_rules! affine {
+    ($(#[$doc:meta])* $name:ident { new $arguments:tt options { $($options:tt)* } state { $($state:tt)* } $($rest:tt)* }) => {
+        configurable! {
+            $(#[$doc])*
+            $name {
+                new $arguments
+                options {
+                    $($options)*
+                    /// What is added to the variance; by default 0.001.
+                    epsilon: f64 = 1e-3,
+                    /// Whether a learned offset, beta, is added, as it is by default.
+                    center: bool = true,
+                    /// Whether a learned scale, gamma, is applied, as it is by default.
+                    scale: bool = true,
+                    /// The offset's first value; by default zeros.
+                    beta_initializer: AnyInitializer as into = "zeros".into(),
+                    /// The scale's first value; by default ones.
+                    gamma_initializer: AnyInitializer as into = "ones".into(),
+                    /// A penalty on the offset.
+                    beta_regularizer: Option<AnyRegularizer> as some_into = None,
+                    /// A penalty on the scale.
+                    gamma_regularizer: Option<AnyRegularizer> as some_into = None,
+                    /// What the offset is kept to.
+                    beta_constraint: Option<AnyConstraint> as some_into = None,
+                    /// What the scale is kept to.
+                    gamma_constraint: Option<AnyConstraint> as some_into = None,
+                }
+                state { gamma: Option<Variable>, beta: Option<Variable>, $($state)* }
+                $($rest)*
+            }
+        }
+
+        impl $name {
+            fn add_affine(&mut self, context: &BuildContext, shape: &[usize]) -> Result<()> {
+                let rules = Weight::of(&self.gamma_initializer, &self.gamma_regularizer, &self.gamma_constraint);
+                self.gamma = self.scale.then(|| context.add_weight("gamma", shape, rules)).transpose()?;
+                let rules = Weight::of(&self.beta_initializer, &self.beta_regularizer, &self.beta_constraint);
+                self.beta = self.center.then(|| context.add_weight("beta", shape, rules)).transpose()?;
+                Ok(())
+            }
+
+            /// The offset and the scale in the given shape, or numbers that change nothing.
+            fn affine(&self, shape: &[usize], dtype: DType) -> Result<(Tensor, Tensor)> {
+                let beta = self.beta.as_ref().map_or_else(|| tf::zeros(shape, dtype), |beta| in_shape(beta, shape))?;
+                let gamma = self.gamma.as_ref().map_or_else(|| tf::ones(shape, dtype), |gamma| in_shape(gamma, shape))?;
+                Ok((beta, gamma))
+            }
+        }
+    };
+}
+
+affine! {
+    /// Normalises each channel by the batch's statistics in training, and by their moving averages otherwise. A frozen
+    /// layer always uses the averages.
+    BatchNormalization {
+        new()
+        options {
+            /// The axis of the channels; by default the last.
+            axis: i64 = -1,
+            /// How much of the moving averages each step keeps; by default 0.99.
+            momentum: f64 = 0.99,
+            /// The moving mean's first value; by default zeros.
+            moving_mean_initializer: AnyInitializer as into = "zeros".into(),
+            /// The moving variance's first value; by default ones.
+            moving_variance_initializer: AnyInitializer as into = "ones".into(),
+        }
+        state { moving_mean: Option<Variable>, moving_variance: Option<Variable>, }
+        harmless ["synchronized", "fused", "renorm_momentum", "renorm_clipping", "mode=0"]
+    }
+}
+
+affine! {
+    /// Normalises each sample over some of its axes.
+    LayerNormalization {
+        new()
+        options {
+            /// The axes; by default the last.
+            axis: Axes as into = (-1).into(),
+        }
+        state {}
+    }
+}
+
+affine! {
+    /// Normalises each sample over its spatial axes and over groups of its channels.
+    GroupNormalization {
+        new()
+        options {
+            /// The count of groups, or -1 for one to a channel; by default 32.
+            groups: i64 = 32,
+            /// The axis of the channels; by default the last.
+            axis: i64 = -1,
+        }
+        state {}
+    }
+}
+
+configurable! {
+    /// Scales each sample to a Euclidean norm of 1.
+    UnitNormalization {
+        new()
+        options {
+            /// The axes that the norm is over; by default the last.
+            axis: Axes as into = (-1).into(),
+        }
+    }
+
+    /// `input * scale + offset`, as floats. Each is one number, or one for each channel.
+    Rescaling {
+        new(scale: PerChannel as into)
+        options {
+            /// By default 0.
+            offset: PerChannel as into = 0.0.into(),
+        }
+        state { dtype: Option<DType>, }
+    }
+}
+
+/// One number, or one for each channel. It converts from a float or an array of them.
+#[derive(Clone, Debug)]
+pub struct PerChannel(Vec<f64>);
+
+impl From<f64> for PerChannel {
+    fn from(value: f64) -> Self {
+        Self(vec![value])
+    }
+}
+
+impl<const N: usize> From<[f64; N]> for PerChannel {
+    fn from(values: [f64; N]) -> Self {
+        Self(values.into())
+    }
+}
+
+impl PerChannel {
+    fn tensor(&self, dtype: DType) -> Result<Tensor> {
+        if let [value] = self.0[..] { tf::cast(value, dtype) } else { tf::cast(self.0.clone(), dtype) }
+    }
+}
+
+impl ConfigValue for PerChannel {
+    fn to_json(&self) -> Result<serde_json::Value> {
+        if let [value] = self.0[..] { value.to_json() } else { self.0.to_json() }
+    }
+
+    fn from_json(value: &serde_json::Value) -> Result<Self> {
+        Vec::from_json(value).map(Self)
+    }
+}
+
+fn in_shape(weight: &Variable, shape: &[usize]) -> Result<Tensor> {
+    if weight.shape().dims()? == shape { weight.read_value() } else { tf::reshape(weight, shape) }
+}
+
+/// The shape in which a weight over `axes` broadcasts against the input.
+fn broadcastable(input: &TensorShape, axes: &[usize]) -> Result<Vec<usize>> {
+    let size = |axis| if axes.contains(&axis) { input.dim(axis as i64) } else { Ok(1) };
+    (axes.first().copied().unwrap_or(0)..rank_of(input)?).map(size).collect()
+}
+
+/// The mean and variance over `axes`, of the entries that are not masked.
+fn moments(x: &Tensor, mask: Option<&Tensor>, axes: &Axes) -> Result<(Tensor, Tensor)> {
+    let Some(mask) = mask else { return nn::moments(x, axes.kept()) };
+    let weights = tf::broadcast_to(tf::cast(aligned_mask(mask, x), x.dtype()), tf::shape(x, ()))?;
+    let count = (tf::reduce_sum(&weights, axes.kept())? + crate::backend::epsilon()).eval()?;
+    let mean = tf::divide(tf::reduce_sum(x * &weights, axes.kept()), &count)?;
+    let variance = tf::divide(tf::reduce_sum(math::squared_difference(x, &mean) * weights, axes.kept()), count)?;
+    Ok((mean, variance))
+}
+
+impl Layer for BatchNormalization {
+    configured!();
+    passes_masks!();
+
+    fn build(&mut self, context: &BuildContext) -> Result<()> {
+        let shape = [context.shape()?.dim(self.axis)?];
+        self.add_affine(context, &shape)?;
+        let statistic = |name, first: &AnyInitializer| context.add_weight(name, shape, Weight::from(first.clone()).trainable(false));
+        self.moving_mean = Some(statistic("moving_mean", &self.moving_mean_initializer)?);
+        self.moving_variance = Some(statistic("moving_variance", &self.moving_variance_initializer)?);
+        Ok(())
+    }
+
+    fn call(&self, inputs: &Tensors, context: &CallContext) -> Result<Tensors> {
+        let (x, moving_mean, moving_variance) = (inputs.single()?, built(&self.moving_mean)?, built(&self.moving_variance)?);
+        let axis = resolve(self.axis, x.shape())?;
+        let shape = broadcastable(x.shape(), &[axis])?;
+        let (mean, variance) = if context.training() && context.trainable() {
+            let others = Axes((0..rank_of(x.shape())? as i64).filter(|&other| other != axis as i64).collect());
+            let (mean, variance) = moments(x, mask_of(x), &others)?;
+            for (moving, latest) in [(moving_mean, &mean), (moving_variance, &variance)] {
+                let latest = tf::stop_gradient(tf::reshape(latest, [-1]))?;
+                moving.assign(moving * self.momentum + latest * (1.0 - self.momentum))?;
+            }
+            (tf::reshape(mean, &shape[..])?, tf::reshape(variance, &shape[..])?)
+        } else {
+            (in_shape(moving_mean, &shape)?, in_shape(moving_variance, &shape)?)
+        };
+        let (beta, gamma) = self.affine(&shape, x.dtype())?;
+        nn::batch_normalization(x, mean, variance, beta, gamma, self.epsilon).into_tensors()
+    }
+}
+
+impl Layer for LayerNormalization {
+    configured!();
+    passes_masks!();
+
+    fn build(&mut self, context: &BuildContext) -> Result<()> {
+        let input = context.shape()?;
+        let sizes = self.axis.resolved(input)?.into_iter().map(|axis| input.dim(axis as i64));
+        self.add_affine(context, &sizes.collect::<Result<Vec<_>>>()?)
+    }
+
+    fn call(&self, inputs: &Tensors, _: &CallContext) -> Result<Tensors> {
+        let x = inputs.single()?;
+        let (beta, gamma) = self.affine(&broadcastable(x.shape(), &self.axis.resolved(x.shape())?)?, x.dtype())?;
+        let (mean, variance) = nn::moments(x, self.axis.kept())?;
+        ((x - mean) * math::rsqrt(variance + self.epsilon) * gamma + beta).into_tensors()
+    }
+}
+
+impl GroupNormalization {
+    /// The count of groups and the size of each.
+    fn split(&self, channels: usize) -> Result<[usize; 2]> {
+        let groups = if self.groups == -1 { channels } else { self.groups.try_into().unwrap_or(0) };
+        ensure!(groups > 0 && channels.is_multiple_of(groups), "{} groups do not divide {channels} channels", self.groups);
+        Ok([groups, channels / groups])
+    }
+}
+
+impl Layer for GroupNormalization {
+    configured!();
+    passes_masks!();
+
+    fn build(&mut self, context: &BuildContext) -> Result<()> {
+        let channels = context.shape()?.dim(self.axis)?;
+        self.split(channels)?;
+        self.add_affine(context, &[channels])
+    }
+
+    fn call(&self, inputs: &Tensors, _: &CallContext) -> Result<Tensors> {
+        let x = move_axis(inputs.single()?, self.axis, -1)?;
+        let (split, rank) = (self.split(x.shape().dim(-1)?)?, rank_of(x.shape())? as i64);
+        let grouped = with_leading_axes(x.clone(), &x, &split)?;
+        let (mean, variance) = moments(&grouped, mask_of(&inputs[0]), &Axes((1..rank - 1).chain([rank]).collect()))?;
+        let (beta, gamma) = self.affine(&split, x.dtype())?;
+        let normal = nn::batch_normalization(grouped, mean, variance, beta, gamma, self.epsilon);
+        move_axis(&tf::reshape(normal, tf::shape(&x, ()))?, -1, self.axis).into_tensors()
+    }
+}
+
+impl Layer for UnitNormalization {
+    configured!();
+    passes_masks!();
+
+    fn call(&self, inputs: &Tensors, _: &CallContext) -> Result<Tensors> {
+        nn::l2_normalize(inputs, self.axis.dropped()).into_tensors()
+    }
+}
+
+impl Layer for Rescaling {
+    configured!();
+    passes_masks!();
+
+    fn build(&mut self, context: &BuildContext) -> Result<()> {
+        self.dtype = Some(context.dtype());
+        Ok(())
+    }
+
+    fn call(&self, inputs: &Tensors, _: &CallContext) -> Result<Tensors> {
+        let dtype = *built(&self.dtype)?;
+        (tf::cast(inputs, dtype)? * self.scale.tensor(dtype) + self.offset.tensor(dtype)).into_tensors()
+    }
+}
