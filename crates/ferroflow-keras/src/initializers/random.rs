@@ -8,7 +8,7 @@ use crate::prelude::*;
 /// Draws values of a distribution. With a seed they are the same on every call, as in Keras.
 pub(super) fn draw(seed: Option<i64>, draw: impl FnOnce() -> Result<Tensor>) -> Result<Tensor> {
     match seed {
-        Some(seed) => tf::internal::with_own_stream(seed.cast_unsigned(), draw),
+        Some(seed) => tf::internal::with_seeded_stream(seed.cast_unsigned(), 0, draw),
         None => draw(),
     }
 }
