@@ -6,6 +6,7 @@
 mod api;
 mod autodiff;
 mod context;
+mod control;
 mod dtype;
 mod element;
 mod error;
@@ -55,6 +56,7 @@ pub mod raw_ops {
 
 #[doc(hidden)]
 pub mod internal {
+    pub use crate::control::sweep;
     pub use crate::formats::{from_data_type, from_raw, to_data_type, to_raw};
     pub use crate::module::{Field, Role, TrackedField, UntrackedField};
     pub use crate::op::registry::differentiable_ops;

@@ -14,3 +14,4 @@ mod guides {
     #[doc = include_str!("../../../docs/numpy.md")]
     struct Numpy;
 }
+pub use ferroflow_keras as keras;

@@ -3,6 +3,7 @@
 mod blocks;
 mod clipping;
 mod contraction;
+mod control;
 mod creation;
 pub mod debugging;
 mod indexing;
@@ -19,9 +20,11 @@ mod shapes;
 mod sorting;
 pub mod sparse;
 pub mod strings;
+mod tensor_array;
 
 pub use blocks::*;
 pub use clipping::*;
+pub use control::*;
 pub use creation::*;
 pub use indexing::*;
 pub use joining::*;
@@ -38,6 +41,7 @@ pub use ragged::RaggedTensor;
 pub use shapes::*;
 pub use sorting::*;
 pub use sparse::SparseTensor;
+pub use tensor_array::*;
 
 use crate::{IntoTensor, Result, ensure};
 

@@ -25,6 +25,9 @@ impl Accumulator {
             terms.sparse.push(gradient);
         } else if !gradient.is_none() {
             terms.dense = Some(match terms.dense.take() {
+                Some(sum) if sum.dtype() == crate::DType::Variant => {
+                    crate::op("TensorListAdd").input(sum).input(gradient).output()?
+                }
                 Some(sum) => math::add(sum, gradient)?,
                 None => crate::IntoTensor::into_tensor(gradient)?,
             });

@@ -27,7 +27,7 @@ use crate::{context, ensure, error, ones_like, zeros_like};
 /// # tf::Result::<()>::Ok(())
 /// ```
 pub struct GradientTape {
-    recording: Rc<RefCell<Recording>>,
+    pub(super) recording: Rc<RefCell<Recording>>,
     is_persistent: bool,
     is_spent: Cell<bool>,
 }

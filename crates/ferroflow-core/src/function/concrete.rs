@@ -12,20 +12,20 @@ use crate::{Graph, IntoTensors, Result, Tensor, TensorSpec, Tensors, Variable, a
 /// and calls from several threads run concurrently.
 #[derive(Clone)]
 pub struct ConcreteFunction {
-    traced: Arc<Traced>,
+    pub(super) traced: Arc<Traced>,
     /// Tensors of an enclosing trace, which are passed after the arguments.
-    captures: Vec<Tensor>,
-    parameters: Arc<Structure>,
+    pub(super) captures: Vec<Tensor>,
+    pub(super) parameters: Arc<Structure>,
 }
 
-struct Traced {
-    name: String,
-    graph: Graph,
-    program: Program,
-    results: Structure,
+pub(super) struct Traced {
+    pub(super) name: String,
+    pub(super) graph: Graph,
+    pub(super) program: Program,
+    pub(super) results: Structure,
     /// The constants and resources in the graph that a tape could be watching.
-    watchable: Vec<Tensor>,
-    plans: Plans,
+    pub(super) watchable: Vec<Tensor>,
+    pub(super) plans: Plans,
 }
 
 impl ConcreteFunction {
@@ -43,8 +43,13 @@ impl ConcreteFunction {
         })?;
         let (captures, entries): (Vec<Tensor>, Vec<Edge>) = graph.take_captures().into_iter().unzip();
         program.inputs.extend(entries);
-        let constants = program.nodes.iter().filter_map(|node| node.constant());
-        let watchable = constants.filter(|constant| constant.dtype().carries_gradients()).cloned().collect();
+        let nested = program.nodes.iter().flat_map(|node| node.op.functions()).flat_map(Self::watchable);
+        let constants = program.nodes.iter().filter_map(|node| node.constant()).chain(nested);
+        let mut seen = rustc_hash::FxHashSet::default();
+        let watchable = constants
+            .filter(|constant| constant.dtype().carries_gradients() && seen.insert(constant.id()))
+            .cloned()
+            .collect();
         let traced = Traced { name: name.to_owned(), graph, program, results, watchable, plans: Plans::default() };
         Ok(Self { traced: Arc::new(traced), captures, parameters: Arc::new(parameters.clone()) })
     }
@@ -132,7 +137,7 @@ impl ConcreteFunction {
         Ok(Tensors::from_parts(outputs, results.clone()))
     }
 
-    fn check(&self, arguments: &Tensors) -> Result<()> {
+    pub(super) fn check(&self, arguments: &Tensors) -> Result<()> {
         let expected = self.parameter_edges();
         let names_fit = !matches!((arguments.structure(), &*self.parameters), (given @ Structure::Named(_), named @ Structure::Named(_)) if given != named);
         let fits = |(&edge, argument)| self.traced.program.spec(edge).is_compatible_with(argument);

@@ -1,6 +1,7 @@
 //! `tf.function`: closures that are traced to graphs.
 
 mod concrete;
+mod nested;
 mod traceable;
 
 use std::marker::PhantomData;

@@ -12,7 +12,7 @@ use std::panic::Location;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-pub(crate) use plan::Plans;
+pub(crate) use plan::{Plans, Runner};
 pub(crate) use program::Program;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;

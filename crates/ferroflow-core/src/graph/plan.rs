@@ -36,14 +36,11 @@ impl Plans {
     }
 
     fn plan_for(&self, program: &Program, arguments: &[Tensor]) -> Result<Arc<Plan>> {
-        let specs = || arguments.iter().map(Tensor::spec);
         let mut cached = self.cached.lock();
-        let position = cached.iter().position(|plan| plan.arguments.iter().eq(specs()));
+        let position = cached.iter().position(|plan| plan.suits(arguments));
         let plan = match position.and_then(|position| cached.remove(position)) {
             Some(plan) => plan,
-            None => parking_lot::MutexGuard::unlocked(&mut cached, || {
-                Plan::new(program, specs().cloned().collect()).map(Arc::new)
-            })?,
+            None => parking_lot::MutexGuard::unlocked(&mut cached, || Plan::new(program, arguments).map(Arc::new))?,
         };
         cached.push_front(plan.clone());
         cached.truncate(CACHED_PLANS);
@@ -87,8 +84,14 @@ impl Source {
 }
 
 impl Plan {
-    fn new(program: &Program, arguments: Vec<TensorSpec>) -> Result<Self> {
-        let mut program = program.specialized(&arguments)?;
+    fn suits(&self, arguments: &[Tensor]) -> bool {
+        self.arguments.iter().map(|spec| (spec.dtype, &spec.shape)).eq(arguments.iter().map(planned_for))
+    }
+
+    fn new(program: &Program, arguments: &[Tensor]) -> Result<Self> {
+        let mut program = program.specialized(arguments)?;
+        let arguments: Vec<_> =
+            arguments.iter().map(planned_for).map(|(dtype, shape)| TensorSpec::new(shape, dtype)).collect();
         passes::optimize(&mut program);
         let live = program.live_nodes();
 
@@ -162,5 +165,31 @@ impl Slots<'_> {
 
     fn write(&mut self, edge: Edge) -> Option<usize> {
         self.held.remove(&edge).inspect(|&slot| self.free.push(slot))
+    }
+}
+
+/// What a plan assumes of an argument. For a list that includes the shape of its items.
+fn planned_for(argument: &Tensor) -> (crate::DType, &crate::TensorShape) {
+    (argument.dtype(), argument.object::<crate::ops::lists::List>().map_or(argument.shape(), |list| &list.shape))
+}
+
+/// Runs a program again and again from inside a kernel, and looks for another plan only when the shapes change.
+pub(crate) struct Runner<'a> {
+    plans: &'a Plans,
+    program: &'a Program,
+    last: Option<Arc<Plan>>,
+}
+
+impl<'a> Runner<'a> {
+    pub(crate) fn new(plans: &'a Plans, program: &'a Program) -> Self {
+        Self { plans, program, last: None }
+    }
+
+    pub(crate) fn run(&mut self, arguments: Inputs) -> Result<Outputs> {
+        let plan = match self.last.take().filter(|plan| plan.suits(&arguments)) {
+            Some(plan) => plan,
+            None => self.plans.plan_for(self.program, &arguments)?,
+        };
+        self.last.insert(plan).run(arguments)
     }
 }

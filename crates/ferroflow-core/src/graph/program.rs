@@ -55,20 +55,24 @@ impl Program {
         }
         for (index, node) in self.nodes.iter().enumerate().filter(|(index, _)| live[*index]) {
             let inputs = node.inputs.iter().map(|edge| values[edge.node][edge.output].clone());
-            values[index] = match node.constant() {
-                Some(constant) => Outputs::from_iter([constant.clone()]),
-                None => dispatch(node.op.clone(), inputs.collect(), node.site())?,
+            values[index] = match (node.constant(), &node.op.def.replay) {
+                (Some(constant), _) => Outputs::from_iter([constant.clone()]),
+                (_, Some(replay)) => replay(&node.op, &inputs.collect::<Vec<_>>())?.into(),
+                _ => dispatch(node.op.clone(), inputs.collect(), node.site())?,
             };
         }
         Ok(self.outputs.iter().map(|edge| values[edge.node][edge.output].clone()).collect())
     }
 
     /// The program for arguments of these exact shapes, with all shape arithmetic and other constants worked out.
-    pub(super) fn specialized(&self, specs: &[TensorSpec]) -> Result<Self> {
+    pub(super) fn specialized(&self, arguments: &[Tensor]) -> Result<Self> {
         let graph = Graph::nested(Folding::Everything);
         context::enter(Some(graph.clone()), || {
-            let placeholder = |(edge, spec): (&Edge, _)| graph.placeholder(&self.nodes[edge.node].name, spec);
-            let inputs = self.inputs.iter().zip(specs).map(placeholder).collect::<Result<Vec<_>>>()?;
+            let placeholder = |(edge, argument): (&Edge, &Tensor)| {
+                let hint = crate::ops::lists::description(argument);
+                Ok(graph.placeholder(&self.nodes[edge.node].name, argument.spec())?.with_hint(hint))
+            };
+            let inputs = self.inputs.iter().zip(arguments).map(placeholder).collect::<Result<Vec<_>>>()?;
             Self::new(&graph, &inputs, &self.replay(&inputs)?)
         })
     }

@@ -206,7 +206,7 @@ impl<'a> Args<'a> {
 
 /// An op's attributes, its eager inputs, and what the shape rule said of its outputs.
 pub(crate) struct Call<'a> {
-    pub(super) op: &'a Op,
+    pub op: &'a Op,
     /// A kernel may [take](Tensor::take) one to overwrite it, once nothing can fail any more.
     pub inputs: &'a mut [Tensor],
     pub specs: &'a [TensorSpec],

@@ -15,6 +15,8 @@ pub(crate) type Specs = SmallVec<[TensorSpec; 1]>;
 pub(crate) type Shapes = SmallVec<[TensorShape; 1]>;
 
 type ShapeRule = Box<dyn Fn(&Args) -> Inferred<Shapes> + Send + Sync>;
+type Description = Box<dyn Fn(&Args) -> Option<Tensor> + Send + Sync>;
+type Replay = Box<dyn Fn(&super::Op, &[Tensor]) -> Result<Vec<Tensor>> + Send + Sync>;
 type Kernel = Box<dyn Fn(&mut Call) -> Result<Outputs> + Send + Sync>;
 type InputRule = Box<dyn Fn(&Operation, &Tensor) -> Result<Tensor> + Send + Sync>;
 /// From the gradient of each output to the gradient of each input.
@@ -52,6 +54,10 @@ pub(crate) struct OpDef {
     pub state: State,
     pub hints: Hints,
     pub makes_resource: bool,
+    /// The hint for the first output, where that is a list.
+    pub(super) description: Option<Description>,
+    /// What stands for the op when its graph is replayed, if that is not the op itself.
+    pub replay: Option<Replay>,
 }
 
 /// What an op depends on besides its inputs, and what it changes.
@@ -78,6 +84,8 @@ impl OpDef {
             state: State::Pure,
             hints: Hints::None,
             makes_resource: false,
+            description: None,
+            replay: None,
         }
     }
 
@@ -184,6 +192,21 @@ impl OpDef {
     /// See [`Hints::FromShapes`].
     pub(crate) fn reads_only_shapes(mut self) -> Self {
         self.hints = Hints::FromShapes;
+        self
+    }
+
+    /// Says what is known while tracing of the list that the op returns.
+    pub(crate) fn describes(mut self, rule: impl Fn(&Args) -> Option<Tensor> + Send + Sync + 'static) -> Self {
+        self.description = Some(Box::new(rule));
+        self
+    }
+
+    /// For an op that holds functions, which a replay must trace again for its inputs or run under its tapes.
+    pub(crate) fn replays(
+        mut self,
+        rule: impl Fn(&super::Op, &[Tensor]) -> Result<Vec<Tensor>> + Send + Sync + 'static,
+    ) -> Self {
+        self.replay = Some(Box::new(rule));
         self
     }
 

@@ -90,8 +90,11 @@ fn folds(graph: &Graph, op: &Op, inputs: &[Tensor], specs: &[TensorSpec]) -> boo
 
 /// What is known of the outputs of a call on symbolic inputs. See [`Symbol::hint`](crate::tensor::symbol::Symbol).
 fn hints(op: &Op, inputs: &[Tensor], specs: &Specs) -> Option<Outputs> {
+    if let Some(describe) = &op.def.description {
+        return describe(&super::Args::new(op, inputs)).map(|hint| Outputs::from_iter([hint]));
+    }
     let is_short = |spec: &TensorSpec| spec.shape.is_fully_defined() && spec.shape.rank() <= Some(1);
-    let is_hinted = |spec: &TensorSpec| matches!(spec.dtype, DType::Int32 | DType::Int64 | DType::Resource);
+    let is_hinted = |spec: &TensorSpec| matches!(spec.dtype, DType::Int32 | DType::Int64) || spec.dtype.is_handle();
     if op.def.hints == Hints::None || !specs.iter().all(|spec| is_hinted(spec) && is_short(spec)) {
         return None;
     }

@@ -85,6 +85,15 @@ impl Op {
         self.given(name).or_else(|| self.schema().attrs.iter().find(|attr| attr.name == name)?.default.as_ref())
     }
 
+    /// The functions among the attributes.
+    pub(crate) fn functions(&self) -> impl Iterator<Item = &crate::ConcreteFunction> {
+        self.attrs.iter().flat_map(|(_, value)| match value {
+            AttrValue::Func(function) => std::slice::from_ref(function),
+            AttrValue::Funcs(functions) => functions,
+            _ => &[],
+        })
+    }
+
     readers! {
         flag -> bool: AttrValue::Bool(value) => *value;
         int -> i64: AttrValue::Int(value) => *value;
@@ -97,7 +106,8 @@ impl Op {
         raw_text -> &[u8]: AttrValue::String(value) => value;
         float_list -> &[f32]: AttrValue::Floats(values) => values;
         text_list -> &[crate::ByteString]: AttrValue::Strings(values) => values;
-        dtype_list -> &[DType]: AttrValue::Types(values) => values;
         shape_list -> &[crate::TensorShape]: AttrValue::Shapes(values) => values;
+        function -> &crate::ConcreteFunction: AttrValue::Func(value) => value;
+        dtype_list -> &[DType]: AttrValue::Types(values) => values;
     }
 }

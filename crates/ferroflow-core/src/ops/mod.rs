@@ -3,6 +3,7 @@
 mod blocks;
 pub(crate) mod cast;
 mod combine;
+mod control;
 mod creation;
 mod debugging;
 mod elementwise;
@@ -13,6 +14,7 @@ mod joining;
 mod layout;
 mod lookup;
 mod movement;
+pub(crate) mod lists;
 pub(crate) mod nn;
 mod padding;
 mod partition;
@@ -44,6 +46,8 @@ pub(crate) fn definitions() -> impl Iterator<Item = OpDef> {
         shapes::ops,
         layout::ops,
         creation::ops,
+        control::ops,
+        lists::ops,
         reduction::ops,
         joining::ops,
         slicing::ops,

@@ -140,6 +140,14 @@ impl Tensor {
         self
     }
 
+    /// Like [`with_hint`](Self::with_hint), for a tensor that may have clones or be eager.
+    pub(crate) fn hinted(self, hint: Option<Tensor>) -> Self {
+        match self.edge().filter(|_| hint.is_some()) {
+            Some((graph, edge)) => graph.tensor(edge).with_hint(hint),
+            None => self,
+        }
+    }
+
     /// The elements of a short integer tensor whose length is known, with [`UNKNOWN_INT`] where they are not.
     pub(crate) fn hinted_ints(&self) -> Option<Ints> {
         const LONGEST: usize = 128;

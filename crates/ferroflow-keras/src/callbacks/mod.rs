@@ -111,7 +111,12 @@ pub(crate) struct Callbacks<'a> {
 }
 
 impl<'a> Callbacks<'a> {
-    pub(crate) fn new(model: &'a Model, list: Vec<Box<dyn Callback + 'a>>, epochs: usize, steps: Option<usize>) -> Self {
+    pub(crate) fn new(
+        model: &'a Model,
+        list: Vec<Box<dyn Callback + 'a>>,
+        epochs: usize,
+        steps: Option<usize>,
+    ) -> Self {
         Self { list, training: Training { model, epochs, steps, is_stopped: false } }
     }
 

@@ -39,7 +39,8 @@ impl Progress {
         self.done = done;
         if self.has_bar && self.drawn.is_none_or(|drawn| drawn.elapsed() > REDRAW_INTERVAL) {
             self.drawn = Some(Instant::now());
-            let left = self.total.map_or(Duration::ZERO, |total| self.step_time().mul_f64(total.saturating_sub(done) as f64));
+            let left =
+                self.total.map_or(Duration::ZERO, |total| self.step_time().mul_f64(total.saturating_sub(done) as f64));
             // Wrapping is off while the line is redrawn, or a long one would scroll the terminal.
             print(format_args!("\r\x1b[?7l{}\x1b[K\x1b[?7h", self.line(left, logs)));
         }
@@ -48,7 +49,11 @@ impl Progress {
     pub(crate) fn finish(&mut self, logs: &Logs) {
         if !self.is_silent {
             self.total = self.total.or(Some(self.done));
-            print(format_args!("{}{}\n", if self.has_bar { "\r\x1b[K" } else { "" }, self.line(self.started.elapsed(), logs)));
+            print(format_args!(
+                "{}{}\n",
+                if self.has_bar { "\r\x1b[K" } else { "" },
+                self.line(self.started.elapsed(), logs)
+            ));
         }
     }
 
@@ -61,6 +66,12 @@ impl Progress {
         let filled = self.total.map_or(0, |total| (BAR_WIDTH * self.done / total.max(1)).min(BAR_WIDTH));
         let bar = if self.has_bar { "━".repeat(filled) + &"─".repeat(BAR_WIDTH - filled) } else { "-".to_owned() };
         let figures = if logs.iter().next().is_some() { format!(" - {logs}") } else { String::new() };
-        format!("{:>width$}/{total} {bar} {}s {:.0?}/step{figures}", self.done, time.as_secs(), self.step_time(), width = total.len())
+        format!(
+            "{:>width$}/{total} {bar} {}s {:.0?}/step{figures}",
+            self.done,
+            time.as_secs(),
+            self.step_time(),
+            width = total.len()
+        )
     }
 }

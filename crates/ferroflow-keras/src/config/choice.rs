@@ -57,7 +57,10 @@ pub(crate) fn revive<T: Family + ?Sized>(class: &str, config: &Config) -> Result
         let mut names: Vec<_> = T::BUILT_IN.iter().map(|(class, _)| *class).collect();
         names.sort_unstable();
         let (kind, names) = (T::KIND, names.join(", "));
-        error!(InvalidArgument, "unknown {kind} {class:?}; keras::saving registers your own, and the built-in ones are {names}")
+        error!(
+            InvalidArgument,
+            "unknown {kind} {class:?}; keras::saving registers your own, and the built-in ones are {names}"
+        )
     })?;
     make(config)
 }

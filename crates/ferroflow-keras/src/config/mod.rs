@@ -79,7 +79,8 @@ impl Config {
     }
 
     pub(crate) fn from_entries(entries: Vec<(&str, Result<Value>)>) -> Result<Self> {
-        let entry = |(key, value): (&str, Result<_>)| Ok((key.to_owned(), value.map_err(|error| in_option(error, key))?));
+        let entry =
+            |(key, value): (&str, Result<_>)| Ok((key.to_owned(), value.map_err(|error| in_option(error, key))?));
         entries.into_iter().map(entry).collect::<Result<_>>().map(Self)
     }
 

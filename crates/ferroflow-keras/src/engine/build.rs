@@ -70,15 +70,22 @@ impl BuildContext {
     ///
     /// # Errors
     /// If the shape is not fully known, or an option is invalid.
-    pub fn add_weight(&self, name: &str, shape: impl Into<TensorShape>, options: impl Into<Weight>) -> Result<Variable> {
-        self.make_weight(name, &shape.into(), options.into()).map_err(|error| error.context(format_args!("weight {name:?}")))
+    pub fn add_weight(
+        &self,
+        name: &str,
+        shape: impl Into<TensorShape>,
+        options: impl Into<Weight>,
+    ) -> Result<Variable> {
+        self.make_weight(name, &shape.into(), options.into())
+            .map_err(|error| error.context(format_args!("weight {name:?}")))
     }
 
     fn make_weight(&self, name: &str, shape: &TensorShape, options: Weight) -> Result<Variable> {
         let Weight { initializer, regularizer, constraint, trainable, dtype } = options;
         regularizer.check().and(constraint.check())?;
         let dtype = dtype.unwrap_or(self.dtype);
-        let initializer = initializer.unwrap_or_else(|| if dtype.is_floating() { "glorot_uniform" } else { "zeros" }.into());
+        let initializer =
+            initializer.unwrap_or_else(|| if dtype.is_floating() { "glorot_uniform" } else { "zeros" }.into());
         let value = crate::initializers::first_value(initializer.get()?, shape.dims()?, dtype)?;
         let options = tf::VariableOptions::new().name(format!("{}/{name}", self.path)).trainable(trainable);
         let weight = Variable::with_options(value, options.dtype(dtype).shape(shape))?;
@@ -89,5 +96,6 @@ impl BuildContext {
 
 /// What `build` has made.
 pub(crate) fn built<T>(made: &Option<T>) -> Result<&T> {
-    made.as_ref().ok_or_else(|| error!(FailedPrecondition, "the layer is not built; apply it, or call it through Shared"))
+    made.as_ref()
+        .ok_or_else(|| error!(FailedPrecondition, "the layer is not built; apply it, or call it through Shared"))
 }

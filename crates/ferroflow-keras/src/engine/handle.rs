@@ -241,7 +241,11 @@ impl AnyLayer {
     pub(crate) fn assign_all(mut pairs: Vec<(Variable, Tensor)>) -> Result<()> {
         for (weight, value) in &mut pairs {
             let (name, shape) = (weight.name(), weight.shape());
-            ensure!(shape.is_compatible_with(value.shape()), "weight {name:?} has shape {shape}, not {}", value.shape());
+            ensure!(
+                shape.is_compatible_with(value.shape()),
+                "weight {name:?} has shape {shape}, not {}",
+                value.shape()
+            );
             *value = tf::convert_to_tensor(&*value, weight.dtype())?;
         }
         pairs.into_iter().try_for_each(|(weight, value)| weight.assign(value))

@@ -132,6 +132,9 @@ impl Layer for InputLayer {
     }
 
     fn config(&self) -> Result<Config> {
-        Config::new().with("batch_shape", self.spec.shape().clone())?.with("dtype", self.spec.dtype())?.with("sparse", false)
+        Config::new()
+            .with("batch_shape", self.spec.shape().clone())?
+            .with("dtype", self.spec.dtype())?
+            .with("sparse", false)
     }
 }

@@ -88,7 +88,8 @@ impl AnyLayer {
         self.build_once(inputs.iter().map(Tensor::spec))?;
 
         let training = call.training.unwrap_or(caller.training);
-        let context = CallContext { training, is_frozen, call, asked: Default::default(), losses: Rc::clone(&caller.losses) };
+        let context =
+            CallContext { training, is_frozen, call, asked: Default::default(), losses: Rc::clone(&caller.losses) };
         let layer = self.read();
         let mut outputs = layer.call(&inputs, &context)?;
         context.refuse_unasked()?;

@@ -18,7 +18,8 @@ pub(crate) struct LayerCall {
 impl LayerCall {
     pub(crate) fn new(layer: &AnyLayer, inputs: &Tensors, call: &Call) -> Result<Self> {
         let blank = tf::constant(false)?;
-        let (inputs, call) = (inputs.map(|_| Ok(blank.clone()))?, call.refilled(&mut std::iter::repeat(blank.clone()))?);
+        let (inputs, call) =
+            (inputs.map(|_| Ok(blank.clone()))?, call.refilled(&mut std::iter::repeat(blank.clone()))?);
         Ok(Self { layer: layer.clone(), inputs, call })
     }
 
@@ -39,7 +40,8 @@ pub(super) fn record(layer: &AnyLayer, inputs: &Tensors, call: &Call) -> Result<
     let action = LayerCall::new(layer, inputs, call)?;
     let flat: Tensors = inputs.iter().chain(call.flat()).collect();
     let body = |placeholders: Tensors| {
-        let known = |(given, placeholder): (&Tensor, Tensor)| if given.is_symbolic() { placeholder } else { given.clone() };
+        let known =
+            |(given, placeholder): (&Tensor, Tensor)| if given.is_symbolic() { placeholder } else { given.clone() };
         action.run(flat.iter().zip(placeholders).map(known), &CallContext::default())
     };
     let outputs = tf::init_scope(|| ConcreteFunction::trace_like(layer.name(), &flat, &body))?.outputs();

@@ -5,7 +5,8 @@ use super::activation::{masked_softmax, very_negative};
 use super::noise::{check_rate, dropout};
 use super::prelude::*;
 
-const HABITS: Habits = Habits { parameters: &["query", "value", "key"], keeps_input_dtypes: false, is_operation: false };
+const HABITS: Habits =
+    Habits { parameters: &["query", "value", "key"], keeps_input_dtypes: false, is_operation: false };
 
 named_enum! {
     /// How [`Attention`] scores a query against a key.
@@ -131,7 +132,8 @@ fn letters(first: char, count: usize) -> String {
 impl MultiHeadAttention {
     /// A built layer that turns the last `from` axes of an input of `shape` into axes of the sizes `to`.
     fn projection(&self, name: &str, input: &TensorSpec, from: usize, to: &[usize]) -> Result<Option<AnyLayer>> {
-        let (kept, summed, made) = (letters('a', rank_of(input.shape())? - from), letters('n', from), letters('p', to.len()));
+        let (kept, summed, made) =
+            (letters('a', rank_of(input.shape())? - from), letters('n', from), letters('p', to.len()));
         let sizes: TensorShape = (1..kept.len()).map(|_| None).chain(to.iter().copied().map(Some)).collect();
         let dense = EinsumDense {
             bias_axes: self.use_bias.then(|| made.clone()),
@@ -152,10 +154,15 @@ impl MultiHeadAttention {
     /// attended over.
     fn equations(&self, query: &TensorShape) -> Result<(String, String, usize)> {
         let free = rank_of(query)? - 1;
-        let attended = self.attention_axes.clone().map_or(Ok((1..free).collect()), |axes| Axes(axes).resolved(query))?;
-        ensure!(attended.iter().all(|axis| (1..free).contains(axis)), "attention_axes must not be the batch or the features");
+        let attended =
+            self.attention_axes.clone().map_or(Ok((1..free).collect()), |axes| Axes(axes).resolved(query))?;
+        ensure!(
+            attended.iter().all(|axis| (1..free).contains(axis)),
+            "attention_axes must not be the batch or the features"
+        );
         let targets: Vec<char> = ('a'..).take(free).collect();
-        let source = |axis: usize| if attended.contains(&axis) { targets[axis].to_ascii_uppercase() } else { targets[axis] };
+        let source =
+            |axis: usize| if attended.contains(&axis) { targets[axis].to_ascii_uppercase() } else { targets[axis] };
         let (target, source): (String, String) = (targets.iter().collect(), (0..free).map(source).collect());
         let batch: String = (0..free).filter(|axis| !attended.contains(axis)).map(|axis| targets[axis]).collect();
         let rows: String = attended.iter().map(|&axis| targets[axis]).collect();
@@ -169,7 +176,8 @@ impl Layer for MultiHeadAttention {
 
     fn build(&mut self, context: &BuildContext) -> Result<()> {
         check_rate(self.dropout)?;
-        let [query, value, key] = query_value_key(context.inputs())?.map(|spec| TensorSpec::new(spec.shape(), context.dtype()));
+        let [query, value, key] =
+            query_value_key(context.inputs())?.map(|spec| TensorSpec::new(spec.shape(), context.dtype()));
         let is_usable = |spec: &TensorSpec| spec.shape().rank().is_some_and(|rank| (3..10).contains(&rank));
         ensure!([&query, &value, &key].into_iter().all(is_usable), "each input needs a batch, steps and features");
         let (keys, values) = ([self.num_heads, self.key_dim], [self.num_heads, self.value_dim.unwrap_or(self.key_dim)]);
@@ -178,13 +186,15 @@ impl Layer for MultiHeadAttention {
         self.value_dense = self.projection("value", &value, 1, &values)?;
         let heads: TensorShape = (1..rank_of(query.shape())?).map(|_| None).chain(values.map(Some)).collect();
         let output = self.output_shape.clone().map_or_else(|| query.shape().dim(-1).map(|size| vec![size]), Ok)?;
-        self.output_dense = self.projection("attention_output", &TensorSpec::new(heads, context.dtype()), 2, &output)?;
+        self.output_dense =
+            self.projection("attention_output", &TensorSpec::new(heads, context.dtype()), 2, &output)?;
         Ok(())
     }
 
     fn call(&self, inputs: &Tensors, context: &CallContext) -> Result<Tensors> {
         let [query, value, key] = query_value_key(inputs)?;
-        let given = |name, input| Result::<_>::Ok(context.tensors(name)?.and_then(|mask| mask.first()).or(mask_of(input)));
+        let given =
+            |name, input| Result::<_>::Ok(context.tensors(name)?.and_then(|mask| mask.first()).or(mask_of(input)));
         let spread = |mask: Option<&Tensor>, axis| mask.map(|mask| tf::expand_dims(tf::cast(mask, DType::Bool), axis));
         let query_mask = given("query_mask", query)?;
         let mask = intersection([
@@ -205,7 +215,11 @@ impl Layer for MultiHeadAttention {
                 tf::expand_dims(mask, -before_rows - 1)
             })
         };
-        let weights = masked_softmax(&scores, &Axes((-(attended as i64)..0).collect()), mask.map(add_heads).transpose()?.as_ref())?;
+        let weights = masked_softmax(
+            &scores,
+            &Axes((-(attended as i64)..0).collect()),
+            mask.map(add_heads).transpose()?.as_ref(),
+        )?;
         let dropped = dropout(&weights, if context.training() { self.dropout } else { 0.0 }, None, self.seed)?;
         let heads = tf::einsum(&combine, [dropped, project(&self.value_dense, value)?])?;
         with_scores(with_mask(&project(&self.output_dense, &heads)?, query_mask)?, weights, context)
@@ -219,7 +233,8 @@ impl Layer for MultiHeadAttention {
 /// The values weighted by the softmax of `scores`.
 fn attend(inputs: &Tensors, scores: Tensor, rate: f64, seed: Option<i64>, context: &CallContext) -> Result<Tensors> {
     let [query, value, _] = query_value_key(inputs)?;
-    let visible = [mask_of(value).map(|mask| tf::expand_dims(mask, -2)), causal_mask(query, value, context).transpose()];
+    let visible =
+        [mask_of(value).map(|mask| tf::expand_dims(mask, -2)), causal_mask(query, value, context).transpose()];
     let penalty = |mask: Tensor| tf::cast(!mask, query.dtype()).map(|hidden| hidden * very_negative(query.dtype()));
     let weights = nn::softmax(intersection(visible)?.map(penalty).into_iter().try_fold(scores, tf::add))?;
     let weights = dropout(&weights, if context.training() { rate } else { 0.0 }, None, seed)?;

@@ -23,11 +23,14 @@ impl EinsumDense {
     fn weight_shapes(&self, input: &TensorShape) -> Result<(Vec<usize>, Option<Vec<usize>>)> {
         let equation = &self.equation;
         let parts = equation.split_once("->").and_then(|(operands, output)| Some((operands.split_once(',')?, output)));
-        let Some(((given, kernel), output)) = parts else { bail!("the equation {equation:?} is not like \"ab,bc->ac\"") };
+        let Some(((given, kernel), output)) = parts else {
+            bail!("the equation {equation:?} is not like \"ab,bc->ac\"")
+        };
         let (sizes, wanted) = (input.as_list()?, self.output_shape.as_list()?);
         let letters = |spec: &str| spec.trim_matches('.').chars().collect::<Vec<_>>();
         let (is_elided_left, given_letters, output_letters) = (given.starts_with('.'), letters(given), letters(output));
-        let fits = if given.contains('.') { sizes.len() >= given_letters.len() } else { sizes.len() == given_letters.len() };
+        let fits =
+            if given.contains('.') { sizes.len() >= given_letters.len() } else { sizes.len() == given_letters.len() };
         ensure!(fits, "the equation {equation:?} does not fit an input of shape {input}");
 
         let elided = sizes.len() - given_letters.len();
@@ -36,13 +39,17 @@ impl EinsumDense {
         let known: Vec<_> = of_input.chain(of_output).filter_map(|(letter, size)| Some((*letter, size?))).collect();
         let size = |letter: char| {
             let mut sizes = known.iter().filter(|(known, _)| *known == letter).map(|(_, size)| *size);
-            let size = sizes.next().ok_or_else(|| error!(InvalidArgument, "axis {letter} of {equation:?} has no size"))?;
+            let size =
+                sizes.next().ok_or_else(|| error!(InvalidArgument, "axis {letter} of {equation:?} has no size"))?;
             ensure!(sizes.all(|other| other == size), "axis {letter} of {equation:?} has two sizes");
             Ok(size)
         };
 
         let bias = self.bias_axes.as_ref().map(|axes| {
-            ensure!(axes.chars().all(|axis| output_letters.contains(&axis)), "bias_axes {axes:?} are not in {output:?}");
+            ensure!(
+                axes.chars().all(|axis| output_letters.contains(&axis)),
+                "bias_axes {axes:?} are not in {output:?}"
+            );
             let spanned = output_letters.iter().skip_while(|letter| !axes.contains(**letter));
             let sizes = spanned.map(|&letter| if axes.contains(letter) { size(letter) } else { Ok(1) });
             sizes.chain((0..if is_elided_left { 0 } else { elided }).map(|_| Ok(1))).collect()

@@ -52,7 +52,8 @@ fn merge(inputs: &Tensors, combine: impl FnMut(Operand, Operand) -> Result<Tenso
     let first = operands.next().ok_or_else(|| error!(InvalidArgument, "there are no inputs to merge"))??;
     let (merged, _) = operands.try_fold(first, |left, right| {
         let right = right?;
-        let mask = left.1.as_ref().zip(right.1.as_ref()).map(|(left, right)| tf::logical_or(left, right)).transpose()?;
+        let mask =
+            left.1.as_ref().zip(right.1.as_ref()).map(|(left, right)| tf::logical_or(left, right)).transpose()?;
         Result::<_>::Ok((combine(left, right)?, mask))
     })?;
     Ok(merged)
@@ -125,7 +126,8 @@ impl Layer for Concatenate {
             Some(mask) => tf::broadcast_to(aligned_mask(mask, input), tf::shape(input, ())),
             None => tf::ones(tf::shape(input, ()), DType::Bool),
         };
-        with_mask(&joined, Some(&tf::reduce_any(tf::concat(inputs.iter().map(full_mask), self.axis), -1)?)).into_tensors()
+        with_mask(&joined, Some(&tf::reduce_any(tf::concat(inputs.iter().map(full_mask), self.axis), -1)?))
+            .into_tensors()
     }
 }
 
@@ -133,7 +135,8 @@ impl Layer for Dot {
     configured!();
 
     fn call(&self, inputs: &Tensors, _: &CallContext) -> Result<Tensors> {
-        let ([left, right], &([left_axis @ right_axis] | [left_axis, right_axis])) = (&inputs[..], &self.axes.0[..]) else {
+        let ([left, right], &([left_axis @ right_axis] | [left_axis, right_axis])) = (&inputs[..], &self.axes.0[..])
+        else {
             bail!("expected two inputs and one or two axes, but got {} and {:?}", inputs.len(), self.axes.0);
         };
         let mut letters = 'c'..='z';

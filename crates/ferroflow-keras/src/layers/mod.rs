@@ -61,6 +61,7 @@ crate::config::family! {
 /// What the files of layers have in common.
 mod prelude {
     pub(super) use super::geometry::*;
+    pub(super) use super::{aliases, passes_masks};
     pub(super) use crate::activations::AnyActivation;
     pub(super) use crate::constraints::AnyConstraint;
     pub(super) use crate::engine::notes::{mask_of, with_mask};
@@ -68,8 +69,7 @@ mod prelude {
     pub(super) use crate::initializers::AnyInitializer;
     pub(super) use crate::prelude::*;
     pub(super) use crate::regularizers::AnyRegularizer;
-    pub(super) use crate::{AnyLayer, BuildContext, Call, CallContext, Layer, Shared, Weight};
-    pub(super) use super::{aliases, passes_masks};
+    pub(super) use crate::{AnyLayer, BuildContext, CallContext, Layer, Weight};
 }
 
 /// Names a layer for each count of spatial axes: `Conv2D` for `Conv<2>`.

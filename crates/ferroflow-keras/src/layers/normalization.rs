@@ -180,14 +180,17 @@ impl Layer for BatchNormalization {
     fn build(&mut self, context: &BuildContext) -> Result<()> {
         let shape = [context.shape()?.dim(self.axis)?];
         self.add_affine(context, &shape)?;
-        let statistic = |name, first: &AnyInitializer| context.add_weight(name, shape, Weight::from(first.clone()).trainable(false));
+        let statistic = |name, first: &AnyInitializer| {
+            context.add_weight(name, shape, Weight::from(first.clone()).trainable(false))
+        };
         self.moving_mean = Some(statistic("moving_mean", &self.moving_mean_initializer)?);
         self.moving_variance = Some(statistic("moving_variance", &self.moving_variance_initializer)?);
         Ok(())
     }
 
     fn call(&self, inputs: &Tensors, context: &CallContext) -> Result<Tensors> {
-        let (x, moving_mean, moving_variance) = (inputs.single()?, built(&self.moving_mean)?, built(&self.moving_variance)?);
+        let (x, moving_mean, moving_variance) =
+            (inputs.single()?, built(&self.moving_mean)?, built(&self.moving_variance)?);
         let axis = resolve(self.axis, x.shape())?;
         let shape = broadcastable(x.shape(), &[axis])?;
         let (mean, variance) = if context.training() && context.trainable() {
@@ -228,7 +231,11 @@ impl GroupNormalization {
     /// The count of groups and the size of each.
     fn split(&self, channels: usize) -> Result<[usize; 2]> {
         let groups = if self.groups == -1 { channels } else { self.groups.try_into().unwrap_or(0) };
-        ensure!(groups > 0 && channels.is_multiple_of(groups), "{} groups do not divide {channels} channels", self.groups);
+        ensure!(
+            groups > 0 && channels.is_multiple_of(groups),
+            "{} groups do not divide {channels} channels",
+            self.groups
+        );
         Ok([groups, channels / groups])
     }
 }

@@ -61,7 +61,8 @@ impl Layer for TimeDistributed {
             tf::reshape(x, tf::concat([leading, tf::shape(x, ())?.slice(s![replaced..])], 0))
         };
         let folded = |x: &Tensor| with_leading(x, tf::stack([&batch * &steps], 0), 2);
-        let samples = with_mask(&folded(x)?, mask_of(x).filter(|mask| mask.rank() > Some(2)).map(folded).transpose()?.as_ref());
+        let samples =
+            with_mask(&folded(x)?, mask_of(x).filter(|mask| mask.rank() > Some(2)).map(folded).transpose()?.as_ref());
         self.layer.call(samples, context)?.map(|output| with_leading(output, tf::stack([&batch, &steps], 0), 1))
     }
 }

@@ -66,7 +66,12 @@ pub trait Loss: Send + Sync + 'static {
     ///
     /// # Errors
     /// If the shapes do not fit.
-    fn call_weighted(&self, y_true: impl IntoTensor, y_pred: impl IntoTensor, sample_weight: impl IntoTensor) -> Result<Tensor>
+    fn call_weighted(
+        &self,
+        y_true: impl IntoTensor,
+        y_pred: impl IntoTensor,
+        sample_weight: impl IntoTensor,
+    ) -> Result<Tensor>
     where
         Self: Sized,
     {
@@ -101,7 +106,12 @@ named_enum! {
     }
 }
 
-pub(crate) fn compute(loss: &dyn Loss, y_true: &Tensor, y_pred: &Tensor, sample_weight: Option<&Tensor>) -> Result<Tensor> {
+pub(crate) fn compute(
+    loss: &dyn Loss,
+    y_true: &Tensor,
+    y_pred: &Tensor,
+    sample_weight: Option<&Tensor>,
+) -> Result<Tensor> {
     loss.check_options()?;
     let y_pred = weighting::as_float(y_pred)?;
     let values = loss.per_sample(&tf::cast(y_true, y_pred.dtype())?, &y_pred)?;
@@ -116,7 +126,9 @@ pub(crate) fn compute(loss: &dyn Loss, y_true: &Tensor, y_pred: &Tensor, sample_
         *weights = math::divide_no_nan(&*weights, tf::reduce_mean(tf::cast(mask, values.dtype()), ()))?;
     }
     let values = match &weights {
-        Some(weights) => weighting::same_rank(&values, weights).and_then(|(values, weights)| tf::multiply(values, weights))?,
+        Some(weights) => {
+            weighting::same_rank(&values, weights).and_then(|(values, weights)| tf::multiply(values, weights))?
+        }
         None => values,
     };
     match (reduction, weights) {

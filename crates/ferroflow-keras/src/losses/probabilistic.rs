@@ -126,9 +126,19 @@ fn classes_last(x: &Tensor, axis: i64) -> Result<Tensor> {
 }
 
 /// Each element's cross-entropy, with the smoothed targets and the predictions at the same rank.
-fn binary_crossentropy(y_true: &Tensor, y_pred: &Tensor, from_logits: bool, smoothing: f64) -> Result<(Tensor, Tensor, Tensor)> {
+fn binary_crossentropy(
+    y_true: &Tensor,
+    y_pred: &Tensor,
+    from_logits: bool,
+    smoothing: f64,
+) -> Result<(Tensor, Tensor, Tensor)> {
     let (mut t, p) = same_rank(y_true, y_pred)?;
-    ensure!(t.shape().is_compatible_with(p.shape()), "targets of shape {} do not fit predictions of shape {}", t.shape(), p.shape());
+    ensure!(
+        t.shape().is_compatible_with(p.shape()),
+        "targets of shape {} do not fit predictions of shape {}",
+        t.shape(),
+        p.shape()
+    );
     if smoothing > 0.0 {
         t = (t * (1.0 - smoothing) + 0.5 * smoothing).eval()?;
     }

@@ -24,7 +24,11 @@ pub(crate) fn same_rank(a: &Tensor, b: &Tensor) -> Result<(Tensor, Tensor)> {
 }
 
 /// The mean over the last axis of `function` of targets and predictions, once they are of one rank.
-pub(crate) fn mean_of<T: IntoTensor>(y_true: &Tensor, y_pred: &Tensor, function: impl FnOnce(Tensor, Tensor) -> T) -> Result<Tensor> {
+pub(crate) fn mean_of<T: IntoTensor>(
+    y_true: &Tensor,
+    y_pred: &Tensor,
+    function: impl FnOnce(Tensor, Tensor) -> T,
+) -> Result<Tensor> {
     let (y_true, y_pred) = same_rank(y_true, y_pred)?;
     let values = function(y_true, y_pred).into_tensor()?;
     if values.rank() == Some(0) { Ok(values) } else { tf::reduce_mean(values, -1) }

@@ -13,7 +13,9 @@ impl State {
     /// `N` variables of this shape, which start as zeros. They are float64, since a float32 count stalls at 2²⁴.
     pub(crate) fn get<const N: usize>(&self, shape: &[usize]) -> Result<&[Variable; N]> {
         if self.variables.get().is_none() {
-            let zeros = || Variable::with_options(tf::zeros(shape, DType::Float64), tf::VariableOptions::new().trainable(false));
+            let zeros = || {
+                Variable::with_options(tf::zeros(shape, DType::Float64), tf::VariableOptions::new().trainable(false))
+            };
             let made = tf::init_scope(|| (0..N).map(|_| zeros()).collect::<Result<Vec<_>>>())?;
             self.variables.get_or_init(|| made);
         }

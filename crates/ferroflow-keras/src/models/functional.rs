@@ -81,7 +81,13 @@ impl Walk {
         // A model may start in the middle of another, and then gets an input layer of its own.
         let action = own_layer(input).or_else(|| own_layer(&Input::of(input.spec().clone(), None)));
         let action = action.ok_or_else(|| error!(Internal, "an Input has no input layer"))?;
-        self.nodes.push(Node { action, sources: Vec::new(), outputs: vec![input.clone()], discovered: 0, last_reader: 0 });
+        self.nodes.push(Node {
+            action,
+            sources: Vec::new(),
+            outputs: vec![input.clone()],
+            discovered: 0,
+            last_reader: 0,
+        });
         Ok(())
     }
 
@@ -92,9 +98,13 @@ impl Walk {
         loop {
             self.clock += 1;
             match (next, next.and_then(|tensor| self.source(tensor))) {
-                (Some(_), Some(Source::Output { node, .. })) if self.nodes[node].discovered == 0 => self.nodes[node].discovered = self.clock,
+                (Some(_), Some(Source::Output { node, .. })) if self.nodes[node].discovered == 0 => {
+                    self.nodes[node].discovered = self.clock
+                }
                 (Some(_), Some(_)) => {}
-                (Some(tensor), None) => path.extend(Step::of(tensor).map(|(step, _)| (step, step.inputs().iter(), self.clock))),
+                (Some(tensor), None) => {
+                    path.extend(Step::of(tensor).map(|(step, _)| (step, step.inputs().iter(), self.clock)))
+                }
                 (None, _) => match path.pop() {
                     Some((step, _, discovered)) => self.add_step(step, discovered)?,
                     None => return self.source(output).ok_or_else(|| error!(Internal, "an output was not reached")),
@@ -127,7 +137,8 @@ impl Functional {
         let results = outputs.iter().map(|output| walk.add_ancestors(output)).collect::<Result<Vec<_>>>()?;
         let mut nodes = walk.nodes;
         for result in &results {
-            let node = result.node().ok_or_else(|| error!(InvalidArgument, "a model's outputs must depend on its inputs"))?;
+            let node =
+                result.node().ok_or_else(|| error!(InvalidArgument, "a model's outputs must depend on its inputs"))?;
             nodes[node].last_reader = usize::MAX;
         }
         let layers = layer_order(&nodes);
@@ -159,16 +170,23 @@ impl Functional {
         let names = self.input_names();
         let ordered = in_order_of(&names, given, "inputs")?;
         let standardize = |((given, wanted), name): ((Tensor, &Tensor), &String)| {
-            let mut tensor = notes::cast(&given, wanted.dtype()).map_err(|error| error.context(format_args!("input {name:?}")))?;
-            let exceeds = |a: &Tensor, b: &Tensor| a.shape().get(-1) == Some(1) && a.rank() == b.rank().map(|rank| rank + 1);
+            let mut tensor =
+                notes::cast(&given, wanted.dtype()).map_err(|error| error.context(format_args!("input {name:?}")))?;
+            let exceeds =
+                |a: &Tensor, b: &Tensor| a.shape().get(-1) == Some(1) && a.rank() == b.rank().map(|rank| rank + 1);
             if exceeds(&tensor, wanted) {
                 tensor = tf::squeeze(tensor, -1)?;
             } else if exceeds(wanted, &tensor) {
                 tensor = tf::expand_dims(tensor, -1)?;
             }
             let (shape, given) = (wanted.shape(), given.shape());
-            let sample = |shape: &TensorShape| shape.as_list().map_or(TensorShape::unknown(), |sizes| sizes.into_iter().skip(1).collect());
-            ensure!(sample(shape).is_compatible_with(&sample(tensor.shape())), "input {name:?} must have shape {shape}, not {given}");
+            let sample = |shape: &TensorShape| {
+                shape.as_list().map_or(TensorShape::unknown(), |sizes| sizes.into_iter().skip(1).collect())
+            };
+            ensure!(
+                sample(shape).is_compatible_with(&sample(tensor.shape())),
+                "input {name:?} must have shape {shape}, not {given}"
+            );
             Ok(tensor)
         };
         ordered.into_iter().zip(&self.inputs).zip(&names).map(standardize).collect()
@@ -187,7 +205,13 @@ pub(crate) fn in_order_of(names: &[String], given: &Tensors, what: &str) -> Resu
         let field = |name: &String| given.field(name).into_tensor().map_err(|error| error.context(what));
         return names.iter().map(field).collect();
     }
-    ensure!(given.len() == names.len(), "expected {} {what} ({}), but got {}", names.len(), names.join(", "), given.len());
+    ensure!(
+        given.len() == names.len(),
+        "expected {} {what} ({}), but got {}",
+        names.len(),
+        names.join(", "),
+        given.len()
+    );
     Ok(given.to_vec())
 }
 
@@ -203,12 +227,18 @@ impl Layer for Functional {
         let fetch = |values: &[Tensors], source: &Source| match source {
             Source::Constant(tensor) => Ok(tensor.clone()),
             Source::Output { node, index } => values[*node].get(*index).cloned().ok_or_else(|| {
-                error!(InvalidArgument, "layer {:?} returned fewer outputs than before", self.nodes[*node].action.layer.name())
+                error!(
+                    InvalidArgument,
+                    "layer {:?} returned fewer outputs than before",
+                    self.nodes[*node].action.layer.name()
+                )
             }),
         };
         for (position, node) in self.nodes.iter().enumerate().skip(values.len()) {
             let flat = node.sources.iter().map(|source| fetch(&values, source)).collect::<Result<Vec<_>>>()?;
-            node.parents().filter(|&parent| self.nodes[parent].last_reader == position).for_each(|parent| values[parent] = Tensors::new());
+            node.parents()
+                .filter(|&parent| self.nodes[parent].last_reader == position)
+                .for_each(|parent| values[parent] = Tensors::new());
             values.push(node.action.run(flat, context)?);
         }
         self.outputs.repack(self.results.iter().map(|source| fetch(&values, source)).collect::<Result<Vec<_>>>()?)

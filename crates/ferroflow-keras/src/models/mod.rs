@@ -10,8 +10,8 @@ use std::fmt;
 use std::ops::Deref;
 
 use functional::Functional;
-pub use sequential::{Sequential, Stackable};
 use sequential::Stack;
+pub use sequential::{Sequential, Stackable};
 
 use crate::AnyLayer;
 use crate::prelude::*;
@@ -66,7 +66,8 @@ impl Model {
     }
 
     fn from_graph<R>(&self, read: impl FnOnce(&Functional) -> Result<R>) -> Result<R> {
-        let no_graph = || error!(FailedPrecondition, "model {:?} has no symbolic input; start it with an Input", self.name());
+        let no_graph =
+            || error!(FailedPrecondition, "model {:?} has no symbolic input; start it with an Input", self.name());
         self.with_graph(read).ok_or_else(no_graph)?
     }
 
@@ -93,7 +94,9 @@ impl Model {
     /// As [`inputs`](Self::inputs), and if there is no such layer.
     pub fn layer_output(&self, name: &str) -> Result<Tensors> {
         let layer = self.get_layer(name)?;
-        self.from_graph(|graph| Ok(graph.nodes_of(&layer).next().map_or_else(Tensors::new, |node| node.outputs.iter().collect())))
+        self.from_graph(|graph| {
+            Ok(graph.nodes_of(&layer).next().map_or_else(Tensors::new, |node| node.outputs.iter().collect()))
+        })
     }
 }
 

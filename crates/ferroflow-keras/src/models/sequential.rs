@@ -69,13 +69,20 @@ impl Stack {
         let layer = match item.0 {
             Ok(layer) => layer,
             Err(input) => {
-                ensure!(self.layers.is_empty() && self.graph().is_none(), "only a Sequential model's first item can be an Input");
+                ensure!(
+                    self.layers.is_empty() && self.graph().is_none(),
+                    "only a Sequential model's first item can be an Input"
+                );
                 self.graph.1 = true;
                 return self.connect(input.into());
             }
         };
         let is_twin = |other: &AnyLayer| other.name() == layer.name() && *other != layer;
-        ensure!(!self.layers.iter().any(is_twin), "two layers of the model are named {:?}; names must be unique", layer.name());
+        ensure!(
+            !self.layers.iter().any(is_twin),
+            "two layers of the model are named {:?}; names must be unique",
+            layer.name()
+        );
         if let Some(graph) = self.graph() {
             self.graph.0 = Some(Functional::new(graph.inputs.clone(), layer.apply(&graph.outputs)?)?);
         }

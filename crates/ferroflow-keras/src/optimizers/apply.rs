@@ -9,7 +9,8 @@ use crate::prelude::*;
 
 impl Common {
     pub(super) fn current_rate(&self, rule: &dyn UpdateRule) -> Result<Tensor> {
-        let (iterations, fixed) = self.with_state(rule, &[], |state| (state.iterations.clone(), state.learning_rate.clone()))?;
+        let (iterations, fixed) =
+            self.with_state(rule, &[], |state| (state.iterations.clone(), state.learning_rate.clone()))?;
         match self.learning_rate.schedule() {
             Some(schedule) => schedule.get()?.call(&tf::cast(iterations, DType::Float32)?),
             None => crate::engine::built(&fixed)?.read_value(),
@@ -19,7 +20,10 @@ impl Common {
     pub(super) fn apply(&self, rule: &dyn UpdateRule, mut pairs: Vec<(Gradient, Variable)>) -> Result<()> {
         let all: Vec<Variable> = pairs.iter().map(|(_, weight)| weight.clone()).collect();
         pairs.retain(|(gradient, _)| !gradient.is_none());
-        ensure!(all.is_empty() || !pairs.is_empty(), "no weight has a gradient: the loss does not depend on them, or the tape did not record it");
+        ensure!(
+            all.is_empty() || !pairs.is_empty(),
+            "no weight has a gradient: the loss does not depend on them, or the tape did not record it"
+        );
         let (gradients, weights): (Vec<_>, Vec<_>) = pairs.into_iter().unzip();
         let gradients = gradients.into_iter().zip(&weights).map(|(gradient, weight)| fitted(gradient, weight));
         let gradients = self.clipped(gradients.collect::<Result<_>>()?)?;
@@ -49,14 +53,19 @@ impl Common {
 
     fn clipped(&self, gradients: Vec<Gradient>) -> Result<Vec<Gradient>> {
         let settings = &self.settings;
-        let limits = [settings.clipnorm, settings.global_clipnorm, settings.clipvalue].map(|limit| limit.filter(|&limit| limit > 0.0));
+        let limits = [settings.clipnorm, settings.global_clipnorm, settings.clipvalue]
+            .map(|limit| limit.filter(|&limit| limit > 0.0));
         // Rows of a sparse gradient may repeat, and must be added up before they are measured.
         let dense = gradients.iter().map(Gradient::to_tensor);
         match limits {
             [None, None, None] => Ok(gradients),
-            [Some(norm), None, None] => dense.map(|gradient| tf::clip_by_norm(gradient, norm, ()).map(Gradient::from)).collect(),
+            [Some(norm), None, None] => {
+                dense.map(|gradient| tf::clip_by_norm(gradient, norm, ()).map(Gradient::from)).collect()
+            }
             [None, Some(norm), None] => Ok(tf::clip_by_global_norm(dense.collect::<Result<Vec<_>>>()?, norm)?.0),
-            [None, None, Some(size)] => dense.map(|gradient| tf::clip_by_value(gradient, -size, size).map(Gradient::from)).collect(),
+            [None, None, Some(size)] => {
+                dense.map(|gradient| tf::clip_by_value(gradient, -size, size).map(Gradient::from)).collect()
+            }
             _ => bail!("only one of clipnorm, global_clipnorm and clipvalue can be set"),
         }
     }
@@ -75,7 +84,11 @@ impl Common {
 fn fitted(gradient: Gradient, weight: &Variable) -> Result<Gradient> {
     if gradient.as_indexed_slices().is_none() {
         let (given, name, shape) = (gradient.to_tensor()?, weight.name(), weight.shape());
-        ensure!(given.shape().is_compatible_with(shape), "weight {name:?} has shape {shape}, but its gradient {}", given.shape());
+        ensure!(
+            given.shape().is_compatible_with(shape),
+            "weight {name:?} has shape {shape}, but its gradient {}",
+            given.shape()
+        );
     }
     gradient.map(|values| tf::cast(values, weight.dtype()))
 }

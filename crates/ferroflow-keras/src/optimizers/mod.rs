@@ -215,7 +215,10 @@ impl<R: UpdateRule> Optimizer<R> {
 impl<R: AsRule + ?Sized> Optimizer<R> {
     fn boxed(rule: Box<R>) -> Self {
         let learning_rate = R::as_rule(&rule).default_learning_rate().into();
-        Self { common: Common { learning_rate, settings: Settings::new(), undecayed: Vec::new(), state: Mutex::new(None) }, rule }
+        Self {
+            common: Common { learning_rate, settings: Settings::new(), undecayed: Vec::new(), state: Mutex::new(None) },
+            rule,
+        }
     }
 
     pub(crate) fn rule(&self) -> &dyn UpdateRule {
@@ -288,7 +291,9 @@ impl<R: AsRule + ?Sized> Optimizer<R> {
     /// If it follows a schedule.
     pub fn set_learning_rate(&self, learning_rate: f64) -> Result<()> {
         let variable = self.common.with_state(self.rule(), &[], |state| state.learning_rate.clone())?;
-        variable.ok_or_else(|| error!(FailedPrecondition, "the learning rate follows a schedule, so it cannot be set"))?.assign(learning_rate)
+        variable
+            .ok_or_else(|| error!(FailedPrecondition, "the learning rate follows a schedule, so it cannot be set"))?
+            .assign(learning_rate)
     }
 
     /// With `use_ema`, replaces the weights by their moving averages, as the end of `fit` does.
@@ -344,7 +349,10 @@ impl ConfigValue for Optimizer {
             common.0.extend(own.0.shift_remove_entry(key));
         }
         // These say how Python ran the optimizer, not what it computed.
-        own.0.retain(|key, value| !["jit_compile", "is_legacy_optimizer"].contains(&key.as_str()) && !(key == "decay" && value.as_f64() == Some(0.0)));
+        own.0.retain(|key, value| {
+            !["jit_compile", "is_legacy_optimizer"].contains(&key.as_str())
+                && !(key == "decay" && value.as_f64() == Some(0.0))
+        });
         let mut optimizer = Self::boxed(revive(class, &own)?);
         if let Some(rate) = common.0.shift_remove("learning_rate").or(common.0.shift_remove("lr")) {
             optimizer.common.learning_rate = LearningRate::from_json(&rate)?;

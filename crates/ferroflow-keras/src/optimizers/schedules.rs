@@ -111,7 +111,10 @@ impl Schedule for ExponentialDecay {
     configured!();
 
     fn call(&self, step: &Tensor) -> Result<Tensor> {
-        tf::multiply(self.initial_learning_rate, tf::pow(self.decay_rate, periods(step, self.decay_steps, self.staircase)))
+        tf::multiply(
+            self.initial_learning_rate,
+            tf::pow(self.decay_rate, periods(step, self.decay_steps, self.staircase)),
+        )
     }
 }
 
@@ -128,8 +131,14 @@ impl Schedule for PolynomialDecay {
 
     fn call(&self, step: &Tensor) -> Result<Tensor> {
         let periods = periods(step, self.decay_steps, false)?;
-        let done = if self.cycle { (&periods / tf::maximum(math::ceil(&periods), 1)).eval()? } else { tf::minimum(periods, 1)? };
-        (tf::pow(1.0 - done, self.power)? * (self.initial_learning_rate - self.end_learning_rate) + self.end_learning_rate).eval()
+        let done = if self.cycle {
+            (&periods / tf::maximum(math::ceil(&periods), 1)).eval()?
+        } else {
+            tf::minimum(periods, 1)?
+        };
+        (tf::pow(1.0 - done, self.power)? * (self.initial_learning_rate - self.end_learning_rate)
+            + self.end_learning_rate)
+            .eval()
     }
 }
 

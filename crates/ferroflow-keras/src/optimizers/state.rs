@@ -57,10 +57,17 @@ impl State {
     fn new(common: &Common, rule: &dyn UpdateRule) -> Result<Self> {
         let (owner, has_averages) = (rule.class_name().to_lowercase(), common.settings.use_ema);
         let slots: Vec<_> = has_averages.then(|| Slot::new("average")).into_iter().chain(rule.slots()).collect();
-        let shared = slots.iter().filter(|slot| slot.is_shared).map(|slot| variable(&owner, &slot.name, slot.initial_value as f32));
+        let shared = slots
+            .iter()
+            .filter(|slot| slot.is_shared)
+            .map(|slot| variable(&owner, &slot.name, slot.initial_value as f32));
         Ok(Self {
             iterations: variable(&owner, "iteration", 0i64)?,
-            learning_rate: common.learning_rate.fixed().map(|rate| variable(&owner, "learning_rate", rate as f32)).transpose()?,
+            learning_rate: common
+                .learning_rate
+                .fixed()
+                .map(|rate| variable(&owner, "learning_rate", rate as f32))
+                .transpose()?,
             shared: shared.collect::<Result<_>>()?,
             slots,
             has_averages,
@@ -107,7 +114,12 @@ impl State {
 
 impl Common {
     /// Reads the state, after making what it lacks for `weights`. That happens eagerly, even while tracing.
-    pub(super) fn with_state<T>(&self, rule: &dyn UpdateRule, weights: &[Variable], read: impl FnOnce(&State) -> T) -> Result<T> {
+    pub(super) fn with_state<T>(
+        &self,
+        rule: &dyn UpdateRule,
+        weights: &[Variable],
+        read: impl FnOnce(&State) -> T,
+    ) -> Result<T> {
         let mut guard = self.state.lock();
         tf::init_scope(|| {
             let state = match &mut *guard {

@@ -9,7 +9,14 @@ use crate::{AnyLayer, Layer};
 
 /// What Keras writes for every layer, and no layer's own options include.
 const COMMON_KEYS: [&str; 9] = [
-    "name", "trainable", "dtype", "activity_regularizer", "autocast", "dynamic", "batch_input_shape", "input_shape",
+    "name",
+    "trainable",
+    "dtype",
+    "activity_regularizer",
+    "autocast",
+    "dynamic",
+    "batch_input_shape",
+    "input_shape",
     "batch_size",
 ];
 
@@ -38,7 +45,8 @@ impl AnyLayer {
     /// If the class is unknown, or the config has an option that is invalid or not supported.
     pub fn from_config(class_name: &str, config: &Config) -> Result<Self> {
         let name: Option<String> = config.get("name")?;
-        let in_layer = |error: tf::Error| error.context(format_args!("layer {:?}", name.as_deref().unwrap_or(class_name)));
+        let in_layer =
+            |error: tf::Error| error.context(format_args!("layer {:?}", name.as_deref().unwrap_or(class_name)));
         let mut own = config.clone();
         own.0.retain(|key, _| !COMMON_KEYS.contains(&key.as_str()));
         let layer = Self::wrap(revive::<dyn Layer>(class_name, &own).map_err(in_layer)?, name.clone());

@@ -45,7 +45,11 @@ impl Batch {
     /// Reads a dataset's element: `x`, `(x, y)` or `(x, y, sample_weight)`.
     pub(super) fn from_element(element: Tensors) -> Result<Self> {
         let items = if element.is_list() { element.items() } else { vec![element] };
-        ensure!((1..=3).contains(&items.len()), "a batch must be x, (x, y) or (x, y, sample_weight), but has {} parts", items.len());
+        ensure!(
+            (1..=3).contains(&items.len()),
+            "a batch must be x, (x, y) or (x, y, sample_weight), but has {} parts",
+            items.len()
+        );
         let mut items = items.into_iter();
         let mut next = || items.next().unwrap_or_default();
         Ok(Self { x: next(), y: next(), sample_weight: next() })
@@ -82,9 +86,11 @@ impl Batch {
             None => tf::round(tf::cast(y, DType::Float32))?,
         };
         let ones = tf::ones(classes.shape(), ());
-        let weights = class_weight.iter().fold(ones, |rest, &(class, weight)| tf::where_(classes.equal(class), weight, rest))?;
+        let weights =
+            class_weight.iter().fold(ones, |rest, &(class, weight)| tf::where_(classes.equal(class), weight, rest))?;
         let given = self.sample_weight.first();
-        self.sample_weight = crate::losses::weighting::masked(given, Some(&weights), DType::Float32)?.unwrap_or(weights).into();
+        self.sample_weight =
+            crate::losses::weighting::masked(given, Some(&weights), DType::Float32)?.unwrap_or(weights).into();
         Ok(self)
     }
 }

@@ -91,14 +91,20 @@ impl Compiled {
             let outputs = self.objectives.settle(names)?;
             self.outputs.get_or_init(|| outputs);
         }
-        ensure!(self.settled().len() == names.len(), "the model was compiled for {} outputs, but has {}", self.settled().len(), names.len());
+        ensure!(
+            self.settled().len() == names.len(),
+            "the model was compiled for {} outputs, but has {}",
+            self.settled().len(),
+            names.len()
+        );
         Ok(self.settled())
     }
 }
 
 impl Objectives {
     fn settle(&self, names: &[String]) -> Result<Vec<Output>> {
-        let (losses, factors) = (self.loss.0.spread(names, "loss")?, self.loss_weights.0.spread(names, "loss_weights")?);
+        let (losses, factors) =
+            (self.loss.0.spread(names, "loss")?, self.loss_weights.0.spread(names, "loss_weights")?);
         let output = |((name, loss), factor): ((&String, Option<&AnyLoss>), Option<&f64>)| Output {
             name: name.clone(),
             loss: loss.cloned(),
@@ -107,9 +113,13 @@ impl Objectives {
         };
         let mut outputs: Vec<_> = names.iter().zip(losses).zip(factors).map(output).collect();
         let mut keys: Vec<String> = Vec::new();
-        for (given, what, is_weighted) in [(&self.metrics, "metrics", false), (&self.weighted_metrics, "weighted_metrics", true)] {
+        for (given, what, is_weighted) in
+            [(&self.metrics, "metrics", false), (&self.weighted_metrics, "weighted_metrics", true)]
+        {
             let lists = match &given.0 {
-                PerOutput::All(flat) if names.len() > 1 => PerOutput::Each(flat.iter().map(|metric| Some(vec![metric.clone()])).collect()),
+                PerOutput::All(flat) if names.len() > 1 => {
+                    PerOutput::Each(flat.iter().map(|metric| Some(vec![metric.clone()])).collect())
+                }
                 PerOutput::Each(_) if names.len() == 1 => PerOutput::All(given.flat()),
                 other => other.clone(),
             };
@@ -136,7 +146,12 @@ impl Model {
     ///
     /// # Errors
     /// If a name is unknown, or a list does not fit the model's outputs.
-    pub fn compile(&mut self, optimizer: impl Into<AnyOptimizer>, loss: impl Into<Losses>, metrics: impl Into<Metrics>) -> Result<()> {
+    pub fn compile(
+        &mut self,
+        optimizer: impl Into<AnyOptimizer>,
+        loss: impl Into<Losses>,
+        metrics: impl Into<Metrics>,
+    ) -> Result<()> {
         self.compile_with(Compile::new(optimizer).loss(loss).metrics(metrics))
     }
 

@@ -40,7 +40,8 @@ impl Model {
     /// If the model is not compiled, or the data does not fit it.
     pub fn evaluate(&self, x: impl IntoTensors, y: impl IntoTensors, options: impl Into<Evaluate>) -> Result<Logs> {
         let mut options = options.into();
-        let weights = options.sample_weight.take().map_or(Ok(Tensors::new()), |weights| weights.into_tensor().map(Tensors::from));
+        let weights =
+            options.sample_weight.take().map_or(Ok(Tensors::new()), |weights| weights.into_tensor().map(Tensors::from));
         let all = Batch::new(x, y)?.with_sample_weight(weights)?;
         ensure!(all.rows()? > 0, "there are no samples");
         self.evaluate_dataset(Arrays::new(all, options.batch_size, false)?, options)

@@ -129,7 +129,10 @@ impl Model {
     /// As `fit`, but only when the batch at fault is reached; and what the source returns.
     pub fn fit_dataset<'a>(&self, batches: impl BatchSource, options: impl Into<Fit<'a>>) -> Result<History> {
         let options = options.into();
-        ensure!(options.sample_weight.clone()?.is_empty(), "a dataset gives its sample weights itself, as a third part of each batch");
+        ensure!(
+            options.sample_weight.clone()?.is_empty(),
+            "a dataset gives its sample weights itself, as a third part of each batch"
+        );
         self.train(&batches, options)
     }
 
@@ -139,7 +142,10 @@ impl Model {
         self.check_targets(&all)?;
         if let Validation::Split(share) = options.validation {
             let (rows, kept) = (all.rows()?, (all.rows()? as f64 * (1.0 - share)) as usize);
-            ensure!((1..rows).contains(&kept), "a validation_split of {share} leaves one side without any of the {rows} samples");
+            ensure!(
+                (1..rows).contains(&kept),
+                "a validation_split of {share} leaves one side without any of the {rows} samples"
+            );
             options.validation = Validation::Arrays(all.map(|tensor| tensor.slice(s![kept..])));
             all = all.map(|tensor| tensor.slice(s![..kept]))?;
         }
@@ -183,7 +189,8 @@ impl Model {
                     Some(batches) => batches,
                     None => source.batches()?.peekable(),
                 };
-                let logs = self.train_epoch(&mut batches.by_ref().take(limit), &options, &mut callbacks, &mut progress)?;
+                let logs =
+                    self.train_epoch(&mut batches.by_ref().take(limit), &options, &mut callbacks, &mut progress)?;
                 rest = (options.steps_per_epoch.is_some() && batches.peek().is_some()).then_some(batches);
                 Result::<_>::Ok(logs)
             })?;
@@ -214,7 +221,8 @@ impl Model {
         let (mut pass, mut latest) = (self.begin_pass(Phase::Train)?, None);
         for (step, element) in batches.enumerate() {
             callbacks.each(|callback, training| callback.on_train_batch_begin(step, training))?;
-            let logs = latest.insert(pass.step(Batch::from_element(element?)?.weighted_by_class(&options.class_weight)?)?);
+            let logs =
+                latest.insert(pass.step(Batch::from_element(element?)?.weighted_by_class(&options.class_weight)?)?);
             callbacks.each(|callback, training| callback.on_train_batch_end(step, logs, training))?;
             progress.update(step + 1, logs);
             if callbacks.is_stopped() {

@@ -44,7 +44,9 @@ impl Logs {
         for (name, tensor) in tensors.names().into_iter().zip(tensors) {
             match tf::cast(tensor, DType::Float64)?.as_slice()? {
                 &[value] => logs.insert(name, value),
-                values => values.iter().enumerate().for_each(|(index, &value)| logs.insert(format!("{name}[{index}]"), value)),
+                values => {
+                    values.iter().enumerate().for_each(|(index, &value)| logs.insert(format!("{name}[{index}]"), value))
+                }
             }
         }
         Ok(logs)
@@ -55,7 +57,11 @@ impl Logs {
 impl fmt::Display for Logs {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let show = |(name, value): (&str, f64)| {
-            if value.abs() < 1e-3 && value != 0.0 { format!("{name}: {value:.4e}") } else { format!("{name}: {value:.4}") }
+            if value.abs() < 1e-3 && value != 0.0 {
+                format!("{name}: {value:.4e}")
+            } else {
+                format!("{name}: {value:.4}")
+            }
         };
         f.write_str(&self.iter().map(show).collect::<Vec<_>>().join(" - "))
     }

@@ -23,7 +23,11 @@ impl<T> PerOutput<T> {
             Self::Nothing => vec![None; names.len()],
             Self::All(item) => vec![Some(item); names.len()],
             Self::Each(items) => {
-                ensure!(items.len() == names.len(), "{what} has {} entries, but the model's outputs are {listed}", items.len());
+                ensure!(
+                    items.len() == names.len(),
+                    "{what} has {} entries, but the model's outputs are {listed}",
+                    items.len()
+                );
                 items.iter().map(Option::as_ref).collect()
             }
             Self::Named(items) => {
@@ -56,9 +60,9 @@ impl<T> PerOutput<T> {
     pub(crate) fn from_json(value: &Value, read: impl Fn(&Value) -> Result<T>) -> Result<Self> {
         Ok(match crate::config::unwrapped(value) {
             Value::Null => Self::Nothing,
-            Value::Array(items) => {
-                Self::Each(items.iter().map(|item| (!item.is_null()).then(|| read(item)).transpose()).collect::<Result<_>>()?)
-            }
+            Value::Array(items) => Self::Each(
+                items.iter().map(|item| (!item.is_null()).then(|| read(item)).transpose()).collect::<Result<_>>()?,
+            ),
             Value::Object(items) if !items.contains_key("class_name") => {
                 let given = items.iter().filter(|(_, item)| !item.is_null());
                 Self::Named(given.map(|(name, item)| Ok((name.clone(), read(item)?))).collect::<Result<_>>()?)
@@ -89,7 +93,11 @@ impl Losses {
     }
 
     fn list(losses: Vec<AnyLoss>) -> Self {
-        Self(if losses.is_empty() { PerOutput::Nothing } else { PerOutput::Each(losses.into_iter().map(Some).collect()) })
+        Self(if losses.is_empty() {
+            PerOutput::Nothing
+        } else {
+            PerOutput::Each(losses.into_iter().map(Some).collect())
+        })
     }
 }
 

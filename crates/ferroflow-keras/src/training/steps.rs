@@ -48,12 +48,14 @@ impl Model {
     /// # tf::Result::<()>::Ok(())
     /// ```
     pub fn set_train_step(&mut self, step: impl Fn(&Model, &Batch) -> Result<Tensors> + Send + Sync + 'static) {
-        (self.trainer.custom_train_step, self.trainer.train) = (Some(Box::new(step)), Default::default());
+        self.trainer.custom_train_step = Some(Box::new(step));
+        self.trainer.train = Default::default();
     }
 
     /// Replaces what one step of `evaluate` and of validation does, as [`set_train_step`](Self::set_train_step) does.
     pub fn set_test_step(&mut self, step: impl Fn(&Model, &Batch) -> Result<Tensors> + Send + Sync + 'static) {
-        (self.trainer.custom_test_step, self.trainer.test) = (Some(Box::new(step)), Default::default());
+        self.trainer.custom_test_step = Some(Box::new(step));
+        self.trainer.test = Default::default();
     }
 
     /// The compiled losses of a batch's predictions, together with the model's own [`losses`](crate::AnyLayer::losses).
@@ -71,7 +73,11 @@ impl Model {
     pub fn update_metrics(&self, batch: &Batch, y_pred: &Tensors) -> Result<()> {
         for Compared { output, y_true, y_pred, sample_weight } in self.compared(batch, y_pred)? {
             for logged in &output.metrics {
-                let updated = logged.metric.get()?.update_state(&y_true, y_pred, sample_weight.as_ref().filter(|_| logged.is_weighted));
+                let updated = logged.metric.get()?.update_state(
+                    &y_true,
+                    y_pred,
+                    sample_weight.as_ref().filter(|_| logged.is_weighted),
+                );
                 updated.map_err(|error| error.context(format_args!("metric {:?}", logged.key)))?;
             }
         }
@@ -83,7 +89,11 @@ impl Model {
     /// # Errors
     /// If the model is not compiled.
     pub fn reset_metrics(&self) -> Result<()> {
-        self.compiled()?.settled().iter().flat_map(|output| &output.metrics).try_for_each(|logged| logged.metric.get()?.reset_state())
+        self.compiled()?
+            .settled()
+            .iter()
+            .flat_map(|output| &output.metrics)
+            .try_for_each(|logged| logged.metric.get()?.reset_state())
     }
 
     /// Takes one step on one batch, and returns its loss and metrics.
@@ -118,7 +128,9 @@ impl Model {
         let names: Vec<_> = outputs.iter().map(|(output, _)| output.name.clone()).collect();
         let (targets, weights) = (in_order_of(&names, batch.y(), "targets")?, batch.sample_weight());
         let weights = match weights.len() {
-            _ if !weights.names().is_empty() => names.iter().map(|name| weights.field(name).into_tensor().ok()).collect(),
+            _ if !weights.names().is_empty() => {
+                names.iter().map(|name| weights.field(name).into_tensor().ok()).collect()
+            }
             0 | 1 => vec![weights.first().cloned(); names.len()],
             _ => in_order_of(&names, weights, "sample weights")?.into_iter().map(Some).collect(),
         };
@@ -166,7 +178,8 @@ impl Model {
             None => self.default_step(&batch, phase)?,
         };
         let metrics = self.compiled()?.settled().iter().flat_map(|output| &output.metrics);
-        let results = metrics.map(|logged| (logged.key.clone(), logged.metric.get().and_then(|metric| metric.result())));
+        let results =
+            metrics.map(|logged| (logged.key.clone(), logged.metric.get().and_then(|metric| metric.result())));
         Ok((means, Tensors::named(results)?).into())
     }
 
@@ -176,7 +189,9 @@ impl Model {
         if self.trainer.custom_train_step.is_some() {
             return Ok(());
         }
-        let trace = || tf::ConcreteFunction::trace_like(self.name(), all.x(), &|x| self.apply(x)).map(|traced| traced.outputs());
+        let trace = || {
+            tf::ConcreteFunction::trace_like(self.name(), all.x(), &|x| self.apply(x)).map(|traced| traced.outputs())
+        };
         // A model that cannot be traced for all samples at once has its targets checked batch by batch.
         let Ok(y_pred) = self.outputs().or_else(|_| trace()) else { return Ok(()) };
         for Compared { output, y_true, y_pred, .. } in self.compared(all, &y_pred)? {

@@ -30,7 +30,12 @@ impl Traced {
         }
     }
 
-    pub(super) fn call(&self, name: &str, arguments: Tensors, body: &dyn Fn(Tensors) -> Result<Tensors>) -> Result<Tensors> {
+    pub(super) fn call(
+        &self,
+        name: &str,
+        arguments: Tensors,
+        body: &dyn Fn(Tensors) -> Result<Tensors>,
+    ) -> Result<Tensors> {
         let known = {
             let (mut traces, now) = (self.0.lock(), revision());
             if std::mem::replace(&mut traces.revision, now) != now {
@@ -63,7 +68,10 @@ fn general_specs(arguments: &Tensors, earlier: Option<&ConcreteFunction>) -> Vec
         sizes.iter_mut().take(1).for_each(|batch| *batch = None);
         let shape = TensorShape::from(sizes);
         let peer = earlier.get(index).filter(|peer| peer.rank() == argument.rank());
-        TensorSpec::new(peer.map_or(shape.clone(), |peer| shape.most_specific_compatible_shape(peer.shape())), argument.dtype())
+        TensorSpec::new(
+            peer.map_or(shape.clone(), |peer| shape.most_specific_compatible_shape(peer.shape())),
+            argument.dtype(),
+        )
     };
     arguments.iter().enumerate().map(general).collect()
 }

@@ -33,7 +33,8 @@ fn directed(layer: &AnyLayer, direction: &str, flips: bool) -> Result<AnyLayer> 
     let config = layer.get_config()?;
     ensure!(config.contains("go_backwards"), "{:?} is not a recurrent layer", layer.name());
     let name = format!("{direction}_{}", layer.name().trim_start_matches("forward_").trim_start_matches("backward_"));
-    let (go_backwards, return_sequences) = (config.get::<bool>("go_backwards")?, config.get::<bool>("return_sequences")?);
+    let (go_backwards, return_sequences) =
+        (config.get::<bool>("go_backwards")?, config.get::<bool>("return_sequences")?);
     let config = config.with("name", name)?.with("go_backwards", go_backwards != flips)?;
     AnyLayer::from_config(&layer.class_name(), &config.with("zero_output_for_mask", return_sequences)?)
 }
@@ -41,7 +42,10 @@ fn directed(layer: &AnyLayer, direction: &str, flips: bool) -> Result<AnyLayer> 
 impl Bidirectional {
     /// Makes both directions from the config of `layer`, each with weights of its own.
     pub fn new(layer: impl Into<AnyLayer>) -> Self {
-        let (layer, mut both) = (layer.into(), Self { forward_layer: None, backward_layer: None, merge_mode: MergeMode::Concat, failure: None });
+        let (layer, mut both) = (
+            layer.into(),
+            Self { forward_layer: None, backward_layer: None, merge_mode: MergeMode::Concat, failure: None },
+        );
         both.forward_layer = both.keep(directed(&layer, "forward", false));
         both.backward_layer = both.keep(directed(&layer, "backward", true));
         both
@@ -102,7 +106,8 @@ impl Layer for Bidirectional {
         let (forward, backward) = (run(forward, first)?, run(backward, second)?);
 
         let is_sequence = forward[0].rank() == x.rank();
-        let (ahead, back) = (&forward[0], if is_sequence { tf::reverse(&backward[0], [1])? } else { backward[0].clone() });
+        let (ahead, back) =
+            (&forward[0], if is_sequence { tf::reverse(&backward[0], [1])? } else { backward[0].clone() });
         let merged = match self.merge_mode {
             MergeMode::Sum => vec![tf::add(ahead, back)?],
             MergeMode::Mul => vec![tf::multiply(ahead, back)?],

@@ -122,7 +122,8 @@ impl Gates for LSTMCell {
     }
 
     fn step(&self, projected: &Tensor, states: &[Tensor], shared: &Prepared) -> Result<Vec<Tensor>> {
-        let [input, forget, candidate, output]: [Tensor; 4] = tf::split(projected + shared.recur(&states[0]), 4, 1)?.unpack()?;
+        let [input, forget, candidate, output]: [Tensor; 4] =
+            tf::split(projected + shared.recur(&states[0]), 4, 1)?.unpack()?;
         let gate = |x| self.recurrent_activation.apply(x);
         let carry = (gate(forget) * &states[1] + gate(input)? * self.activation.apply(candidate)).eval()?;
         Ok(vec![tf::multiply(gate(output), self.activation.apply(&carry))?, carry])

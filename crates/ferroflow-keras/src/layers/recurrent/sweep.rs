@@ -18,11 +18,17 @@ pub(super) fn first_input(context: &BuildContext) -> Result<&TensorSpec> {
 }
 
 pub(super) fn state_sizes(cell: &AnyLayer) -> Result<Vec<usize>> {
-    cell.read().state_size().ok_or_else(|| error!(InvalidArgument, "{:?} is no cell: it has no state_size", cell.name()))
+    cell.read()
+        .state_size()
+        .ok_or_else(|| error!(InvalidArgument, "{:?} is no cell: it has no state_size", cell.name()))
 }
 
 /// One step's input and the states, which follow it or are the argument `states`.
-pub(super) fn step_inputs<'a>(inputs: &'a Tensors, count: usize, context: &'a CallContext) -> Result<(&'a Tensor, &'a [Tensor])> {
+pub(super) fn step_inputs<'a>(
+    inputs: &'a Tensors,
+    count: usize,
+    context: &'a CallContext,
+) -> Result<(&'a Tensor, &'a [Tensor])> {
     let (x, following) = inputs.split_first().ok_or_else(|| error!(InvalidArgument, "the cell needs an input"))?;
     let states = context.tensors("states")?.map_or(following, |states| states);
     ensure!(states.len() == count, "the cell takes an input and {count} states, but got {} states", states.len());
@@ -42,7 +48,8 @@ pub(super) fn build_cell(cell: &AnyLayer, context: &BuildContext, is_stateful: b
     if !is_stateful {
         return Ok(KeptStates::default());
     }
-    let batch = shape.get(0).ok_or_else(|| error!(InvalidArgument, "a stateful layer needs an Input with a batch size"))?;
+    let batch =
+        shape.get(0).ok_or_else(|| error!(InvalidArgument, "a stateful layer needs an Input with a batch size"))?;
     let options = tf::VariableOptions::new().name("rnn_state").trainable(false);
     let state = |size| Variable::with_options(tf::zeros([batch, size], context.dtype()), options.clone());
     sizes.into_iter().map(state).collect::<Result<_>>().map(KeptStates)
@@ -69,10 +76,12 @@ type Step<'a> = &'a dyn Fn(&Tensor, &[Tensor]) -> Result<Vec<Tensor>>;
 
 impl Sweep<'_> {
     pub(super) fn run(&self, cell: &AnyLayer, inputs: &Tensors, context: &CallContext) -> Result<Tensors> {
-        let (given, following) = inputs.split_first().ok_or_else(|| error!(InvalidArgument, "the layer needs an input"))?;
+        let (given, following) =
+            inputs.split_first().ok_or_else(|| error!(InvalidArgument, "the layer needs an input"))?;
         let x = tf::cast(given, cell.compute_dtype())?;
         let batch = size_of(&x, 0)?;
-        let states = self.first_states(cell, context.tensors("initial_state")?.map_or(following, |states| states), &batch)?;
+        let states =
+            self.first_states(cell, context.tensors("initial_state")?.map_or(following, |states| states), &batch)?;
         let in_order = |x: &Tensor| {
             let by_step = move_axis(x, 1, 0)?;
             if self.go_backwards { tf::reverse(by_step, [0]) } else { Ok(by_step) }
@@ -82,17 +91,25 @@ impl Sweep<'_> {
         let swept = with_gates(cell, |gates| match gates {
             Some(gates) => {
                 let shared = gates.prepared(&batch, context)?;
-                let step = |x: &Tensor, states: &[Tensor]| gates.step(x, states, &shared).map(|new| [&new[..1], &new].concat());
+                let step = |x: &Tensor, states: &[Tensor]| {
+                    gates.step(x, states, &shared).map(|new| [&new[..1], &new].concat())
+                };
                 self.over(shared.project(&steps)?, mask, states, &step)
             }
             None => {
-                let step = |x: &Tensor, states: &[Tensor]| Ok(cell.call([std::slice::from_ref(x), states].concat(), context)?.into());
+                let step = |x: &Tensor, states: &[Tensor]| {
+                    Ok(cell.call([std::slice::from_ref(x), states].concat(), context)?.into())
+                };
                 self.over(steps, mask, states, &step)
             }
         })?;
 
         self.kept.0.iter().zip(&swept.states).try_for_each(|(kept, state)| kept.assign(tf::stop_gradient(state)))?;
-        let output = if self.return_sequences { with_mask(&move_axis(&swept.outputs, 0, 1)?, mask_of(given))? } else { swept.last_output };
+        let output = if self.return_sequences {
+            with_mask(&move_axis(&swept.outputs, 0, 1)?, mask_of(given))?
+        } else {
+            swept.last_output
+        };
         Ok(if self.return_state { [vec![output], swept.states].concat().into() } else { output.into() })
     }
 
@@ -100,7 +117,11 @@ impl Sweep<'_> {
         let (sizes, dtype) = (state_sizes(cell)?, cell.compute_dtype());
         if !given.is_empty() {
             ensure!(given.len() == sizes.len(), "expected {} initial states, but got {}", sizes.len(), given.len());
-            given.iter().zip(sizes).map(|(state, size)| tf::ensure_shape(tf::cast(state, dtype), [None, Some(size)])).collect()
+            given
+                .iter()
+                .zip(sizes)
+                .map(|(state, size)| tf::ensure_shape(tf::cast(state, dtype), [None, Some(size)]))
+                .collect()
         } else if self.kept.0.is_empty() {
             sizes.into_iter().map(|units| tf::zeros(tf::stack([batch.clone(), size(units)?], 0), dtype)).collect()
         } else {
@@ -111,13 +132,20 @@ impl Sweep<'_> {
     fn over(&self, steps: Tensor, mask: Option<Tensor>, states: Vec<Tensor>, step: Step) -> Result<Swept> {
         let count = states.len();
         // The last output is carried along before the states, for a masked step to repeat.
-        let first = steps.slice(s![0])?;
-        let blank = tf::zeros_like(tf::internal::dry_run(|| step(&first, &states))?.swap_remove(0))?;
+        let sample = |_| Ok(step(&steps.slice(s![0])?, &states)?.into());
+        let sample = tf::ConcreteFunction::trace_like("step", &Tensors::new(), &sample)?.outputs();
+        let sizes = sample.shape()?.as_list()?.into_iter().skip(1).map(|each| size(each.unwrap_or(1)));
+        let blank = tf::zeros(tf::stack([size_of(&steps, 1)].into_iter().chain(sizes), 0), sample.dtype()?)?;
         let advance = |carried: &[Tensor], inputs: &[Tensor]| {
             let mut new = step(&inputs[0], &carried[1..])?;
-            ensure!(new.len() == count + 1, "a cell must return its output and {count} states, not {} tensors", new.len());
+            ensure!(
+                new.len() == count + 1,
+                "a cell must return its output and {count} states, not {} tensors",
+                new.len()
+            );
             if let Some(is_live) = inputs.get(1) {
-                let before = [if self.zero_output_for_mask { &blank } else { &carried[0] }].into_iter().chain(&carried[1..]);
+                let before =
+                    [if self.zero_output_for_mask { &blank } else { &carried[0] }].into_iter().chain(&carried[1..]);
                 for (new, old) in new.iter_mut().zip(before) {
                     *new = tf::where_(aligned_mask(is_live, new), &*new, old)?;
                 }
@@ -125,7 +153,8 @@ impl Sweep<'_> {
             Ok((new.clone(), new[..1].to_vec()))
         };
         let sequences: Vec<_> = [steps].into_iter().chain(mask).collect();
-        let (mut carried, mut stacked) = tf::internal::sweep(&advance, [vec![blank.clone()], states.clone()].concat(), &sequences)?;
+        let (mut carried, mut stacked) =
+            tf::internal::sweep(&advance, [vec![blank.clone()], states.clone()].concat(), &sequences)?;
         Ok(Swept { outputs: stacked.swap_remove(0), last_output: carried.remove(0), states: carried })
     }
 }

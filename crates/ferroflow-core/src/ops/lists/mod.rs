@@ -1,0 +1,289 @@
+//! Tensor lists: the arrays that loops read and fill.
+
+mod gradients;
+mod list;
+
+pub(crate) use list::{List, description, emptied, join_descriptions, still_holds};
+
+use super::prelude::*;
+
+pub(super) fn ops() -> Vec<OpDef> {
+    let mut ops = [makers(), editors(), readers()].into_iter().flatten().collect::<Vec<_>>();
+    ops.push(
+        OpDef::new("TensorListAdd", "(a: variant, b: variant) -> (sum: variant)")
+            .shape(|_| Ok(()))
+            .composed(add)
+            .gradients(gradients::sum),
+    );
+    ops
+}
+
+/// A shape given as a tensor: a vector with -1 for unknown sizes, or a scalar for an unknown rank.
+fn shape_at(args: &Args, index: usize) -> TensorShape {
+    let sizes = args.input(index).hinted_ints().filter(|_| args.input(index).rank() == Some(1));
+    sizes.map_or_else(TensorShape::unknown, |sizes| sizes.into_iter().collect())
+}
+
+fn row_shape(tensor: &Tensor) -> TensorShape {
+    tensor.rank().map_or_else(TensorShape::unknown, |_| tensor.dims().iter().skip(1).copied().collect())
+}
+
+/// The shape of the items that are read from input 0, given the one asked for in input `index`.
+fn item_shape(args: &Args, index: usize) -> Result<TensorShape> {
+    let Some(list) = List::hinted(args.input(0)) else { return Ok(shape_at(args, index)) };
+    let wanted = args.dtype("element_dtype");
+    ensure!(list.dtype == wanted, "the list holds {}, not {wanted}", list.dtype);
+    let asked = shape_at(args, index);
+    Ok(asked.merge_with(&list.shape).unwrap_or(asked))
+}
+
+fn stacked_shape(rows: Option<usize>, item: &TensorShape) -> TensorShape {
+    TensorShape::from([rows]).concatenate(item)
+}
+
+/// Later steps of a plan rely on the shape that the rule gave, which for a list is partly a promise.
+fn as_promised(call: &Call, output: usize, tensor: Tensor) -> Result<Tensor> {
+    let spec = &call.specs[output];
+    ensure!(spec.is_compatible_with(&tensor), "the list gives {}, not {spec}", tensor.spec());
+    Ok(tensor)
+}
+
+/// An op whose output is a list. `start` gives that list with nothing done that needs values, which also describes it
+/// while tracing, and `fill` does the rest.
+fn making(
+    name: &'static str,
+    signature: &'static str,
+    start: fn(&Args) -> Result<List>,
+    fill: fn(&Args, &mut List) -> Result<()>,
+) -> OpDef {
+    OpDef::new(name, signature)
+        .shape(|_| Ok(()))
+        .describes(move |args| start(args).ok().and_then(|list| description(&list.into_handle())))
+        .kernel(move |call| {
+            let mut list = start(&call.args())?;
+            fill(&call.args(), &mut list)?;
+            Ok(list.into_handle())
+        })
+}
+
+fn declared(args: &Args) -> Result<List> {
+    Ok(List::new(args.dtype("element_dtype"), shape_at(args, 0), 0))
+}
+
+fn for_rows_of(tensor: &Tensor, mut list: List) -> Result<List> {
+    ensure!(tensor.rank() != Some(0), "a scalar has no rows to make a list of");
+    list.admit(tensor.dtype(), &row_shape(tensor))?;
+    Ok(list)
+}
+
+fn new_for_rows(args: &Args) -> Result<List> {
+    for_rows_of(args.input(0), List::new(args.input(0).dtype(), TensorShape::unknown(), 0))
+}
+
+fn put_rows(list: &mut List, tensor: &Tensor, indices: impl ExactSizeIterator<Item = i64>) -> Result<()> {
+    let (rows, row) = (tensor.dims()[0], &tensor.dims()[1..]);
+    ensure!(indices.len() == rows, "{} indices were given for {rows} rows", indices.len());
+    indices
+        .enumerate()
+        .try_for_each(|(source, index)| list.set(index, tensor.view(source * dim::product(row), row), true))
+}
+
+fn count(args: &Args, index: usize) -> Result<i64> {
+    Ok(args.lone_int(index)?.unwrap_or(0))
+}
+
+fn makers() -> Vec<OpDef> {
+    vec![
+        making("EmptyTensorList", "(element_shape: shape_type, max_num_elements: int32) -> (handle: variant)", declared, |_, _| Ok(()))
+            .attrs("element_dtype: type; shape_type in index")
+            .not_differentiable(),
+        making("TensorListReserve", "(element_shape: shape_type, num_elements: int32) -> (handle: variant)", declared, |args, list| {
+            list.len = args.non_negative(1, count(args, 1)?)?;
+            Ok(())
+        })
+        .attrs("element_dtype: type; shape_type in index")
+        .not_differentiable(),
+        making("TensorListFromTensor", "(tensor: element_dtype, element_shape: shape_type) -> (handle: variant)", new_for_rows, |args, list| {
+            put_rows(list, args.input(0), (0..args.input(0).dims()[0]).map(|row| row as i64))
+        })
+        .attrs("element_dtype in data; shape_type in index")
+        .gradient(0, gradients::from_tensor),
+        making("TensorListScatter", "(tensor: element_dtype, indices: int32, element_shape: shape_type) -> (handle: variant)", new_for_rows, scatter)
+            .attrs("element_dtype in data; shape_type in index")
+            .gradient(0, |forward, gradient| gradients::rows(gradient, forward.input(1), forward.input(0))),
+        making(
+            "TensorListScatterV2",
+            "(tensor: element_dtype, indices: int32, element_shape: shape_type, num_elements: int32) -> (handle: variant)",
+            new_for_rows,
+            |args, list| {
+                list.len = count(args, 3)?.max(0) as usize;
+                scatter(args, list)
+            },
+        )
+        .attrs("element_dtype in data; shape_type in index")
+        .gradient(0, |forward, gradient| gradients::rows(gradient, forward.input(1), forward.input(0))),
+        making(
+            "TensorListSplit",
+            "(tensor: element_dtype, element_shape: shape_type, lengths: int64) -> (handle: variant)",
+            |args| Ok(List::new(args.input(0).dtype(), stacked_shape(None, &row_shape(args.input(0))), 0)),
+            |args, list| {
+                let parts = crate::init_scope(|| tf::split(args.input(0), args.input(2), 0))?;
+                parts.into_iter().zip(0..).try_for_each(|(part, index)| list.set(index, part, true))
+            },
+        )
+        .attrs("element_dtype in data; shape_type in index")
+        .gradient(0, gradients::split),
+    ]
+}
+
+fn scatter(args: &Args, list: &mut List) -> Result<()> {
+    put_rows(list, args.input(0), args.input(1).ints().into_iter())
+}
+
+fn given(args: &Args) -> Result<List> {
+    List::of(args.input(0).hint().unwrap_or(args.input(0))).cloned()
+}
+
+fn given_with(args: &Args, item: usize) -> Result<List> {
+    let mut list = given(args)?;
+    list.admit(args.input(item).dtype(), args.input(item).shape()).map(|()| list)
+}
+
+fn editors() -> Vec<OpDef> {
+    vec![
+        making(
+            "TensorListSetItem",
+            "(input_handle: variant, index: int32, item: element_dtype) -> (output_handle: variant)",
+            |args| given_with(args, 2),
+            |args, list| list.set(count(args, 1)?, args.input(2).clone(), args.flag("resize_if_index_out_of_bounds")),
+        )
+        .attrs("resize_if_index_out_of_bounds: bool = false")
+        .gradient(0, gradients::set_item)
+        .gradient(2, |forward, gradient| gradients::item(gradient, forward.input(1), forward.input(2))),
+        making(
+            "TensorListPushBack",
+            "(input_handle: variant, tensor: element_dtype) -> (output_handle: variant)",
+            |args| given_with(args, 1),
+            |args, list| list.set(list.len as i64, args.input(1).clone(), true),
+        )
+        .gradient(0, gradients::resized)
+        .gradient(1, |forward, gradient| {
+            gradients::item(gradient, &gradients::length(forward.input(0))?, forward.input(1))
+        }),
+        making(
+            "TensorListScatterIntoExistingList",
+            "(input_handle: variant, tensor: element_dtype, indices: int32) -> (output_handle: variant)",
+            |args| for_rows_of(args.input(1), given(args)?),
+            |args, list| put_rows(list, args.input(1), args.input(2).ints().into_iter()),
+        )
+        .attrs("element_dtype in data")
+        .gradient(0, gradients::scatter_into)
+        .gradient(1, |forward, gradient| gradients::rows(gradient, forward.input(2), forward.input(1))),
+        making(
+            "TensorListResize",
+            "(input_handle: variant, size: int32) -> (output_handle: variant)",
+            given,
+            |args, list| args.non_negative(1, count(args, 1)?).map(|len| list.resize(len)),
+        )
+        .gradient(0, gradients::resized),
+    ]
+}
+
+/// The items at `indices` as the rows of one tensor.
+fn gathered(call: &Call, indices: impl Iterator<Item = i64>, shape: usize) -> Result<Tensor> {
+    let (list, shape) = (List::of(call.input(0))?, item_shape(&call.args(), shape)?);
+    let items = indices.map(|index| list.get(index, &shape)).collect::<Result<Vec<_>>>()?;
+    let sizes =
+        || [0].into_iter().chain(shape.raw().iter().map(|&size| dim::known(size).unwrap_or(0))).collect::<Dims>();
+    as_promised(call, 0, if items.is_empty() { Tensor::zeros(list.dtype, &sizes()) } else { tf::stack(items, 0) }?)
+}
+
+fn all_indices(call: &Call) -> Result<std::ops::Range<i64>> {
+    Ok(0..List::of(call.input(0))?.len as i64)
+}
+
+fn readers() -> Vec<OpDef> {
+    vec![
+        OpDef::new("TensorListLength", "(input_handle: variant) -> (length: int32)")
+            .shape(|_| Ok(()))
+            .kernel(|call| Tensor::from_indices([List::of(call.input(0))?.len as i64], DType::Int32, &[]))
+            .not_differentiable(),
+        OpDef::new("TensorListElementShape", "(input_handle: variant) -> (element_shape: shape_type)")
+            .attrs("shape_type in index")
+            .kernel(|call| crate::ops::cast::cast(&shape_tensor(&List::of(call.input(0))?.shape)?, call.specs[0].dtype))
+            .not_differentiable(),
+        OpDef::new("TensorListGetItem", "(input_handle: variant, index: int32, element_shape: int32) -> (item: element_dtype)")
+            .shape(|args| Ok(item_shape(args, 2)?))
+            .kernel(|call| as_promised(call, 0, List::of(call.input(0))?.get(count(&call.args(), 1)?, &call.specs[0].shape)?))
+            .gradient(0, gradients::get_item),
+        OpDef::new("TensorListPopBack", "(input_handle: variant, element_shape: int32) -> (output_handle: variant, tensor: element_dtype)")
+            .shape(|args| Ok(vec![TensorShape::scalar(), item_shape(args, 1)?]))
+            .describes(|args| description(args.input(0)))
+            .kernel(|call| {
+                let mut list = List::of(call.input(0))?.clone();
+                let last = as_promised(call, 1, list.get(list.len as i64 - 1, &call.specs[1].shape)?)?;
+                list.resize(list.len - 1);
+                Ok([list.into_handle(), last])
+            })
+            .gradients(gradients::pop_back),
+        OpDef::new("TensorListStack", "(input_handle: variant, element_shape: int32) -> (tensor: element_dtype)")
+            .attrs("num_elements: int = -1")
+            .shape(|args| Ok(stacked_shape(args.int("num_elements").try_into().ok(), &item_shape(args, 1)?)))
+            .composed(|call| gathered(call, all_indices(call)?, 1))
+            .gradient(0, |_, gradient| gradients::list_of(gradient)),
+        OpDef::new("TensorListGather", "(input_handle: variant, indices: int32, element_shape: int32) -> (values: element_dtype)")
+            .shape(|args| Ok(stacked_shape(dim::known(args.ranked::<1>(1)?[0]), &item_shape(args, 2)?)))
+            .composed(|call| gathered(call, call.input(1).ints().into_iter(), 2))
+            .gradient(0, gradients::gather),
+        OpDef::new(
+            "TensorListConcatV2",
+            "(input_handle: variant, element_shape: shape_type, leading_dims: int64) -> (tensor: element_dtype, lengths: int64)",
+        )
+        .attrs("shape_type in index")
+        .shape(|args| {
+            let item = item_shape(args, 1)?;
+            let joined = item.rank().map_or_else(TensorShape::unknown, |_| [dim::UNKNOWN].iter().chain(item.raw().iter().skip(1)).copied().collect());
+            Ok(vec![joined, TensorShape::of_rank(1)])
+        })
+        .composed(concat)
+        .gradient(0, gradients::concat),
+    ]
+}
+
+fn concat(call: &mut Call) -> Result<[Tensor; 2]> {
+    let (list, shape, leading) = (List::of(call.input(0))?, shape_at(&call.args(), 1), call.input(2).ints());
+    let item = |index: i64| match (leading.get(index as usize), shape.raw()) {
+        (Some(&rows), [_, rest @ ..]) => list.get(index, &TensorShape::from([rows]).concatenate(&rest.into())),
+        _ => list.get(index, &shape),
+    };
+    let items = all_indices(call)?.map(item).collect::<Result<Vec<_>>>()?;
+    let lengths = items.iter().map(|item| Ok(item.shape().dim(0)? as i64)).collect::<Result<Vec<_>>>()?;
+    let blank: Dims = call.output_dims(0).iter().map(|&size| dim::known(size).unwrap_or(0)).collect();
+    let joined = if items.is_empty() {
+        Tensor::zeros(list.dtype, if blank.is_empty() { &[0] } else { &blank })
+    } else {
+        tf::concat(items, 0)
+    };
+    Ok([as_promised(call, 0, joined?)?, lengths.into_tensor()?])
+}
+
+/// The sum of two gradients of a list, in time proportional to the one with fewer items.
+fn add(call: &mut Call) -> Result<Tensor> {
+    let (a, b) = (List::of(call.input(0))?, List::of(call.input(1))?);
+    let (mut sum, other) = if a.items.len() >= b.items.len() { (a.clone(), b) } else { (b.clone(), a) };
+    for (&position, item) in &other.items {
+        let total = sum.items.get(&position).map_or(Ok(item.clone()), |earlier| math::add(earlier, item))?;
+        sum.set(position as i64, total, true)?;
+    }
+    Ok(sum.into_handle())
+}
+
+/// A shape as the list ops take it.
+pub(crate) fn shape_tensor(shape: &TensorShape) -> Result<Tensor> {
+    let sizes =
+        |sizes: Vec<Option<usize>>| sizes.iter().map(|size| size.map_or(-1, |size| size as i64)).collect::<Vec<_>>();
+    shape.as_list().map_or_else(
+        |_| (-1).into_tensor(),
+        |list| Tensor::from_indices(sizes(list), DType::Int32, &[shape.raw().len()]),
+    )
+}
