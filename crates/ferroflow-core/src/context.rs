@@ -15,6 +15,8 @@ pub(crate) struct Context {
     pub gradient_overrides: Vec<(&'static str, GradientRule)>,
     /// Empty, or ends in `/`.
     pub name_scope: String,
+    /// The nodes that new nodes of the graph wait for.
+    pub controls: Vec<usize>,
 }
 
 impl Context {
@@ -86,4 +88,15 @@ pub fn name_scope<R>(name: &str, work: impl FnOnce() -> R) -> R {
         outer_len
     });
     restoring(|context| context.name_scope.truncate(outer_len), work)
+}
+
+/// A name with the current scopes before it.
+pub(crate) fn scoped_name(name: &str) -> String {
+    with(|context| format!("{}{name}", context.name_scope))
+}
+
+/// Runs `work` so that the nodes it adds wait for `nodes`.
+pub(crate) fn with_controls<R>(nodes: &[usize], work: impl FnOnce() -> R) -> R {
+    with(|context| context.controls.extend(nodes));
+    restoring(|context| context.controls.truncate(context.controls.len() - nodes.len()), work)
 }

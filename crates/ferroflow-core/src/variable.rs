@@ -35,6 +35,8 @@ pub(crate) struct VariableCell {
     pub name: String,
     pub spec: TensorSpec,
     trainable: AtomicBool,
+    /// Only a variable of an imported graph can lack a value.
+    pub is_initialized: AtomicBool,
     /// What Keras hangs on a weight, such as its constraint.
     note: std::sync::OnceLock<Box<dyn std::any::Any + Send + Sync>>,
     pub value: RwLock<Tensor>,
@@ -82,10 +84,22 @@ impl Variable {
         let spec =
             TensorSpec::new(options.shape.as_ref().unwrap_or(value.shape()), options.dtype.unwrap_or(value.dtype()));
         ensure!(spec.is_compatible_with(&value), "the initial value is {}, not {spec}", value.spec());
-        let trainable = AtomicBool::new(options.trainable);
-        let cell =
-            VariableCell { name: options.name, spec, trainable, note: Default::default(), value: RwLock::new(value) };
-        Ok(Self { handle: Tensor::from_object(DType::Resource, Arc::new(cell)) })
+        let variable = Self::uninitialized(&options.name, spec);
+        variable.set_trainable(options.trainable);
+        variable.cell().replace(value);
+        Ok(variable)
+    }
+
+    pub(crate) fn uninitialized(name: &str, spec: TensorSpec) -> Self {
+        let (trainable, is_initialized, note) = Default::default();
+        let value = RwLock::new(Tensor::from_strings(Vec::new(), &[0]));
+        let cell = VariableCell { name: name.to_owned(), spec, trainable, is_initialized, note, value };
+        Self { handle: Tensor::from_object(DType::Resource, Arc::new(cell)) }
+    }
+
+    /// The very tensor that it holds, without an op.
+    pub(crate) fn current(&self) -> Tensor {
+        self.cell().value.read().clone()
     }
 
     pub(crate) fn from_handle(handle: &Tensor) -> Option<Self> {
@@ -283,5 +297,12 @@ impl fmt::Display for Variable {
 impl fmt::Debug for Variable {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Display::fmt(self, f)
+    }
+}
+
+impl VariableCell {
+    pub(crate) fn replace(&self, value: Tensor) {
+        *self.value.write() = value;
+        self.is_initialized.store(true, Ordering::Release);
     }
 }

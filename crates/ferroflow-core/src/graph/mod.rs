@@ -6,6 +6,7 @@
 mod passes;
 mod plan;
 mod program;
+mod session;
 
 use std::fmt;
 use std::panic::Location;
@@ -15,6 +16,7 @@ use parking_lot::Mutex;
 pub(crate) use plan::{Plans, Runner};
 pub(crate) use program::Program;
 use rustc_hash::FxHashMap;
+pub use session::{Feeds, GraphElement, Session};
 use smallvec::SmallVec;
 
 use crate::op::dispatch::Site;
@@ -35,6 +37,8 @@ pub(crate) struct Node {
     pub name: String,
     pub op: Op,
     pub inputs: SmallVec<[Edge; 3]>,
+    /// Earlier nodes that a session must run with this one. A function needs none, as it runs all effects in order.
+    pub controls: Vec<usize>,
     pub outputs: Specs,
     /// See [`Inference::is_final`].
     pub is_checked: bool,
@@ -55,6 +59,8 @@ impl Node {
 /// Which calls on constants run while tracing, rather than becoming nodes.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Folding {
+    /// Nothing, since a session may feed any tensor.
+    Nothing,
     /// Those on integers and other values without gradients. A captured float may be watched by a tape later on.
     WithoutGradients,
     Everything,
@@ -81,9 +87,26 @@ struct State {
     entries: FxHashMap<TensorId, Edge>,
     /// Tensors of enclosing graphs, with the placeholders that stand for them.
     captures: Vec<(Tensor, Edge)>,
+    /// Why some nodes of an imported graph are missing.
+    failures: FxHashMap<String, crate::Error>,
+}
+
+impl Default for Graph {
+    fn default() -> Self {
+        Self::new()
+    }
 }
 
 impl Graph {
+    /// An empty graph, for a [`Session`] to run.
+    pub fn new() -> Self {
+        Self(Arc::new(Shared { folding: Folding::Nothing, enclosing: Vec::new(), state: Mutex::default() }))
+    }
+
+    /// Runs `work` so that its ops are added to this graph, and give symbolic tensors.
+    pub fn as_default<R>(&self, work: impl FnOnce() -> R) -> R {
+        context::enter(Some(self.clone()), work)
+    }
     /// An empty graph inside whichever this thread is tracing.
     pub(crate) fn nested(folding: Folding) -> Self {
         let enclosing =
@@ -102,9 +125,42 @@ impl Graph {
     /// # Errors
     /// `NotFound` if there is none.
     pub fn get_operation_by_name(&self, name: &str) -> Result<Operation> {
-        let node = self.0.state.lock().by_name.get(name).copied();
-        node.map(|node| self.operation(node))
-            .ok_or_else(|| error!(NotFound, "the graph has no operation named {name:?}"))
+        self.node_named(name).map(|node| self.operation(node))
+    }
+
+    pub(crate) fn node_named(&self, name: &str) -> Result<usize> {
+        let state = self.0.state.lock();
+        let failure = || {
+            state
+                .failures
+                .get(name)
+                .cloned()
+                .unwrap_or_else(|| error!(NotFound, "the graph has no operation named {name:?}"))
+        };
+        state.by_name.get(name).copied().ok_or_else(failure)
+    }
+
+    pub(crate) fn remember_failure(&self, name: &str, error: crate::Error) {
+        self.0.state.lock().failures.insert(context::scoped_name(name), error);
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.0.state.lock().nodes.len()
+    }
+
+    /// Whether a node stands for this tensor from outside.
+    pub(crate) fn holds(&self, tensor: &Tensor) -> bool {
+        self.0.state.lock().entries.contains_key(&tensor.id())
+    }
+
+    /// Adds the node that stands for an eager tensor from now on. It keeps the very tensor, so that a tape that watches it
+    /// recognises it when the graph is replayed.
+    pub(crate) fn add_constant(&self, name: &str, tensor: &Tensor) -> Result<Edge> {
+        let node =
+            self.add_source("Const", name, [("dtype", tensor.dtype().into()), ("value", tensor.clone().into())])?;
+        let edge = self.edge_for(&node)?;
+        self.0.state.lock().entries.insert(tensor.id(), edge);
+        Ok(edge)
     }
 
     /// The tensor named `node:index`.
@@ -165,12 +221,16 @@ impl Graph {
     /// Appends a node, and returns its symbolic outputs.
     pub(crate) fn add(&self, op: Op, inputs: &[Tensor], inference: Inference, site: Site) -> Result<Outputs> {
         let inputs = inputs.iter().map(|input| self.edge_for(input)).collect::<Result<_>>()?;
-        let wanted = context::with(|context| format!("{}{}", context.name_scope, site.node.unwrap_or(op.name())));
+        let wanted = context::scoped_name(site.node.unwrap_or(op.name()));
+        let controls =
+            context::with(
+                |context| if context.graph.as_ref() == Some(self) { context.controls.clone() } else { Vec::new() },
+            );
         let mut state = self.0.state.lock();
         let (name, index) = (state.unique_name(wanted), state.nodes.len());
         state.by_name.insert(name.clone(), index);
         let Inference { specs: outputs, is_final: is_checked } = inference;
-        state.nodes.push(Arc::new(Node { name, op, inputs, outputs, is_checked, location: site.location }));
+        state.nodes.push(Arc::new(Node { name, op, inputs, controls, outputs, is_checked, location: site.location }));
         drop(state);
         Ok(self.outputs(index))
     }
@@ -201,17 +261,13 @@ impl Graph {
         if let Some(&edge) = self.0.state.lock().entries.get(&tensor.id()) {
             return Ok(edge);
         }
-        let entry = if is_capture {
-            self.placeholder("captured", tensor.spec())?
-        } else {
-            // The node keeps the very tensor, so that a tape that watches it recognises it when the graph is replayed.
-            let name = if tensor.dtype() == DType::Resource { "resource" } else { "Const" };
-            self.add_source("Const", name, [("dtype", tensor.dtype().into()), ("value", tensor.clone().into())])?
-        };
-        let edge = self.edge_for(&entry)?;
+        if !is_capture {
+            return self.add_constant(if tensor.dtype() == DType::Resource { "resource" } else { "Const" }, tensor);
+        }
+        let edge = self.edge_for(&self.placeholder("captured", tensor.spec())?)?;
         let mut state = self.0.state.lock();
         state.entries.insert(tensor.id(), edge);
-        state.captures.extend(is_capture.then(|| (tensor.clone(), edge)));
+        state.captures.push((tensor.clone(), edge));
         Ok(edge)
     }
 

@@ -2,6 +2,9 @@
 
 use std::sync::Arc;
 
+use rustc_hash::{FxHashMap, FxHashSet};
+use smallvec::SmallVec;
+
 use super::{Edge, Folding, Graph, Node};
 use crate::op::Outputs;
 use crate::op::dispatch::dispatch;
@@ -28,17 +31,23 @@ impl Program {
 
     /// Which nodes have to run: those with effects, and all that they and the outputs need.
     pub(crate) fn live_nodes(&self) -> Vec<bool> {
-        self.needed_by(self.nodes.iter().map(|node| node.op.def.has_effect()).collect())
+        self.needed_by((0..self.nodes.len()).filter(|&node| self.nodes[node].op.def.has_effect()))
     }
 
-    fn needed_by(&self, mut live: Vec<bool>) -> Vec<bool> {
-        self.outputs.iter().for_each(|edge| live[edge.node] = true);
+    /// Which nodes have to run for the outputs and for `targets`.
+    pub(super) fn needed_by(&self, targets: impl Iterator<Item = usize>) -> Vec<bool> {
+        let fed: FxHashSet<_> = self.inputs.iter().collect();
+        let makers = |edges: &[Edge]| {
+            edges.iter().filter(|edge| !fed.contains(edge)).map(|edge| edge.node).collect::<SmallVec<[_; 4]>>()
+        };
+        let mut live = vec![false; self.nodes.len()];
+        targets.chain(makers(&self.outputs)).for_each(|node| live[node] = true);
         for (index, node) in self.nodes.iter().enumerate().rev() {
+            live[index] &= !(node.outputs.len() == 1 && fed.contains(&Edge { node: index, output: 0 }));
             if live[index] {
-                node.inputs.iter().for_each(|edge| live[edge.node] = true);
+                makers(&node.inputs).iter().chain(&node.controls).for_each(|&node| live[node] = true);
             }
         }
-        self.inputs.iter().for_each(|edge| live[edge.node] = false);
         live
     }
 
@@ -48,20 +57,21 @@ impl Program {
         self.replay_only(&self.live_nodes(), arguments)
     }
 
-    fn replay_only(&self, live: &[bool], arguments: &[Tensor]) -> Result<Vec<Tensor>> {
+    pub(super) fn replay_only(&self, live: &[bool], arguments: &[Tensor]) -> Result<Vec<Tensor>> {
         let mut values = vec![Outputs::new(); self.nodes.len()];
-        for (edge, argument) in self.inputs.iter().zip(arguments) {
-            values[edge.node].push(argument.clone());
-        }
+        let fed: FxHashMap<_, _> = self.inputs.iter().zip(arguments).collect();
+        let value = |values: &[Outputs], edge: &Edge| {
+            fed.get(edge).copied().unwrap_or_else(|| &values[edge.node][edge.output]).clone()
+        };
         for (index, node) in self.nodes.iter().enumerate().filter(|(index, _)| live[*index]) {
-            let inputs = node.inputs.iter().map(|edge| values[edge.node][edge.output].clone());
+            let inputs = node.inputs.iter().map(|edge| value(&values, edge));
             values[index] = match (node.constant(), &node.op.def.replay) {
                 (Some(constant), _) => Outputs::from_iter([constant.clone()]),
                 (_, Some(replay)) => replay(&node.op, &inputs.collect::<Vec<_>>())?.into(),
                 _ => dispatch(node.op.clone(), inputs.collect(), node.site())?,
             };
         }
-        Ok(self.outputs.iter().map(|edge| values[edge.node][edge.output].clone()).collect())
+        Ok(self.outputs.iter().map(|edge| value(&values, edge)).collect())
     }
 
     /// The program for arguments of these exact shapes, with all shape arithmetic and other constants worked out.
@@ -81,7 +91,7 @@ impl Program {
     pub(crate) fn lift(tensor: &Tensor) -> Result<Tensor> {
         let Some((graph, _)) = tensor.edge() else { return Ok(tensor.clone()) };
         let program = Self::new(graph, &[], std::slice::from_ref(tensor))?;
-        let needed = program.needed_by(vec![false; program.nodes.len()]);
+        let needed = program.needed_by(std::iter::empty());
         if let Some((node, _)) =
             program.nodes.iter().zip(&needed).find(|(node, needed)| **needed && node.op.name() == "Placeholder")
         {

@@ -64,7 +64,8 @@ fn evaluate(op: &Op, inputs: &mut [Tensor], graph: Option<Graph>, site: Site) ->
 
     let hints = hints(op, inputs, &inference.specs);
     let is_known = |hint: &Tensor| hint.dtype().is_integer() && !hint.ints().contains(&UNKNOWN_INT);
-    if let Some(hints) = hints.as_ref().filter(|hints| hints.iter().all(is_known)) {
+    let may_fold = graph.as_ref().is_none_or(|graph| graph.folding() != Folding::Nothing);
+    if let Some(hints) = hints.as_ref().filter(|hints| may_fold && hints.iter().all(is_known)) {
         return Ok(hints.clone());
     }
     let symbols = if inputs.iter().any(|input| Step::of(input).is_some()) {
@@ -84,7 +85,7 @@ fn folds(graph: &Graph, op: &Op, inputs: &[Tensor], specs: &[TensorSpec]) -> boo
     let may_be_watched = inputs.iter().any(|input| input.dtype().carries_gradients());
     let limit = inputs.iter().map(Tensor::count).sum::<usize>().max(SMALL_CONSTANT);
     op.def.is_pure()
-        && (graph.folding() == Folding::Everything || !may_be_watched)
+        && (graph.folding() == Folding::Everything || (graph.folding() == Folding::WithoutGradients && !may_be_watched))
         && specs.iter().all(|spec| spec.shape.num_elements().is_none_or(|count| count <= limit))
 }
 

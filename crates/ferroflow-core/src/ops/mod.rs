@@ -9,12 +9,13 @@ mod debugging;
 mod elementwise;
 mod gather;
 mod identity;
+mod imported;
 mod io;
 mod joining;
 mod layout;
+pub(crate) mod lists;
 mod lookup;
 mod movement;
-pub(crate) mod lists;
 pub(crate) mod nn;
 mod padding;
 mod partition;
@@ -43,6 +44,7 @@ pub(crate) fn definitions() -> impl Iterator<Item = OpDef> {
         elementwise::ops,
         random::ops,
         identity::ops,
+        imported::ops,
         shapes::ops,
         layout::ops,
         creation::ops,

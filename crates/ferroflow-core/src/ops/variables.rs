@@ -37,11 +37,10 @@ pub(super) fn ops() -> Vec<OpDef> {
     ];
     let writers = [
         assignment("AssignVariableOp").attrs("validate_shape: bool = false").kernel(|call| {
-            let mut value = variable(call.input(0))?.value.write();
-            if call.flag("validate_shape") {
-                check_fit(value.shape(), call.input(1))?;
+            if let (true, Ok(cell)) = (call.flag("validate_shape"), variable(call.input(0))) {
+                check_fit(cell.value.read().shape(), call.input(1))?;
             }
-            *value = call.input(1).clone();
+            cell(call.input(0))?.replace(call.input(1).clone());
             Ok(())
         }),
         accumulation("AssignAddVariableOp", add_loops()),
@@ -63,7 +62,15 @@ pub(super) fn ops() -> Vec<OpDef> {
         .collect()
 }
 
-fn variable(handle: &Tensor) -> Result<&VariableCell> {
+pub(crate) fn variable(handle: &Tensor) -> Result<&VariableCell> {
+    let cell = cell(handle)?;
+    let has_value = cell.is_initialized.load(std::sync::atomic::Ordering::Acquire);
+    has_value
+        .then_some(cell)
+        .ok_or_else(|| error!(FailedPrecondition, "variable {:?} has not been initialised", cell.name))
+}
+
+fn cell(handle: &Tensor) -> Result<&VariableCell> {
     handle.object().ok_or_else(|| error!(InvalidArgument, "the resource is not a variable"))
 }
 
@@ -75,7 +82,7 @@ fn hinted(handle: &Tensor) -> Option<&VariableCell> {
 /// The shape that the variable's values fit, after checking that they are of `dtype`.
 fn declared_shape(args: &Args, dtype: DType) -> Inferred<TensorShape> {
     let cell = match args.value(0) {
-        Some(handle) => variable(handle)?,
+        Some(handle) => cell(handle)?,
         None => hinted(args.input(0)).ok_or_else(Stop::unknown)?,
     };
     ensure!(cell.spec.dtype == dtype, "variable {:?} is {}, not {dtype}", cell.name, cell.spec.dtype);

@@ -1,0 +1,169 @@
+//! One node as dispatched ops.
+
+use ferroflow_formats::proto::{AttrKind, NodeDef};
+
+use super::{FileAccess, Importer, Lazy, Scope, Value, attr, required, tensors, values};
+use crate::control::is_true;
+use crate::interchange::values::{read_attr, read_tensor};
+use crate::op::dispatch::{Site, dispatch};
+use crate::op::{Op, registry};
+use crate::{AttrValue, DType, Result, Tensor, TensorShape, bail, error, op};
+
+type Lowering<'a> = fn(&Scope<'a>, &NodeDef, &[Lazy]) -> Result<Vec<Lazy>>;
+
+/// Attributes that tune TensorFlow's execution, and do not change a result.
+const TUNING: [&str; 7] =
+    ["use_cudnn_on_gpu", "use_locking", "grad_a", "grad_b", "grad_x", "grad_y", "validate_indices"];
+
+/// How an op that exists only in files is evaluated.
+fn lowering<'a>(op: &str) -> Option<Lowering<'a>> {
+    Some(match op {
+        "Const" => |_, node, _| match node.attr.get("value").and_then(|value| value.value.as_ref()) {
+            Some(AttrKind::Tensor(value)) => Ok(values([read_tensor(value)?])),
+            _ => bail!("a Const has no value"),
+        },
+        "NoOp" | "ControlTrigger" | "DisableCopyOnRead" => |_, _, _| Ok(Vec::new()),
+        "Identity" | "IdentityN" | "Snapshot" => {
+            |_, _, inputs| Ok(inputs.iter().map(|input| input.clone()?.tensor().map(Value::Tensor)).collect())
+        }
+        "RefIdentity" | "NextIteration" | "RefNextIteration" | "LoopCond" | "Merge" | "RefMerge" => {
+            |_, _, inputs| Ok(inputs.to_vec())
+        }
+        "Switch" | "RefSwitch" => Scope::lone_switch,
+        "Enter" | "RefEnter" | "Exit" | "RefExit" => |_, _, _| bail!("a tensor inside a loop cannot be fetched"),
+        "PartitionedCall" | "StatefulPartitionedCall" => Scope::partitioned_call,
+        "If" | "StatelessIf" | "Case" | "StatelessCase" => Scope::selection,
+        "While" | "StatelessWhile" => Scope::repetition,
+        // Branches wrap in these what only their gradients would read.
+        "OptionalNone" | "OptionalFromValue" => |_, _, _| op_list(),
+        "VarHandleOp" | "Variable" | "VariableV2" => Scope::variable,
+        "RestoreV2" => Scope::restore,
+        "Assign"
+        | "AssignAdd"
+        | "AssignSub"
+        | "ScatterUpdate"
+        | "ScatterAdd"
+        | "ScatterSub"
+        | "IsVariableInitialized"
+        | "ApplyGradientDescent"
+        | "ApplyMomentum"
+        | "ApplyAdam"
+        | "ResourceApplyGradientDescent"
+        | "ResourceApplyMomentum"
+        | "ResourceApplyKerasMomentum"
+        | "ResourceApplyAdam" => Scope::update,
+        "TensorArrayV3"
+        | "TensorArrayCloseV3"
+        | "TensorArraySizeV3"
+        | "TensorArrayReadV3"
+        | "TensorArrayGatherV3"
+        | "TensorArrayConcatV3"
+        | "TensorArrayWriteV3"
+        | "TensorArrayScatterV3"
+        | "TensorArraySplitV3" => Scope::tensor_array,
+        _ => return None,
+    })
+}
+
+fn op_list() -> Result<Vec<Lazy>> {
+    op("EmptyTensorList").input(-1).input(-1).attr("element_dtype", DType::Float32).run().map(values)
+}
+
+impl Importer {
+    pub(super) fn supports(&self, op: &str) -> bool {
+        lowering(op).is_some() || registry::find(op).is_some() || self.functions.contains_key(op)
+    }
+
+    /// Confines the files that an op names.
+    fn guard_files(&self, node: &NodeDef, inputs: &mut [Tensor]) -> Result<()> {
+        let is_printing_to_file =
+            attr::<String>(node, "output_stream").is_some_and(|stream| stream.starts_with("file://"));
+        let path = match &*node.op {
+            "InitializeTableFromTextFile" | "InitializeTableFromTextFileV2" => inputs.get_mut(1),
+            "ReadFile" => inputs.first_mut(),
+            "WriteFile" | "MatchingFiles" | "SaveV2" => None,
+            _ if is_printing_to_file => None,
+            _ => return Ok(()),
+        };
+        match (&self.file_access, path) {
+            (FileAccess::Any, _) => Ok(()),
+            (FileAccess::Reading(folder), Some(path)) => op("ConfinedPath")
+                .input(&*path)
+                .attr("folder", &*folder.to_string_lossy())
+                .output()
+                .map(|confined| *path = confined),
+            _ => Err(error!(
+                PermissionDenied,
+                "{} would touch a file outside the model; load it with allow_file_access", node.op
+            )),
+        }
+    }
+}
+
+impl Scope<'_> {
+    pub(super) fn lower(&self, node: &NodeDef, inputs: &[Lazy]) -> Result<Vec<Lazy>> {
+        let importer = self.body.importer;
+        if let Some(lowering) = lowering(&node.op) {
+            // An error that only passes through keeps the node that it came from.
+            let is_inherited = inputs.iter().any(Result::is_err);
+            let outputs = self.within(&node.name, || lowering(self, node, inputs));
+            return outputs.map_err(|error| {
+                if is_inherited { error } else { error.context(format_args!("node {:?}", node.name)) }
+            });
+        }
+        if importer.functions.contains_key(&node.op) {
+            return self.within(&node.name, || importer.call_lazily(&node.op, inputs, self.depth));
+        }
+        let mut inputs = self.within(&node.name, || tensors(inputs))?;
+        let in_node = |error: crate::Error| error.context(format_args!("node {:?}", node.name));
+        let op = match (&*node.op, self.anchors.is_some(), registry::find(&node.op)) {
+            ("Placeholder", false, _) => bail!("the placeholder {:?} needs a value", node.name),
+            ("PlaceholderWithDefault", false, _) => return Ok(values(inputs)),
+            (_, _, Some(def)) if def.makes_resource => return self.table(node).map_err(in_node),
+            (_, true, None) => stand_in(node),
+            _ => self.op_of(node),
+        };
+        self.within(&node.name, || importer.guard_files(node, &mut inputs)).map_err(in_node)?;
+        dispatch(op.map_err(in_node)?, inputs.into_iter().collect(), Site { location: None, node: Some(&node.name) })
+            .map(values)
+    }
+
+    pub(super) fn op_of(&self, node: &NodeDef) -> Result<Op> {
+        /// Up to this version of the format, a placeholder's shape without sizes means that it is unknown.
+        const LAST_WITHOUT_SCALAR_PLACEHOLDERS: i32 = 21;
+        let mut op = Op::new(&node.op)?;
+        for (name, value) in node.attr.iter().filter(|(name, _)| !name.starts_with('_')) {
+            if op.schema().attr(name).is_ok() || !TUNING.contains(&&**name) {
+                op.set(name, read_attr(value).map_err(|error| error.context(format_args!("attribute {name}")))?)?;
+            }
+        }
+        let version = self.body.importer.graph.versions.as_ref().map_or(0, |versions| versions.producer);
+        if node.op == "Placeholder"
+            && version <= LAST_WITHOUT_SCALAR_PLACEHOLDERS
+            && op.shape_attr("shape").rank() == Some(0)
+        {
+            op.set("shape", TensorShape::unknown().into())?;
+        }
+        Ok(op)
+    }
+
+    /// A `Switch` that no `Merge` asked for can only be followed if its predicate is known.
+    fn lone_switch(&self, _: &NodeDef, inputs: &[Lazy]) -> Result<Vec<Lazy>> {
+        let dead = || error!(InvalidArgument, "a tensor inside a branch cannot be fetched");
+        let [data, predicate] = inputs else { bail!("a Switch takes two inputs") };
+        let predicate =
+            Some(predicate.clone()?.tensor()?).filter(|predicate| !predicate.is_symbolic() && self.anchors.is_none());
+        let taken = usize::from(is_true(&predicate.ok_or_else(dead)?)?);
+        Ok((0..2).map(|output| if output == taken { data.clone() } else { Err(dead()) }).collect())
+    }
+}
+
+/// An op that fails if it is run, but whose outputs can be fed instead. Their dtypes are what the attributes suggest.
+fn stand_in(node: &NodeDef) -> Result<Op> {
+    let listed = ["component_types", "output_types", "Tout", "dtypes"].into_iter().find_map(|name| attr(node, name));
+    let lone = || ["dtype", "out_type", "Tout", "T"].into_iter().find_map(|name| required(node, name).ok());
+    let mut op = Op::new("Unsupported")?;
+    op.set("op", node.op.as_str().into())?;
+    op.set("Tout", AttrValue::Types(listed.unwrap_or_else(|| vec![lone().unwrap_or(DType::Resource)])))?;
+    Ok(op)
+}
