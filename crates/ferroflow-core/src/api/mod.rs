@@ -2,6 +2,7 @@
 
 mod blocks;
 mod clipping;
+pub mod config;
 mod contraction;
 mod control;
 mod creation;

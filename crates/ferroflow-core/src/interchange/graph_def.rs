@@ -52,6 +52,14 @@ impl GraphDef {
         self.0.node.iter().map(|node| (&*node.name, &*node.op))
     }
 
+    /// The names of the nodes that compute something that no other node reads: the graph's likely outputs.
+    pub fn output_nodes(&self) -> impl Iterator<Item = &str> {
+        let inputs = self.0.node.iter().flat_map(|node| &node.input);
+        let read: BTreeSet<_> = inputs.filter_map(|input| input.trim_start_matches('^').split(':').next()).collect();
+        let ends = self.0.node.iter().filter(move |node| !read.contains(&*node.name));
+        ends.filter(|node| node.input.iter().any(|input| !input.starts_with('^'))).map(|node| &*node.name)
+    }
+
     /// The ops in it that cannot run here. One matters only to the tensors that need it.
     pub fn unsupported_ops(&self) -> BTreeSet<String> {
         let library = proto::GraphDef { library: self.0.library.clone(), ..Default::default() };

@@ -1,0 +1,73 @@
+//! `ferroflow inspect`.
+
+use std::fmt::Write as _;
+use std::io::Write;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use ferroflow::TensorShape;
+use serde_json::{Value, json};
+
+use crate::models::{self, Description, Port, Signature};
+
+/// Show a model's inputs, outputs, layers, size and unsupported ops
+#[derive(clap::Args)]
+pub struct Inspect {
+    /// A SavedModel folder, or a .keras, .h5 or frozen .pb file
+    model: PathBuf,
+
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl Inspect {
+    pub fn execute(self) -> Result<()> {
+        let description = models::open(&self.model)?.describe()?;
+        let text = if self.json { format!("{:#}\n", as_json(&description)) } else { as_text(&description)? };
+        Ok(std::io::stdout().write_all(text.as_bytes())?)
+    }
+}
+
+fn as_text(description: &Description) -> Result<String> {
+    let mut text = format!("{} with {} parameters\n", description.format, description.parameters);
+    for Signature { key, inputs, outputs, unsupported } in &description.signatures {
+        writeln!(text, "{}", key.as_ref().map_or(String::new(), |key| format!("\nsignature {key}")))?;
+        for (side, ports) in [("input ", inputs), ("output", outputs)] {
+            ports.iter().try_for_each(|port| writeln!(text, "  {side}  {port}"))?;
+        }
+        if !unsupported.is_empty() {
+            writeln!(text, "  unsupported ops: {}", unsupported.join(", "))?;
+        }
+    }
+    description.summary.iter().try_for_each(|summary| writeln!(text, "\n{summary}"))?;
+    Ok(text)
+}
+
+fn as_json(description: &Description) -> Value {
+    let sizes = |shape: &TensorShape| json!(shape.as_list().ok());
+    let port =
+        |Port { name, spec }: &Port| json!({"name": name, "dtype": spec.dtype().name(), "shape": sizes(spec.shape())});
+    let signatures = description.signatures.iter().map(|signature| {
+        json!({
+            "key": signature.key,
+            "inputs": Value::from_iter(signature.inputs.iter().map(port)),
+            "outputs": Value::from_iter(signature.outputs.iter().map(port)),
+            "unsupported_ops": signature.unsupported,
+        })
+    });
+    let layers = description.layers.iter().map(|layer| {
+        json!({
+            "name": layer.name,
+            "class": layer.class,
+            "output_shapes": Value::from_iter(layer.output_shapes.iter().map(sizes)),
+            "parameters": layer.parameters,
+        })
+    });
+    json!({
+        "format": description.format,
+        "parameters": description.parameters,
+        "signatures": Value::from_iter(signatures),
+        "layers": Value::from_iter(layers),
+    })
+}

@@ -1,0 +1,25 @@
+//! The subcommands.
+
+mod bench;
+mod completions;
+mod inspect;
+mod run;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    Run(run::Run),
+    Bench(bench::Bench),
+    Inspect(inspect::Inspect),
+    Completions(completions::Completions),
+}
+
+impl Command {
+    pub fn execute(self) -> anyhow::Result<()> {
+        match self {
+            Self::Run(command) => command.execute(),
+            Self::Bench(command) => command.execute(),
+            Self::Inspect(command) => command.execute(),
+            Self::Completions(command) => command.execute(),
+        }
+    }
+}

@@ -1,0 +1,63 @@
+//! `ferroflow run`.
+
+use std::io::Write;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+
+use crate::inputs::{self, Inputs};
+use crate::models::{self, Selection};
+use crate::results;
+
+/// Run a model on some inputs, and print or save its outputs
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  ferroflow run model.keras --inputs rows.csv
+  ferroflow run classifier/ --inputs cat.jpg dog.png --top 3 --labels names.txt
+  ferroflow run frozen.pb --inputs in.npz --fetch logits:0 --outputs out.npz")]
+pub struct Run {
+    /// A SavedModel folder, or a .keras, .h5 or frozen .pb file
+    model: PathBuf,
+
+    #[command(flatten)]
+    inputs: Inputs,
+
+    #[command(flatten)]
+    selection: Selection,
+
+    /// Save the outputs as .npz, .json or (a lone one) .npy, and print nothing
+    #[arg(short, long, value_name = "FILE", conflicts_with_all = ["top", "labels"])]
+    outputs: Option<PathBuf>,
+
+    /// Print each row's K best classes, or with 0 the values [default: 5 for pictures and with --labels]
+    #[arg(long, value_name = "K")]
+    top: Option<usize>,
+
+    /// The names of the classes, one to a line
+    #[arg(long, value_name = "FILE")]
+    labels: Option<PathBuf>,
+}
+
+impl Run {
+    pub fn execute(self) -> Result<()> {
+        let format = self.outputs.as_deref().map(results::Format::of).transpose()?;
+        let labels = self.labels.as_deref().map(inputs::read_text).transpose()?;
+        let model = models::open(&self.model)?;
+        let given = self.inputs.read()?;
+        let entry = model.entry(&self.selection, &given.names())?;
+        let arguments = given.arguments(&entry.inputs)?;
+        let outputs = (entry.call)(&arguments).with_context(|| self.model.display().to_string())?;
+        let outputs: Vec<_> = entry.outputs.iter().map(|port| port.name.as_str()).zip(outputs).collect();
+
+        if let Some((path, format)) = self.outputs.as_deref().zip(format) {
+            return format.write(path, &outputs);
+        }
+        let pictures = given.pictures();
+        let ranking = results::Ranking {
+            top: self.top.unwrap_or(if labels.is_some() || !pictures.is_empty() { 5 } else { 0 }),
+            labels: labels.as_deref().map(|text| text.trim_end().lines().map(str::trim).collect()),
+            rows: pictures,
+        };
+        Ok(std::io::stdout().write_all(results::readable(&outputs, &ranking)?.as_bytes())?)
+    }
+}

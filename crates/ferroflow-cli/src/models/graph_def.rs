@@ -1,0 +1,88 @@
+//! Frozen graphs, in which any tensor can be fed or fetched.
+
+use std::collections::HashSet;
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use ferroflow::{self as tf, Tensor};
+
+use super::{Description, Entry, Model, Port, Selection, Signature};
+
+pub struct Frozen {
+    session: tf::Session,
+    /// The nodes that nothing reads.
+    ends: Vec<String>,
+    unsupported: Vec<String>,
+}
+
+impl Frozen {
+    pub fn open(path: &Path) -> Result<Self> {
+        let graph = tf::GraphDef::read(path).context("this is no Keras file, and not a whole frozen graph")?;
+        let (ends, unsupported) = (graph.output_nodes().map(str::to_owned).collect(), graph.unsupported_ops());
+        let graph = tf::Graph::from_graph_def(graph).with_context(|| path.display().to_string())?;
+        Ok(Self { session: tf::Session::new(&graph), ends, unsupported: Vec::from_iter(unsupported) })
+    }
+
+    /// A node's name stands for its first output.
+    fn tensor(&self, name: &str) -> tf::Result<Tensor> {
+        self.session.graph().get_tensor_by_name(&if name.contains(':') { name.to_owned() } else { format!("{name}:0") })
+    }
+
+    fn default_outputs(&self) -> Vec<(String, Tensor)> {
+        self.ends.iter().filter_map(|node| Some((format!("{node}:0"), self.tensor(node).ok()?))).collect()
+    }
+
+    /// The tensors among `given`, then the placeholders that `outputs` still need.
+    fn inputs(&self, outputs: &[(String, Tensor)], given: &[&str]) -> Vec<(String, Tensor)> {
+        let mut inputs: Vec<_> =
+            given.iter().filter_map(|&name| Some((name.to_owned(), self.tensor(name).ok()?))).collect();
+        let mut seen: HashSet<_> = inputs.iter().map(|(_, tensor)| tensor.name()).collect();
+        let mut pending: Vec<_> = outputs.iter().map(|(_, tensor)| tensor.clone()).collect();
+        while let Some(tensor) = pending.pop() {
+            match tensor.op().filter(|_| seen.insert(tensor.name())) {
+                Some(op) if op.op_type() == "Placeholder" => inputs.push((op.name(), tensor)),
+                Some(op) => pending.extend(op.inputs().iter().rev().cloned()),
+                None => {}
+            }
+        }
+        inputs
+    }
+}
+
+fn ports(tensors: &[(String, Tensor)]) -> Vec<Port> {
+    tensors.iter().map(|(name, tensor)| Port { name: name.clone(), spec: tensor.spec().clone() }).collect()
+}
+
+impl Model for Frozen {
+    fn entry(&self, selection: &Selection, given: &[&str]) -> Result<Entry<'_>> {
+        selection.refuse_signature()?;
+        let fetched = match &selection.fetch[..] {
+            [] => self.default_outputs(),
+            names => names.iter().map(|name| Ok((name.clone(), self.tensor(name)?))).collect::<Result<_>>()?,
+        };
+        ensure!(!fetched.is_empty(), "the graph has no evident output, so --fetch must name one");
+        let fed = self.inputs(&fetched, given);
+        let (inputs, outputs) = (ports(&fed), ports(&fetched));
+        let call = move |arguments: &[Tensor]| {
+            let feeds: Vec<_> = fed.iter().map(|(_, tensor)| tensor).zip(arguments).collect();
+            self.session.run(fetched.iter().map(|(_, tensor)| tensor), feeds)
+        };
+        Ok(Entry { inputs, outputs, call: Box::new(call) })
+    }
+
+    fn describe(&self) -> Result<Description> {
+        let outputs = self.default_outputs();
+        let inputs = ports(&self.inputs(&outputs, &[]));
+        let operations = self.session.graph().get_operations();
+        let constants = operations.iter().filter(|op| op.op_type() == "Const").flat_map(|op| op.outputs());
+        let weights = constants.filter(|constant| constant.dtype().is_floating() && constant.rank() > Some(0));
+        let signature =
+            Signature { key: None, inputs, outputs: ports(&outputs), unsupported: self.unsupported.clone() };
+        Ok(Description {
+            format: "GraphDef",
+            parameters: weights.filter_map(|weight| weight.shape().num_elements()).sum(),
+            signatures: vec![signature],
+            ..Description::default()
+        })
+    }
+}
