@@ -41,10 +41,12 @@ pub(crate) fn ops() -> Vec<OpDef> {
                 Ok(outputs)
             })
             .gradients(backward)
-            .writes_state(),
+            .writes_state()
+            .internal(),
         OpDef::new("RecordedGradient", "(trail: variant, upstream: Tin) -> (output: Tout)")
             .attrs("Tin: types; Tout: types; outputs: ints; inputs: ints")
-            .composed(play),
+            .composed(play)
+            .internal(),
     ]
 }
 

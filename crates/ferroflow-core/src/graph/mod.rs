@@ -144,6 +144,12 @@ impl Graph {
         self.0.state.lock().failures.insert(context::scoped_name(name), error);
     }
 
+    /// Adds a node without inputs as it is, where dispatch would run it at once.
+    pub(crate) fn add_unevaluated(&self, op: Op) -> Result<Tensor> {
+        let inference = infer(&op, &[])?;
+        Ok(self.add(op, &[], inference, Site::default())?.remove(0))
+    }
+
     pub(crate) fn len(&self) -> usize {
         self.0.state.lock().nodes.len()
     }

@@ -64,11 +64,14 @@ impl Program {
             fed.get(edge).copied().unwrap_or_else(|| &values[edge.node][edge.output]).clone()
         };
         for (index, node) in self.nodes.iter().enumerate().filter(|(index, _)| live[*index]) {
-            let inputs = node.inputs.iter().map(|edge| value(&values, edge));
+            let inputs: crate::op::dispatch::Inputs = node.inputs.iter().map(|edge| value(&values, edge)).collect();
             values[index] = match (node.constant(), &node.op.def.replay) {
                 (Some(constant), _) => Outputs::from_iter([constant.clone()]),
-                (_, Some(replay)) => replay(&node.op, &inputs.collect::<Vec<_>>())?.into(),
-                _ => dispatch(node.op.clone(), inputs.collect(), node.site())?,
+                (_, Some(replay)) => replay(&node.op, &inputs)?.into(),
+                _ => match crate::interchange::rewritten(&node.op, &inputs) {
+                    Some(outputs) => outputs?.into(),
+                    None => dispatch(node.op.clone(), inputs, node.site())?,
+                },
             };
         }
         Ok(self.outputs.iter().map(|edge| value(&values, edge)).collect())

@@ -5,8 +5,11 @@ use std::path::Path;
 
 use ferroflow_formats::proto;
 
+use super::export::{Library, Variables, Writer, node, portable};
 use super::import::{FileAccess, Importer, Scope};
-use crate::{Graph, Result, context, error, name_scope, options};
+use crate::graph::Program;
+use crate::tensors::Structure;
+use crate::{ConcreteFunction, Graph, Result, context, error, name_scope, options};
 
 /// A graph as TensorFlow writes it to a `.pb` file.
 #[derive(Clone)]
@@ -115,4 +118,48 @@ impl Graph {
         let graph = Self::new();
         graph.as_default(|| import_graph_def(graph_def, "")).map(|()| graph)
     }
+
+    /// The graph's nodes for a file. A variable is there without its value.
+    ///
+    /// # Errors
+    /// If a node has no counterpart in TensorFlow.
+    pub fn as_graph_def(&self) -> Result<GraphDef> {
+        let (program, mut library) = (Program::new(self, &[], &[])?, Library::default());
+        let mut writer = Writer::for_graph(&mut library, &program);
+        writer.write(&vec![true; program.nodes.len()])?;
+        let nodes = writer.nodes;
+        Ok(GraphDef(library.into_graph(nodes)))
+    }
+}
+
+/// Freezes a function: a graph in which its variables are constants. Its placeholders have the names of the function's
+/// inputs, and its outputs are `Identity`, `Identity_1` and so on, as in Python.
+///
+/// ```
+/// use ferroflow as tf;
+///
+/// let gain = tf::Variable::new(3f32)?;
+/// let scale = tf::function(|x: tf::Tensor| (x * &gain).eval()).get_concrete_function([tf::TensorSpec::new([2], tf::float32)])?;
+/// let frozen = tf::convert_variables_to_constants(&scale)?;
+/// let session = tf::Session::new(&tf::Graph::from_graph_def(frozen)?);
+/// assert_eq!(session.run(["Identity:0"], [("args", [1f32, 2.])])?[0].to_vec::<f32>()?, [3., 6.]);
+/// # tf::Result::<()>::Ok(())
+/// ```
+///
+/// # Errors
+/// If the function changes a variable, or uses a table.
+pub fn convert_variables_to_constants(function: &ConcreteFunction) -> Result<GraphDef> {
+    let parameters: Structure = function.inputs().structure().clone();
+    let (frozen, mut library) = (portable(function, &parameters, Variables::Frozen)?, Library::default());
+    let program = frozen.program();
+    let (mut writer, mut live) = (Writer::for_graph(&mut library, program), program.live_nodes());
+    let output_name = |index| if index == 0 { "Identity".to_owned() } else { format!("Identity_{index}") };
+    let names: Vec<_> = (0..program.outputs.len()).map(|index| writer.fresh_name(&output_name(index))).collect();
+    program.inputs.iter().for_each(|input| live[input.node] = true);
+    writer.write(&live)?;
+    for (name, &edge) in names.iter().zip(&program.outputs) {
+        writer.nodes.push(node(name, "Identity", [writer.reference(edge)], [("T", program.spec(edge).dtype.into())])?);
+    }
+    let nodes = writer.nodes;
+    Ok(GraphDef(library.into_graph(nodes)))
 }

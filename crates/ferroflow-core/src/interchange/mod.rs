@@ -1,8 +1,11 @@
 //! TensorFlow's files of graphs and weights: GraphDefs, SavedModels and checkpoints.
 
+mod export;
 mod graph_def;
 mod import;
+mod object_graph;
 pub mod saved_model;
 mod values;
 
-pub use graph_def::{GraphDef, ImportOptions, import_graph_def};
+pub(crate) use export::rewritten;
+pub use graph_def::{GraphDef, ImportOptions, convert_variables_to_constants, import_graph_def};

@@ -58,6 +58,10 @@ pub(crate) struct OpDef {
     pub(super) description: Option<Description>,
     /// What stands for the op when its graph is replayed, if that is not the op itself.
     pub replay: Option<Replay>,
+    /// Whether TensorFlow lacks the op.
+    pub is_internal: bool,
+    /// A fused op in TensorFlow's ops.
+    pub expansion: Option<Replay>,
 }
 
 /// What an op depends on besides its inputs, and what it changes.
@@ -86,6 +90,8 @@ impl OpDef {
             makes_resource: false,
             description: None,
             replay: None,
+            is_internal: false,
+            expansion: None,
         }
     }
 
@@ -208,6 +214,21 @@ impl OpDef {
     ) -> Self {
         self.replay = Some(Box::new(rule));
         self
+    }
+
+    /// For an op that TensorFlow lacks, and that therefore cannot be exported.
+    pub(crate) fn internal(mut self) -> Self {
+        self.is_internal = true;
+        self
+    }
+
+    /// For a fused op: the same in TensorFlow's ops, which export uses, and tests compare the kernel with.
+    pub(crate) fn expands_to(
+        mut self,
+        rule: impl Fn(&super::Op, &[Tensor]) -> Result<Vec<Tensor>> + Send + Sync + 'static,
+    ) -> Self {
+        self.expansion = Some(Box::new(rule));
+        self.internal()
     }
 
     pub(crate) fn is_pure(&self) -> bool {

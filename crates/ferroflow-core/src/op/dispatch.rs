@@ -82,7 +82,9 @@ fn evaluate(op: &Op, inputs: &mut [Tensor], graph: Option<Graph>, site: Site) ->
 
 /// Whether a call on constants runs now rather than becoming a node.
 fn folds(graph: &Graph, op: &Op, inputs: &[Tensor], specs: &[TensorSpec]) -> bool {
-    let may_be_watched = inputs.iter().any(|input| input.dtype().carries_gradients());
+    // A list is never folded there either, because a file cannot hold one as a constant.
+    let may_be_watched =
+        inputs.iter().any(|input| input.dtype().carries_gradients()) || specs.iter().any(|spec| spec.dtype.is_handle());
     let limit = inputs.iter().map(Tensor::count).sum::<usize>().max(SMALL_CONSTANT);
     op.def.is_pure()
         && (graph.folding() == Folding::Everything || (graph.folding() == Folding::WithoutGradients && !may_be_watched))

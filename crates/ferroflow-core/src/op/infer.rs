@@ -66,9 +66,10 @@ fn output_dtypes(op: &Op, inputs: &[Tensor]) -> Result<SmallVec<[DType; 8]>> {
         );
     }
 
+    let given: SmallVec<[DType; 8]> = inputs.iter().map(Tensor::dtype).collect();
     let value = |attr: usize| {
         let name = schema.attrs[attr].name;
-        let implied = implied_attr(op, attr, &args, inputs);
+        let implied = implied_attr(op, attr, &args, &given);
         implied.or_else(|| op.attr(name).cloned()).ok_or_else(|| error!(InvalidArgument, "attribute {name} is missing"))
     };
     let mut dtypes = SmallVec::new();
@@ -92,11 +93,11 @@ fn output_dtypes(op: &Op, inputs: &[Tensor]) -> Result<SmallVec<[DType; 8]>> {
 }
 
 /// The type, types or length that the inputs imply for an attribute.
-pub(super) fn implied_attr(op: &Op, attr: usize, args: &[&Arg], inputs: &[Tensor]) -> Option<AttrValue> {
+pub(crate) fn implied_attr(op: &Op, attr: usize, args: &[&Arg], dtypes: &[DType]) -> Option<AttrValue> {
     if let Some(index) = args.iter().position(|arg| arg.dtype == ArgType::Attr(attr)) {
-        return Some(AttrValue::Type(inputs[index].dtype()));
+        return Some(AttrValue::Type(dtypes[index]));
     }
     let list = op.schema().inputs.iter().find(|arg| arg.length == Some(attr) || arg.dtype == ArgType::Each(attr))?;
-    let items = args.iter().zip(inputs).filter(|(arg, _)| arg.name == list.name).map(|(_, input)| input.dtype());
+    let items = args.iter().zip(dtypes).filter(|(arg, _)| arg.name == list.name).map(|(_, dtype)| *dtype);
     Some(if list.length.is_some() { items.count().into() } else { AttrValue::Types(items.collect()) })
 }

@@ -16,7 +16,7 @@ pub use attr::{AttrValue, FromAttr};
 pub use builder::{OpBuilder, op};
 pub(crate) use def::{Derivative, GradientRule, OpDef, Outputs, Shapes, Specs};
 pub(crate) use execute::execute;
-pub(crate) use infer::{Inference, infer};
+pub(crate) use infer::{Inference, implied_attr, infer};
 pub use operation::{EagerOperation, Operation, op_of};
 use schema::Schema;
 

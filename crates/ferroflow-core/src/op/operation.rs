@@ -96,7 +96,8 @@ impl Operation {
         schema.attr(name)?;
         let args = schema.input_args(op, inputs.len())?;
         let index = schema.attrs.iter().position(|attr| attr.name == name);
-        let implied = index.and_then(|index| implied_attr(op, index, &args, inputs));
+        let implied =
+            index.and_then(|index| implied_attr(op, index, &args, &Vec::from_iter(inputs.iter().map(Tensor::dtype))));
         implied
             .or_else(|| op.attr(name).cloned())
             .ok_or_else(|| error!(InvalidArgument, "attribute {name} has no value"))

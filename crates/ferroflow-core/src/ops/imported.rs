@@ -11,7 +11,8 @@ pub(super) fn ops() -> Vec<OpDef> {
         OpDef::new("Unsupported", "(input: Tin) -> (output: Tout)")
             .attrs("Tin: types; Tout: types; op: string")
             .kernel(|call| Op::new(call.text("op")).map(drop))
-            .writes_state(),
+            .writes_state()
+            .internal(),
         OpDef::new("ConfinedPath", "(path: string) -> (output: string)")
             .attrs("folder: string")
             .shape_of_input(0)
@@ -29,6 +30,7 @@ pub(super) fn ops() -> Vec<OpDef> {
                 Ok(call.input(0).clone())
             })
             .reads_state()
+            .internal()
             .not_differentiable(),
     ]
 }

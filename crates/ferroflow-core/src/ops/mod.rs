@@ -14,7 +14,7 @@ mod io;
 mod joining;
 mod layout;
 pub(crate) mod lists;
-mod lookup;
+pub(crate) mod lookup;
 mod movement;
 pub(crate) mod nn;
 mod padding;

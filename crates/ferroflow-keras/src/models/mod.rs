@@ -1,5 +1,6 @@
 //! Models: layers that can be trained, saved and summarised.
 
+mod export;
 pub(crate) mod functional;
 mod op_layer;
 mod order;

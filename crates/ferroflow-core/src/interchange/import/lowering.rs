@@ -23,11 +23,12 @@ fn lowering<'a>(op: &str) -> Option<Lowering<'a>> {
             _ => bail!("a Const has no value"),
         },
         "NoOp" | "ControlTrigger" | "DisableCopyOnRead" => |_, _, _| Ok(Vec::new()),
-        "Identity" | "IdentityN" | "Snapshot" => {
+        "Identity" | "Snapshot" => |_, _, inputs| tensors(inputs).map(values),
+        "IdentityN" => {
             |_, _, inputs| Ok(inputs.iter().map(|input| input.clone()?.tensor().map(Value::Tensor)).collect())
         }
         "RefIdentity" | "NextIteration" | "RefNextIteration" | "LoopCond" | "Merge" | "RefMerge" => {
-            |_, _, inputs| Ok(inputs.to_vec())
+            |_, _, inputs| inputs.iter().map(|input| input.clone().map(Ok)).collect()
         }
         "Switch" | "RefSwitch" => Scope::lone_switch,
         "Enter" | "RefEnter" | "Exit" | "RefExit" => |_, _, _| bail!("a tensor inside a loop cannot be fetched"),

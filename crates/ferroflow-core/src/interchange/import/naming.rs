@@ -76,6 +76,7 @@ fn add_anchor(graph: &Graph, name: &str, outputs: &mut [Lazy]) -> Result<()> {
     {
         return graph.add_constant(name, constant).map(drop);
     }
+    outputs.iter().take(1).try_for_each(|first| first.clone().map(drop))?;
     let usable = outputs.iter().take_while(|output| output.is_ok()).count();
     let passed: Vec<Tensor> = name_scope(&format!("{name}/_"), || {
         let passed = tensors(&outputs[..usable])?;

@@ -58,7 +58,8 @@ impl<'a> Scope<'a> {
         std::iter::successors(Some(self), |scope| scope.parent)
     }
 
-    /// The value of a port that was fed, or whose node has been evaluated.
+    /// The value of a port that was fed, or whose node has been evaluated. What failed outside a branch or loop may
+    /// belong inside it, and so does not count there.
     pub(super) fn known(&self, port: Port) -> Option<Lazy> {
         self.chain().find_map(|scope| {
             let of_node = |outputs: &Result<Vec<Lazy>>| {
@@ -66,7 +67,9 @@ impl<'a> Scope<'a> {
                     || Err(error!(DataLoss, "a {} node has no output {}", self.body.op(port.node), port.output));
                 outputs.as_ref().map_err(Clone::clone)?.get(port.output).cloned().unwrap_or_else(missing)
             };
-            scope.fed.get(&port).cloned().or_else(|| scope.done.get(&port.node).map(of_node))
+            let done =
+                || scope.done.get(&port.node).map(of_node).filter(|value| value.is_ok() || std::ptr::eq(scope, self));
+            scope.fed.get(&port).cloned().or_else(done)
         })
     }
 
@@ -77,6 +80,7 @@ impl<'a> Scope<'a> {
     /// Whether a node has run well, once that is known. One that was fed counts as having run.
     fn outcome(&self, node: usize) -> Option<Result<()>> {
         self.chain().find_map(|scope| match scope.done.get(&node) {
+            Some(Err(_)) if !std::ptr::eq(scope, self) => None,
             Some(outputs) => Some(outputs.as_ref().map(drop).map_err(Clone::clone)),
             None => scope.fed_nodes.contains(&node).then_some(Ok(())),
         })

@@ -11,7 +11,7 @@ use rustc_hash::FxHashMap;
 use crate::interchange::import::{Body, FileAccess, Importer, Scope, Value};
 use crate::{ConcreteFunction, IntoTensor, Module, Result, Tensor, Variable, bail, error, init_scope, options};
 
-const INIT_OP_KEY: &str = "__saved_model_init_op";
+pub(super) const INIT_OP_KEY: &str = "__saved_model_init_op";
 
 options! {
     /// The keyword arguments of [`load`].

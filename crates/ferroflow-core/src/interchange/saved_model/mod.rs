@@ -2,7 +2,10 @@
 
 mod load;
 mod objects;
+mod save;
 mod signatures;
+mod specs;
 
 pub use load::{LoadOptions, SavedModel, load};
 pub use objects::RestoredFunction;
+pub use save::save;

@@ -13,7 +13,8 @@ pub(super) fn ops() -> Vec<OpDef> {
         OpDef::new("TensorListAdd", "(a: variant, b: variant) -> (sum: variant)")
             .shape(|_| Ok(()))
             .composed(add)
-            .gradients(gradients::sum),
+            .gradients(gradients::sum)
+            .internal(),
     );
     ops
 }

@@ -93,3 +93,23 @@ fn find(name: &'static str) -> OpDef {
 fn writer(name: &'static str, signature: &'static str, write: fn(&Table, &Tensor, &Tensor) -> Result<()>) -> OpDef {
     OpDef::new(name, signature).kernel(move |call| write(table(call)?, call.input(1), call.input(2))).writes_state()
 }
+
+/// If the handle is a table's: an op that makes an empty one like it, and its keys and values.
+pub(crate) fn recipe(handle: &Tensor) -> Option<Result<(crate::op::Op, [Tensor; 2])>> {
+    let table: &Table = handle.object()?;
+    let make = || {
+        let names = if table.row.is_empty() {
+            ["HashTableV2", "MutableHashTableV2"]
+        } else {
+            ["MutableHashTableOfTensorsV2"; 2]
+        };
+        let mut op = crate::op::Op::new(names[usize::from(table.is_mutable)])?;
+        op.set("key_dtype", table.dtypes[0].into()).and(op.set("value_dtype", table.dtypes[1].into()))?;
+        op.set("shared_name", format!("table_{:x}", std::ptr::from_ref(table).addr()).into())?;
+        if !table.row.is_empty() {
+            op.set("value_shape", TensorShape::from(&table.row[..]).into())?;
+        }
+        Ok((op, table.export(table.dtypes)?))
+    };
+    Some(make())
+}

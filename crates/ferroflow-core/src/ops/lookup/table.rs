@@ -15,7 +15,7 @@ pub(super) struct Table {
     pub dtypes: [DType; 2],
     /// The shape of one value.
     pub row: Dims,
-    is_mutable: bool,
+    pub is_mutable: bool,
     /// `None` until a static table is initialized.
     entries: RwLock<Option<Entries>>,
 }
