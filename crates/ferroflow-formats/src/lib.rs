@@ -31,9 +31,11 @@ pub mod npy;
 pub mod npz;
 mod objects;
 mod pickle;
+pub mod picture;
 pub mod proto;
 mod sniff;
 pub mod tfrecord;
+pub mod wav;
 mod wire;
 
 pub use array::{ArrayData, RawArray};

@@ -1,5 +1,7 @@
 //! Python's `tf.*` functions. Each converts its arguments and calls ops by name; none computes anything itself.
 
+pub mod audio;
+pub mod bitwise;
 mod blocks;
 mod clipping;
 pub mod config;
@@ -7,6 +9,7 @@ mod contraction;
 mod control;
 mod creation;
 pub mod debugging;
+pub mod image;
 mod indexing;
 pub mod io;
 mod joining;
@@ -18,6 +21,7 @@ mod printing;
 pub mod ragged;
 pub mod random;
 mod shapes;
+pub mod signal;
 mod sorting;
 pub mod sparse;
 pub mod strings;
@@ -29,7 +33,7 @@ pub use control::*;
 pub use creation::*;
 pub use indexing::*;
 pub use joining::*;
-pub use linalg::{einsum, matmul, tensordot};
+pub use linalg::{einsum, matmul, norm, tensordot};
 pub use math::{
     Arg, Cumulative, Reduce, abs, acos, acosh, add, add_n, argmax, argmin, asin, asinh, atan, atan2, atanh, complex,
     cos, cosh, cumsum, divide, equal, exp, floor, greater, greater_equal, less, less_equal, logical_and, logical_not,

@@ -6,13 +6,17 @@ mod combine;
 mod control;
 mod creation;
 mod debugging;
+mod diagonals;
 mod elementwise;
+mod expansion;
 mod gather;
 mod identity;
+mod image;
 mod imported;
 mod io;
 mod joining;
 mod layout;
+mod linalg;
 pub(crate) mod lists;
 pub(crate) mod lookup;
 mod movement;
@@ -31,6 +35,7 @@ mod scatter;
 mod segments;
 mod sets;
 mod shapes;
+mod signal;
 pub(crate) mod slicing;
 pub(crate) mod sparse;
 mod strings;
@@ -68,6 +73,10 @@ pub(crate) fn definitions() -> impl Iterator<Item = OpDef> {
         nn::ops,
         strings::ops,
         lookup::ops,
+        diagonals::ops,
+        linalg::ops,
+        signal::ops,
+        image::ops,
         io::ops,
         sparse::ops,
         ragged::ops,

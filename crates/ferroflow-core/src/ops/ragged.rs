@@ -132,11 +132,10 @@ fn to_sparse(call: &mut Call) -> Result<[Tensor; 3]> {
     dims.extend_from_slice(&values.dims()[1..]);
     for (mut position, index) in indices.data_mut::<i64>().chunks_mut(dims.len()).enumerate() {
         for axis in (1..dims.len()).rev() {
-            let (row, start) = match levels.get(axis - 1) {
-                Some(level) => Some(level.partition_point(|&bound| bound <= position) - 1).map(|row| (row, level[row])),
-                None => None,
-            }
-            .unwrap_or_else(|| (position / dims[axis], position - position % dims[axis]));
+            let level = levels.get(axis - 1);
+            let row = level
+                .map_or_else(|| position / dims[axis], |level| level.partition_point(|&bound| bound <= position) - 1);
+            let start = level.map_or(row * dims[axis], |level| level[row]);
             (index[axis], position) = ((position - start) as i64, row);
         }
         index[0] = position as i64;

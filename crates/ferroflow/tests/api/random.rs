@@ -3,7 +3,7 @@
 use ferroflow::random::{self, Normal, Uniform};
 use ferroflow::{self as tf, Result, math};
 
-use crate::support::{assert_invalid, assert_same, numbers};
+use crate::support::{assert_close, assert_invalid, assert_same, numbers};
 
 #[track_caller]
 fn assert_moments(sample: Result<tf::Tensor>, mean: f64, stddev: f64) {
@@ -54,5 +54,53 @@ fn a_shuffle_is_a_permutation() -> Result<()> {
     let shuffled = random::shuffle(tf::range(50), ())?;
     assert_ne!(numbers(&shuffled), numbers(tf::range(50)));
     assert_same(tf::sort(shuffled, ()), tf::range(50));
+    Ok(())
+}
+
+#[test]
+fn stateless_values_are_tensorflows() {
+    let seed = [1, 2];
+    assert_close(random::stateless_uniform([3], seed, ()), [0.84406, 0.192045, 0.996223]);
+    assert_same(random::stateless_uniform([3], seed, Uniform::from(tf::int32).minval(-5).maxval(50)), [10, 44, 29]);
+    assert_close(random::stateless_normal([3], seed, Normal::new().mean(1).stddev(2)), [2.08822, 1.414761, 1.147129]);
+    let truncated = [0.54411, 0.20738, 0.073564, 0.046435, 0.168206, -1.685033];
+    assert_close(random::stateless_truncated_normal([6], seed, ()), truncated);
+    assert_same(random::stateless_categorical([[0f32, 1., 0.]], 6, seed), [[1i64, 2, 0, 2, 1, 1]]);
+    assert_same(random::stateless_shuffle(tf::range(5), seed), [0, 2, 1, 4, 3]);
+    assert_invalid(random::stateless_normal([3], 1, ()), "seed");
+}
+
+#[test]
+fn a_generator_gives_tensorflows_stream_eagerly_and_traced() -> Result<()> {
+    let generator = random::Generator::from_seed(7)?;
+    assert_close(generator.normal([2], ()), [-1.32404, 0.287857]);
+    assert_close(tf::function(|| generator.uniform([2], ())).call(()), [0.321159, 0.453825]);
+    assert_close(generator.truncated_normal([2], ()), [-0.496954, 1.352955]);
+    assert_same(generator.state(), [1543i64, 0, 0]);
+    assert_close(generator.split(2)?[1].normal([2], ()), [1.229066, 0.193673]);
+    generator.reset_from_seed(7)?;
+    assert_close(generator.normal([2], ()), [-1.32404, 0.287857]);
+    Ok(())
+}
+
+#[test]
+fn gamma_and_poisson_have_their_moments() -> Result<()> {
+    random::set_seed(4);
+    assert_moments(random::gamma([20_000], 9, random::Gamma::new().beta(2)), 4.5, 1.5);
+    assert_moments(random::gamma([40_000], 0.49, ()), 0.49, 0.7);
+    assert_moments(random::poisson([20_000], 4, ()), 4.0, 2.0);
+    assert_moments(random::poisson([20_000], 400, tf::int64), 400.0, 20.0);
+    assert_eq!(random::gamma([5], [1f32, 2.], ())?.shape(), [5, 2]);
+    assert_invalid(random::poisson([1], -1, ()), "negative");
+    Ok(())
+}
+
+#[test]
+fn a_normal_distribution_as_a_value() -> Result<()> {
+    random::set_seed(6);
+    let normal = random::distributions::Normal::new(1.0, 2.0)?;
+    assert_moments(normal.sample([20_000], ()), 1.0, 2.0);
+    assert_close((normal.mean(), normal.stddev(), normal.entropy()), [1., 2., 2.112086]);
+    assert_close((normal.prob(3), normal.log_prob(3), normal.cdf(3)), [0.120985, -2.112086, 0.841345]);
     Ok(())
 }

@@ -18,12 +18,14 @@ pub struct Case {
 }
 
 pub static CASES: LazyLock<Vec<Case>> = LazyLock::new(|| {
-    let files: [&[u8]; 2] = [include_bytes!("data/core.jsonl.xz"), include_bytes!("data/wide.jsonl.xz")];
+    let files: [&[u8]; 3] = [
+        include_bytes!("data/core.jsonl.xz"),
+        include_bytes!("data/wide.jsonl.xz"),
+        include_bytes!("data/more.jsonl.xz"),
+    ];
     let mut lines = Vec::new();
     files.into_iter().for_each(|mut file| lzma_rs::xz_decompress(&mut file, &mut lines).unwrap());
-    let cases = str::from_utf8(&lines).unwrap().lines().map(|line| Case::parse(&line.parse().unwrap()).unwrap());
-    let supported = tf::raw_ops::names();
-    cases.filter(|case| supported.contains(&&*case.request.op)).collect()
+    str::from_utf8(&lines).unwrap().lines().map(|line| Case::parse(&line.parse().unwrap()).unwrap()).collect()
 });
 
 impl Case {

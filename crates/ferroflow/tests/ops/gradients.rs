@@ -13,11 +13,11 @@ use crate::samples;
 use crate::wire::Request;
 
 const SAMPLES_FOR_EACH_OP: usize = 4;
+const WRITTEN: &str = "a written sample";
 const MOST_ELEMENTS: usize = 1500;
 
 #[test]
 fn every_rule_matches_finite_differences() -> Result<()> {
-    tf::random::set_seed(1);
     let mut passes: BTreeMap<_, _> = tf::internal::differentiable_ops().into_iter().map(|op| (op, 0)).collect();
     passes.retain(|op, _| !samples::REFUSE.contains(op));
     let mut queue = VecDeque::new();
@@ -26,7 +26,7 @@ fn every_rule_matches_finite_differences() -> Result<()> {
             calls(&sample.backward()?)?.iter().any(|call| call.op_type() == op),
             "the sample of {op} does not call it"
         );
-        queue.push_back((op.to_owned(), "a written sample".to_owned(), sample));
+        queue.push_back((op.to_owned(), WRITTEN.to_owned(), sample));
     }
     for case in CASES.iter().filter(|case| case.outputs.is_some() && passes.contains_key(&*case.request.op)) {
         queue.extend(recorded(&case.request).map(|sample| (case.request.op.clone(), case.to_string(), sample)));
@@ -34,7 +34,10 @@ fn every_rule_matches_finite_differences() -> Result<()> {
 
     let mut failures = Vec::new();
     while let Some((op, origin, sample)) = queue.pop_front() {
-        let Some(count) = passes.get_mut(&*op).filter(|count| **count < SAMPLES_FOR_EACH_OP) else { continue };
+        let is_wanted = |count: &&mut usize| **count < SAMPLES_FOR_EACH_OP || origin == WRITTEN;
+        let Some(count) = passes.get_mut(&*op).filter(is_wanted) else { continue };
+        // Seeding each check anew keeps a new op from changing the samples of all the others.
+        tf::random::set_seed(2 + *count as u64);
         let second_order = || sample.backward()?.check().map_err(|error| error.context("the second order"));
         match sample.check().and_then(|is_smooth| Ok(is_smooth && second_order()?)) {
             Ok(false) => {}
@@ -64,6 +67,7 @@ fn recorded(request: &Request) -> Option<Sample> {
         _ if dtype.is_complex() => DType::Complex128,
         _ => dtype,
     };
+    tf::random::set_seed(1);
     let mut wide = request.clone();
     wide.inputs.iter_mut().for_each(|input| *input = tf::cast(&*input, widen(input.dtype())).unwrap());
     for (_, value) in &mut wide.attrs {

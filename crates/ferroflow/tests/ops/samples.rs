@@ -2,14 +2,28 @@
 
 use std::rc::Rc;
 
+use ferroflow::linalg::MatMul;
 use ferroflow::raw_ops::{OpBuilder, op};
 use ferroflow::{self as tf, DType, IntoTensor, Result, Tensor, Variable, math};
 
 use crate::finite_differences::Sample;
 
 /// Ops whose inputs must stand in some relation to each other, so that only a written sample will do.
-pub const NEED_SPECIAL_INPUTS: &[&str] =
-    &["FusedBatchNormGrad", "FusedBatchNormGradV2", "FusedBatchNormGradV3", "SoftmaxCrossEntropyWithLogits", "LRNGrad"];
+pub const NEED_SPECIAL_INPUTS: &[&str] = &[
+    "FusedBatchNormGrad",
+    "FusedBatchNormGradV2",
+    "FusedBatchNormGradV3",
+    "SoftmaxCrossEntropyWithLogits",
+    "LRNGrad",
+    "Cholesky",
+    "CropAndResize",
+    "RGBToHSV",
+    "MatrixSolveLs",
+    "LogMatrixDeterminant",
+    "Svd",
+    "SelfAdjointEigV2",
+    "Qr",
+];
 
 /// Ops with further outputs, such as running statistics, through which TensorFlow passes no gradient.
 pub const FIRST_OUTPUT_ONLY: &[&str] = &["FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3"];
@@ -21,6 +35,8 @@ pub const REFUSE: &[&str] = &["PreventGradient"];
 pub fn inputs_without_gradients(op: &str) -> &'static [usize] {
     match op {
         "FusedBatchNorm" | "FusedBatchNormV2" | "FusedBatchNormV3" => &[3, 4],
+        "Polygamma" => &[0],
+        "ScaleAndTranslate" | "ScaleAndTranslateGrad" => &[2, 3],
         _ => &[],
     }
 }
@@ -39,15 +55,32 @@ const ROWS: &[Row] = &[
     ("ClipByValue", &[&[9], &[9], &[9]], |op, x| {
         op.input(&x[0]).input(-tf::exp(&x[1])?).input(tf::exp(&x[2])).output()
     }),
+    ("Cholesky", &[&[3, 3]], |op, x| {
+        op.input(tf::matmul(&x[0], &x[0], MatMul::new().adjoint_a(true))? + tf::eye(3, DType::Float64)).output()
+    }),
+    ("CropAndResize", &[&[1, 2, 2, 1], &[1, 4]], |op, x| {
+        op.input(&x[0]).input(narrow(tf::sigmoid(&x[1]))).input([0]).input([2, 3]).output()
+    }),
+    ("LogMatrixDeterminant", &[&[2, 3, 3]], |op, x| second(op.inputs(x))),
+    ("MatrixSolveLs", &[&[3, 2], &[3, 2]], |op, x| op.inputs(x).input(0.5).output()),
+    ("MatrixSolveLs", &[&[2, 3], &[2, 1]], |op, x| op.inputs(x).input(0.5).output()),
+    ("Qr", &[&[3, 2]], |op, x| all(op.inputs(x))),
+    ("Qr", &[&[2, 3]], |op, x| all(op.inputs(x))),
+    ("Qr", &[&[3, 2], &[3, 2]], |op, x| sizes(op, x)),
+    ("SelfAdjointEigV2", &[&[3, 3]], |op, x| all(op.inputs(x))),
+    ("Svd", &[&[3, 2]], |op, x| all(op.inputs(x))),
+    ("Svd", &[&[2, 3]], |op, x| all(op.inputs(x))),
+    ("Svd", &[&[3, 2], &[3, 2]], |op, x| sizes(op, x)),
     ("Concat", &[&[2, 1], &[2, 2]], |op, x| plain(op.input(1), x)),
     ("ConjugateTranspose", &[&[2, 3], &[2, 3]], |op, x| op.input(tf::complex(&x[0], &x[1])).input([1, 0]).output()),
+    ("Digamma", &[&[3]], |op, x| op.input(tf::exp(&x[0])? + 0.5).output()),
     ("Div", &[&[2, 3], &[3]], plain),
     ("EnsureShape", &[&[3]], |op, x| plain(op.attr("shape", [3]), x)),
     ("FusedBatchNorm FusedBatchNormGrad", IMAGE_AND_TWO_VECTORS, batch_norm),
     ("FusedBatchNormV2 FusedBatchNormGradV2", IMAGE_AND_TWO_VECTORS, batch_norm),
     ("FusedBatchNormV3 FusedBatchNormGradV3", IMAGE_AND_TWO_VECTORS, batch_norm),
     ("Gather", &[&[3, 2]], |op, x| op.inputs(x).input([2, 0, 2]).output()),
-    ("Inv", &[&[3]], plain),
+    ("Inv", &[&[3]], |op, x| op.input(tf::exp(&x[0])).output()),
     ("LRN LRNGrad", &[&[1, 1, 2, 4]], |op, x| op.input(narrow(&x[0])).attr("depth_radius", 1).output()),
     ("MaxPoolV2", &[&[1, 3, 3, 1]], |op, x| {
         op.inputs(x).inputs([[1, 2, 2, 1], [1; 4]]).attr("padding", "SAME").output()
@@ -86,6 +119,8 @@ const ROWS: &[Row] = &[
         x[0].read_value()?;
         tf::square(op.input(x[0].handle()).input([[2, 1]]).attr("dtype", DType::Float64).output())
     }),
+    ("Polygamma", &[&[3]], |op, x| op.input([0., 1., 2.]).input(tf::exp(&x[0])? + 1).output()),
+    ("RGBToHSV", &[&[4, 3]], |op, x| op.input(tf::sigmoid(&x[0])).output()),
     ("Roll", &[&[2, 3]], |op, x| op.inputs(x).input(1).input(1).output()),
     ("SegmentProd", &[&[3, 2]], |op, x| op.inputs(x).input([0, 0, 2]).output()),
     ("Snapshot", &[&[3]], plain),
@@ -112,6 +147,17 @@ fn plain(op: OpBuilder, x: &[Variable]) -> Result<Tensor> {
 
 fn second(op: OpBuilder) -> Result<Tensor> {
     Ok(op.outputs()?[1].clone())
+}
+
+/// All the outputs, as one vector.
+fn all(op: OpBuilder) -> Result<Tensor> {
+    tf::concat(op.outputs()?.iter().map(|output| tf::reshape(output, -1)), 0)
+}
+
+/// The sizes of the factors of a complex matrix, whose phases are arbitrary.
+fn sizes(op: OpBuilder, x: &[Variable]) -> Result<Tensor> {
+    let factors = all(op.input(tf::complex(&x[0], &x[1])))?;
+    math::real(&factors * math::conj(&factors))
 }
 
 const INDICES: [[i64; 2]; 3] = [[0, 1], [2, 0], [2, 1]];
@@ -143,6 +189,7 @@ fn scatter(op: OpBuilder, x: &[Variable]) -> Result<Tensor> {
 pub fn written() -> Result<Vec<(&'static str, Sample)>> {
     let mut samples = Vec::new();
     for &(names, shapes, function) in ROWS {
+        tf::random::set_seed(0);
         let first = names.split(' ').next().unwrap();
         // Of a few points, some lie well away from poles and corners.
         for name in names.split(' ').flat_map(|name| [name; 3]) {

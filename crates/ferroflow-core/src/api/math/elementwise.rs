@@ -123,6 +123,12 @@ op_functions! {
     erf(x) = "Erf";
     /// `1 - erf(x)`, exact for large `x`.
     erfc(x) = "Erfc";
+    /// The logarithm of the size of the gamma function.
+    lgamma(x) = "Lgamma";
+    /// The derivative of [`lgamma`].
+    digamma(x) = "Digamma";
+    /// The `a`th derivative of [`digamma`].
+    polygamma(a, x) = "Polygamma";
     /// `1 / (1 + e⁻ˣ)`.
     sigmoid(x) = "Sigmoid";
     /// `log(1 + eˣ)`.

@@ -5,8 +5,10 @@
 
 mod activation;
 mod arithmetic;
+mod bitwise;
 mod comparison;
 mod complex;
+mod gamma;
 mod transcendental;
 
 use bytemuck::Pod;
@@ -17,7 +19,15 @@ use smallvec::SmallVec;
 use super::prelude::*;
 
 pub(super) fn ops() -> Vec<OpDef> {
-    let families = [activation::ops, arithmetic::ops, comparison::ops, complex::ops, transcendental::ops];
+    let families = [
+        activation::ops,
+        arithmetic::ops,
+        bitwise::ops,
+        comparison::ops,
+        gamma::ops,
+        complex::ops,
+        transcendental::ops,
+    ];
     families.into_iter().flat_map(|family| family()).collect()
 }
 

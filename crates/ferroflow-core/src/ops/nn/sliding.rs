@@ -20,7 +20,7 @@ pub(crate) struct Layout {
 
 impl Layout {
     pub(crate) fn of(op: &Op) -> Self {
-        Self { channels_first: op.text("data_format").starts_with("NC") }
+        Self { channels_first: op.attr("data_format").map_or("NHWC", |_| op.text("data_format")).starts_with("NC") }
     }
 
     pub(crate) fn channel_axis(self, rank: usize) -> usize {

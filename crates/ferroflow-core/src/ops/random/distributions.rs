@@ -6,7 +6,7 @@ use ferroflow_kernels::random::Philox;
 use crate::ops::cast::cast;
 use crate::ops::prelude::*;
 
-fn words(generator: Philox, count: usize) -> Result<Tensor> {
+pub(super) fn words(generator: Philox, count: usize) -> Result<Tensor> {
     let mut words = Tensor::allocate(DType::UInt32, &[count])?;
     generator.fill(words.data_mut());
     Ok(words)
@@ -16,7 +16,7 @@ fn unit_f32(word: u32) -> f32 {
     f32::from_bits(0x3f80_0000 | word & 0x7f_ffff) - 1.0
 }
 
-fn unit_f64(words: &[u32]) -> f64 {
+pub(super) fn unit_f64(words: &[u32]) -> f64 {
     f64::from_bits(0x3ff << 52 | u64::from(words[0] & 0xf_ffff) << 32 | u64::from(words[1])) - 1.0
 }
 
@@ -72,7 +72,7 @@ pub(super) fn normal(generator: Philox, dtype: DType, dims: &[usize]) -> Result<
 /// Normal values within two standard deviations. Each block of outputs has a stretch of the stream to itself, and
 /// draws from it until it is full.
 pub(super) fn truncated_normal(generator: Philox, dtype: DType, dims: &[usize]) -> Result<Tensor> {
-    const BLOCKS_FOR_EACH_VALUE: u128 = 256;
+    const BLOCKS_FOR_EACH_VALUE: u128 = 64;
     let mut values = Tensor::allocate(if dtype.is_half() { DType::Float32 } else { dtype }, dims)?;
     let cycles = 60 * values.count();
     with_type!(values.dtype(), floats, T => {

@@ -1,9 +1,13 @@
 //! Random values.
 
 mod distributions;
+mod rejection;
+mod stateless;
 pub(crate) mod streams;
 
 use ferroflow_kernels::random::Philox;
+
+pub(super) use rejection::Draws;
 
 use super::cast::cast;
 use super::prelude::*;
@@ -11,6 +15,10 @@ use super::prelude::*;
 type Distribution = fn(Philox, DType, &[usize]) -> Result<Tensor>;
 
 pub(super) fn ops() -> Vec<OpDef> {
+    [stateful_ops, rejection::ops, stateless::ops].into_iter().flat_map(|family| family()).collect()
+}
+
+fn stateful_ops() -> Vec<OpDef> {
     vec![
         floats("RandomUniform", distributions::uniform),
         floats("RandomStandardNormal", distributions::normal),
@@ -35,17 +43,13 @@ pub(super) fn ops() -> Vec<OpDef> {
         }),
         stateful("Multinomial", "(logits: T, num_samples: int32) -> (output: output_dtype)")
             .attrs("T in real; output_dtype in index = int64")
-            .shape(|args| {
-                let [rows, classes] = args.ranked(0)?;
-                ensure!(classes > 0, "there must be at least one class");
-                Ok([rows, args.size(1)?])
-            })
-            .kernel(multinomial),
+            .shape(multinomial_dims)
+            .kernel(|call| multinomial(call, generator(call))),
     ]
 }
 
 /// Dropping an unused draw would shift all later ones, so these ops count as having an effect.
-fn stateful(name: &'static str, signature: &'static str) -> OpDef {
+pub(super) fn stateful(name: &'static str, signature: &'static str) -> OpDef {
     OpDef::new(name, signature).attrs("seed: int = 0; seed2: int = 0").writes_state().not_differentiable()
 }
 
@@ -60,9 +64,15 @@ fn floats(name: &'static str, distribution: Distribution) -> OpDef {
         .kernel(move |call| distribution(generator(call), call.dtype("dtype"), call.output_dims(0)))
 }
 
-fn multinomial(call: &mut Call) -> Result<Tensor> {
+fn multinomial_dims(args: &Args) -> Inferred<[usize; 2]> {
+    let [rows, classes] = args.ranked(0)?;
+    ensure!(classes > 0, "there must be at least one class");
+    Ok([rows, args.size(1)?])
+}
+
+fn multinomial(call: &Call, generator: Philox) -> Result<Tensor> {
     let (logits, dims) = (cast(call.input(0), DType::Float64)?, call.output_dims(0));
-    let draws = distributions::uniform(generator(call), DType::Float64, dims)?;
+    let draws = distributions::uniform(generator, DType::Float64, dims)?;
     let mut classes = Vec::with_capacity(draws.count());
     for (logits, draws) in logits.data::<f64>().chunks(logits.dims()[1]).zip(draws.data::<f64>().chunks(dims[1].max(1)))
     {

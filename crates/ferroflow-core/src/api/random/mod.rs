@@ -3,6 +3,11 @@
 //! Values come from Philox, TensorFlow's generator, and never depend on the number of threads. After [`set_seed`], the
 //! same calls in the same order give the same values, eagerly or traced.
 
+pub mod distributions;
+mod stateless;
+
+pub use stateless::*;
+
 use super::as_vector;
 use crate::options::TensorOption;
 use crate::{DType, IntoTensor, OpBuilder, Result, Tensor, ensure, op, options};
@@ -22,7 +27,7 @@ pub fn set_seed(seed: u64) {
 }
 
 #[track_caller]
-fn seeded(name: &str, seed: Option<i64>) -> OpBuilder {
+pub(crate) fn seeded(name: &str, seed: Option<i64>) -> OpBuilder {
     // As in TensorFlow, two zeros mean that the op has no seed of its own.
     seed.into_iter().fold(op(name), |call, seed| call.attr("seed", 1).attr("seed2", seed))
 }
@@ -45,15 +50,22 @@ options! {
 /// Values spread evenly over a range.
 #[track_caller]
 pub fn uniform(shape: impl IntoTensor, options: impl Into<Uniform>) -> Result<Tensor> {
-    let Uniform { minval, maxval, dtype, seed } = options.into();
+    let (shape, options) = (as_vector(shape)?, options.into());
+    let (seed, name) = (options.seed, if options.dtype.is_integer() { "RandomUniformInt" } else { "RandomUniform" });
+    spread(seeded(name, seed).input(shape), options)
+}
+
+/// Finishes a call of an op that draws integers between bounds, or floats from the unit interval.
+#[track_caller]
+fn spread(call: OpBuilder, Uniform { minval, maxval, dtype, .. }: Uniform) -> Result<Tensor> {
     ensure!(maxval.is_some() || !dtype.is_integer(), "uniform: {dtype} values need a maxval");
     let is_unit = minval.is_none() && maxval.is_none();
     let minval = minval.unwrap_or(0.into_operand()).into_tensor_like(dtype)?;
     let maxval = maxval.unwrap_or(1.into_operand()).into_tensor_like(dtype)?;
     if dtype.is_integer() {
-        return seeded("RandomUniformInt", seed).input(as_vector(shape)).input(minval).input(maxval).output();
+        return call.input(minval).input(maxval).output();
     }
-    let unit = seeded("RandomUniform", seed).input(as_vector(shape)).attr("dtype", dtype).output()?;
+    let unit = call.attr("dtype", dtype).output()?;
     if is_unit { Ok(unit) } else { (unit * (maxval - &minval) + minval).eval() }
 }
 
@@ -74,7 +86,13 @@ options! {
 
 #[track_caller]
 fn scaled(name: &str, shape: Tensor, options: Normal) -> Result<Tensor> {
-    let standard = seeded(name, options.seed).input(shape).attr("dtype", options.dtype).output();
+    scale(seeded(name, options.seed).input(shape), options)
+}
+
+/// Finishes a call of an op that draws standard normal values.
+#[track_caller]
+fn scale(call: OpBuilder, options: Normal) -> Result<Tensor> {
+    let standard = call.attr("dtype", options.dtype).output();
     let spread = options.stddev.into_iter().fold(standard, crate::multiply);
     options.mean.into_iter().fold(spread, crate::add)
 }
@@ -110,4 +128,45 @@ pub fn shuffle(value: impl IntoTensor, seed: impl Into<WithSeed>) -> Result<Tens
 #[track_caller]
 pub fn categorical(logits: impl IntoTensor, num_samples: impl IntoTensor, seed: impl Into<WithSeed>) -> Result<Tensor> {
     seeded("Multinomial", seed.into().seed).input(logits).input(num_samples).output()
+}
+
+options! {
+    /// The keyword arguments of [`gamma`]. A dtype converts into it.
+    Gamma {
+        /// The inverse scale; 1 by default.
+        beta: TensorOption as tensor = None,
+        /// The dtype; float32 by default.
+        dtype: DType = DType::Float32,
+        /// Draws from a stream of this seed's own, which other calls do not disturb.
+        seed: Option<i64> as some = None,
+    }
+    from DType => dtype
+}
+
+/// `shape` values from the gamma distribution of each `alpha` and `beta`, whose axes come last. There is no gradient
+/// for `alpha`.
+#[track_caller]
+pub fn gamma(shape: impl IntoTensor, alpha: impl IntoTensor, options: impl Into<Gamma>) -> Result<Tensor> {
+    let Gamma { beta, dtype, seed } = options.into();
+    let beta = beta.unwrap_or(1.into_operand()).into_tensor_like(dtype)?;
+    let alpha = crate::add(alpha, crate::stop_gradient(crate::zeros_like(&beta)));
+    (seeded("RandomGamma", seed).input(as_vector(shape)).input(alpha).output()? / beta).eval()
+}
+
+options! {
+    /// The keyword arguments of [`poisson`]. A dtype converts into it.
+    Poisson {
+        /// The dtype; float32 by default.
+        dtype: DType = DType::Float32,
+        /// Draws from a stream of this seed's own, which other calls do not disturb.
+        seed: Option<i64> as some = None,
+    }
+    from DType => dtype
+}
+
+/// `shape` counts from the Poisson distribution of each rate in `lam`, whose axes come last.
+#[track_caller]
+pub fn poisson(shape: impl IntoTensor, lam: impl IntoTensor, options: impl Into<Poisson>) -> Result<Tensor> {
+    let Poisson { dtype, seed } = options.into();
+    seeded("RandomPoissonV2", seed).input(as_vector(shape)).input(lam).attr("dtype", dtype).output()
 }

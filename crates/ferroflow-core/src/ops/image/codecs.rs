@@ -1,0 +1,137 @@
+//! Between image files and pixels. As in TensorFlow, each decoder takes a file of any of the four formats.
+
+use ferroflow_formats::picture::{self, Encoding};
+use ferroflow_formats::{self as formats};
+
+use crate::formats::{from_raw, to_raw};
+use crate::ops::prelude::*;
+
+/// TensorFlow's own limit, which keeps a small file from asking for all memory.
+const MOST_BYTES: usize = 1 << 30;
+
+pub(super) fn ops() -> Vec<OpDef> {
+    const TO_BYTES: &str = "(contents: string) -> (image: uint8)";
+    const TO_DTYPE: &str = "(contents: string) -> (image: dtype)";
+    let still = |name, signature| decoder(name, signature, |_| Some(3)).attrs("channels: int = 0");
+    let ops = [
+        still("DecodePng", TO_DTYPE).attrs("dtype in uint8 | uint16 = uint8"),
+        still("DecodeBmp", TO_BYTES),
+        still("DecodeJpeg", TO_BYTES)
+            .attrs("ratio: int = 1; fancy_upscaling: bool = true; try_recover_truncated: bool = false")
+            .attrs("acceptable_fraction: float = 1; dct_method: string = ''"),
+        decoder("DecodeGif", TO_BYTES, |_| Some(4)),
+        decoder("DecodeImage", TO_DTYPE, |op| (!op.flag("expand_animations")).then_some(3))
+            .attrs("channels: int = 0; dtype in uint8 | uint16 | float32 = uint8; expand_animations: bool = true"),
+        OpDef::new("EncodePng", "(image: T) -> (contents: string)")
+            .attrs("T in uint8 | uint16 = uint8; compression: int = -1")
+            .shape(|args| {
+                ensure!((-1..=9).contains(&args.int("compression")), "compression must be from -1 to 9");
+                Ok(TensorShape::from(args.at_least(0, 3).map(|dims| &dims[..dims.len() - 3])?))
+            })
+            .kernel(|call| encode(call, Encoding::Png(call.int("compression").try_into().ok()))),
+        OpDef::new("EncodeJpeg", "(image: uint8) -> (contents: string)")
+            .attrs("format: string = ''; quality: int = 95; progressive: bool = false; optimize_size: bool = false")
+            .attrs("chroma_downsampling: bool = true; density_unit: string = 'in'; x_density: int = 300")
+            .attrs("y_density: int = 300; xmp_metadata: string = ''")
+            .shape(|args| Ok(args.ranked::<3>(0).map(drop)?))
+            .kernel(|call| {
+                let (format, channels) = (call.text("format"), call.input(0).dims()[2]);
+                ensure!(
+                    matches!((format, channels), ("", _) | ("grayscale", 1) | ("rgb", 3)),
+                    "format {format:?} cannot hold {channels} channels"
+                );
+                if call.flag("progressive") || !call.raw_text("xmp_metadata").is_empty() {
+                    return Err(error!(Unimplemented, "progressive and xmp_metadata are not supported"));
+                }
+                encode(call, jpeg(call.int("quality"))?)
+            }),
+        OpDef::new("EncodeJpegVariableQuality", "(images: uint8, quality: int32) -> (contents: string)")
+            .shape(|args| Ok(args.ranked::<3>(0).and(args.ranked::<0>(1)).map(drop)?))
+            .kernel(|call| encode(call, jpeg(call.input(1).ints()[0])?)),
+    ];
+    ops.map(OpDef::not_differentiable).into()
+}
+
+fn jpeg(quality: i64) -> Result<Encoding> {
+    ensure!((0..=100).contains(&quality), "quality must be from 0 to 100, not {quality}");
+    Ok(Encoding::Jpeg(quality as u8))
+}
+
+fn encode(call: &Call, encoding: Encoding) -> Result<Tensor> {
+    let (images, mut files) = (call.input(0), call.allocate(0)?);
+    let dims = &images.dims()[images.dims().len() - 3..];
+    for (index, file) in files.strings_mut().iter_mut().enumerate() {
+        *file = picture::encode(&to_raw(&images.view(index * dim::product(dims), dims))?, encoding)?.into();
+    }
+    Ok(files)
+}
+
+/// The number of channels to convert to, unless it is the file's own.
+fn wanted_channels(op: &crate::op::Op) -> Result<Option<usize>> {
+    match op.attr("channels").map_or(3, |_| op.int("channels")) {
+        0 => Ok(None),
+        channels @ (1 | 3 | 4) => Ok(Some(channels as usize)),
+        other => bail!("channels must be 0, 1, 3 or 4, not {other}"),
+    }
+}
+
+/// `rank` is the output's, unless that depends on whether the file is an animation.
+fn decoder(name: &'static str, signature: &'static str, rank: fn(&crate::op::Op) -> Option<usize>) -> OpDef {
+    OpDef::new(name, signature)
+        .shape(move |args| {
+            let ([], channels) = (args.ranked(0)?, wanted_channels(args)?);
+            Ok(rank(args)
+                .map_or(TensorShape::unknown(), |rank| TensorShape::of_rank(rank - 1).concatenate(&[channels].into())))
+        })
+        .composed(move |call| {
+            if call.attr("ratio").is_some() && call.int("ratio") != 1 {
+                return Err(error!(Unimplemented, "a ratio other than 1 is not supported"));
+            }
+            let pixels =
+                from_raw(picture::decode(&call.input(0).strings()[0], MOST_BYTES).map_err(
+                    |cause| match cause.kind() {
+                        formats::ErrorKind::Corrupt => error!(InvalidArgument, "{cause}"),
+                        _ => cause.into(),
+                    },
+                )?)?;
+            let is_gif = pixels.dims().len() == 4;
+            let pixels = match (is_gif, rank(call)) {
+                (true, Some(3)) if name == "DecodeImage" || pixels.dims()[0] == 1 => pixels.slice(s![0])?,
+                (true, Some(3)) => bail!("the file is an animation; use decode_gif or decode_image"),
+                (false, Some(4)) => tf::expand_dims(pixels, 0)?,
+                _ => pixels,
+            };
+            let pixels = convert_channels(
+                pixels.clone(),
+                wanted_channels(call)?.unwrap_or(if is_gif { 3 } else { pixels.shape().dim(-1)? }),
+            )?;
+            match (pixels.dtype(), call.specs[0].dtype) {
+                (DType::UInt8, DType::UInt16) => (tf::cast(pixels, DType::UInt16)? * 257).eval(),
+                (_, dtype) => tf::image::convert_image_dtype(pixels, dtype, ()),
+            }
+        })
+}
+
+/// Between grey and colour, each with or without opacity.
+fn convert_channels(pixels: Tensor, wanted: usize) -> Result<Tensor> {
+    let given = pixels.shape().dim(-1)?;
+    if given == wanted {
+        return Ok(pixels);
+    }
+    let color = tf::gather(&pixels, if given < 3 { [0; 3] } else { [0, 1, 2] }, -1)?;
+    match wanted {
+        1 if given == 2 => pixels.slice(s![..., ..1]),
+        1 => {
+            let grey = math::reduce_sum(
+                tf::cast(color, DType::Float32)? * [0.299f32, 0.587, 0.114],
+                math::Reduce::from(-1).keepdims(true),
+            );
+            tf::cast(math::round(grey), pixels.dtype())
+        }
+        3 => Ok(color),
+        _ => {
+            let last = pixels.slice(s![..., -1..])?;
+            tf::concat([color, if given == 2 { last } else { tf::bitwise::invert(tf::zeros_like(last))? }], -1)
+        }
+    }
+}
