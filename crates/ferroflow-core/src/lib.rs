@@ -21,6 +21,7 @@ mod ndarray;
 mod op;
 mod ops;
 mod options;
+pub mod profiler;
 mod shape;
 mod tensor;
 mod tensors;

@@ -37,6 +37,8 @@ pub(crate) struct VariableCell {
     trainable: AtomicBool,
     /// Only a variable of an imported graph can lack a value.
     pub is_initialized: AtomicBool,
+    /// Counts the writes, so that a plan can tell whether what it derived from the value still holds.
+    version: std::sync::atomic::AtomicU64,
     /// What Keras hangs on a weight, such as its constraint.
     note: std::sync::OnceLock<Box<dyn std::any::Any + Send + Sync>>,
     pub value: RwLock<Tensor>,
@@ -91,10 +93,14 @@ impl Variable {
     }
 
     pub(crate) fn uninitialized(name: &str, spec: TensorSpec) -> Self {
-        let (trainable, is_initialized, note) = Default::default();
+        let (trainable, is_initialized, version, note) = Default::default();
         let value = RwLock::new(Tensor::from_strings(Vec::new(), &[0]));
-        let cell = VariableCell { name: name.to_owned(), spec, trainable, is_initialized, note, value };
+        let cell = VariableCell { name: name.to_owned(), spec, trainable, is_initialized, version, note, value };
         Self { handle: Tensor::from_object(DType::Resource, Arc::new(cell)) }
+    }
+
+    pub(crate) fn version(&self) -> u64 {
+        self.cell().version.load(Ordering::Acquire)
     }
 
     /// The very tensor that it holds, without an op.
@@ -302,7 +308,14 @@ impl fmt::Debug for Variable {
 
 impl VariableCell {
     pub(crate) fn replace(&self, value: Tensor) {
-        *self.value.write() = value;
+        *self.write() = value;
         self.is_initialized.store(true, Ordering::Release);
+    }
+
+    /// The value, to be changed.
+    pub(crate) fn write(&self) -> parking_lot::RwLockWriteGuard<'_, Tensor> {
+        let value = self.value.write();
+        self.version.fetch_add(1, Ordering::Release);
+        value
     }
 }

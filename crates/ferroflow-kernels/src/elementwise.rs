@@ -81,7 +81,7 @@ fn apply_in_blocks(dims: &[usize], operands: &[Operand], out: &mut [u8], out_wid
 }
 
 /// Gives any block of one operand.
-enum Reader<'a> {
+pub(crate) enum Reader<'a> {
     Whole {
         bytes: &'a [u8],
         width: usize,
@@ -104,7 +104,13 @@ enum Reader<'a> {
 }
 
 impl<'a> Reader<'a> {
-    fn new(operand: &Operand<'a>, out_dims: &[usize], len: usize, block_len: usize, room: &'a mut [u8]) -> Self {
+    pub(crate) fn new(
+        operand: &Operand<'a>,
+        out_dims: &[usize],
+        len: usize,
+        block_len: usize,
+        room: &'a mut [u8],
+    ) -> Self {
         let Operand::Data { bytes, width, dims } = *operand else { return Self::Donated { room } };
         let period = bytes.len() >> width.ilog2();
         if period == len {
@@ -128,7 +134,7 @@ impl<'a> Reader<'a> {
         Self::Periodic { repeats, width, period }
     }
 
-    fn block(&mut self, out_dims: &[usize], start: usize, count: usize, out: &[u8]) -> &[u8] {
+    pub(crate) fn block(&mut self, out_dims: &[usize], start: usize, count: usize, out: &[u8]) -> &[u8] {
         match self {
             Self::Whole { bytes, width } => &bytes[start * *width..][..count * *width],
             Self::Periodic { repeats, width, period } => &repeats[start % *period * *width..][..count * *width],

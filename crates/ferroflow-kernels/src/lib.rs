@@ -9,8 +9,11 @@
 #![allow(unsafe_code)]
 
 mod buffer;
+pub mod chain;
 pub mod conv;
 pub mod elementwise;
+pub mod layer_norm;
+pub mod lstm;
 pub mod math;
 pub mod matmul;
 mod number;

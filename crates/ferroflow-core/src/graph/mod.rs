@@ -3,6 +3,7 @@
 //! A node reads only earlier nodes, and everything that runs or rewrites a graph keeps stateful nodes in their order.
 //! That is all it takes to keep reads and writes of variables in program order.
 
+mod analysis;
 mod passes;
 mod plan;
 mod program;

@@ -3,12 +3,14 @@
 mod blocks;
 pub(crate) mod cast;
 mod combine;
+pub(crate) mod compiled;
 mod control;
 mod creation;
 mod debugging;
 mod diagonals;
 mod elementwise;
 mod expansion;
+mod fused;
 mod gather;
 mod identity;
 mod image;
@@ -39,7 +41,7 @@ mod signal;
 pub(crate) mod slicing;
 pub(crate) mod sparse;
 mod strings;
-mod variables;
+pub(crate) mod variables;
 
 use crate::op::OpDef;
 
@@ -54,6 +56,8 @@ pub(crate) fn definitions() -> impl Iterator<Item = OpDef> {
         layout::ops,
         creation::ops,
         control::ops,
+        compiled::ops,
+        fused::ops,
         lists::ops,
         reduction::ops,
         joining::ops,

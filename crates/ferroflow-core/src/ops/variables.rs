@@ -53,7 +53,7 @@ pub(super) fn ops() -> Vec<OpDef> {
             "(ref: resource, begin: Index, end: Index, strides: Index, value: T)",
         )
         .shape(|args| Ok(slicing::check_assignment(args, &declared_shape(args, args.input(4).dtype())?)?))
-        .kernel(|call| slicing::assign(&call.args(), &mut variable(call.input(0))?.value.write())),
+        .kernel(|call| slicing::assign(&call.args(), &mut variable(call.input(0))?.write())),
     ];
     readers
         .map(OpDef::reads_state)
@@ -137,7 +137,7 @@ fn assignment(name: &'static str) -> OpDef {
 
 fn accumulation(name: &'static str, loops: Loops) -> OpDef {
     assignment(name).attrs("dtype in numbers").kernel(move |call| {
-        let (mut value, delta) = (variable(call.input(0))?.value.write(), call.input(1));
+        let (mut value, delta) = (variable(call.input(0))?.write(), call.input(1));
         check_fit(value.shape(), delta)?;
         let (dtype, dims) = (delta.dtype(), delta.dims());
         if dtype.is_half() {
@@ -177,7 +177,7 @@ fn scatter(name: &'static str, dtypes: &'static str, how: Update) -> OpDef {
         .attrs("Tindices in index")
         .shape(|args| updated_dims(args, &declared_shape(args, args.input(2).dtype())?).map(drop))
         .kernel(move |call| {
-            let mut value = variable(call.input(0))?.value.write();
+            let mut value = variable(call.input(0))?.write();
             let updates = region::broadcast(call.input(2), &updated_dims(&call.args(), value.shape())?)?;
             let positions = rows::positions(call.input(1), &value.dims()[..1], Skip::Nothing)?;
             rows::scatter(how, &mut value, &positions, &updates)

@@ -222,6 +222,13 @@ impl Layer for LayerNormalization {
     fn call(&self, inputs: &Tensors, _: &CallContext) -> Result<Tensors> {
         let x = inputs.single()?;
         let (beta, gamma) = self.affine(&broadcastable(x.shape(), &self.axis.resolved(x.shape())?)?, x.dtype())?;
+        if x.dtype() == DType::Float32 && gamma.rank() == Some(1) {
+            return op("FusedLayerNorm")
+                .inputs([x, &gamma, &beta])
+                .attr("epsilon", self.epsilon)
+                .output()
+                .into_tensors();
+        }
         let (mean, variance) = nn::moments(x, self.axis.kept())?;
         ((x - mean) * math::rsqrt(variance + self.epsilon) * gamma + beta).into_tensors()
     }

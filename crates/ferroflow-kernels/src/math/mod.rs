@@ -11,7 +11,7 @@ use fearless_simd::prelude::*;
 
 use self::functions as f;
 use crate::simd::dispatch;
-use crate::simd::vector::{at_least, at_most, map, maximum, minimum, splat};
+use crate::simd::vector::{Vector, at_least, at_most, map, maximum, minimum, splat};
 
 /// A function of one element.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -119,34 +119,98 @@ pub enum Binary {
     TanhGrad,
     /// Of `(y, g)`: `g y (1 - y)`.
     SigmoidGrad,
+    /// 1 where `a > b`, and else 0, as for the other comparisons.
+    Greater,
+    /// `a >= b`.
+    GreaterEqual,
+    /// `a == b`.
+    Equal,
+    /// `a != b`.
+    NotEqual,
+}
+
+/// An operand that may be one value for all elements.
+#[derive(Clone, Copy)]
+pub(crate) enum Side<'a> {
+    Each(&'a [f32]),
+    All(f32),
+}
+
+/// `map!` over two [`Side`]s, with a loop of its own for each that is one value.
+macro_rules! map_sides {
+    ($simd:ident, $out:ident, |$a:ident, $b:ident| $body:expr) => {
+        match ($a, $b) {
+            (Side::Each($a), Side::Each($b)) => map!($simd, $out, |$a, $b| $body),
+            (Side::Each($a), Side::All($b)) => {
+                let $b = splat($simd, $b);
+                map!($simd, $out, |$a| $body)
+            }
+            (Side::All($a), Side::Each($b)) => {
+                let $a = splat($simd, $a);
+                map!($simd, $out, |$b| $body)
+            }
+            (Side::All($a), Side::All($b)) => {
+                let ($a, $b) = (splat($simd, $a), splat($simd, $b));
+                let value: Vector<S> = $body;
+                $out.fill(value[0]);
+            }
+        }
+    };
 }
 
 impl Binary {
-    /// Maps `a` and `b` to `out`, all of one length.
+    /// Writes the function of each pair to `out`. All three are as long.
     pub fn apply(self, a: &[f32], b: &[f32], out: &mut [f32]) {
+        self.apply_to(Side::Each(a), Side::Each(b), out);
+    }
+
+    pub(crate) fn apply_to(self, a: Side, b: Side, out: &mut [f32]) {
         dispatch!(simd => self.apply_with(simd, a, b, out));
     }
 
-    /// Roughly the cycles for 16 elements, as [`elementwise::apply`](crate::elementwise::apply) asks.
+    /// About the cycles that 16 elements take.
     pub fn cost(self) -> usize {
         if self == Self::Div { 6 } else { 3 }
     }
 
     #[inline(always)]
-    fn apply_with<S: Simd>(self, simd: S, a: &[f32], b: &[f32], out: &mut [f32]) {
+    fn apply_with<S: Simd>(self, simd: S, a: Side, b: Side, out: &mut [f32]) {
         let (zero, one) = (splat(simd, 0.), splat(simd, 1.));
         match self {
-            Self::Add => map!(simd, out, |a, b| a + b),
-            Self::Sub => map!(simd, out, |a, b| a - b),
-            Self::Mul => map!(simd, out, |a, b| a * b),
-            Self::Div => map!(simd, out, |a, b| a / b),
-            Self::Maximum => map!(simd, out, |a, b| maximum::<S>(a, b)),
-            Self::Minimum => map!(simd, out, |a, b| minimum::<S>(a, b)),
-            Self::SquaredDifference => map!(simd, out, |a, b| (a - b) * (a - b)),
-            Self::ReluGrad => map!(simd, out, |a, b| b.simd_gt(0.).select(a, zero)),
-            Self::Relu6Grad => map!(simd, out, |a, b| (b.simd_gt(0.) & b.simd_lt(6.)).select(a, zero)),
-            Self::TanhGrad => map!(simd, out, |a, b| b * (one - a * a)),
-            Self::SigmoidGrad => map!(simd, out, |a, b| b * a * (one - a)),
+            Self::Add => map_sides!(simd, out, |a, b| a + b),
+            Self::Sub => map_sides!(simd, out, |a, b| a - b),
+            Self::Mul => map_sides!(simd, out, |a, b| a * b),
+            Self::Div => map_sides!(simd, out, |a, b| a / b),
+            Self::Maximum => map_sides!(simd, out, |a, b| maximum::<S>(a, b)),
+            Self::Minimum => map_sides!(simd, out, |a, b| minimum::<S>(a, b)),
+            Self::SquaredDifference => map_sides!(simd, out, |a, b| (a - b) * (a - b)),
+            Self::ReluGrad => map_sides!(simd, out, |a, b| b.simd_gt(0.).select(a, zero)),
+            Self::Relu6Grad => map_sides!(simd, out, |a, b| (b.simd_gt(0.) & b.simd_lt(6.)).select(a, zero)),
+            Self::TanhGrad => map_sides!(simd, out, |a, b| b * (one - a * a)),
+            Self::SigmoidGrad => map_sides!(simd, out, |a, b| b * a * (one - a)),
+            Self::Greater => map_sides!(simd, out, |a, b| a.simd_gt(b).select(one, zero)),
+            Self::GreaterEqual => map_sides!(simd, out, |a, b| a.simd_ge(b).select(one, zero)),
+            Self::Equal => map_sides!(simd, out, |a, b| a.simd_eq(b).select(one, zero)),
+            Self::NotEqual => map_sides!(simd, out, |a, b| a.simd_eq(b).select(zero, one)),
         }
     }
+}
+
+/// `a` where `flag` is not zero, and else `b`.
+pub(crate) fn select(flag: Side, a: Side, b: Side, out: &mut [f32]) {
+    #[inline(always)]
+    fn with<S: Simd>(simd: S, flag: Side, a: Side, b: Side, out: &mut [f32]) {
+        match (flag, a, b) {
+            (Side::All(flag), a, b) => match if flag == 0. { b } else { a } {
+                Side::Each(values) => out.copy_from_slice(values),
+                Side::All(value) => out.fill(value),
+            },
+            (Side::Each(flag), Side::Each(a), Side::Each(b)) => {
+                map!(simd, out, |flag, a, b| flag.simd_eq(0.).select(b, a))
+            }
+            (flag, Side::All(a), b) => map_sides!(simd, out, |flag, b| flag.simd_eq(0.).select(b, splat(simd, a))),
+            (flag, a, Side::All(b)) => map_sides!(simd, out, |flag, a| flag.simd_eq(0.).select(splat(simd, b), a)),
+        }
+    }
+    dispatch!(simd => with(simd, flag, a, b, out));
 }

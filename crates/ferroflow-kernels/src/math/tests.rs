@@ -81,6 +81,10 @@ fn binary_maps_are_exact() {
         (Binary::SquaredDifference, |a, b| (a - b) * (a - b)),
         (Binary::ReluGrad, |g, x| if x > 0. { g } else { 0. }),
         (Binary::Relu6Grad, |g, x| if x > 0. && x < 6. { g } else { 0. }),
+        (Binary::Greater, |a, b| (a > b).into()),
+        (Binary::GreaterEqual, |a, b| (a >= b).into()),
+        (Binary::Equal, |a, b| (a == b).into()),
+        (Binary::NotEqual, |a, b| (a != b).into()),
         (Binary::TanhGrad, |y, g| g * (1. - y * y)),
         (Binary::SigmoidGrad, |y, g| g * y * (1. - y)),
     ];

@@ -29,8 +29,21 @@ fn key(node: &Node) -> Option<Key> {
 
 pub(super) fn merge_equal_nodes(program: &mut Program) {
     let mut seen = FxHashMap::<Key, Vec<usize>>::default();
+    // The latest read of each variable since it may last have been written.
+    let mut reads = FxHashMap::<Edge, usize>::default();
     redirect(program, |nodes, index| {
         let node = &nodes[index];
+        let is_known = |edge: &Edge| nodes[edge.node].constant().is_some();
+        if node.op.def.has_effect() {
+            let mut handles =
+                node.inputs.iter().filter(|edge| nodes[edge.node].outputs[edge.output].dtype == crate::DType::Resource);
+            if node.op.functions().next().is_some() || !handles.all(is_known) {
+                reads.clear();
+            }
+            node.inputs.iter().for_each(|edge| _ = reads.remove(edge));
+        } else if node.op.name() == "ReadVariableOp" && is_known(&node.inputs[0]) {
+            return Some(vec![Edge { node: *reads.entry(node.inputs[0]).or_insert(index), output: 0 }]);
+        }
         let candidates = seen.entry(key(node)?).or_default();
         let twin = candidates
             .iter()

@@ -1,6 +1,10 @@
-//! Rewrites that make a specialised program cheaper to run. Its gradients no longer matter at this point.
+//! Rewrites of a program whose shapes are known. They run once for each plan, and nothing differentiates their result.
 
+mod chains;
 mod deduplicate;
+mod lower;
+mod products;
+mod rewriter;
 mod simplify;
 
 use std::sync::Arc;
@@ -8,21 +12,28 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::{Edge, Node, Program};
+use crate::Result;
 
-pub(super) fn optimize(program: &mut Program) {
-    simplify::bypass_no_ops(program);
-    deduplicate::merge_equal_nodes(program);
+pub(super) fn optimize(mut program: Program) -> Result<Program> {
+    for pass in [lower::to_fewer_ops, products::fuse, chains::fuse] {
+        simplify::bypass_no_ops(&mut program);
+        deduplicate::merge_equal_nodes(&mut program);
+        program = rewriter::rewrite(&program, pass)?;
+    }
+    simplify::bypass_no_ops(&mut program);
+    Ok(program)
 }
 
-/// Visits the nodes in order. `replace` may name, for each output of one, an earlier edge that later nodes are to read
-/// instead; a node that nothing reads any more is dead.
-fn redirect(program: &mut Program, mut replace: impl FnMut(&[Arc<Node>], usize) -> Option<Vec<Edge>>) {
+/// Goes through the nodes in order, and points the users of each at the edges that `replace` gives in place of its outputs.
+fn redirect(program: &mut Program, mut replace: impl FnMut(&mut [Arc<Node>], usize) -> Option<Vec<Edge>>) {
     let mut replacements = FxHashMap::<Edge, Edge>::default();
     for index in 0..program.nodes.len() {
-        for edge in &mut Arc::make_mut(&mut program.nodes[index]).inputs {
-            *edge = replacements.get(edge).copied().unwrap_or(*edge);
+        if program.nodes[index].inputs.iter().any(|edge| replacements.contains_key(edge)) {
+            for edge in &mut Arc::make_mut(&mut program.nodes[index]).inputs {
+                *edge = replacements.get(edge).copied().unwrap_or(*edge);
+            }
         }
-        let edges = replace(&program.nodes, index).into_iter().flatten().enumerate();
+        let edges = replace(&mut program.nodes, index).into_iter().flatten().enumerate();
         replacements.extend(edges.map(|(output, edge)| (Edge { node: index, output }, edge)));
     }
     for edge in &mut program.outputs {

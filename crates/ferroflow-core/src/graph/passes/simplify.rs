@@ -22,6 +22,14 @@ const NO_OPS_AT_SAME_SPEC: &[&str] = &[
 
 pub(super) fn bypass_no_ops(program: &mut Program) {
     redirect(program, |nodes, index| {
+        if let ("Reshape", Some(inner)) =
+            (nodes[index].op.name(), nodes[index].inputs.first().map(|edge| &nodes[edge.node]))
+            && inner.op.name() == "Reshape"
+            && inner.is_checked
+        {
+            let source = inner.inputs[0];
+            std::sync::Arc::make_mut(&mut nodes[index]).inputs[0] = source;
+        }
         let node = &nodes[index];
         let source = node.inputs.first()?;
         match node.op.name() {

@@ -83,6 +83,17 @@ pub(super) trait Gates {
 
     /// The new states, of which the first is the output.
     fn step(&self, projected: &Tensor, states: &[Tensor], shared: &Prepared) -> Result<Vec<Tensor>>;
+
+    /// Each state before and after every step, if one op can compute them all.
+    fn fused(
+        &self,
+        _projected: &Tensor,
+        _mask: Option<&Tensor>,
+        _states: &[Tensor],
+        _shared: &Prepared,
+    ) -> Option<Result<Tensors>> {
+        None
+    }
 }
 
 /// Calls `work` with the cell if it is built in.
@@ -107,6 +118,21 @@ impl Gates for SimpleRNNCell {
 }
 
 impl Gates for LSTMCell {
+    fn fused(
+        &self,
+        projected: &Tensor,
+        mask: Option<&Tensor>,
+        states: &[Tensor],
+        shared: &Prepared,
+    ) -> Option<Result<Tensors>> {
+        use crate::activations::Activation::{Sigmoid, Tanh};
+        let is_usual =
+            self.activation.is(&Tanh) && self.recurrent_activation.is(&Sigmoid) && shared.state_dropout.is_none();
+        let mask = mask.map_or_else(|| tf::zeros([0], DType::Bool), |mask| Ok(mask.clone()));
+        let call =
+            || op("FusedLSTM").inputs([projected, &shared.recurrent_kernel]).input(mask).inputs(states).outputs();
+        (is_usual && projected.dtype() == DType::Float32).then(call)
+    }
     fn make_weights(&mut self, context: &BuildContext) -> Result<()> {
         self.add_weights(context, 4, &[])?;
         match &self.bias {

@@ -80,8 +80,9 @@ impl Sweep<'_> {
             inputs.split_first().ok_or_else(|| error!(InvalidArgument, "the layer needs an input"))?;
         let x = tf::cast(given, cell.compute_dtype())?;
         let batch = size_of(&x, 0)?;
-        let states =
-            self.first_states(cell, context.tensors("initial_state")?.map_or(following, |states| states), &batch)?;
+        let initial = context.tensors("initial_state")?.map_or(following, |states| states);
+        let (states, is_fresh) =
+            (self.first_states(cell, initial, &batch)?, initial.is_empty() && self.kept.0.is_empty());
         let in_order = |x: &Tensor| {
             let by_step = move_axis(x, 1, 0)?;
             if self.go_backwards { tf::reverse(by_step, [0]) } else { Ok(by_step) }
@@ -94,7 +95,14 @@ impl Sweep<'_> {
                 let step = |x: &Tensor, states: &[Tensor]| {
                     gates.step(x, states, &shared).map(|new| [&new[..1], &new].concat())
                 };
-                self.over(shared.project(&steps)?, mask, states, &step)
+                let projected = shared.project(&steps)?;
+                // Before its first step that is not masked a sample outputs zeros, which only a fresh state also is.
+                let outputs_its_state =
+                    mask.as_ref().is_none_or(|mask| mask.rank() == Some(2) && (self.zero_output_for_mask || is_fresh));
+                match outputs_its_state.then(|| gates.fused(&projected, mask.as_ref(), &states, &shared)).flatten() {
+                    Some(histories) => self.of_histories(&histories?[..states.len()], mask),
+                    None => self.over(projected, mask, states, &step),
+                }
             }
             None => {
                 let step = |x: &Tensor, states: &[Tensor]| {
@@ -127,6 +135,16 @@ impl Sweep<'_> {
         } else {
             self.kept.0.iter().map(Variable::read_value).collect()
         }
+    }
+
+    fn of_histories(&self, histories: &[Tensor], mask: Option<Tensor>) -> Result<Swept> {
+        let states = histories.iter().map(|history| history.slice(s![-1])).collect::<Result<Vec<_>>>()?;
+        let (outputs, last_output) = (histories[0].slice(s![1..])?, states[0].clone());
+        let Some(mask) = mask.filter(|_| self.zero_output_for_mask) else {
+            return Ok(Swept { outputs, last_output, states });
+        };
+        let outputs = tf::where_(tf::expand_dims(mask, -1), outputs, 0)?;
+        Ok(Swept { last_output: outputs.slice(s![-1])?, outputs, states })
     }
 
     fn over(&self, steps: Tensor, mask: Option<Tensor>, states: Vec<Tensor>, step: Step) -> Result<Swept> {
