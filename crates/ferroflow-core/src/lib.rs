@@ -62,7 +62,7 @@ pub mod internal {
     pub use crate::control::sweep;
     pub use crate::formats::{from_data_type, from_raw, to_data_type, to_raw};
     pub use crate::module::{Field, Role, TrackedField, UntrackedField};
-    pub use crate::op::registry::differentiable_ops;
+    pub use crate::op::registry::{differentiable_ops, op_summaries};
     pub use crate::op::{Op, op_of};
     pub use crate::ops::random::streams::{with_numbered_stream, with_seeded_stream};
     pub use crate::options::TensorOption;

@@ -1,6 +1,9 @@
 //! Tests of the public API, one module to a topic.
 
 mod bad_input;
+mod control;
+mod plans;
+mod saved_model;
 mod data;
 mod data_files;
 mod function;

@@ -41,3 +41,16 @@ pub fn assert_fails<T: Debug>(result: Result<T>, kind: ErrorKind, words: &str) {
 pub fn assert_invalid<T: Debug>(result: Result<T>, words: &str) {
     assert_fails(result, ErrorKind::InvalidArgument, words);
 }
+
+/// Where a test writes a file for `tools/read_back.py` to open with real TensorFlow. `file` is the case's name and an
+/// extension; TensorFlow must compute these outputs from these inputs.
+pub fn for_read_back(file: &str, inputs: &tf::Tensors, outputs: &tf::Tensors) -> Result<std::path::PathBuf> {
+    let folder = std::path::Path::new(env!("CARGO_TARGET_TMPDIR")).join("written");
+    std::fs::create_dir_all(&folder)?;
+    for (side, tensors) in [("input", inputs), ("output", outputs)] {
+        let key = |index: usize| tensors.names().get(index).map_or(format!("{side}_{index}"), |name| (*name).to_owned());
+        let name = file.split('.').next().unwrap();
+        tf::np::savez(folder.join(format!("{name}.{side}s.npz")), (0..tensors.len()).map(key).zip(tensors))?;
+    }
+    Ok(folder.join(file))
+}

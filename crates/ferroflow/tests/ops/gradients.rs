@@ -19,7 +19,8 @@ const MOST_ELEMENTS: usize = 1500;
 #[test]
 fn every_rule_matches_finite_differences() -> Result<()> {
     let mut passes: BTreeMap<_, _> = tf::internal::differentiable_ops().into_iter().map(|op| (op, 0)).collect();
-    passes.retain(|op, _| !samples::REFUSE.contains(op));
+    // The gradient of a traced branch or loop has no second order, and the tests of control flow check its first.
+    passes.retain(|op, _| !samples::REFUSE.contains(op) && *op != "RecordedCall");
     let mut queue = VecDeque::new();
     for (op, sample) in samples::written()? {
         assert!(
@@ -92,7 +93,8 @@ fn is_usable(tensors: &[Tensor]) -> bool {
     let is_coarse = |tensor: &Tensor| matches!(tensor.dtype(), DType::Float16 | DType::BFloat16);
     let count: usize = tensors.iter().filter_map(|tensor| tensor.shape().num_elements()).sum();
     let has_floats = tensors.iter().any(|tensor| is_continuous(tensor) && tensor.shape().num_elements() > Some(0));
-    has_floats && count <= MOST_ELEMENTS && !tensors.iter().any(is_coarse)
+    let has_list = tensors.iter().any(|tensor| tensor.dtype() == DType::Variant);
+    has_floats && !has_list && count <= MOST_ELEMENTS && !tensors.iter().any(is_coarse)
 }
 
 /// The ops that a sample's function calls.

@@ -6,5 +6,6 @@ mod finite_differences;
 mod gradients;
 mod replay;
 mod samples;
+mod table;
 #[path = "../../examples/raw_op/wire.rs"]
 mod wire;

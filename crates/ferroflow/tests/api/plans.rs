@@ -1,0 +1,156 @@
+//! A plan, with all that its passes fuse, computes what the same ops do one by one.
+
+use std::collections::BTreeSet;
+
+use ferroflow::raw_ops::op;
+use ferroflow::{self as tf, GradientTape, Result, Tensor, Tensors, Variable, math, nn};
+
+use crate::support::assert_close;
+
+fn noise<const N: usize>(shape: [usize; N]) -> Result<Variable> {
+    Variable::new(tf::random::normal(shape, tf::random::Normal::new().stddev(0.5)))
+}
+
+/// Compares a traced call with an eager one, and returns the ops that a warm call of its plan runs.
+#[track_caller]
+fn planned(x: &Variable, function: impl Fn(Tensor) -> Result<Tensors>) -> BTreeSet<String> {
+    let traced = tf::function(&function);
+    let (eager, first) = (function(x.read_value().unwrap()).unwrap(), traced.call(x).unwrap());
+    let (second, profile) = tf::profiler::profile(|| traced.call(x).unwrap());
+    assert_eq!(eager.len(), first.len());
+    for ((eager, first), second) in eager.iter().zip(&first).zip(&second) {
+        assert_close(first, eager);
+        assert_eq!(first.as_bytes().unwrap(), second.as_bytes().unwrap());
+    }
+    profile.events().iter().map(|event| event.op().to_owned()).collect()
+}
+
+fn ops<const N: usize>(names: [&str; N]) -> BTreeSet<String> {
+    names.map(String::from).into()
+}
+
+#[test]
+fn a_convolution_takes_its_padding_batch_norm_residual_and_activation() -> Result<()> {
+    tf::random::set_seed(1);
+    let (x, kernel, depthwise, vector) = (noise([2, 7, 6, 5])?, noise([3, 3, 5, 5])?, noise([3, 3, 5, 1])?, noise([5])?);
+    let block = |x: Tensor| {
+        let y = nn::bias_add(nn::conv2d(tf::pad(&x, [[0, 0], [2, 0], [1, 1], [0, 0]], ()), &kernel, 1, "VALID", ()), &vector, ());
+        let y = nn::relu(nn::batch_normalization(y, &vector, tf::exp(&vector), &vector, &vector, 1e-3) + x);
+        let statistics = nn::FusedBatchNorm::new().mean(&vector).variance(tf::exp(&vector)).is_training(false);
+        let (y, ..) = nn::fused_batch_norm(nn::depthwise_conv2d(y, &depthwise, 2, "SAME", ()), &vector, &vector, statistics)?;
+        Ok(nn::relu6(y)?.into())
+    };
+    assert_eq!(planned(&x, block), ops(["FusedConv2D", "FusedDepthwiseConv2D"]));
+    Ok(())
+}
+
+#[test]
+fn products_of_every_spelling_take_their_bias() -> Result<()> {
+    tf::random::set_seed(2);
+    let (x, kernel, bias, square, row) = (noise([2, 3, 4])?, noise([4, 2, 3])?, noise([2, 3])?, noise([6, 6])?, noise([6])?);
+    let layers = |x: Tensor| {
+        let y = tf::reshape(tf::einsum("abc,cde->abde", [x, kernel.read_value()?]) + &bias, [2, 3, 6]);
+        let y = tf::reshape(nn::relu(tf::matmul(y, &square, ()) - &row), [6, 6]);
+        Ok((tf::matmul(y, &square, tf::linalg::MatMul::new().transpose_b(true)) * &row + 1).eval()?.into())
+    };
+    let fused = planned(&x, layers);
+    assert!(fused.is_subset(&ops(["FusedMatMul", "Reshape"])), "{fused:?}");
+    // An intermediate value that is read twice, or a term for each row, stays outside.
+    planned(&square, |x| {
+        let product = x.matmul(&square)?;
+        Ok([nn::relu(&product)?, (product + tf::reshape(&row, [6, 1])).eval()?, (x.matmul(&square) * &square).eval()?].into())
+    });
+    Ok(())
+}
+
+#[test]
+fn what_is_derived_from_a_variable_follows_its_assignments() -> Result<()> {
+    let (kernel, gain) = (Variable::new(tf::eye(2, ()))?, Variable::new([1f32, 1.])?);
+    let layer = tf::function(|x: Tensor| (x.matmul(&kernel) * &gain).eval());
+    let x = tf::constant([[1f32, 2.]])?;
+    assert_close(layer.call(&x), [[1., 2.]]);
+    gain.assign_add([1f32, 2.])?;
+    assert_close(layer.call(&x), [[2., 6.]]);
+    kernel.scatter_update([0], [[0f32, 1.]])?;
+    assert_close(layer.call(&x), [[0., 9.]]);
+    Ok(())
+}
+
+#[test]
+fn elementwise_ops_become_one_pass() -> Result<()> {
+    tf::random::set_seed(3);
+    let (x, row, column) = (noise([300, 130])?, noise([130])?, noise([300, 1])?);
+    let chain = |x: Tensor| {
+        let y = nn::gelu(&x * &row + &column, false)?;
+        let is_kept = tf::logical_and(y.less(0.5), x.greater_equal(&row))?;
+        Ok([tf::where_(&is_kept, tf::reshape(&y, [300, 130]), -1)?, is_kept, (tf::sigmoid(&y) / tf::exp(x)?).eval()?, y].into())
+    };
+    assert_eq!(planned(&x, chain), ops(["FusedElementwise"]));
+    Ok(())
+}
+
+#[test]
+fn an_update_in_place_keeps_the_order_of_reads_and_writes() -> Result<()> {
+    let (velocity, weights) = (Variable::new([1f32, 2.])?, Variable::new([10f32, 20.])?);
+    let step = tf::function(|gradient: Tensor| {
+        let before = weights.read_value()?;
+        velocity.assign(&velocity * 0.5 + gradient)?;
+        weights.assign_sub(&velocity * 2)?;
+        let total = tf::reduce_sum(&weights, ())?;
+        weights.assign_add(tf::square(&velocity))?;
+        Ok((before, total, (&weights + 1).eval()?))
+    });
+    let held = weights.read_value()?;
+    let (outcome, profile) = tf::profiler::profile(|| step.call(tf::constant([0.5f32, 2.])));
+    let (before, total, after) = outcome?;
+    assert_close(tf::stack([held, before, after, velocity.read_value()?], 0), [[10., 20.], [10., 20.], [10., 24.], [1., 3.]]);
+    assert_close(total, 22.);
+    assert!(profile.events().iter().any(|event| event.op() == "FusedUpdate"));
+    Ok(())
+}
+
+#[test]
+fn a_layer_norm_is_recognised() -> Result<()> {
+    tf::random::set_seed(4);
+    let (x, gamma, beta) = (noise([3, 4, 20])?, noise([20])?, noise([20])?);
+    let normalize = |x: Tensor| {
+        let (mean, variance) = nn::moments(&x, tf::Reduce::from(-1).keepdims(true))?;
+        Ok(nn::batch_normalization(x, mean, variance, &beta, &gamma, 1e-3)?.into())
+    };
+    assert_eq!(planned(&x, normalize), ops(["FusedLayerNorm"]));
+    Ok(())
+}
+
+#[test]
+fn gradients_pass_a_pooled_relu_in_either_order() -> Result<()> {
+    tf::random::set_seed(5);
+    let (x, kernel, bias) = (noise([2, 7, 7, 2])?, noise([2, 2, 2, 3])?, noise([3])?);
+    planned(&x, |x| {
+        let tape = GradientTape::new();
+        let pooled = nn::max_pool(nn::relu(nn::bias_add(nn::conv2d(x, &kernel, 1, "SAME", ()), &bias, ())), 3, 2, "SAME", ());
+        tape.gradient(math::sin(pooled), [&kernel, &bias])?.iter().map(tf::Gradient::to_tensor).collect()
+    });
+    Ok(())
+}
+
+#[test]
+fn fused_ops_match_their_expansions() -> Result<()> {
+    tf::random::set_seed(6);
+    let (gates, recurrent, state, row) = (noise([4, 3, 20])?, noise([5, 20])?, noise([3, 5])?, noise([20])?);
+    let mask = tf::greater(noise([4, 3])?, -0.3)?;
+    let function = tf::function(|gates: Tensor| {
+        let tape = GradientTape::new();
+        tape.watch(&gates)?;
+        let normal = op("FusedLayerNorm").input(&gates).inputs([&row, &row]).attr("epsilon", 0.01).output();
+        let states = op("FusedLSTM").input(normal).input(&recurrent).input(&mask).inputs([&state, &state]).outputs()?;
+        let loss = tf::sin(&states[0] * &states[1])?;
+        let (by_gates, by_weights) = tape.gradient(&loss, (&gates, [&recurrent, &state, &row]))?;
+        let flat = [loss, by_gates.to_tensor()?].map(Ok).into_iter().chain(by_weights.iter().map(tf::Gradient::to_tensor));
+        tf::concat(flat.map(|tensor| tf::reshape(tensor, [-1])), 0)
+    });
+    let fused = function.get_concrete_function([gates.read_value()?.spec().clone()])?;
+    let expanded = tf::convert_variables_to_constants(&fused)?;
+    assert!(expanded.nodes().all(|(_, op)| !op.starts_with("Fused")));
+    assert_close(&fused.call(&gates)?, &tf::Session::new(&tf::Graph::from_graph_def(expanded)?).run(["Identity:0"], [("args", &gates)])?);
+    Ok(())
+}

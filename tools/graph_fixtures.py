@@ -1,0 +1,126 @@
+"""Writes small SavedModels and GraphDefs with TensorFlow, each with inputs and the outputs that TensorFlow gives.
+
+Usage: python tools/graph_fixtures.py
+"""
+
+import shutil
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
+
+DATA = Path(__file__).resolve().parent.parent / "crates/ferroflow/tests/api/graphs"
+X = np.array([[1, -2], [0.5, 3], [-1, 0]], "float32")
+WORDS = np.array([b"cat", b"bird", b"dog"])
+v1 = tf.compat.v1
+
+
+def record(name: str, inputs: dict[str, Any], outputs: dict[str, Any]) -> None:
+    np.savez(DATA / f"{name}.inputs.npz", **inputs)
+    np.savez(DATA / f"{name}.outputs.npz", **{key: np.asarray(value) for key, value in outputs.items()})
+
+
+def vocabulary_table(scratch: Path) -> Any:
+    (scratch / "words.txt").write_text("dog\ncat\n")
+    index = tf.lookup.TextFileIndex
+    source = tf.lookup.TextFileInitializer(
+        str(scratch / "words.txt"), tf.string, index.WHOLE_LINE, tf.int64, index.LINE_NUMBER
+    )
+    return tf.lookup.StaticHashTable(source, -1)
+
+
+def recurrence(x: Any, weights: Any) -> Any:
+    """A loop over the rows that fills an array, with a branch and another loop inside."""
+
+    def step(i: Any, state: Any, rows: Any) -> tuple[Any, Any, Any]:
+        row = x[i][None]
+        state = tf.cond(row[0, 0] > 0, lambda: tf.tanh(state + row @ weights), lambda: state - row)
+        state = tf.while_loop(lambda j, _: j < i, lambda j, halved: (j + 1, halved / 2), (0, state))[1]
+        return i + 1, state, rows.write(i, state[0])
+
+    count = tf.shape(x)[0]
+    start = (0, tf.zeros([1, 2]), tf.TensorArray(tf.float32, count))
+    return tf.while_loop(lambda i, *_: i < count, step, start)[2].stack()
+
+
+def write_version_1(scratch: Path) -> None:
+    """Reference and partitioned variables, frames, a tensor array, an asset, and an op that Ferroflow lacks."""
+    v1.disable_control_flow_v2()
+    with tf.Graph().as_default(), v1.Session() as session:
+        x, words = v1.placeholder(tf.float32, [None, 2], "x"), v1.placeholder(tf.string, [None], "words")
+        weights = v1.Variable([[0.5, -1], [2, 0.25]], name="weights", use_resource=False)
+        parts = v1.fixed_size_partitioner(2)
+        bias = v1.get_variable("bias", [2], initializer=tf.ones_initializer(), partitioner=parts)
+        calls = v1.Variable(0, name="calls", trainable=False, use_resource=False)
+        rows = tf.add(recurrence(tf.identity(x, "entry"), weights), bias, "rows")
+        outputs = {"rows": rows, "ids": vocabulary_table(scratch).lookup(words)}
+        signatures = {
+            "serving_default": ({"x": x, "words": words}, outputs),
+            "count": ({"x": x}, {"calls": v1.assign_add(calls, tf.shape(x)[0])}),
+            "unsupported": ({"x": x}, {"y": tf.raw_ops.BesselY0(x=tf.raw_ops.Dawsn(x=x), name="bessel")}),
+        }
+        session.run([v1.global_variables_initializer(), v1.tables_initializer()])
+        builder = v1.saved_model.Builder(str(DATA / "version_1"))
+        builder.add_meta_graph_and_variables(
+            session,
+            ["serve"],
+            {key: v1.saved_model.predict_signature_def(*sides) for key, sides in signatures.items()},
+            assets_collection=v1.get_collection(v1.GraphKeys.ASSET_FILEPATHS),
+            main_op=v1.tables_initializer(),
+        )
+        builder.save()
+        record("version_1", {"x": X, "words": WORDS}, session.run(outputs, {x: X, words: WORDS}))
+        tf.add(session.graph.get_tensor_by_name("bessel:0"), 1.0, "after_bessel")
+        frozen = v1.graph_util.convert_variables_to_constants(session, session.graph_def, ["rows", "after_bessel"])
+        (DATA / "version_1.pb").write_bytes(frozen.SerializeToString())
+    v1.enable_control_flow_v2()
+
+
+class Recurrence(tf.Module):
+    def __init__(self, scratch: Path) -> None:
+        self.weights = tf.Variable([[0.5, -1], [2, 0.25]])
+        self.gain = tf.Variable(3.0, trainable=False)
+        self.table = vocabulary_table(scratch)
+
+    def serve(self, x: Any, words: Any) -> dict[str, Any]:
+        return {"rows": recurrence(x, self.weights) * self.gain, "ids": self.table.lookup(words)}
+
+
+def write_version_2(scratch: Path) -> None:
+    """Functions, loops and branches with lists, a table, a traced Python flag, and ops that touch files."""
+    module, x, path = Recurrence(scratch), tf.TensorSpec([None, 2]), tf.TensorSpec([], tf.string)
+    serve = tf.function(module.serve).get_concrete_function(x, tf.TensorSpec([None], tf.string))
+    module.scale = tf.function(lambda x, training: x * (2 * module.gain if training else module.gain))
+    for training in (True, False):
+        module.scale.get_concrete_function(x, training)
+    module.look_up = tf.function(module.table.lookup, input_signature=[tf.TensorSpec([None], tf.string)])
+
+    def write(path: Any) -> Any:
+        tf.io.write_file(path, "written")
+        return path
+
+    read = tf.function(lambda path: tf.io.read_file(path)).get_concrete_function(path)
+    signatures = {"serving_default": serve, "read": read, "write": tf.function(write).get_concrete_function(path)}
+    tf.saved_model.save(module, str(DATA / "version_2"), signatures)
+    with tf.GradientTape() as tape:
+        outputs = serve(tf.constant(X), tf.constant(WORDS))
+        total = tf.reduce_sum(outputs["rows"])
+    record("version_2", {"x": X, "words": WORDS}, outputs)
+    np.save(DATA / "version_2.gradient.npy", tape.gradient(total, module.weights))
+    rows = tf.function(lambda x: recurrence(x, module.weights) * module.gain).get_concrete_function(x)
+    (DATA / "version_2.pb").write_bytes(convert_variables_to_constants_v2(rows).graph.as_graph_def().SerializeToString())
+
+
+def main() -> None:
+    shutil.rmtree(DATA, ignore_errors=True)
+    DATA.mkdir()
+    with tempfile.TemporaryDirectory() as scratch:
+        write_version_1(Path(scratch))
+        write_version_2(Path(scratch))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,108 @@
+"""Has real TensorFlow and Keras open the files that Ferroflow's tests wrote, and compares what they compute.
+
+Usage: cargo test --workspace && python tools/read_back.py target/tmp/written
+
+Each case is a file or folder, beside NAME.inputs.npz and NAME.outputs.npz with what Ferroflow computed.
+"""
+
+import json
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+from tensorflow.python.framework import op_def_registry
+
+Arrays = dict[str, Any]
+
+
+def saved_model(path: Path, inputs: Arrays) -> list[Arrays]:
+    """The outputs through Python's objects, and through the graph that Serving runs."""
+    loaded = tf.saved_model.load(str(path))
+    by_objects = loaded.signatures["serving_default"](**{key: tf.constant(value) for key, value in inputs.items()})
+    with tf.Graph().as_default(), tf.compat.v1.Session() as session:
+        signature = tf.compat.v1.saved_model.load(session, ["serve"], str(path)).signature_def["serving_default"]
+        feeds = {signature.inputs[key].name: value for key, value in inputs.items()}
+        return [by_objects, session.run({key: info.name for key, info in signature.outputs.items()}, feeds)]
+
+
+def graph_def(path: Path, inputs: Arrays) -> list[Arrays]:
+    with tf.Graph().as_default(), tf.compat.v1.Session() as session:
+        tf.import_graph_def(tf.compat.v1.GraphDef.FromString(path.read_bytes()), name="")
+        return [{"output_0": session.run("Identity:0", {f"{key}:0": value for key, value in inputs.items()})}]
+
+
+def run_keras(model: Any, inputs: Arrays) -> list[Arrays]:
+    given = [inputs[key] for key in sorted(inputs)]
+    outputs = keras.tree.flatten(model(given if len(given) > 1 else given[0]))
+    return [{f"output_{index}": output for index, output in enumerate(outputs)}]
+
+
+def keras_model(path: Path, inputs: Arrays) -> list[Arrays]:
+    return run_keras(keras.models.load_model(path, compile=path.suffix == ".keras"), inputs)
+
+
+def keras_weights(path: Path, inputs: Arrays) -> list[Arrays]:
+    """Weights alone, for the model in NAME.json."""
+    model = keras.models.model_from_json(Path(str(path).removesuffix(".weights.h5") + ".json").read_text())
+    model.load_weights(path)
+    return run_keras(model, inputs)
+
+
+def checkpoint(path: Path, inputs: Arrays) -> list[Arrays]:
+    """Restores into variables like the inputs, which are attributes of the root."""
+    variables = {key: tf.Variable(np.zeros_like(value)) for key, value in inputs.items()}
+    tf.train.Checkpoint(**variables).restore(str(path.with_suffix(""))).assert_existing_objects_matched()
+    return [variables]
+
+
+def arrays(path: Path, _: Arrays) -> list[Arrays]:
+    return [dict(np.load(path)) if path.suffix == ".npz" else {"output_0": np.load(path)}]
+
+
+READERS: dict[str, Callable[[Path, Arrays], list[Arrays]]] = {
+    ".saved_model": saved_model,
+    ".pb": graph_def,
+    ".keras": keras_model,
+    ".h5": keras_model,
+    ".weights.h5": keras_weights,
+    ".index": checkpoint,
+    ".npy": arrays,
+    ".npz": arrays,
+}
+
+
+def check_ops(path: Path) -> None:
+    """An exported function names its ops' outputs and attributes, so Ferroflow's must be TensorFlow's."""
+    wrong = []
+    for name, ours in json.loads(path.read_text()).items():
+        theirs = op_def_registry.get(name)
+        if theirs is None:
+            wrong.append(f"{name} is not an op of TensorFlow")
+            continue
+        outputs, attrs = [arg.name for arg in theirs.output_arg], {attr.name for attr in theirs.attr}
+        if ours["outputs"] != outputs or set(ours["attrs"]) != attrs:
+            wrong.append(f"{name} has outputs {outputs} and attributes {sorted(attrs)}, not {ours}")
+    assert not wrong, "\n".join(wrong)
+
+
+def main() -> None:
+    folder, seen = Path(sys.argv[1]), set()
+    for path in sorted(folder.iterdir()):
+        name, dot, kind = path.name.partition(".")
+        if dot + kind in READERS:
+            inputs, want = (dict(np.load(folder / f"{name}.{side}.npz")) for side in ("inputs", "outputs"))
+            for got in READERS[dot + kind](path, inputs):
+                for key, value in want.items():
+                    np.testing.assert_allclose(np.asarray(got[key]), value, 1e-4, 1e-5, err_msg=f"{path.name} {key}")
+            seen.add(dot + kind)
+            print(f"{path.name} reads back")
+    check_ops(folder / "ops.json")
+    assert seen == set(READERS), f"no file of these kinds was written: {set(READERS) - seen}"
+
+
+if __name__ == "__main__":
+    main()
