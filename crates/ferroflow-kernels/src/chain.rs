@@ -7,10 +7,12 @@ use crate::elementwise::{Operand, Reader};
 use crate::math::{Binary, Side, Unary};
 use crate::parallel::{self, Disjoint};
 use crate::scratch::Scratch;
-use crate::simd::dispatch;
+use crate::simd::{dispatch, prefetch};
 
 /// The elements of a block. A dozen of them fit the cache together.
 const BLOCK: usize = 512;
+/// From this many elements on, the operands are unlikely to be in the second-level cache.
+const STREAMED: usize = 1 << 15;
 
 /// One step, on earlier values by their numbers: first the inputs, and then the steps. A flag is 1 or 0.
 #[derive(Clone, Copy, Debug)]
@@ -153,7 +155,14 @@ impl Chain {
             for (source, &register) in sources.iter_mut().zip(&self.registers) {
                 sides.push(source.block(start, count, &mut registers, register));
             }
-            self.run_block(&sides, &mut registers);
+            // The next block of each stream is fetched a little with each step, as nothing else would overlap that with them.
+            let whole = sides
+                .iter()
+                .filter_map(|side| if let Some(Side::Each(values)) = side { Some(&**values) } else { None });
+            let streams = whole.chain(registers[..self.results.len()].iter().map(|values| &**values));
+            let ahead: SmallVec<[_; 12]> =
+                streams.map(|values| values.as_ptr_range().end).filter(|_| len >= STREAMED).collect();
+            self.run_block(&sides, &mut registers, &ahead);
             for (index, flags) in flags {
                 dispatch!(_ => flags.iter_mut().zip(&*registers[index]).for_each(|(flag, &value)| *flag = u8::from(value != 0.)));
             }
@@ -161,8 +170,12 @@ impl Chain {
     }
 
     /// `inputs` holds those that are not in their registers.
-    fn run_block(&self, inputs: &[Option<Side>], registers: &mut [&mut [f32]]) {
-        for (step, &target) in self.steps.iter().zip(&self.registers[self.inputs..]) {
+    fn run_block(&self, inputs: &[Option<Side>], registers: &mut [&mut [f32]], ahead: &[*const f32]) {
+        for (index, (step, &target)) in self.steps.iter().zip(&self.registers[self.inputs..]).enumerate() {
+            for stream in ahead {
+                parallel::part(BLOCK / 16, self.steps.len(), index)
+                    .for_each(|line| prefetch::<true>(stream.wrapping_add(16 * line).cast()));
+            }
             let out = std::mem::take(&mut registers[target]);
             let side = |value: usize| {
                 inputs.get(value).copied().flatten().unwrap_or_else(|| Side::Each(registers[self.registers[value]]))

@@ -52,7 +52,8 @@ fn memory_is_flat_once_warm() -> Result<()> {
     let layers = (Conv2D::new(32, 3).activation("relu"), MaxPooling2D::new(2), Flatten::new(), Dense::new(10));
     let mut model = keras::sequential![keras::Input::new([34, 34, 1]), layers.0, layers.1, layers.2, layers.3]?;
     model.compile("adam", "mse", ())?;
-    let (images, targets, activations) = (tf::ones([32, 34, 34, 1], ())?, tf::ones([32, 10], ())?, 32 * 32 * 32 * 32 * 4);
+    let (images, targets, activations) =
+        (tf::ones([32, 34, 34, 1], ())?, tf::ones([32, 10], ())?, 32 * 32 * 32 * 32 * 4);
     let (allocated, _) = measure(5, || model.train_on_batch(&images, &targets).map(drop))?;
     assert!(allocated / 5 < activations / 20, "a warm step allocates {} bytes", allocated / 5);
     Ok(())

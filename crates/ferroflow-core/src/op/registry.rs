@@ -65,8 +65,17 @@ pub fn op_summaries() -> Vec<OpSummary> {
             Derivative::None => "stops",
             _ => "yes",
         };
-        let (outputs, attrs) = (schema.outputs.iter().map(|arg| arg.name).collect(), schema.attrs.iter().map(|attr| attr.name).collect());
-        OpSummary { name: def.name, outputs, attrs, dtypes, gradient, has_kernel: def.kernel.is_some(), is_internal: def.is_internal }
+        let (outputs, attrs) =
+            (schema.outputs.iter().map(|arg| arg.name).collect(), schema.attrs.iter().map(|attr| attr.name).collect());
+        OpSummary {
+            name: def.name,
+            outputs,
+            attrs,
+            dtypes,
+            gradient,
+            has_kernel: def.kernel.is_some(),
+            is_internal: def.is_internal,
+        }
     };
     all().into_iter().map(summary).collect()
 }

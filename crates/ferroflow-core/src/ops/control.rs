@@ -2,8 +2,12 @@
 
 use super::prelude::*;
 use crate::control::{Branch, Selector, branch, is_true, repeat};
+use crate::graph::Folding;
 use crate::op::Op;
-use crate::{AttrValue, ConcreteFunction, Tensors};
+use crate::{AttrValue, ConcreteFunction, Tensors, context};
+
+const MOST_UNROLLED_ROUNDS: usize = 512;
+const MOST_UNROLLED_NODES: usize = 16_000;
 
 pub(super) fn ops() -> Vec<OpDef> {
     let stateless = [conditional("StatelessIf"), case("StatelessCase"), repetition("StatelessWhile")];
@@ -80,6 +84,21 @@ fn repetition(name: &'static str) -> OpDef {
         })
         .replays(|op, inputs| {
             let condition = |state: &Tensors| Ok(op.function("cond").replay(state)?.swap_remove(0));
-            Ok(repeat(&condition, &|state| Ok(op.function("body").replay(&state)?.into()), inputs.into())?.into())
+            let body = |state: Tensors| Ok(op.function("body").replay(&state)?.into());
+            let mut state = Tensors::from(inputs);
+            // While a plan is made the count of rounds is often known, and then the passes can work across them.
+            if let Some(graph) =
+                context::graph().filter(|graph| graph.folding() == Folding::Everything && op.function("cond").is_pure())
+            {
+                let limit = graph.len() + MOST_UNROLLED_NODES;
+                for _ in (0..MOST_UNROLLED_ROUNDS).take_while(|_| graph.len() < limit) {
+                    match condition(&state)? {
+                        unknown if unknown.is_symbolic() => break,
+                        known if is_true(&known)? => state = body(state)?,
+                        _ => return Ok(state.into()),
+                    }
+                }
+            }
+            Ok(repeat(&condition, &body, state)?.into())
         })
 }

@@ -70,6 +70,19 @@ pub fn at_each_level(mut test: impl FnMut(Level)) {
     }
 }
 
+/// Asks for a cache line in the first level if `NEAR`, and else in the second.
+#[inline(always)]
+pub(crate) fn prefetch<const NEAR: bool>(address: *const u8) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch is a hint, valid for any address.
+    unsafe {
+        use std::arch::x86_64::{_MM_HINT_T0, _MM_HINT_T1, _mm_prefetch};
+        if NEAR { _mm_prefetch::<_MM_HINT_T0>(address.cast()) } else { _mm_prefetch::<_MM_HINT_T1>(address.cast()) }
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = address;
+}
+
 /// Compiles `$body` once for each level and runs it at the given one, or else the one in use. Whatever it calls must
 /// be `#[inline(always)]` to be compiled for that level too.
 ///

@@ -4,7 +4,7 @@ use fearless_simd::prelude::*;
 
 use super::{Row, Segment};
 use crate::simd::vector::{Vector, at_least, at_most, lanes, read, read_first, splat, write, write_first};
-use crate::simd::{Level, dispatch};
+use crate::simd::{Level, dispatch, prefetch};
 
 const CACHE_LINE: usize = 64;
 
@@ -75,19 +75,6 @@ impl Ahead {
         prefetch::<false>(self.next);
         self.next = self.next.wrapping_add(self.step);
     }
-}
-
-/// Asks for a cache line in the first level if `NEAR`, and else in the second.
-#[inline(always)]
-fn prefetch<const NEAR: bool>(address: *const u8) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: a prefetch is a hint, valid for any address.
-    unsafe {
-        use std::arch::x86_64::{_MM_HINT_T0, _MM_HINT_T1, _mm_prefetch};
-        if NEAR { _mm_prefetch::<_MM_HINT_T0>(address.cast()) } else { _mm_prefetch::<_MM_HINT_T1>(address.cast()) }
-    }
-    #[cfg(not(target_arch = "x86_64"))]
-    let _ = address;
 }
 
 type Tiles<S> = unsafe fn(S, &Block, &[Row], &mut Ahead);

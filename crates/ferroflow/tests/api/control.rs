@@ -34,7 +34,9 @@ fn a_branch_runs_and_differentiates_only_the_side_that_is_taken() {
 
 #[test]
 fn cases_fall_back_on_the_last() {
-    let switch = |x: Tensor| tf::switch_case(tf::size(&x, ())? - 1, &[&|| (&x * 2).eval(), &|| (&x * 3).eval(), &|| (&x * 4).eval()]);
+    let switch = |x: Tensor| {
+        tf::switch_case(tf::size(&x, ())? - 1, &[&|| (&x * 2).eval(), &|| (&x * 3).eval(), &|| (&x * 4).eval()])
+    };
     assert_everywhere(switch, &[1., 2.], &[3., 6.], &[3., 3.]);
     assert_everywhere(switch, &[1.; 5], &[4.; 5], &[4.; 5]);
     let first = |x: Tensor| {
@@ -89,7 +91,8 @@ fn a_traced_loop_keeps_its_effects_and_gives_variables_their_gradients() -> Resu
     let (gain, rounds) = (Variable::new(2f32)?, Variable::new(0)?);
     let slope = tf::function(|count: Tensor| {
         let tape = GradientTape::new();
-        let body = |(i, y): (Tensor, Tensor)| rounds.assign_add(1).and_then(|()| Ok(((i + 1).eval()?, (y * &gain).eval()?)));
+        let body =
+            |(i, y): (Tensor, Tensor)| rounds.assign_add(1).and_then(|()| Ok(((i + 1).eval()?, (y * &gain).eval()?)));
         let (_, power) = tf::while_loop(|(i, _)| i.less(&count), body, (0, 1f32))?;
         tape.gradient(&power, &gain)?.to_tensor()
     });
@@ -107,6 +110,9 @@ fn misuse_is_an_error() -> Result<()> {
     assert_invalid(array.read(2), "out of range");
     assert_invalid(array.read(0), "never written");
     assert_invalid(array.write(0, [1f32])?.write(1, [1f32, 2.])?.stack(), "not compatible");
-    assert_invalid(tf::map_fn(|(a, b): (Tensor, Tensor)| tf::add(a, b), (tf::ones([2], ()), tf::ones([3], ()))), "one count of rows");
+    assert_invalid(
+        tf::map_fn(|(a, b): (Tensor, Tensor)| tf::add(a, b), (tf::ones([2], ()), tf::ones([3], ()))),
+        "one count of rows",
+    );
     Ok(())
 }

@@ -2,8 +2,6 @@
 
 mod bad_input;
 mod control;
-mod plans;
-mod saved_model;
 mod data;
 mod data_files;
 mod function;
@@ -14,9 +12,11 @@ mod lookup;
 mod ndarray;
 mod numpy;
 mod numpy_files;
+mod plans;
 mod ragged;
 mod random;
 mod reports;
+mod saved_model;
 mod signal;
 mod sparse;
 mod special;

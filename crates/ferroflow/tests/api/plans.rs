@@ -32,12 +32,18 @@ fn ops<const N: usize>(names: [&str; N]) -> BTreeSet<String> {
 #[test]
 fn a_convolution_takes_its_padding_batch_norm_residual_and_activation() -> Result<()> {
     tf::random::set_seed(1);
-    let (x, kernel, depthwise, vector) = (noise([2, 7, 6, 5])?, noise([3, 3, 5, 5])?, noise([3, 3, 5, 1])?, noise([5])?);
+    let (x, kernel, depthwise, vector) =
+        (noise([2, 7, 6, 5])?, noise([3, 3, 5, 5])?, noise([3, 3, 5, 1])?, noise([5])?);
     let block = |x: Tensor| {
-        let y = nn::bias_add(nn::conv2d(tf::pad(&x, [[0, 0], [2, 0], [1, 1], [0, 0]], ()), &kernel, 1, "VALID", ()), &vector, ());
+        let y = nn::bias_add(
+            nn::conv2d(tf::pad(&x, [[0, 0], [2, 0], [1, 1], [0, 0]], ()), &kernel, 1, "VALID", ()),
+            &vector,
+            (),
+        );
         let y = nn::relu(nn::batch_normalization(y, &vector, tf::exp(&vector), &vector, &vector, 1e-3) + x);
         let statistics = nn::FusedBatchNorm::new().mean(&vector).variance(tf::exp(&vector)).is_training(false);
-        let (y, ..) = nn::fused_batch_norm(nn::depthwise_conv2d(y, &depthwise, 2, "SAME", ()), &vector, &vector, statistics)?;
+        let (y, ..) =
+            nn::fused_batch_norm(nn::depthwise_conv2d(y, &depthwise, 2, "SAME", ()), &vector, &vector, statistics)?;
         Ok(nn::relu6(y)?.into())
     };
     assert_eq!(planned(&x, block), ops(["FusedConv2D", "FusedDepthwiseConv2D"]));
@@ -47,7 +53,8 @@ fn a_convolution_takes_its_padding_batch_norm_residual_and_activation() -> Resul
 #[test]
 fn products_of_every_spelling_take_their_bias() -> Result<()> {
     tf::random::set_seed(2);
-    let (x, kernel, bias, square, row) = (noise([2, 3, 4])?, noise([4, 2, 3])?, noise([2, 3])?, noise([6, 6])?, noise([6])?);
+    let (x, kernel, bias, square, row) =
+        (noise([2, 3, 4])?, noise([4, 2, 3])?, noise([2, 3])?, noise([6, 6])?, noise([6])?);
     let layers = |x: Tensor| {
         let y = tf::reshape(tf::einsum("abc,cde->abde", [x, kernel.read_value()?]) + &bias, [2, 3, 6]);
         let y = tf::reshape(nn::relu(tf::matmul(y, &square, ()) - &row), [6, 6]);
@@ -58,7 +65,8 @@ fn products_of_every_spelling_take_their_bias() -> Result<()> {
     // An intermediate value that is read twice, or a term for each row, stays outside.
     planned(&square, |x| {
         let product = x.matmul(&square)?;
-        Ok([nn::relu(&product)?, (product + tf::reshape(&row, [6, 1])).eval()?, (x.matmul(&square) * &square).eval()?].into())
+        Ok([nn::relu(&product)?, (product + tf::reshape(&row, [6, 1])).eval()?, (x.matmul(&square) * &square).eval()?]
+            .into())
     });
     Ok(())
 }
@@ -83,7 +91,13 @@ fn elementwise_ops_become_one_pass() -> Result<()> {
     let chain = |x: Tensor| {
         let y = nn::gelu(&x * &row + &column, false)?;
         let is_kept = tf::logical_and(y.less(0.5), x.greater_equal(&row))?;
-        Ok([tf::where_(&is_kept, tf::reshape(&y, [300, 130]), -1)?, is_kept, (tf::sigmoid(&y) / tf::exp(x)?).eval()?, y].into())
+        Ok([
+            tf::where_(&is_kept, tf::reshape(&y, [300, 130]), -1)?,
+            is_kept,
+            (tf::sigmoid(&y) / tf::exp(x)?).eval()?,
+            y,
+        ]
+        .into())
     };
     assert_eq!(planned(&x, chain), ops(["FusedElementwise"]));
     Ok(())
@@ -103,7 +117,10 @@ fn an_update_in_place_keeps_the_order_of_reads_and_writes() -> Result<()> {
     let held = weights.read_value()?;
     let (outcome, profile) = tf::profiler::profile(|| step.call(tf::constant([0.5f32, 2.])));
     let (before, total, after) = outcome?;
-    assert_close(tf::stack([held, before, after, velocity.read_value()?], 0), [[10., 20.], [10., 20.], [10., 24.], [1., 3.]]);
+    assert_close(
+        tf::stack([held, before, after, velocity.read_value()?], 0),
+        [[10., 20.], [10., 20.], [10., 24.], [1., 3.]],
+    );
     assert_close(total, 22.);
     assert!(profile.events().iter().any(|event| event.op() == "FusedUpdate"));
     Ok(())
@@ -127,7 +144,8 @@ fn gradients_pass_a_pooled_relu_in_either_order() -> Result<()> {
     let (x, kernel, bias) = (noise([2, 7, 7, 2])?, noise([2, 2, 2, 3])?, noise([3])?);
     planned(&x, |x| {
         let tape = GradientTape::new();
-        let pooled = nn::max_pool(nn::relu(nn::bias_add(nn::conv2d(x, &kernel, 1, "SAME", ()), &bias, ())), 3, 2, "SAME", ());
+        let pooled =
+            nn::max_pool(nn::relu(nn::bias_add(nn::conv2d(x, &kernel, 1, "SAME", ()), &bias, ())), 3, 2, "SAME", ());
         tape.gradient(math::sin(pooled), [&kernel, &bias])?.iter().map(tf::Gradient::to_tensor).collect()
     });
     Ok(())
@@ -145,12 +163,16 @@ fn fused_ops_match_their_expansions() -> Result<()> {
         let states = op("FusedLSTM").input(normal).input(&recurrent).input(&mask).inputs([&state, &state]).outputs()?;
         let loss = tf::sin(&states[0] * &states[1])?;
         let (by_gates, by_weights) = tape.gradient(&loss, (&gates, [&recurrent, &state, &row]))?;
-        let flat = [loss, by_gates.to_tensor()?].map(Ok).into_iter().chain(by_weights.iter().map(tf::Gradient::to_tensor));
+        let flat =
+            [loss, by_gates.to_tensor()?].map(Ok).into_iter().chain(by_weights.iter().map(tf::Gradient::to_tensor));
         tf::concat(flat.map(|tensor| tf::reshape(tensor, [-1])), 0)
     });
     let fused = function.get_concrete_function([gates.read_value()?.spec().clone()])?;
     let expanded = tf::convert_variables_to_constants(&fused)?;
     assert!(expanded.nodes().all(|(_, op)| !op.starts_with("Fused")));
-    assert_close(&fused.call(&gates)?, &tf::Session::new(&tf::Graph::from_graph_def(expanded)?).run(["Identity:0"], [("args", &gates)])?);
+    assert_close(
+        &fused.call(&gates)?,
+        &tf::Session::new(&tf::Graph::from_graph_def(expanded)?).run(["Identity:0"], [("args", &gates)])?,
+    );
     Ok(())
 }

@@ -4,7 +4,9 @@ use std::path::{Path, PathBuf};
 
 use ferroflow::keras::{self, layers::*};
 use ferroflow::saved_model::{self, LoadOptions};
-use ferroflow::{self as tf, DType, ErrorKind, Graph, GraphDef, Module, Result, Session, Tensor, TensorSpec, Tensors, Variable, np};
+use ferroflow::{
+    self as tf, DType, ErrorKind, Graph, GraphDef, Module, Result, Session, Tensor, TensorSpec, Tensors, Variable, np,
+};
 
 use crate::support::{assert_close, assert_fails, assert_invalid, assert_same, for_read_back};
 
@@ -79,7 +81,9 @@ fn version_2_has_functions_and_can_be_fine_tuned() -> Result<()> {
 #[test]
 fn a_frozen_graph_can_be_fed_and_fetched_anywhere() -> Result<()> {
     let x = recorded("version_1.inputs")?.field("x")?;
-    for (name, input, output) in [("version_1", "x", "rows:0"), ("version_1", "entry:0", "rows:0"), ("version_2", "x", "Identity:0")] {
+    for (name, input, output) in
+        [("version_1", "x", "rows:0"), ("version_1", "entry:0", "rows:0"), ("version_2", "x", "Identity:0")]
+    {
         let session = Session::new(&Graph::from_graph_def(GraphDef::read(fixture(&format!("{name}.pb")))?)?);
         assert_close(session.run([output], [(input, &x)]), recorded(&format!("{name}.outputs"))?.field("rows"));
         assert_invalid(session.run([output], ()), "the placeholder \"x\" needs a value");
@@ -111,7 +115,11 @@ fn a_model_touches_only_its_own_files_unless_allowed() -> Result<()> {
     let text = |path: PathBuf| tf::constant(path.to_str().unwrap());
     let outside = text(folder.path().join("note"))?;
     assert_same(model.signature("read")?.call(text(fixture("version_2/assets/words.txt"))), "dog\ncat\n");
-    assert_fails(model.signature("read")?.call(text(fixture("version_2/../version_2.pb"))), ErrorKind::PermissionDenied, "outside");
+    assert_fails(
+        model.signature("read")?.call(text(fixture("version_2/../version_2.pb"))),
+        ErrorKind::PermissionDenied,
+        "outside",
+    );
     assert_fails(model.signature("write"), ErrorKind::PermissionDenied, "allow_file_access");
     let trusted = saved_model::load(fixture("version_2"), LoadOptions::new().allow_file_access(true))?;
     trusted.signature("write")?.call(&outside)?;
@@ -136,11 +144,21 @@ fn a_wrong_or_damaged_folder_says_what_is_wrong() -> Result<()> {
 }
 
 /// Saves a signature, and checks that it loads here; `tools/read_back.py` checks that it loads in TensorFlow.
-fn assert_saves(name: &str, inputs: &Tensors, outputs: &Tensors, save: impl Fn(&Path) -> Result<()>) -> Result<saved_model::SavedModel> {
+fn assert_saves(
+    name: &str,
+    inputs: &Tensors,
+    outputs: &Tensors,
+    save: impl Fn(&Path) -> Result<()>,
+) -> Result<saved_model::SavedModel> {
     let path = for_read_back(&format!("{name}.saved_model"), inputs, outputs)?;
     save(&path)?;
     let loaded = saved_model::load(&path, ())?;
-    loaded.signature("serving_default")?.call(inputs)?.iter().zip(outputs).for_each(|(output, expected)| assert_close(output, expected));
+    loaded
+        .signature("serving_default")?
+        .call(inputs)?
+        .iter()
+        .zip(outputs)
+        .for_each(|(output, expected)| assert_close(output, expected));
     Ok(loaded)
 }
 
@@ -148,7 +166,8 @@ fn assert_saves(name: &str, inputs: &Tensors, outputs: &Tensors, save: impl Fn(&
 fn a_loaded_model_saves_again_with_its_loops_and_table() -> Result<()> {
     for name in ["version_1", "version_2"] {
         let model = saved_model::load(fixture(name), ())?;
-        let save = |path: &Path| saved_model::save(&model, path, [("serving_default", model.signature("serving_default")?)]);
+        let save =
+            |path: &Path| saved_model::save(&model, path, [("serving_default", model.signature("serving_default")?)]);
         assert_saves(name, &recorded(&format!("{name}.inputs"))?, &recorded(&format!("{name}.outputs"))?, save)?;
     }
     Ok(())
@@ -163,12 +182,17 @@ fn a_module_saves_with_its_names_and_effects() -> Result<()> {
     }
     let tally = Tally { gain: Variable::new(2f32)?, last: Variable::new(0f32)? };
     let note = tf::function(|x: Tensor| {
-        tally.last.assign(tf::switch_case(tf::size(&x, ()), &[&|| tf::constant(0f32), &|| tf::reduce_sum(&x * &tally.gain, ())]))?;
+        tally.last.assign(tf::switch_case(
+            tf::size(&x, ()),
+            &[&|| tf::constant(0f32), &|| tf::reduce_sum(&x * &tally.gain, ())],
+        ))?;
         (&tally.last + 1).eval()
     });
     let note = note.get_concrete_function([TensorSpec::new([-1], DType::Float32)])?;
     let (inputs, outputs) = (Tensors::named([("args_0", tf::constant([1f32, 2.]))])?, tf::constant(7f32)?.into());
-    let loaded = assert_saves("tally", &inputs, &outputs, |path| saved_model::save(&tally, path, [("serving_default", note.clone())]))?;
+    let loaded = assert_saves("tally", &inputs, &outputs, |path| {
+        saved_model::save(&tally, path, [("serving_default", note.clone())])
+    })?;
     assert_close(loaded.variable("last"), 6.);
     assert_invalid(tf::convert_variables_to_constants(&note), "cannot become a constant");
     Ok(())
@@ -178,7 +202,8 @@ fn a_module_saves_with_its_names_and_effects() -> Result<()> {
 fn a_keras_model_exports_and_freezes() -> Result<()> {
     keras::utils::set_random_seed(0);
     let words = keras::Input::new([-1]).dtype(DType::Int32).name("words");
-    let steps = Bidirectional::new(LSTM::new(3).return_sequences(true)).apply(Embedding::new(9, 4).mask_zero(true).apply(&words));
+    let steps = Bidirectional::new(LSTM::new(3).return_sequences(true))
+        .apply(Embedding::new(9, 4).mask_zero(true).apply(&words));
     let model = keras::Model::new(&words, GRU::new(2).apply(LayerNormalization::new().apply(steps)))?;
     let inputs = Tensors::named([("words", tf::constant([[3, 1, 0], [8, 2, 5]]))])?;
     let outputs = model.apply(&inputs)?;

@@ -48,7 +48,8 @@ pub fn for_read_back(file: &str, inputs: &tf::Tensors, outputs: &tf::Tensors) ->
     let folder = std::path::Path::new(env!("CARGO_TARGET_TMPDIR")).join("written");
     std::fs::create_dir_all(&folder)?;
     for (side, tensors) in [("input", inputs), ("output", outputs)] {
-        let key = |index: usize| tensors.names().get(index).map_or(format!("{side}_{index}"), |name| (*name).to_owned());
+        let key =
+            |index: usize| tensors.names().get(index).map_or(format!("{side}_{index}"), |name| (*name).to_owned());
         let name = file.split('.').next().unwrap();
         tf::np::savez(folder.join(format!("{name}.{side}s.npz")), (0..tensors.len()).map(key).zip(tensors))?;
     }

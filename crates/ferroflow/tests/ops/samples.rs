@@ -81,30 +81,34 @@ const ROWS: &[Row] = &[
     ("FusedBatchNormV3 FusedBatchNormGradV3", IMAGE_AND_TWO_VECTORS, batch_norm),
     ("Gather", &[&[3, 2]], |op, x| op.inputs(x).input([2, 0, 2]).output()),
     ("Inv", &[&[3]], |op, x| op.input(tf::exp(&x[0])).output()),
-    ("FusedLayerNorm FusedLayerNormGrad", &[&[2, 4], &[4], &[4]], |op, x| op.inputs(x.iter().map(narrow)).attr("epsilon", 0.1).output()),
-("FusedLSTM FusedLSTMGrad", &[&[3, 2, 8], &[2, 8], &[2, 2], &[2, 2]], |op, x| {
-    let mask = [[true, false], [true, true], [false, true]];
-    let states = op.inputs(x[..2].iter().map(narrow)).input(mask).inputs(x[2..].iter().map(narrow)).outputs()?;
-    tf::concat(&states[..2], 0)
-}),
-("TensorListFromTensor TensorListGetItem TensorListSetItem TensorListStack TensorListAdd", &[&[3, 2]], |_, x| {
-    let list = tf::TensorArray::from_tensor(tf::square(&x[0]))?;
-    list.write(0, list.read(1) * list.read(2)?)?.stack()
-}),
-("TensorListScatterIntoExistingList TensorListGather TensorListResize", &[&[3, 2], &[2, 2]], |_, x| {
-    tf::square(tf::TensorArray::from_tensor(&x[0])?.scatter([3, 0], &x[1])?.gather([0, 1, 3, 0]))
-}),
-("TensorListScatter", &[&[2, 2]], |op, x| stacked(op.inputs(x).input([1, 0]).input(-1))),
-("TensorListScatterV2", &[&[2, 2]], |op, x| stacked(op.inputs(x).input([2, 0]).input(-1).input(3))),
-("TensorListSplit TensorListConcatV2", &[&[3, 2]], |op, x| {
-    tf::square(tf::Tensors::from(op.inputs(x).input(-1).input([1i64, 2]).output()?).unpack::<tf::TensorArray>()?.concat())
-}),
-("TensorListPushBack TensorListPopBack", &[&[2, 2], &[2]], |push, x| {
-    let longer = push.input(op("TensorListFromTensor").input(&x[0]).input(-1).output()).input(&x[1]).output();
-    let popped = op("TensorListPopBack").input(longer).input(-1).attr("element_dtype", DType::Float64).outputs()?;
-    tf::multiply(stacked(op("Identity").input(&popped[0])), &popped[1])
-}),
-("Gather", &[&[3, 2]], |op, x| op.inputs(x).input([2, 0, 2]).output()),
+    ("FusedLayerNorm FusedLayerNormGrad", &[&[2, 4], &[4], &[4]], |op, x| {
+        op.inputs(x.iter().map(narrow)).attr("epsilon", 0.1).output()
+    }),
+    ("FusedLSTM FusedLSTMGrad", &[&[3, 2, 8], &[2, 8], &[2, 2], &[2, 2]], |op, x| {
+        let mask = [[true, false], [true, true], [false, true]];
+        let states = op.inputs(x[..2].iter().map(narrow)).input(mask).inputs(x[2..].iter().map(narrow)).outputs()?;
+        tf::concat(&states[..2], 0)
+    }),
+    ("TensorListFromTensor TensorListGetItem TensorListSetItem TensorListStack TensorListAdd", &[&[3, 2]], |_, x| {
+        let list = tf::TensorArray::from_tensor(tf::square(&x[0]))?;
+        list.write(0, list.read(1) * list.read(2)?)?.stack()
+    }),
+    ("TensorListScatterIntoExistingList TensorListGather TensorListResize", &[&[3, 2], &[2, 2]], |_, x| {
+        tf::square(tf::TensorArray::from_tensor(&x[0])?.scatter([3, 0], &x[1])?.gather([0, 1, 3, 0]))
+    }),
+    ("TensorListScatter", &[&[2, 2]], |op, x| stacked(op.inputs(x).input([1, 0]).input(-1))),
+    ("TensorListScatterV2", &[&[2, 2]], |op, x| stacked(op.inputs(x).input([2, 0]).input(-1).input(3))),
+    ("TensorListSplit TensorListConcatV2", &[&[3, 2]], |op, x| {
+        tf::square(
+            tf::Tensors::from(op.inputs(x).input(-1).input([1i64, 2]).output()?).unpack::<tf::TensorArray>()?.concat(),
+        )
+    }),
+    ("TensorListPushBack TensorListPopBack", &[&[2, 2], &[2]], |push, x| {
+        let longer = push.input(op("TensorListFromTensor").input(&x[0]).input(-1).output()).input(&x[1]).output();
+        let popped = op("TensorListPopBack").input(longer).input(-1).attr("element_dtype", DType::Float64).outputs()?;
+        tf::multiply(stacked(op("Identity").input(&popped[0])), &popped[1])
+    }),
+    ("Gather", &[&[3, 2]], |op, x| op.inputs(x).input([2, 0, 2]).output()),
     ("Inv", &[&[3]], plain),
     ("LRN LRNGrad", &[&[1, 1, 2, 4]], |op, x| op.input(narrow(&x[0])).attr("depth_radius", 1).output()),
     ("MaxPoolV2", &[&[1, 3, 3, 1]], |op, x| {

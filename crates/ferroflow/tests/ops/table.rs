@@ -7,17 +7,25 @@ use ferroflow::{DType, Result};
 
 /// The dtypes in few words.
 fn briefly(dtypes: &[DType]) -> String {
-    let groups: [(&str, fn(DType) -> bool); 3] = [("floats", DType::is_floating), ("integers", DType::is_integer), ("complex", DType::is_complex)];
+    let groups: [(&str, fn(DType) -> bool); 3] =
+        [("floats", DType::is_floating), ("integers", DType::is_integer), ("complex", DType::is_complex)];
     let count = |belongs: fn(DType) -> bool| dtypes.iter().filter(|&&dtype| belongs(dtype)).count();
-    let whole: Vec<_> = groups.into_iter().zip([4, 8, 2]).filter(|&((_, belongs), size)| count(belongs) == size).map(|(group, _)| group).collect();
-    let rest = dtypes.iter().filter(|&&dtype| !whole.iter().any(|(_, belongs)| belongs(dtype))).map(|dtype| dtype.name());
+    let whole: Vec<_> = groups
+        .into_iter()
+        .zip([4, 8, 2])
+        .filter(|&((_, belongs), size)| count(belongs) == size)
+        .map(|(group, _)| group)
+        .collect();
+    let rest =
+        dtypes.iter().filter(|&&dtype| !whole.iter().any(|(_, belongs)| belongs(dtype))).map(|dtype| dtype.name());
     let words: Vec<_> = whole.iter().map(|(name, _)| *name).chain(rest).collect();
     if whole.len() == 3 && words.len() >= 5 { "any".into() } else { words.join(", ") }
 }
 
 #[test]
 fn the_documented_ops_are_the_registered_ones() -> Result<()> {
-    let (mut table, mut schemas) = (String::from("| Op | Kernel | Gradient | Dtypes |\n|---|---|---|---|\n"), serde_json::Map::new());
+    let (mut table, mut schemas) =
+        (String::from("| Op | Kernel | Gradient | Dtypes |\n|---|---|---|---|\n"), serde_json::Map::new());
     for op in op_summaries().into_iter().filter(|op| !op.is_internal) {
         let kernel = if op.has_kernel { "yes" } else { "graph only" };
         table += &format!("| {} | {kernel} | {} | {} |\n", op.name, op.gradient, briefly(&op.dtypes));

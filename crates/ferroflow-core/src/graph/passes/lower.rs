@@ -20,6 +20,10 @@ pub(super) fn to_fewer_ops(rewriter: &mut Rewriter) -> Result<()> {
             "Squeeze" | "ExpandDims" => |rewriter, _, node| Some(Ok(rewriter.value(node.inputs[0]))),
             "Transpose" => transpose_of_ones,
             "Einsum" => einsum,
+            "MatMul" => product_of_rows,
+            "TensorListGetItem" => |rewriter, _, node| {
+                listed_row(rewriter.old, node).map(|(rows, row)| rewriter.value(rows).slice(crate::s![row]))
+            },
             "BatchMatMul" | "BatchMatMulV2" => tall_product,
             "FusedBatchNorm" | "FusedBatchNormV2" | "FusedBatchNormV3" => batch_norm,
             "AddV2" => layer_norm,
@@ -62,6 +66,27 @@ fn einsum(rewriter: &Rewriter, _: usize, node: &Node) -> Option<Result<Tensor>> 
         .then(|| flat_product(rewriter, node, dim::product(inner)))
 }
 
+/// The tensor and the row of it that a node reads through a list, as an unrolled loop does.
+fn listed_row(old: &Analysis, node: &Node) -> Option<(Edge, usize)> {
+    let rows = old.made_by(node.inputs[0], &["TensorListFromTensor"])?.inputs[0];
+    let row = usize::try_from(old.node(node.inputs[1].node).constant()?.item::<i32>().ok()?).ok()?;
+    (row < old.dims(rows)[0] && old.dims(rows)[1..] == *node.outputs[0].shape.raw()).then_some((rows, row))
+}
+
+/// Where each step of a loop multiplies its row by one matrix, all rows are multiplied at once. Each step asks for that
+/// product here, and the next pass finds that they are the same.
+fn product_of_rows(rewriter: &Rewriter, _: usize, node: &Node) -> Option<Result<Tensor>> {
+    let (old, weights) = (rewriter.old, node.inputs[1]);
+    let (rows, row) = listed_row(old, old.made_by(node.inputs[0], &["TensorListGetItem"])?)?;
+    let &[count, height, inner] = old.dims(rows) else { return None };
+    let product = || {
+        let call =
+            op("MatMul").input(reshape(rewriter.value(rows), [count * height, inner])).input(rewriter.value(weights));
+        call.attrs_of(&node.op).output()?.slice(crate::s![row * height..(row + 1) * height])
+    };
+    (!node.op.flag("transpose_a") && old.users(weights).len() >= count).then(product)
+}
+
 /// A batch of products with one right operand.
 fn tall_product(rewriter: &Rewriter, _: usize, node: &Node) -> Option<Result<Tensor>> {
     let &[inner @ (1..), _] = rewriter.old.dims(node.inputs[1]) else { return None };
@@ -101,14 +126,17 @@ fn inverse_deviation(old: &Analysis, edge: Edge) -> Option<(Edge, Edge, f32)> {
     })
 }
 
-/// `x * gain + (beta - mean * gain)`, with `gain = gamma / deviation`: how both generations of Keras write a layer norm.
+/// `(x - mean) * gain + beta` or `x * gain + (beta - mean * gain)`, with `gain = gamma / deviation`: the ways in which
+/// Keras has written a layer norm.
 fn layer_norm(rewriter: &Rewriter, _: usize, node: &Node) -> Option<Result<Tensor>> {
     let old = rewriter.old;
     let (x, gamma, beta, epsilon) = either(node, |scaled, shift| {
-        either(old.made_by(scaled, &["Mul"])?, |x, gain| {
-            let deviation =
-                |inverse, gamma| Some((inverse_deviation(old, inverse).filter(|found| found.0 == x)?, gamma));
-            let ((_, mean, epsilon), gamma) = either(old.made_by(gain, &["Mul"])?, deviation)?;
+        either(old.made_by(scaled, &["Mul"])?, |values, gain| {
+            let deviation = |inverse, gamma| Some((inverse_deviation(old, inverse)?, gamma));
+            let ((x, mean, epsilon), gamma) = either(old.made_by(gain, &["Mul"])?, deviation)?;
+            if values != x {
+                return (old.made_by(values, &["Sub"])?.inputs[..] == [x, mean]).then_some((x, gamma, shift, epsilon));
+            }
             let times_gain =
                 |edge| either(old.made_by(edge, &["Mul"])?, |other, factor| (factor == gain).then_some(other));
             let beta = match old.made_by(shift, &["Sub"]) {

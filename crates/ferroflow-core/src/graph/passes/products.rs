@@ -103,8 +103,9 @@ impl Match {
             let (is_first, count) = (node.inputs[0] == result, dim::product(old.dims(other)));
             let trailing = &old.dims(other)[old.dims(other).iter().take_while(|&&size| size == 1).count()..];
             let is_by_column = (count == 1 || count == columns) && old.dims(result).ends_with(trailing);
-            let is_affine = is_by_column && self.residual.is_none();
-            let can_scale = is_affine && old.steady[other.node] && old.steady[self.weights(old).node];
+            let is_affine = is_by_column && other != result;
+            let can_scale =
+                is_affine && self.residual.is_none() && old.steady[other.node] && old.steady[self.weights(old).node];
             match node.op.name() {
                 _ if node.outputs.first().and_then(|spec| spec.shape.num_elements()) != Some(len) => break,
                 "Reshape" if is_first => {}
