@@ -58,7 +58,8 @@ fn wrong_tensors(x: &Tensor) -> Vec<(String, Result<Tensor>)> {
     ];
     let values: &[f64] = match x.dtype() {
         DType::Int64 => &[-2.0, 0.0, 9.0, f64::MAX, f64::MIN],
-        DType::Int32 => &[-2.0, 0.0, 9.0, f64::MIN],
+        // The extremes of int32 are sizes that can be allocated, slowly.
+        DType::Int32 => &[-2.0, 0.0, 9.0],
         _ => &[0.0, f64::NAN, f64::INFINITY],
     };
     let filled =
