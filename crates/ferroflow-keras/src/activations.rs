@@ -157,9 +157,30 @@ impl<L: Layer> From<L> for AnyActivation {
     }
 }
 
+impl Module for AnyActivation {
+    fn visit(&self, _: &mut dyn FnMut(&str, &dyn Module)) {}
+
+    fn role(&self) -> tf::internal::Role<'_> {
+        match &self.0 {
+            Chosen::Function(_) => tf::internal::Role::Absent,
+            Chosen::Layer(layer) => layer.role(),
+        }
+    }
+}
+
+/// Keras 3 has no name for Keras 2's hard sigmoid, but takes these layers for it.
+fn keras2_hard_sigmoid_as_layers() -> Result<Value> {
+    let mut layers = crate::Sequential::named(Activation::Keras2HardSigmoid.text()?);
+    layers.add(crate::layers::Rescaling::new(0.2).offset(0.5).name("slope"))?;
+    layers.add(crate::layers::ReLU::new().max_value(1.0).name("limits"))?;
+    let config = layers.get_config()?.0;
+    Ok(serde_json::json!({"module": "keras", "class_name": "Sequential", "config": config, "registered_name": null}))
+}
+
 impl ConfigValue for AnyActivation {
     fn to_json(&self) -> Result<Value> {
         match &self.0 {
+            Chosen::Function(Activation::Keras2HardSigmoid) => keras2_hard_sigmoid_as_layers(),
             Chosen::Function(function) => function.to_json(),
             Chosen::Layer(layer) => layer.to_json(),
         }
@@ -168,6 +189,9 @@ impl ConfigValue for AnyActivation {
     fn from_json(value: &Value) -> Result<Self> {
         match (value, &value["config"]) {
             (Value::Null, _) => Ok(Self::LINEAR),
+            (_, config) if config["name"] == Activation::Keras2HardSigmoid.text()? => {
+                Ok(Activation::Keras2HardSigmoid.into())
+            }
             (name @ Value::String(_), _) | (_, name @ Value::String(_)) => Activation::from_json(name).map(Self::from),
             _ => AnyLayer::from_json(value).map(|layer| Self(Chosen::Layer(layer))),
         }

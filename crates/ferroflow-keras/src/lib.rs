@@ -28,7 +28,7 @@ pub mod initializers;
 pub mod layers;
 pub mod losses;
 pub mod metrics;
-mod models;
+pub mod models;
 pub mod optimizers;
 pub mod regularizers;
 pub mod saving;

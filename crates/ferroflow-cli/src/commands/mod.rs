@@ -2,12 +2,16 @@
 
 mod bench;
 mod completions;
+mod convert;
+mod fit;
 mod inspect;
 mod run;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
     Run(run::Run),
+    Fit(fit::Fit),
+    Convert(convert::Convert),
     Bench(bench::Bench),
     Inspect(inspect::Inspect),
     Completions(completions::Completions),
@@ -17,6 +21,8 @@ impl Command {
     pub fn execute(self) -> anyhow::Result<()> {
         match self {
             Self::Run(command) => command.execute(),
+            Self::Fit(command) => command.execute(),
+            Self::Convert(command) => command.execute(),
             Self::Bench(command) => command.execute(),
             Self::Inspect(command) => command.execute(),
             Self::Completions(command) => command.execute(),

@@ -1,6 +1,7 @@
 //! The files that users give as inputs, and which of a model's inputs each feeds.
 
 pub mod conform;
+pub mod examples;
 mod json;
 pub mod pictures;
 pub mod table;

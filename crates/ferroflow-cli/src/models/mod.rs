@@ -1,6 +1,7 @@
 //! What the subcommands need of a model, whatever its format. Each format is a file that implements [`Model`].
 
 mod graph_def;
+pub mod keras;
 mod saved_model;
 
 use std::fmt;
@@ -23,6 +24,8 @@ pub fn open(path: &Path) -> Result<Box<dyn Model>> {
         FileKind::SavedModel => Box::new(tf::saved_model::load(path, ())?),
         FileKind::Other if path.ends_with("saved_model.pb") => Box::new(tf::saved_model::load(path, ())?),
         FileKind::Other => Box::new(graph_def::Frozen::open(path)?),
+        FileKind::Keras | FileKind::Hdf5 => Box::new(keras::open(path)?),
+        FileKind::Folder if path.join("config.json").is_file() => Box::new(keras::open(path)?),
         kind @ FileKind::TfLite => bail!("{} is {kind}, which is not supported", path.display()),
         kind => bail!("{} is {kind}, not a model that can be run", path.display()),
     })

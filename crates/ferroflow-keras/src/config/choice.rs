@@ -44,6 +44,11 @@ fn registered<T: Family + ?Sized>(class: &str) -> Option<Maker<T>> {
     REGISTERED.read().get(&(TypeId::of::<T>(), class.to_owned()))?.downcast_ref().copied()
 }
 
+/// The name under which users registered a class of their own for `class`, if they did.
+pub(crate) fn registered_class<T: Family + ?Sized>(class: &str) -> Option<&str> {
+    Some(without_package(class)).filter(|class| registered::<T>(class).is_some())
+}
+
 fn built_in<T: Family + ?Sized>(name: &str) -> Option<Maker<T>> {
     let is_spelling_of = |name: &str, class: &str| name.replace('_', "").eq_ignore_ascii_case(&class.replace('_', ""));
     let name = T::ALIASES.iter().find(|(alias, _)| is_spelling_of(name, alias)).map_or(name, |(_, class)| class);

@@ -7,7 +7,7 @@ mod values;
 use std::fmt;
 
 pub use choice::Choice;
-pub(crate) use choice::{Family, describe, register, revive, serialized};
+pub(crate) use choice::{Family, describe, register, registered_class, revive, serialized};
 pub(crate) use macros::{configurable, configured, described, family, named_enum, parameter};
 use serde_json::{Map, Value};
 pub use values::ConfigValue;

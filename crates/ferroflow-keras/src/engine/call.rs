@@ -73,7 +73,11 @@ impl Call {
     fn with(mut self, name: &str, argument: Result<Argument>) -> Self {
         self.take(name);
         match argument {
-            Ok(argument) => self.arguments.push((name.to_owned(), argument)),
+            Ok(argument) => {
+                // Keras visits keyword arguments by name, and that decides the order of a model's layers.
+                let position = self.arguments.partition_point(|(given, _)| given.as_str() < name);
+                self.arguments.insert(position, (name.to_owned(), argument));
+            }
             Err(error) => self.error = self.error.or(Some(error)),
         }
         self

@@ -28,6 +28,8 @@ struct Handle {
 }
 
 pub(crate) struct State {
+    /// The name that its class was registered and loaded under, which it is also saved under.
+    pub class: Option<String>,
     pub trainable: bool,
     /// The weights that freezing made untrainable, and that thawing gives back.
     frozen: Vec<Variable>,
@@ -72,6 +74,7 @@ impl AnyLayer {
     pub(crate) fn wrap(layer: Box<dyn Layer>, name: Option<String>) -> Self {
         let name = name.unwrap_or_else(|| naming::fresh(&layer.class_name()));
         let state = State {
+            class: None,
             trainable: true,
             frozen: Vec::new(),
             dtype: crate::backend::floatx(),
@@ -125,7 +128,8 @@ impl AnyLayer {
 
     /// The name of the layer's type, such as `Dense`.
     pub fn class_name(&self) -> String {
-        self.read().class_name()
+        let registered = self.state().class.clone();
+        registered.unwrap_or_else(|| self.read().class_name())
     }
 
     /// Whether the layer has made its weights.

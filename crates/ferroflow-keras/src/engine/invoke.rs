@@ -70,6 +70,10 @@ impl AnyLayer {
 
     fn run(&self, mut inputs: Tensors, caller: &CallContext, mut call: Call) -> Result<Tensors> {
         call.error.take().map_or(Ok(()), Err)?;
+        for name in self.habits().parameters.iter().skip(inputs.len()) {
+            let Some(Argument::Tensors(given)) = call.take(name) else { break };
+            inputs.extend(given);
+        }
         let (dtype, is_frozen, activity_regularizer) = {
             let state = self.state();
             (state.dtype, !state.trainable, state.activity_regularizer.clone())
@@ -81,7 +85,11 @@ impl AnyLayer {
         }
         if let Some(Argument::Tensors(masks)) = call.take("mask") {
             ensure!(masks.len() <= inputs.len(), "{} masks were given for {} inputs", masks.len(), inputs.len());
-            for (input, mask) in inputs.iter_mut().zip(&masks) {
+            // Where only some of a list's inputs have masks, those are named by their positions.
+            let positions = masks.names();
+            for (index, mask) in masks.iter().enumerate() {
+                let position = positions.get(index).and_then(|name| name.parse().ok()).unwrap_or(index);
+                let Some(input) = inputs.get_mut(position) else { bail!("there is no input {position} to mask") };
                 *input = with_mask(input, Some(&tf::cast(mask, DType::Bool)?))?;
             }
         }
@@ -97,7 +105,13 @@ impl AnyLayer {
             outputs = outputs.map(|output| with_mask(output, mask_of(output).or(Some(mask))))?;
         }
         if let Some(regularizer) = activity_regularizer {
-            outputs.iter().try_for_each(|output| context.add_loss(regularizer.get()?.call(output)))?;
+            for output in &outputs {
+                // The penalty is for one sample, so that its strength does not depend on the batch size.
+                let loss = regularizer.get()?.call(output)?;
+                let samples =
+                    if output.rank() == Some(0) { tf::constant(1) } else { tf::shape(output, ())?.slice(s![0]) };
+                context.add_loss(math::divide_no_nan(&loss, tf::cast(samples, loss.dtype())))?;
+            }
         }
         Ok(outputs)
     }

@@ -9,6 +9,7 @@ pub use orthogonal::Orthogonal;
 pub use random::*;
 
 use crate::config::{described, family};
+use crate::layers::Numbers;
 use crate::prelude::*;
 
 /// Gives a weight its first value.
@@ -61,7 +62,7 @@ configurable! {
     Ones { new() }
 
     /// One value everywhere.
-    Constant { new(value: f64) harmless ["verify_shape"] }
+    Constant { new(value: Numbers as into) harmless ["verify_shape"] }
 
     /// The identity matrix.
     Identity {
@@ -93,7 +94,7 @@ impl Initializer for Constant {
     configured!();
 
     fn call(&self, shape: &[usize], dtype: DType) -> Result<Tensor> {
-        tf::fill(shape, tf::cast(self.value, dtype))
+        tf::broadcast_to(self.value.tensor(dtype), shape)
     }
 }
 

@@ -17,7 +17,7 @@ configurable! {
             mask_zero: bool = false,
         }
         state { embeddings: Option<Variable>, }
-        harmless ["input_length"]
+        harmless ["input_length", "input_dtype"]
     }
 
     /// Marks the steps whose features all equal `mask_value` for later layers to skip, and zeroes them.

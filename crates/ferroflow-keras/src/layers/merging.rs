@@ -93,12 +93,25 @@ fn product(inputs: &Tensors) -> Result<Tensor> {
     or_else(&(product[0].clone(), mask), 0)
 }
 
+/// The argument with which a call from a file of Keras 2 keeps that version's rule for masks.
+pub(crate) const KERAS2_MASKS: &str = "keras2_masks";
+
+/// Keras 2 merges masked values like any others, and masks a step that any input masks.
+fn as_keras2(inputs: &Tensors, merge: impl FnOnce(&Tensors) -> Result<Tensor>) -> Result<Tensors> {
+    let masks = inputs.iter().filter_map(mask_of).cloned().map(Ok);
+    let merged = merge(&inputs.map(|input| with_mask(input, None))?)?;
+    with_mask(&merged, masks.reduce(tf::logical_and).transpose()?.as_ref()).into_tensors()
+}
+
 macro_rules! elementwise {
     ($($name:ident $combine:expr;)*) => {$(
         impl Layer for $name {
             configured!();
 
-            fn call(&self, inputs: &Tensors, _: &CallContext) -> Result<Tensors> {
+            fn call(&self, inputs: &Tensors, context: &CallContext) -> Result<Tensors> {
+                if context.value(KERAS2_MASKS)? == Some(true) {
+                    return as_keras2(inputs, $combine);
+                }
                 masked($combine(inputs)?, inputs)
             }
         }
@@ -117,7 +130,11 @@ elementwise! {
 impl Layer for Concatenate {
     configured!();
 
-    fn call(&self, inputs: &Tensors, _: &CallContext) -> Result<Tensors> {
+    fn call(&self, inputs: &Tensors, context: &CallContext) -> Result<Tensors> {
+        let is_last = self.axis == -1 || inputs.rank() == usize::try_from(self.axis).ok().map(|axis| axis + 1);
+        if context.value(KERAS2_MASKS)? == Some(true) && is_last {
+            return as_keras2(inputs, |inputs| tf::concat(inputs, self.axis));
+        }
         let joined = tf::concat(inputs, self.axis)?;
         if inputs.iter().all(|input| mask_of(input).is_none()) {
             return Ok(joined.into());

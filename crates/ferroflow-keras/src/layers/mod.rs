@@ -16,6 +16,7 @@ mod pooling;
 mod recurrent;
 mod reshaping;
 mod resizing;
+mod standardizing;
 mod wrappers;
 
 pub use activation::*;
@@ -32,6 +33,7 @@ pub use pooling::*;
 pub use recurrent::*;
 pub use reshaping::*;
 pub use resizing::*;
+pub use standardizing::{Normalization, Numbers};
 pub use wrappers::*;
 
 pub use crate::{BuildContext, Call, CallContext, Layer, Shared};
@@ -45,7 +47,7 @@ crate::config::family! {
     Dense, EinsumDense, Embedding, Masking,
     Add, Average, Concatenate, Dot, Maximum, Minimum, Multiply, Subtract,
     AlphaDropout, Dropout, GaussianDropout, GaussianNoise, SpatialDropout1D, SpatialDropout2D, SpatialDropout3D,
-    BatchNormalization, GroupNormalization, LayerNormalization, Rescaling, UnitNormalization,
+    BatchNormalization, GroupNormalization, LayerNormalization, Normalization, Rescaling, UnitNormalization,
     AveragePooling1D, AveragePooling2D, AveragePooling3D, MaxPooling1D, MaxPooling2D, MaxPooling3D,
     GlobalAveragePooling1D, GlobalAveragePooling2D, GlobalAveragePooling3D,
     GlobalMaxPooling1D, GlobalMaxPooling2D, GlobalMaxPooling3D,

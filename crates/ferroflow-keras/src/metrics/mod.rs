@@ -1,11 +1,13 @@
 //! Metrics: what is reported about training, accumulated over batches.
 
 mod accuracy;
+mod confusion;
 mod losses;
 mod mean;
 mod state;
 
 pub use accuracy::*;
+pub use confusion::{Precision, Recall};
 pub use losses::*;
 pub use mean::{Mean, Sum};
 pub(crate) use state::State;
@@ -63,7 +65,7 @@ family! {
     Accuracy, BinaryAccuracy, CategoricalAccuracy, SparseCategoricalAccuracy, SparseTopKCategoricalAccuracy,
     TopKCategoricalAccuracy, BinaryCrossentropy, CategoricalCrossentropy, CategoricalHinge, CosineSimilarity, Hinge,
     KLDivergence, LogCoshError, MeanAbsoluteError, MeanAbsolutePercentageError, MeanSquaredError,
-    MeanSquaredLogarithmicError, Poisson, RootMeanSquaredError, SparseCategoricalCrossentropy, SquaredHinge;
+    MeanSquaredLogarithmicError, Poisson, Precision, Recall, RootMeanSquaredError, SparseCategoricalCrossentropy, SquaredHinge;
     "acc" = Accuracy, "bce" = BinaryCrossentropy, "kld" = KLDivergence, "logcosh" = LogCoshError,
     "mae" = MeanAbsoluteError, "mape" = MeanAbsolutePercentageError, "mse" = MeanSquaredError,
     "msle" = MeanSquaredLogarithmicError,

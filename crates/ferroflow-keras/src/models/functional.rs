@@ -42,6 +42,9 @@ pub(crate) struct Functional {
 }
 
 impl Node {
+    pub(crate) fn layer_address(&self) -> usize {
+        self.action.layer.address()
+    }
     pub(crate) fn parents(&self) -> impl Iterator<Item = usize> {
         self.sources.iter().filter_map(Source::node)
     }
@@ -149,6 +152,11 @@ impl Functional {
         Ok(Self { inputs, outputs, nodes, results, layers })
     }
 
+    /// Brings `layers` back to Keras's order.
+    pub(crate) fn sort_layers(&mut self) {
+        self.layers = layer_order(&self.nodes);
+    }
+
     pub(crate) fn nodes_of(&self, layer: &AnyLayer) -> impl Iterator<Item = &Node> {
         self.nodes.iter().filter(move |node| node.action.layer == *layer)
     }
@@ -242,6 +250,10 @@ impl Layer for Functional {
             values.push(node.action.run(flat, context)?);
         }
         self.outputs.repack(self.results.iter().map(|source| fetch(&values, source)).collect::<Result<Vec<_>>>()?)
+    }
+
+    fn config(&self) -> Result<Config> {
+        crate::saving::functional_config(self)
     }
 
     fn habits(&self) -> Habits {

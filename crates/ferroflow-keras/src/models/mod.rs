@@ -3,6 +3,7 @@
 mod export;
 pub(crate) mod functional;
 mod op_layer;
+pub(crate) mod operations;
 mod order;
 pub(crate) mod sequential;
 mod summary;
@@ -16,6 +17,8 @@ pub use sequential::{Sequential, Stackable};
 
 use crate::AnyLayer;
 use crate::prelude::*;
+#[doc(no_inline)]
+pub use crate::saving::{clone_model, load_model, model_from_json};
 use crate::training::Trainer;
 
 /// A layer that can be compiled, trained and saved. It dereferences to [`AnyLayer`], so it can be applied as one.

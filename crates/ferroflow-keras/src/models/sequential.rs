@@ -112,6 +112,10 @@ impl Layer for Stack {
         "Sequential".into()
     }
 
+    fn config(&self) -> Result<Config> {
+        crate::saving::sequential_config(self)
+    }
+
     fn habits(&self) -> Habits {
         Habits::KEEPS_DTYPES
     }

@@ -1,6 +1,7 @@
 //! Optimizers: how gradients change weights.
 
 mod apply;
+mod restoring;
 mod rules;
 pub mod schedules;
 mod state;
@@ -8,6 +9,7 @@ mod state;
 use std::fmt;
 
 use parking_lot::Mutex;
+pub(crate) use restoring::StateLayout;
 pub use rules::{Adadelta, Adagrad, Adam, AdamW, Adamax, Lion, Nadam, RMSprop, SGD};
 use schedules::LearningRate;
 use serde_json::Value;
@@ -104,21 +106,40 @@ impl Update {
     }
 }
 
-configurable! {
-    /// What all optimizers have.
-    Settings {
-        new()
-        options {
-            weight_decay: Option<f64> = None,
-            clipnorm: Option<f64> = None,
-            global_clipnorm: Option<f64> = None,
-            clipvalue: Option<f64> = None,
-            use_ema: bool = false,
-            ema_momentum: f64 = 0.99,
-            ema_overwrite_frequency: Option<usize> = None,
-        }
-    }
+/// What all optimizers have.
+#[derive(Clone, Default)]
+struct Settings {
+    weight_decay: Option<f64>,
+    clipnorm: Option<f64>,
+    global_clipnorm: Option<f64>,
+    clipvalue: Option<f64>,
+    use_ema: bool,
+    ema_momentum: f64,
+    ema_overwrite_frequency: Option<usize>,
 }
+
+macro_rules! saved_settings {
+    ($($name:ident)*) => {
+        impl Settings {
+            fn new() -> Self {
+                Self { ema_momentum: 0.99, ..Self::default() }
+            }
+
+            fn config(&self) -> Result<Config> {
+                Config::from_entries(vec![$((stringify!($name), self.$name.to_json())),*])
+            }
+
+            /// Takes the settings out of an optimizer's config.
+            fn take(config: &mut Config) -> Result<Self> {
+                let settings = Self { $($name: config.get_or(stringify!($name), || Self::new().$name)?,)* };
+                $(config.0.shift_remove(stringify!($name));)*
+                Ok(settings)
+            }
+        }
+    };
+}
+
+saved_settings!(weight_decay clipnorm global_clipnorm clipvalue use_ema ema_momentum ema_overwrite_frequency);
 
 /// An [`UpdateRule`] with its settings and state. The built-in optimizers are names for it.
 ///
@@ -315,7 +336,7 @@ impl<R: AsRule + ?Sized> Optimizer<R> {
             Some(schedule) => config.put("learning_rate", *schedule)?,
             None => config.put("learning_rate", &self.get_learning_rate()?)?,
         }
-        config.0.extend(self.common.settings.declared_config()?.0.into_iter().chain(self.rule().config()?.0));
+        config.0.extend(self.common.settings.config()?.0.into_iter().chain(self.rule().config()?.0));
         Ok(config)
     }
 
@@ -344,20 +365,16 @@ impl ConfigValue for Optimizer {
 
     fn from_json(value: &Value) -> Result<Self> {
         let (class, mut own) = describe(value)?;
-        let mut common = Config::new();
-        for key in Settings::new().declared_config()?.keys().chain(["learning_rate", "lr"]) {
-            common.0.extend(own.0.shift_remove_entry(key));
-        }
-        // These say how Python ran the optimizer, not what it computed.
-        own.0.retain(|key, value| {
-            !["jit_compile", "is_legacy_optimizer"].contains(&key.as_str())
-                && !(key == "decay" && value.as_f64() == Some(0.0))
-        });
+        let (settings, rate) = (Settings::take(&mut own)?, own.0.shift_remove("learning_rate"));
         let mut optimizer = Self::boxed(revive(class, &own)?);
-        if let Some(rate) = common.0.shift_remove("learning_rate").or(common.0.shift_remove("lr")) {
+        if let Some(rate) = rate {
             optimizer.common.learning_rate = LearningRate::from_json(&rate)?;
         }
-        optimizer.common.settings = Settings::from_config(&common)?;
+        // AdamW alone decays weights by default.
+        let is_default_adamw = class.eq_ignore_ascii_case("adamw") && !value["config"].is_object();
+        let weight_decay =
+            settings.weight_decay.or(AdamW::new().common.settings.weight_decay.filter(|_| is_default_adamw));
+        optimizer.common.settings = Settings { weight_decay, ..settings };
         Ok(optimizer)
     }
 }

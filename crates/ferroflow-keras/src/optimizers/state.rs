@@ -101,10 +101,15 @@ impl State {
     }
 
     pub(super) fn variables(&self) -> Vec<Variable> {
+        self.variables_for(&self.weights, true)
+    }
+
+    /// The variables for some admitted weights. Without `pairs`, no two slots alternate.
+    pub(super) fn variables_for(&self, weights: &[Variable], pairs: bool) -> Vec<Variable> {
         let mut variables: Vec<_> = [self.iterations.clone()].into_iter().chain(self.learning_rate.clone()).collect();
         let mut first = 0;
-        for group in self.slots.chunk_by(|_, next| next.is_paired) {
-            let owners = self.weights.iter().take(if group[0].is_shared { 1 } else { usize::MAX });
+        for group in self.slots.chunk_by(|_, next| pairs && next.is_paired) {
+            let owners = weights.iter().take(if group[0].is_shared { 1 } else { usize::MAX });
             variables.extend(owners.flat_map(|weight| &self.by_weight[weight][first..first + group.len()]).cloned());
             first += group.len();
         }

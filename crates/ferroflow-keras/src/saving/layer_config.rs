@@ -1,9 +1,15 @@
 //! A layer's config together with what its handle owns.
 
-use serde_json::Value;
+use std::cell::RefCell;
 
-use crate::config::{describe, revive, serialized};
+use rustc_hash::FxHashMap;
+use serde_json::{Value, json};
+
+use super::{graph_reader, json};
+use crate::config::{describe, registered_class, revive, serialized};
 use crate::engine::{InputLayer, naming};
+use crate::models::functional::Functional;
+use crate::models::sequential::Stack;
 use crate::prelude::*;
 use crate::{AnyLayer, Layer};
 
@@ -20,59 +26,170 @@ const COMMON_KEYS: [&str; 9] = [
     "batch_size",
 ];
 
+/// Marks the entries that are one and the same layer, in different models or wrappers.
+const SHARED_ID: &str = "shared_object_id";
+
+thread_local! {
+    /// The shared layers of the outermost config that is being read.
+    static SHARED: RefCell<Option<FxHashMap<u64, AnyLayer>>> = const { RefCell::new(None) };
+}
+
+fn with_sharing<R>(read: impl FnOnce() -> R) -> R {
+    struct End;
+    impl Drop for End {
+        fn drop(&mut self) {
+            SHARED.take();
+        }
+    }
+    let _end = SHARED.with_borrow(Option::is_none).then(|| {
+        SHARED.set(Some(FxHashMap::default()));
+        End
+    });
+    read()
+}
+
+/// Layers are written with their addresses. This keeps those that recur, as small numbers.
+fn number_shared(config: &mut Config) {
+    let (mut counts, mut numbers) = (FxHashMap::<u64, usize>::default(), FxHashMap::default());
+    let mut each_entry = |visit: &mut dyn FnMut(&mut serde_json::Map<String, Value>, u64)| {
+        for value in config.0.values_mut() {
+            json::walk(value, &mut |value| {
+                value[SHARED_ID]
+                    .as_u64()
+                    .zip(value.as_object_mut())
+                    .into_iter()
+                    .for_each(|(id, entry)| visit(entry, id));
+                true
+            });
+        }
+    };
+    each_entry(&mut |_, id| *counts.entry(id).or_default() += 1);
+    each_entry(&mut |entry, id| {
+        let next = numbers.len() + 1;
+        match counts[&id] {
+            1 => entry.shift_remove(SHARED_ID),
+            _ => entry.insert(SHARED_ID.into(), (*numbers.entry(id).or_insert(next)).into()),
+        };
+    });
+}
+
 impl AnyLayer {
     /// The layer's options, with its name, trainable flag and dtype.
     ///
     /// # Errors
     /// If the layer cannot be saved, as one that holds a closure cannot.
     pub fn get_config(&self) -> Result<Config> {
+        let mut config = self.config_with_addresses()?;
+        number_shared(&mut config);
+        Ok(config)
+    }
+
+    fn config_with_addresses(&self) -> Result<Config> {
         let mut config = Config::new().with("name", self.name().to_owned())?;
-        if self.get::<InputLayer>().is_none() && !self.habits().is_operation {
-            config = config.with("trainable", self.trainable())?.with("dtype", self.compute_dtype())?;
+        if self.get::<InputLayer>().is_none() {
+            config.put("trainable", &self.trainable())?;
+            if self.get::<Functional>().is_none() {
+                config.put("dtype", &self.compute_dtype())?;
+            }
         }
         let activity_regularizer = self.state().activity_regularizer.clone();
         if let Some(regularizer) = activity_regularizer {
             config.put("activity_regularizer", &regularizer)?;
         }
         let own = self.read().config().map_err(|error| error.context(format_args!("layer {:?}", self.name())))?;
-        config.0.extend(own.0);
+        // Keras 3 refuses this option of Keras 2 even where it is off.
+        config.0.extend(own.0.into_iter().filter(|(key, value)| !(key == "time_major" && *value == false)));
         Ok(config)
     }
 
-    /// A new layer of a built-in or [registered](crate::saving::register_layer) class, with fresh weights.
+    /// The layer's class with `config`, as a file lists it.
+    pub(super) fn entry(&self, config: Config) -> Result<Value> {
+        let mut entry = serialized::<dyn Layer>(&self.class_name(), config);
+        if self.get::<Functional>().is_some() {
+            entry["module"] = "keras.src.models.functional".into();
+        } else if self.get::<Stack>().is_some() {
+            (entry["module"], entry["registered_name"]) = ("keras".into(), Value::Null);
+        } else if self.get::<InputLayer>().is_some() {
+            (entry["module"], entry["registered_name"]) = ("keras.layers".into(), Value::Null);
+        }
+        Ok(entry)
+    }
+
+    /// What a model without a graph needs to make its weights again.
+    pub(super) fn build_config(&self) -> Result<Option<Value>> {
+        let specs = self.state().built_for.clone().filter(|_| self.with_graph(|_| ()).is_none());
+        let Some(specs) = specs else { return Ok(None) };
+        let any_batch = |spec: &TensorSpec| {
+            let mut sizes = spec.shape().as_list()?;
+            sizes.iter_mut().take(1).for_each(|batch| *batch = None);
+            Ok(json!(sizes))
+        };
+        let mut shapes = specs.iter().map(any_batch).collect::<Result<Vec<_>>>()?;
+        let shapes = if shapes.len() == 1 { shapes.remove(0) } else { shapes.into() };
+        let dtypes: Vec<_> = specs.iter().map(|spec| spec.dtype().name()).collect();
+        Ok(Some(json!({"input_shape": shapes, "input_dtypes": dtypes})))
+    }
+
+    /// A new layer or model of a built-in or [registered](crate::saving::register_layer) class, with fresh weights.
     ///
     /// # Errors
     /// If the class is unknown, or the config has an option that is invalid or not supported.
     pub fn from_config(class_name: &str, config: &Config) -> Result<Self> {
         let name: Option<String> = config.get("name")?;
-        let in_layer =
-            |error: tf::Error| error.context(format_args!("layer {:?}", name.as_deref().unwrap_or(class_name)));
-        let mut own = config.clone();
-        own.0.retain(|key, _| !COMMON_KEYS.contains(&key.as_str()));
-        let layer = Self::wrap(revive::<dyn Layer>(class_name, &own).map_err(in_layer)?, name.clone());
-        layer.adopt_common(config).map_err(in_layer)?;
-        Ok(layer)
+        let layer = with_sharing(|| Self::revive(class_name, name.clone(), config));
+        layer.map_err(|error| error.context(format_args!("layer {:?}", name.as_deref().unwrap_or(class_name))))
     }
 
-    pub(crate) fn adopt_common(&self, config: &Config) -> Result<()> {
-        naming::reserve(self.name());
-        let dtype = config.get_or("dtype", crate::backend::floatx)?;
-        self.state().dtype = dtype;
-        self.state().activity_regularizer = config.get("activity_regularizer")?;
-        if !config.get_or("trainable", || true)? {
-            self.set_trainable(false);
+    fn revive(class: &str, name: Option<String>, config: &Config) -> Result<Self> {
+        let registered = registered_class::<dyn Layer>(class);
+        let is_graph = registered.is_none() && config.contains("layers") && config.contains("input_layers");
+        let is_model = is_graph || registered.is_none() && class == "Sequential";
+        let layer: Box<dyn Layer> = if is_graph {
+            Box::new(graph_reader::functional(config)?)
+        } else if is_model {
+            Box::new(graph_reader::sequential(config)?)
+        } else {
+            let mut own = config.clone();
+            own.0.retain(|key, _| !COMMON_KEYS.contains(&key.as_str()));
+            revive(class, &own)?
+        };
+        let layer = Self::wrap(layer, name);
+        naming::reserve(layer.name());
+        let input_specs = layer.with_graph(|graph| graph.inputs.iter().map(|input| input.spec().clone()).collect());
+        let trainable = config.get_or("trainable", || true)?;
+        {
+            let mut state = layer.state();
+            state.class = registered.map(str::to_owned);
+            state.dtype = config.get_or("dtype", crate::backend::floatx)?;
+            state.activity_regularizer = config.get("activity_regularizer")?;
+            state.built_for = input_specs;
+            state.trainable = trainable;
         }
-        Ok(())
+        // The layers of a model have flags of their own.
+        if !trainable && !is_model {
+            layer.set_trainable(false);
+        }
+        Ok(layer)
     }
 }
 
 impl ConfigValue for AnyLayer {
     fn to_json(&self) -> Result<Value> {
-        Ok(serialized::<dyn Layer>(&self.class_name(), self.get_config()?))
+        let mut entry = self.entry(self.config_with_addresses()?)?;
+        if self.get::<InputLayer>().is_none() {
+            entry[SHARED_ID] = self.address().into();
+        }
+        Ok(entry)
     }
 
     fn from_json(value: &Value) -> Result<Self> {
+        let id = value[SHARED_ID].as_u64();
+        if let Some(shared) = SHARED.with_borrow(|shared| shared.as_ref()?.get(&id?).cloned()) {
+            return Ok(shared);
+        }
         let (class, config) = describe(value)?;
-        Self::from_config(class, &config)
+        let layer = Self::from_config(class, &config)?;
+        SHARED.with_borrow_mut(|shared| shared.as_mut().zip(id).map(|(shared, id)| shared.insert(id, layer.clone())));
+        Ok(layer)
     }
 }

@@ -1,6 +1,28 @@
-//! Saving and loading.
+//! Keras's files: `.keras`, `.h5`, weights alone, and the SavedModels of Keras 2.
+//!
+//! Whatever wrote a file, its config is first brought to Keras 3's form, and one reader revives that.
 
+mod compile_config;
+mod graph_reader;
+mod graph_writer;
+pub(crate) mod json;
 mod layer_config;
+mod legacy;
+mod load;
 mod registration;
+mod save;
+mod weights;
 
+pub use load::{LoadModel, LoadWeights, clone_model, load_model, model_from_json};
 pub use registration::*;
+
+pub(crate) use graph_writer::{functional_config, sequential_config};
+
+/// The version that files written here claim, which tells readers whose conventions they follow.
+const KERAS_VERSION: &str = "3.16.0";
+const CONFIG_ENTRY: &str = "config.json";
+const METADATA_ENTRY: &str = "metadata.json";
+const WEIGHTS_ENTRY: &str = "model.weights.h5";
+
+/// The entry of a saved call that holds arguments which Keras 3 has no word for. Keras passes over it.
+const OWN_KWARGS: &str = "ferroflow_kwargs";

@@ -172,7 +172,10 @@ impl Model {
     }
 
     pub(crate) fn compiled(&self) -> Result<&Compiled> {
-        let not_compiled = || error!(FailedPrecondition, "model {:?} is not compiled; call compile first", self.name());
+        let not_compiled = || match &self.trainer.not_restored {
+            Some(cause) => error!(FailedPrecondition, "the saved compile settings could not be restored: {cause}"),
+            None => error!(FailedPrecondition, "model {:?} is not compiled; call compile first", self.name()),
+        };
         self.trainer.compiled.as_ref().ok_or_else(not_compiled)
     }
 
@@ -182,5 +185,13 @@ impl Model {
     /// If it is not compiled.
     pub fn optimizer(&self) -> Result<&Optimizer> {
         Ok(&self.compiled()?.optimizer)
+    }
+
+    /// The losses that the model was compiled with, in the order in which they were given.
+    ///
+    /// # Errors
+    /// If the model is not compiled.
+    pub fn compiled_losses(&self) -> Result<Vec<&dyn crate::losses::Loss>> {
+        self.compiled()?.objectives.loss.0.items().into_iter().map(AnyLoss::get).collect()
     }
 }

@@ -22,6 +22,8 @@ use traced::Traced;
 #[derive(Default)]
 pub(crate) struct Trainer {
     pub compiled: Option<compile::Compiled>,
+    /// Why the compile settings of the file that the model came from could not be restored.
+    pub not_restored: Option<ferroflow_core::Error>,
     custom_train_step: Option<Box<steps::CustomStep>>,
     custom_test_step: Option<Box<steps::CustomStep>>,
     train: Traced,

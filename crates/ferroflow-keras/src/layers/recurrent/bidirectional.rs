@@ -103,11 +103,12 @@ impl Layer for Bidirectional {
         let given = context.tensors("initial_state")?.map_or(following, |states| states);
         let ([forward, backward], (first, second)) = (self.layers()?, given.split_at(given.len() / 2));
         let run = |layer: &AnyLayer, states: &[Tensor]| layer.call([std::slice::from_ref(x), states].concat(), context);
+        let time_axis = i32::from(!forward.read().config()?.get_or("time_major", || false)?);
         let (forward, backward) = (run(forward, first)?, run(backward, second)?);
 
         let is_sequence = forward[0].rank() == x.rank();
         let (ahead, back) =
-            (&forward[0], if is_sequence { tf::reverse(&backward[0], [1])? } else { backward[0].clone() });
+            (&forward[0], if is_sequence { tf::reverse(&backward[0], [time_axis])? } else { backward[0].clone() });
         let merged = match self.merge_mode {
             MergeMode::Sum => vec![tf::add(ahead, back)?],
             MergeMode::Mul => vec![tf::multiply(ahead, back)?],

@@ -21,6 +21,8 @@ macro_rules! sweeping {
                     unroll: bool = false,
                     /// Whether masked steps give zeros, rather than the output before them.
                     zero_output_for_mask: bool = false,
+                    /// Takes and returns sequences with the steps before the batch. Keras 3 cannot load such a layer.
+                    time_major: bool = false,
                 }
                 state { $($state)* kept: KeptStates, }
                 harmless ["implementation", "use_cudnn", "num_constants=0", "input_dim", "input_length"]
@@ -37,8 +39,8 @@ macro_rules! sweeping {
             }
 
             fn sweep(&self) -> Sweep<'_> {
-                let Self { return_sequences, return_state, go_backwards, zero_output_for_mask, .. } = *self;
-                Sweep { return_sequences, return_state, go_backwards, zero_output_for_mask, kept: &self.kept }
+                let Self { return_sequences, return_state, go_backwards, zero_output_for_mask, time_major, .. } = *self;
+                Sweep { return_sequences, return_state, go_backwards, zero_output_for_mask, time_major, kept: &self.kept }
             }
         }
     };

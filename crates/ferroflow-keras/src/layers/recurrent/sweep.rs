@@ -61,6 +61,7 @@ pub(super) struct Sweep<'a> {
     pub return_state: bool,
     pub go_backwards: bool,
     pub zero_output_for_mask: bool,
+    pub time_major: bool,
     pub kept: &'a KeptStates,
 }
 
@@ -79,12 +80,13 @@ impl Sweep<'_> {
         let (given, following) =
             inputs.split_first().ok_or_else(|| error!(InvalidArgument, "the layer needs an input"))?;
         let x = tf::cast(given, cell.compute_dtype())?;
-        let batch = size_of(&x, 0)?;
+        let time_axis = i64::from(!self.time_major);
+        let batch = size_of(&x, 1 - time_axis)?;
         let initial = context.tensors("initial_state")?.map_or(following, |states| states);
         let (states, is_fresh) =
             (self.first_states(cell, initial, &batch)?, initial.is_empty() && self.kept.0.is_empty());
         let in_order = |x: &Tensor| {
-            let by_step = move_axis(x, 1, 0)?;
+            let by_step = move_axis(x, time_axis, 0)?;
             if self.go_backwards { tf::reverse(by_step, [0]) } else { Ok(by_step) }
         };
         let (steps, mask) = (in_order(&x)?, mask_of(given).map(in_order).transpose()?);
@@ -114,7 +116,7 @@ impl Sweep<'_> {
 
         self.kept.0.iter().zip(&swept.states).try_for_each(|(kept, state)| kept.assign(tf::stop_gradient(state)))?;
         let output = if self.return_sequences {
-            with_mask(&move_axis(&swept.outputs, 0, 1)?, mask_of(given))?
+            with_mask(&move_axis(&swept.outputs, 0, time_axis)?, mask_of(given))?
         } else {
             swept.last_output
         };

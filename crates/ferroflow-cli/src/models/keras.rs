@@ -1,0 +1,63 @@
+//! Keras models, whose inputs and outputs go by position.
+
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use ferroflow::{self as tf, Tensor, TensorSpec, Tensors, keras};
+
+use super::{Description, Entry, Layer, Model, Port, Selection, Signature};
+
+/// Loads a model for its outputs alone, without its optimizer.
+pub fn open(path: &Path) -> Result<keras::Model> {
+    let model = keras::models::load_model(path, keras::saving::LoadModel::new().compile(false))?;
+    model.inputs().with_context(|| path.display().to_string())?;
+    Ok(model)
+}
+
+fn by_position(prefix: &str, tensors: &Tensors) -> Vec<Port> {
+    let port = |(position, tensor): (usize, &Tensor)| {
+        // Keras takes batches of any size, whatever its input says.
+        let mut sizes = tensor.shape().as_list().unwrap_or_default();
+        sizes.iter_mut().take(1).for_each(|batch| *batch = None);
+        Port { name: format!("{prefix}_{position}"), spec: TensorSpec::new(sizes, tensor.dtype()) }
+    };
+    tensors.iter().enumerate().map(port).collect()
+}
+
+/// The inputs, under the names that the model gives them.
+pub fn named_inputs(model: &keras::Model) -> Result<Vec<Port>> {
+    let inputs = model.inputs()?;
+    let (mut ports, keys) = (by_position("input", &inputs), inputs.names());
+    for (position, (port, input)) in ports.iter_mut().zip(&inputs).enumerate() {
+        let key = keys.get(position).filter(|_| keys.len() == inputs.len()).map(|&key| key.to_owned());
+        port.name = key.or(input.name()).unwrap_or_default();
+    }
+    Ok(ports)
+}
+
+impl Model for keras::Model {
+    fn entry(&self, selection: &Selection, given: &[&str]) -> Result<Entry<'_>> {
+        selection.refuse_signature().and(selection.refuse_fetch())?;
+        let inputs =
+            if given.contains(&"input_0") { by_position("input", &self.inputs()?) } else { named_inputs(self)? };
+        let function = tf::function(|inputs: Tensors| self.apply_with(inputs, keras::Call::new().training(false)));
+        let call = Box::new(move |arguments: &[Tensor]| function.call(Tensors::from_iter(arguments)));
+        Ok(Entry { inputs, outputs: by_position("output", &self.outputs()?), call })
+    }
+
+    fn describe(&self) -> Result<Description> {
+        let layer = |layer: keras::AnyLayer| {
+            let output_shapes = self.layer_output(layer.name())?.iter().map(|output| output.shape().clone()).collect();
+            let (name, class) = (layer.name().to_owned(), layer.class_name());
+            Ok(Layer { name, class, output_shapes, parameters: layer.count_params() })
+        };
+        let (inputs, outputs) = (named_inputs(self)?, by_position("output", &self.outputs()?));
+        Ok(Description {
+            format: "Keras model",
+            parameters: self.count_params(),
+            signatures: vec![Signature { key: None, inputs, outputs, unsupported: Vec::new() }],
+            layers: self.layers().into_iter().map(layer).collect::<Result<_>>()?,
+            summary: Some(self.to_string()),
+        })
+    }
+}

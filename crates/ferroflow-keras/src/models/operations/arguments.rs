@@ -1,0 +1,141 @@
+//! An operation's arguments, read as tensors with Keras's rules for mixed dtypes, or as plain values.
+
+use serde_json::{Value, json};
+
+use super::{Bound, Definition};
+use crate::backend::floatx;
+use crate::config::unwrapped;
+use crate::prelude::*;
+use crate::saving::json::{items, to_tensor};
+
+/// Stands for the layer's input of this index.
+pub(super) fn placeholder(index: usize) -> Value {
+    json!({"class_name": "__input__", "config": index})
+}
+
+pub(super) fn operand_index(value: &Value) -> Option<usize> {
+    value["config"].as_u64().filter(|_| value["class_name"] == "__input__").map(|index| index as usize)
+}
+
+fn has_inputs(value: &Value) -> bool {
+    operand_index(value).is_some() || items(value).iter().any(has_inputs)
+}
+
+pub(super) struct Arguments<'a> {
+    pub definition: &'a Definition,
+    pub bound: &'a Bound,
+    pub inputs: &'a Tensors,
+}
+
+impl Arguments<'_> {
+    pub(super) fn value(&self, name: &str) -> &Value {
+        self.bound.get(name).unwrap_or(&Value::Null)
+    }
+
+    pub(super) fn has(&self, name: &str) -> bool {
+        !self.value(name).is_null()
+    }
+
+    pub(super) fn get<T: ConfigValue>(&self, name: &str) -> Result<T> {
+        T::from_json(self.value(name)).map_err(|error| error.context(format_args!("argument {name}")))
+    }
+
+    pub(super) fn or<T: ConfigValue>(&self, name: &str, default: T) -> Result<T> {
+        Ok(self.get::<Option<T>>(name)?.unwrap_or(default))
+    }
+
+    /// Constants take the dtype of the model's tensors, unless they are of a higher kind: bool, integer, float.
+    pub(super) fn promoted(&self, values: &[&Value]) -> Result<Vec<Tensor>> {
+        let tensors = values.iter().map(|value| self.as_given(value)).collect::<Result<Vec<_>>>()?;
+        let kind = |dtype: DType| (dtype.is_complex(), dtype.is_floating(), dtype.is_integer());
+        let ranked = values.iter().zip(&tensors).map(|(value, tensor)| match tensor.dtype() {
+            dtype if has_inputs(value) => (true, dtype),
+            dtype if dtype.is_floating() => (false, floatx()),
+            DType::Int64 => (false, DType::Int32),
+            dtype => (false, dtype),
+        });
+        let Some((_, dtype)) = ranked.max_by_key(|&(is_input, dtype)| (kind(dtype), is_input, dtype.size())) else {
+            bail!("{} needs a tensor", self.definition.class);
+        };
+        tensors.into_iter().map(|tensor| tf::cast(tensor, dtype)).collect()
+    }
+
+    fn as_given(&self, value: &Value) -> Result<Tensor> {
+        match operand_index(value) {
+            Some(index) => {
+                self.inputs.get(index).cloned().ok_or_else(|| error!(InvalidArgument, "an input is missing"))
+            }
+            None if has_inputs(value) => tf::stack(self.promoted(&Vec::from_iter(items(value)))?, 0),
+            None => to_tensor(value),
+        }
+    }
+
+    pub(super) fn tensor_of(&self, value: &Value) -> Result<Tensor> {
+        Ok(self.promoted(&[value])?.remove(0))
+    }
+
+    pub(super) fn tensor(&self, name: &str) -> Result<Tensor> {
+        self.tensor_of(self.value(name)).map_err(|error| error.context(format_args!("argument {name}")))
+    }
+
+    fn first(&self) -> &Value {
+        self.value(self.definition.parameters(0).next().unwrap_or_default())
+    }
+
+    /// The first argument.
+    pub(super) fn x(&self) -> Result<Tensor> {
+        self.tensor_of(self.first())
+    }
+
+    /// The first argument, with whole numbers made floats.
+    pub(super) fn float(&self) -> Result<Tensor> {
+        as_float(self.x()?)
+    }
+
+    /// The tensors of the first argument, which is a list.
+    pub(super) fn list(&self) -> Result<Vec<Tensor>> {
+        match unwrapped(self.first()) {
+            Value::Array(items) => self.promoted(&Vec::from_iter(items)),
+            lone => self.promoted(&[lone]),
+        }
+    }
+
+    /// Applies `work` to `x1` and `x2`.
+    pub(super) fn pair(&self, work: impl FnOnce(&Tensor, &Tensor) -> Result<Tensor>) -> Result<Tensor> {
+        let both = self.promoted(&[self.value("x1"), self.value("x2")])?;
+        work(&both[0], &both[1])
+    }
+
+    /// An argument in the dtype of `like`.
+    pub(super) fn like(&self, name: &str, like: &Tensor) -> Result<Tensor> {
+        tf::cast(self.as_given(self.value(name)), like.dtype())
+    }
+
+    /// Sizes or axes, which may be one number.
+    pub(super) fn vector(&self, name: &str) -> Result<Tensor> {
+        tf::reshape(tf::cast(self.tensor(name), DType::Int32), [-1])
+    }
+
+    /// `axis`, or `axes`, and `keepdims`.
+    pub(super) fn reduction(&self) -> Result<tf::Reduce> {
+        let axes = self.get::<Option<Vec<i64>>>(if self.has("axes") { "axes" } else { "axis" })?;
+        Ok(axes.map_or_else(tf::Reduce::new, tf::Reduce::from).keepdims(self.or("keepdims", false)?))
+    }
+
+    /// The first argument and its `axis`. Without an axis it is flattened, as in NumPy.
+    pub(super) fn along(&self) -> Result<(Tensor, i64)> {
+        Ok(match self.get("axis")? {
+            Some(axis) => (self.x()?, axis),
+            None => (tf::reshape(self.x(), [-1])?, 0),
+        })
+    }
+
+    /// Casts to the dtype that the argument `name` gives, if any.
+    pub(super) fn typed(&self, name: &str, tensor: Result<Tensor>) -> Result<Tensor> {
+        self.get::<Option<DType>>(name)?.into_iter().fold(tensor, tf::cast)
+    }
+}
+
+pub(super) fn as_float(x: Tensor) -> Result<Tensor> {
+    if x.dtype().is_floating() || x.dtype().is_complex() { Ok(x) } else { tf::cast(x, floatx()) }
+}

@@ -1,0 +1,165 @@
+//! Keras 3's operations, such as `keras.ops.add`, as layers without weights.
+
+mod arguments;
+mod indexing;
+mod raw;
+mod table;
+
+use rustc_hash::FxHashMap;
+use serde_json::{Map, Value, json};
+use tf::internal::TensorId;
+
+use arguments::{Arguments, operand_index, placeholder};
+pub(crate) use raw::RAW_OP;
+use table::Definition;
+
+use super::op_layer::OpLayer;
+use crate::config::unwrapped;
+use crate::engine::Habits;
+use crate::prelude::*;
+use crate::saving::json::{items, walk};
+use crate::{AnyLayer, CallContext, Layer, Shared};
+
+/// Arguments by name, with a [`placeholder`] wherever a tensor of the model goes.
+type Bound = Map<String, Value>;
+
+#[derive(Module)]
+struct Operation {
+    definition: &'static Definition,
+    bound: Bound,
+}
+
+impl Layer for Operation {
+    fn call(&self, inputs: &Tensors, _: &CallContext) -> Result<Tensors> {
+        (self.definition.run)(&Arguments { definition: self.definition, bound: &self.bound, inputs })
+    }
+
+    fn class_name(&self) -> String {
+        self.definition.class.to_owned()
+    }
+
+    fn habits(&self) -> Habits {
+        Habits::OPERATION
+    }
+}
+
+/// The values of `tf.shape` and what is computed from them, as far as they are known while a model is revived.
+/// Layers need them to know their inputs' sizes. A size that is not known is null.
+#[derive(Default)]
+pub(crate) struct KnownSizes(FxHashMap<TensorId, Value>);
+
+pub(crate) fn exists(class: &str) -> bool {
+    table::find(class).is_ok()
+}
+
+/// Whether an entry among a model's layers is an operation. In `.h5` files only the lack of layers' options tells.
+pub(crate) fn is_operation(entry: &Value) -> bool {
+    match entry["module"].as_str() {
+        Some(module) => module.starts_with("keras.") && module.split('.').any(|part| part == "ops"),
+        None => entry["config"].get("trainable").is_none() && entry["class_name"].as_str().is_some_and(exists),
+    }
+}
+
+/// Applies the operation of a saved entry and call. `symbolic` gives the tensor that a value stands for, if any.
+pub(crate) fn revive(
+    name: &str,
+    entry: &Value,
+    call: &Value,
+    symbolic: &dyn Fn(&Value) -> Option<Result<Tensor>>,
+    sizes: &mut KnownSizes,
+) -> Result<Tensors> {
+    let class = entry["class_name"].as_str().unwrap_or_default();
+    if class == RAW_OP {
+        return raw::revive(name, &entry["config"], &call["args"][0], symbolic);
+    }
+    let definition = table::find(class)?;
+    let (mut bound, mut inputs) = (bind(definition, entry, call)?, Vec::new());
+    let mut is_known = true;
+    for value in bound.values_mut() {
+        walk(value, &mut |value| {
+            let Some(tensor) = symbolic(value) else { return true };
+            let known = tensor.as_ref().ok().and_then(|tensor| sizes.0.get(&tensor.id()));
+            let known = known.filter(|known| !items(known).contains(&Value::Null));
+            is_known &= known.is_some();
+            // A known size stays an input, which keeps the order of the model's layers.
+            *value = known.cloned().unwrap_or_else(|| placeholder(inputs.len()));
+            inputs.push(tensor);
+            false
+        });
+    }
+    let inputs = inputs.into_iter().collect::<Result<Tensors>>()?;
+    let first = inputs.first();
+    let known = match class {
+        "Shape" => first.and_then(|input| input.shape().to_json().ok()),
+        "GetItem" if !is_known => first
+            .and_then(|input| sizes.0.get(&input.id()))
+            .and_then(|sizes| indexing::known_part(items(sizes), bound.get("key")?)),
+        _ if is_known => (definition.run)(&Arguments { definition, bound: &bound, inputs: &inputs })
+            .and_then(|outputs| crate::saving::json::from_tensor(outputs.single()?))
+            .map(|constant| unwrapped(&constant).clone())
+            .ok()
+            .filter(|value| value.is_i64() || !items(value).is_empty() && items(value).iter().all(Value::is_i64)),
+        _ => None,
+    };
+    let outputs = Shared::named(Operation { definition, bound }, name.to_owned()).apply(inputs)?;
+    sizes.0.extend(outputs.first().map(Tensor::id).zip(known.filter(|known| !known.is_null())));
+    Ok(outputs)
+}
+
+/// Gathers a call's arguments and its operation's config under the parameters' names, in their order.
+fn bind(definition: &Definition, entry: &Value, call: &Value) -> Result<Bound> {
+    let mut given = entry["config"].as_object().cloned().unwrap_or_default();
+    // Some versions give every operation a dtype policy.
+    given.retain(|key, value| key != "name" && !(key == "dtype" && value["class_name"] == "DTypePolicy"));
+    given.extend(call["kwargs"].as_object().cloned().unwrap_or_default());
+    let (args, parameters) = (items(&call["args"]), Vec::from_iter(definition.parameters(0)));
+    if definition.is_variadic() {
+        given.insert(parameters[0].to_owned(), args.into());
+    } else {
+        ensure!(args.len() <= parameters.len(), "{} takes no {} arguments", definition.class, args.len());
+        given.extend(parameters.iter().map(|&name| name.to_owned()).zip(args.iter().cloned()));
+    }
+    let names = (0..3).flat_map(|group| definition.parameters(group));
+    let bound = names.filter_map(|name| given.shift_remove_entry(name)).collect();
+    Config(given).refuse_unknown(&[], &[])?;
+    Ok(bound)
+}
+
+/// The entry that Keras 3 writes for an operation or plain op, given the saved forms of its inputs.
+pub(crate) fn saved(layer: &AnyLayer, operands: Vec<Value>) -> Result<Value> {
+    let (definition, mut bound, original) = match (layer.get::<Operation>(), layer.get::<OpLayer>()) {
+        (Some(operation), _) => (operation.definition, operation.bound.clone(), operation.definition.class),
+        (_, Some(plain)) => raw::as_operation(&plain.op, &operands).map(|(to, bound)| (to, bound, plain.op.name()))?,
+        _ => return Err(error!(Internal, "{layer:?} is no operation")),
+    };
+    let unsaved = |why: &str| error!(Unimplemented, "the op {original}{why} has no counterpart in Keras 3's files");
+    let module = definition.module.ok_or_else(|| unsaved(""))?;
+    for value in bound.values_mut() {
+        walk(value, &mut |value| {
+            let operand = operand_index(value).and_then(|index| operands.get(index));
+            operand.map(|operand| *value = operand.clone()).is_none()
+        });
+    }
+    let is_set = |name: &&str| bound.get(*name).is_some_and(|value| !matches!(value, Value::Null | Value::Bool(false)));
+    if let Some(extra) = definition.parameters(2).find(is_set) {
+        return Err(unsaved(&format!(" with {extra}")));
+    }
+    let mut config = json!({"name": layer.name()});
+    for (name, value) in definition.parameters(1).filter_map(|name| Some((name, unwrapped(bound.get(name)?)))) {
+        if value.to_string().contains("__keras_tensor__") {
+            return Err(unsaved(&format!(" with a computed {name}")));
+        }
+        config[name] = value.clone();
+    }
+    let mut args: Vec<_> = definition.parameters(0).map(|name| bound.get(name).cloned().unwrap_or_default()).collect();
+    if definition.is_variadic() {
+        args = items(&args[0]).to_vec();
+    }
+    Ok(json!({
+        "module": format!("keras.src.ops.{module}"),
+        "class_name": definition.class,
+        "config": config,
+        "registered_name": definition.class,
+        "inbound_nodes": [{"args": args, "kwargs": {}}],
+    }))
+}

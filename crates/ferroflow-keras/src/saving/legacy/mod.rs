@@ -1,0 +1,101 @@
+//! Everything that Keras 2 wrote differently, translated to Keras 3's form. No other reader knows of versions.
+
+mod calls;
+mod functions;
+mod training;
+mod weights;
+
+use serde_json::{Map, Value, json};
+
+pub(super) use training::upgrade_compile;
+pub(super) use weights::{convert_cudnn, freeze_nested};
+
+use super::json::children;
+use crate::config::{registered_class, unwrapped};
+use crate::prelude::*;
+
+type Options = Map<String, Value>;
+
+/// Keras 3 allows no slash in a name.
+pub(super) fn layer_name(old: &str) -> String {
+    old.replace('/', "_")
+}
+
+/// Rewrites a model's or a layer's entry, and all entries inside it.
+pub(super) fn upgrade(value: &mut Value) -> Result<()> {
+    // Keras 2.1 saved some numbers as NumPy arrays.
+    if value["type"] == "ndarray" && value.get("value").is_some() {
+        *value = value["value"].take();
+    }
+    if value["class_name"] == "Sequential" && value["config"].is_array() {
+        value["config"] = json!({"layers": value["config"].take()});
+    }
+    children(value).into_iter().try_for_each(upgrade)?;
+
+    let Some(mut class) = value["class_name"].as_str().map(str::to_owned) else { return Ok(()) };
+    let Some(options) = value.get_mut("config").and_then(Value::as_object_mut) else { return Ok(()) };
+    upgrade_common(&class, options);
+    if registered_class::<dyn crate::Layer>(&class).is_none() {
+        if options.contains_key("input_layers") {
+            calls::upgrade_graph(options)?;
+        }
+        upgrade_layer(&mut class, options);
+        value["class_name"] = class.into();
+    }
+    Ok(())
+}
+
+fn rename(options: &mut Options, old: &str, new: &str) {
+    if let Some(value) = options.shift_remove(old) {
+        options.insert(new.to_owned(), value);
+    }
+}
+
+fn upgrade_common(class: &str, options: &mut Options) {
+    for (key, value) in options.iter_mut() {
+        if key.ends_with("activation") && (*value == "hard_sigmoid" || value["config"] == "hard_sigmoid") {
+            *value = "keras2_hard_sigmoid".into();
+        } else if let ("name", Value::String(name)) = (key.as_str(), value) {
+            *name = layer_name(name);
+        }
+    }
+    // A first layer's dtype used to be that of the model's input, and not that of its weights.
+    let is_whole = |dtype: &Value| dtype.as_str().is_some_and(|name| name.contains("int"));
+    if class == "Embedding" && options.get("dtype").is_some_and(is_whole) {
+        rename(options, "dtype", "input_dtype");
+    }
+}
+
+fn upgrade_layer(class: &mut String, options: &mut Options) {
+    match class.as_str() {
+        "InputLayer" => rename(options, "batch_input_shape", "batch_shape"),
+        "Sequential" => start_with_input(options),
+        "LeakyReLU" => rename(options, "alpha", "negative_slope"),
+        "ThresholdedReLU" => {
+            rename(options, "theta", "threshold");
+            *class = "ReLU".into();
+        }
+        "GRU" | "GRUCell" => drop(options.entry("reset_after").or_insert(false.into())),
+        // Keras 3's defaults are what cuDNN computes.
+        "CuDNNLSTM" | "CuDNNGRU" => *class = class.replace("CuDNN", ""),
+        "MultiHeadAttention" | "Softmax" => options.retain(|key, _| !key.ends_with("robust_masking")),
+        _ => {}
+    }
+}
+
+/// A sequential model's input used to be described by its first layer.
+fn start_with_input(options: &mut Options) {
+    let Some(layers) = options.get_mut("layers").and_then(Value::as_array_mut) else { return };
+    let Some(first) = layers.first().filter(|first| first["class_name"] != "InputLayer") else { return };
+    let (config, inner) = (&first["config"], &first["config"]["layers"][0]);
+    let (shape, dtype) = match inner["class_name"].as_str() {
+        Some("InputLayer") => (&inner["config"]["batch_shape"], &inner["config"]["dtype"]),
+        _ => (&config["batch_input_shape"], config.get("input_dtype").unwrap_or(&config["dtype"])),
+    };
+    let has_one_input = super::json::items(&config["input_layers"]).len() <= 1;
+    if unwrapped(shape).is_array() && has_one_input {
+        let name = format!("{}_input", config["name"].as_str().unwrap_or("sequential"));
+        let input = json!({"class_name": "InputLayer", "config": {"name": name, "batch_shape": shape, "dtype": dtype}});
+        layers.insert(0, input);
+    }
+}

@@ -1,0 +1,34 @@
+//! Where Keras 2's weights mean something else than Keras 3's.
+
+use crate::AnyLayer;
+use crate::prelude::*;
+
+/// Brings the kernels and bias of each `CuDNNLSTM` and `CuDNNGRU` to the usual layout. Their doubled biases give
+/// them away, even in a file of weights alone.
+pub(in crate::saving) fn convert_cudnn(weights: &[Variable], values: &mut [Tensor]) -> Result<()> {
+    for (first, weights) in weights.windows(3).enumerate() {
+        let [kernel, recurrent, bias] = &mut values[first..first + 3] else { continue };
+        let Ok(&[units, width]) = weights[1].shape().dims() else { continue };
+        let is_cudnn = weights[1].name().ends_with("/recurrent_kernel")
+            && [3 * units, 4 * units].contains(&width)
+            && (kernel.shape(), recurrent.shape()) == (weights[0].shape(), weights[1].shape())
+            && bias.shape().dims()? == [2 * width]
+            && weights[2].name().ends_with("/bias");
+        if is_cudnn {
+            *kernel = by_gate(kernel, width / units, |gate| tf::transpose(tf::reshape(gate, [units as i64, -1]), ()))?;
+            *recurrent = by_gate(recurrent, width / units, |gate| tf::transpose(gate, ()))?;
+            let rows = tf::reshape(&*bias, [2, width])?;
+            *bias = if width == 3 * units { rows } else { tf::reduce_sum(rows, 0)? };
+        }
+    }
+    Ok(())
+}
+
+fn by_gate(kernel: &Tensor, gates: usize, convert: impl Fn(Tensor) -> Result<Tensor>) -> Result<Tensor> {
+    tf::concat(tf::split(kernel, gates, 1)?.into_iter().map(convert), 1)
+}
+
+/// Keras 2 trains nothing inside a frozen model, whatever its layers' flags say.
+pub(in crate::saving) fn freeze_nested(model: &AnyLayer) {
+    model.flattened().iter().filter(|layer| !layer.trainable()).for_each(|layer| layer.set_trainable(false));
+}

@@ -1,0 +1,90 @@
+//! Saving models and weights.
+
+use std::path::Path;
+
+use ferroflow_formats::archive::{self, Compression};
+use serde_json::{Value, json};
+
+use super::load::in_file;
+use super::weights::{by_class, by_layer};
+use super::{CONFIG_ENTRY, KERAS_VERSION, METADATA_ENTRY, WEIGHTS_ENTRY, compile_config};
+use crate::Model;
+use crate::prelude::*;
+
+impl Model {
+    /// Saves the architecture, the weights, what the model was compiled with and its optimizer's state, for
+    /// [`load_model`](super::load_model) here or in Keras 3. The name ends in `.keras`, or `.h5` for the older format.
+    ///
+    /// If the save fails, an earlier file of that name is still whole.
+    ///
+    /// # Errors
+    /// If the name has another ending, a layer or op has no saved form, or the file cannot be written.
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        in_file(path.as_ref(), self.write_model(path.as_ref()))
+    }
+
+    /// Saves the weights alone. A name that ends in `.weights.h5` gives Keras 3's format, with the optimizer's state,
+    /// and any other `.h5` gives the older one.
+    ///
+    /// # Errors
+    /// If the name has another ending, or the file cannot be written.
+    pub fn save_weights(&self, path: impl AsRef<Path>) -> Result<()> {
+        in_file(path.as_ref(), self.write_weights(path.as_ref()))
+    }
+
+    /// The architecture as JSON, for [`model_from_json`](super::model_from_json) here or in Keras 3.
+    ///
+    /// # Errors
+    /// If a layer or op has no saved form.
+    pub fn to_json(&self) -> Result<String> {
+        let mut architecture = self.architecture()?;
+        architecture["keras_version"] = KERAS_VERSION.into();
+        Ok(architecture.to_string())
+    }
+
+    pub(super) fn architecture(&self) -> Result<Value> {
+        let mut entry = self.entry(self.get_config()?)?;
+        if let Some(build) = self.build_config()? {
+            entry["build_config"] = build;
+        }
+        Ok(entry)
+    }
+
+    fn write_model(&self, path: &Path) -> Result<()> {
+        let name = path.to_string_lossy();
+        ensure!(!name.ends_with(".weights.h5"), "a .weights.h5 holds weights alone; use save_weights, or .keras");
+        ensure!(
+            [".keras", ".h5", ".hdf5"].iter().any(|ending| name.ends_with(ending)),
+            "the name must end in .keras or .h5; export writes a SavedModel"
+        );
+        let mut config = self.architecture()?;
+        let compile = self.trainer.compiled.as_ref().map(compile_config::write).transpose()?;
+        if name.ends_with(".keras") {
+            if let Some(compile) = compile {
+                config["compile_config"] = compile;
+            }
+            let weights = by_class::write(self)?.into_bytes()?;
+            let metadata = json!({"keras_version": KERAS_VERSION}).to_string();
+            let mut archive = archive::Writer::create(path)?;
+            archive.add(METADATA_ENTRY, metadata.as_bytes(), Compression::Stored)?;
+            archive.add(CONFIG_ENTRY, config.to_string().as_bytes(), Compression::Stored)?;
+            archive.add(WEIGHTS_ENTRY, &weights, Compression::Stored)?;
+            return Ok(archive.finish()?);
+        }
+        let mut root = by_layer::write_model(self)?;
+        root.set_attr("model_config", config.to_string());
+        if let Some(Value::Object(mut compile)) = compile {
+            let optimizer = compile.shift_remove("optimizer").unwrap_or_default();
+            compile.insert("optimizer_config".into(), optimizer);
+            root.set_attr("training_config", Value::from(compile).to_string());
+        }
+        Ok(root.write(path)?)
+    }
+
+    fn write_weights(&self, path: &Path) -> Result<()> {
+        let name = path.to_string_lossy();
+        ensure!(name.ends_with(".h5") || name.ends_with(".hdf5"), "the name must end in .weights.h5");
+        let tree = if name.ends_with(".weights.h5") { by_class::write(self) } else { by_layer::write_weights(self) };
+        Ok(tree?.write(path)?)
+    }
+}

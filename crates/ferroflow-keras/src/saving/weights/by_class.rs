@@ -1,0 +1,111 @@
+//! The layout of `.keras` and `.weights.h5`: a path of fields and classes to each layer, as in `layers/dense_1/vars/0`.
+
+use ferroflow_formats::hdf5::{Group, Tree};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::{LoadWeights, Match, Store, optimizer_variables, own_weights, stored};
+use crate::engine::naming::{numbered, snake_case};
+use crate::prelude::*;
+use crate::{AnyLayer, Model};
+
+/// Links can make a small file a tree without end.
+const MAX_GROUPS: usize = 1 << 20;
+
+/// Every layer with its path, which is empty or ends in a slash. A shared layer has the first path that leads to it.
+fn paths(model: &AnyLayer) -> Vec<(String, AnyLayer)> {
+    let (mut found, mut pending, mut seen) = (Vec::new(), vec![(String::new(), model.clone())], FxHashSet::default());
+    while let Some((path, layer)) = pending.pop() {
+        if !seen.insert(layer.address()) {
+            continue;
+        }
+        let mut children = layer.parts().layers;
+        children.retain(|(_, child)| !child.habits().is_operation);
+        let (mut counts, mut listed) = (FxHashMap::<String, usize>::default(), FxHashSet::default());
+        // A layer that a list has twice is counted once.
+        children.retain(|(_, child)| listed.insert(child.address()));
+        for (field, child) in &mut children {
+            // The items of a list go by their classes.
+            if let Some((list, _)) = field.rsplit_once('/').filter(|(_, item)| item.parse::<usize>().is_ok()) {
+                let base = format!("{list}/{}", snake_case(&child.class_name()));
+                let count = counts.entry(base.clone()).or_default();
+                *field = numbered(&base, *count);
+                *count += 1;
+            }
+        }
+        children.sort_by(|a, b| a.0.split('/').next().cmp(&b.0.split('/').next()));
+        pending.extend(children.into_iter().rev().map(|(field, child)| (format!("{path}{field}/"), child)));
+        found.push((path, layer));
+    }
+    found
+}
+
+pub(in crate::saving) fn write(model: &Model) -> Result<Tree> {
+    let mut root = Tree::new();
+    let mut add = |path: &str, name: &str, variables: Vec<Variable>| {
+        let group = root.group(&format!("{path}vars")).set_attr("name", name);
+        for (index, variable) in variables.iter().enumerate() {
+            group.set_dataset(&index.to_string(), stored(variable)?);
+        }
+        Result::<_>::Ok(())
+    };
+    paths(model).iter().try_for_each(|(path, layer)| add(path, layer.name(), own_weights(layer)))?;
+    if let Ok(optimizer) = model.optimizer() {
+        add("optimizer/", &optimizer.name(), optimizer_variables(model)?)?;
+    }
+    Ok(root)
+}
+
+/// The `vars` groups of a file by their [`plain`] paths.
+pub(in crate::saving) struct Reader(FxHashMap<String, Group>);
+
+/// A path without what differs between versions of Keras and between systems.
+fn plain(path: &str) -> String {
+    let part = |part: &'_ str| match part.trim_start_matches('_') {
+        "layer_checkpoint_dependencies" => "layers/".to_owned(),
+        part => format!("{part}/"),
+    };
+    path.split(['/', '\\']).filter(|part| !part.is_empty()).map(part).collect()
+}
+
+impl Reader {
+    pub(in crate::saving) fn new(root: &Group) -> Result<Self> {
+        let (mut found, mut pending, mut count) = (FxHashMap::default(), vec![(String::new(), root.clone())], 0);
+        while let Some((path, group)) = pending.pop() {
+            for name in group.groups()? {
+                count += 1;
+                ensure!(count <= MAX_GROUPS, "the file has more than {MAX_GROUPS} groups");
+                let child = group.group(&name)?;
+                if name != "vars" {
+                    pending.push((format!("{path}/{name}"), child));
+                } else if !child.datasets()?.is_empty() {
+                    found.insert(plain(&path), child);
+                }
+            }
+        }
+        Ok(Self(found))
+    }
+
+    fn values(&self, path: &str) -> Result<Vec<Tensor>> {
+        let Some(group) = self.0.get(&plain(path)) else { return Ok(Vec::new()) };
+        (0..group.datasets()?.len()).map(|index| tf::internal::from_raw(group.dataset(&index.to_string())?)).collect()
+    }
+}
+
+impl Store for Reader {
+    fn matches(&self, model: &AnyLayer, options: &LoadWeights) -> Result<Vec<Match>> {
+        ensure!(!options.by_name, "this file does not store weights by layer names, so by_name cannot be used");
+        let paths = paths(model);
+        if !options.skip_mismatch {
+            let known: FxHashSet<_> = paths.iter().map(|(path, _)| plain(path)).collect();
+            let is_layer = |path: &&String| path.starts_with("layers/") && path.matches('/').count() == 2;
+            if let Some(extra) = self.0.keys().filter(is_layer).filter(|path| !known.contains(*path)).min() {
+                bail!("the file has weights for {extra}, and the model has no such layer");
+            }
+        }
+        paths.iter().map(|(path, layer)| Ok(Match::of(layer, own_weights(layer), self.values(path)?))).collect()
+    }
+
+    fn optimizer_state(&self, _: &AnyLayer) -> Result<Vec<Tensor>> {
+        self.values("optimizer")
+    }
+}

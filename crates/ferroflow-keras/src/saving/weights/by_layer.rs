@@ -1,0 +1,111 @@
+//! The layout of `.h5`: a group for each layer under its name, and attributes that list groups and arrays in order.
+
+use ferroflow_formats::hdf5::{Group, Tree};
+use rustc_hash::FxHashSet;
+
+use super::{
+    LoadWeights, Match, Store, layers_with_weights, optimizer_variables, own_weights, stored, trainable_first,
+};
+use crate::prelude::*;
+use crate::saving::{KERAS_VERSION, legacy};
+use crate::{AnyLayer, Model};
+
+const MODEL_WEIGHTS: &str = "model_weights";
+const OPTIMIZER_WEIGHTS: &str = "optimizer_weights";
+const TOP_LEVEL_WEIGHTS: &str = "top_level_model_weights";
+
+fn stamped() -> Tree {
+    let mut tree = Tree::new();
+    tree.set_attr("keras_version", KERAS_VERSION).set_attr("backend", "tensorflow");
+    tree
+}
+
+fn fill(group: &mut Tree, variables: &[Variable]) -> Result<()> {
+    let (mut names, mut taken) = (Vec::new(), FxHashSet::default());
+    for (index, variable) in variables.iter().enumerate() {
+        let name = format!("{}:{}", variable.name(), if taken.insert(variable.name()) { 0 } else { index });
+        group.set_dataset(&name, stored(variable)?);
+        names.push(name);
+    }
+    group.set_attr("weight_names", names);
+    Ok(())
+}
+
+pub(in crate::saving) fn write_weights(model: &Model) -> Result<Tree> {
+    let (mut root, layers) = (stamped(), layers_with_weights(model));
+    root.set_attr("layer_names", layers.iter().map(|layer| layer.name().to_owned()).collect::<Vec<_>>());
+    layers.iter().try_for_each(|layer| fill(root.group(layer.name()), &trainable_first(layer)))?;
+    fill(root.group(TOP_LEVEL_WEIGHTS), &top_level_weights(model))?;
+    Ok(root)
+}
+
+pub(in crate::saving) fn write_model(model: &Model) -> Result<Tree> {
+    let mut root = stamped();
+    *root.group(MODEL_WEIGHTS) = write_weights(model)?;
+    if model.optimizer().is_ok() {
+        fill(root.group(OPTIMIZER_WEIGHTS), &optimizer_variables(model)?)?;
+    }
+    Ok(root)
+}
+
+fn top_level_weights(model: &AnyLayer) -> Vec<Variable> {
+    let mut weights = own_weights(model);
+    weights.sort_by_key(|weight| !weight.trainable());
+    weights
+}
+
+/// A list of names. One that was too long for an attribute is split over `name0`, `name1` and so on.
+fn names(group: &Group, name: &str) -> Result<Option<Vec<String>>> {
+    let attrs = group.attrs()?;
+    let numbered = (0..).map_while(|part| attrs.get(&format!("{name}{part}")));
+    let parts: Vec<_> = attrs.get(name).into_iter().chain(numbered).collect();
+    let strings: Option<Vec<_>> = parts.iter().map(|part| part.as_strings()).collect();
+    let strings = strings.ok_or_else(|| error!(DataLoss, "the attribute {name} is not a list of names"))?;
+    Ok((!parts.is_empty()).then(|| strings.concat()))
+}
+
+/// The arrays of a child group, if it is there.
+fn values(parent: &Group, child: &str) -> Result<Vec<Tensor>> {
+    let Ok(group) = parent.group(child) else { return Ok(Vec::new()) };
+    let names = names(&group, "weight_names")?.unwrap_or_default();
+    names.iter().map(|name| tf::internal::from_raw(group.dataset(name)?)).collect()
+}
+
+pub(in crate::saving) struct Reader {
+    root: Group,
+    weights: Group,
+    layer_names: Vec<String>,
+}
+
+impl Reader {
+    /// Gives `None` for a file of another layout.
+    pub(in crate::saving) fn new(root: &Group) -> Result<Option<Self>> {
+        let weights = root.group(MODEL_WEIGHTS).unwrap_or_else(|_| root.clone());
+        Ok(names(&weights, "layer_names")?.map(|layer_names| Self { root: root.clone(), weights, layer_names }))
+    }
+}
+
+impl Store for Reader {
+    fn matches(&self, model: &AnyLayer, options: &LoadWeights) -> Result<Vec<Match>> {
+        let saved = self.layer_names.iter().map(|name| Ok((legacy::layer_name(name), values(&self.weights, name)?)));
+        let mut saved = saved.collect::<Result<Vec<_>>>()?;
+        saved.retain(|(_, values)| !values.is_empty());
+        let layers = layers_with_weights(model);
+        let (needed, given) = (layers.len(), saved.len());
+        ensure!(options.by_name || needed == given, "the model has {needed} layers with weights, but the file {given}");
+
+        let namesake = |layer: &AnyLayer| saved.iter().find(|(name, _)| *name == legacy::layer_name(layer.name()));
+        // Versions of Keras order layers of equal depth differently, so names decide wherever they all agree.
+        let by_name = options.by_name || layers.iter().all(|layer| namesake(layer).is_some());
+        let found = layers.iter().enumerate().filter_map(|(position, layer)| {
+            let (_, values) = if by_name { namesake(layer) } else { saved.get(position) }?;
+            Some(Match::of(layer, trainable_first(layer), values.clone()))
+        });
+        let own = Match::of(model, top_level_weights(model), values(&self.weights, TOP_LEVEL_WEIGHTS)?);
+        Ok(found.chain((!options.by_name).then_some(own)).collect())
+    }
+
+    fn optimizer_state(&self, _: &AnyLayer) -> Result<Vec<Tensor>> {
+        values(&self.root, OPTIMIZER_WEIGHTS)
+    }
+}
