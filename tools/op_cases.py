@@ -206,7 +206,9 @@ def record(op: str, arguments: dict[str, Any]) -> dict[str, Any]:
             return case | {"error": type(refusal).__name__}
         kept = [i for i in range(len(outputs)) if i not in UNSPECIFIED.get(op, ())]
         case["outputs"] = [encode(output) if i in kept else None for i, output in enumerate(outputs)]
-        seeds = {i: normal(*outputs[i].shape, dtype=outputs[i].dtype.name) for i in kept if is_continuous(node.outputs[i])}
+        seeds = {
+            i: normal(*outputs[i].shape, dtype=outputs[i].dtype.name) for i in kept if is_continuous(node.outputs[i])
+        }
         if op in WITHOUT_GRADIENTS or not seeds:
             return case
         try:

@@ -34,7 +34,7 @@ pub fn clip_by_global_norm(
     let gradients: Vec<Gradient> = gradients.into_iter().map(Into::into).collect();
     let norm = crate::linalg::global_norm(&gradients)?;
     let clip_norm = clip_norm.into_tensor_like(norm.dtype())?;
-    let scale = (&clip_norm * math::minimum(1.0 / &norm, 1.0 / &clip_norm) + (&norm - &norm)).eval()?;
+    let scale = (&clip_norm * math::minimum(1.0 / &norm, 1.0 / &clip_norm) + &norm * 0.0).eval()?;
     let clipped = gradients.into_iter().map(|gradient| gradient.map(|values| (values * &scale).eval()));
     Ok((clipped.collect::<Result<_>>()?, norm))
 }

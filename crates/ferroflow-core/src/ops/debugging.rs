@@ -53,11 +53,12 @@ pub(super) fn ops() -> Vec<OpDef> {
             .shape(|args| Ok(args.ranked::<0>(0).map(drop)?))
             .kernel(|call| {
                 let line = [&call.input(0).strings()[0], call.text("end").as_bytes()].concat();
-                Ok(match call.text("output_stream") {
+                match call.text("output_stream") {
                     "stdout" => io::stdout().write_all(&line).and_then(|()| io::stdout().flush())?,
                     "stderr" | "log(info)" | "log(warning)" | "log(error)" => io::stderr().write_all(&line)?,
                     stream => bail!("output_stream must be stdout, stderr or a log, not {stream:?}"),
-                })
+                }
+                Ok(())
             })
             .writes_state()
             .not_differentiable(),

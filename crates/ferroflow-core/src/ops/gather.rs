@@ -32,8 +32,10 @@ pub(super) fn skipped_indices(op: &crate::op::Op) -> Result<Skip> {
     }
 }
 
-/// `axes` gives the axis, if it is known, and the number of batch axes.
-fn gather(name: &'static str, signature: &'static str, axes: fn(&Args) -> Result<(Option<i64>, i64)>) -> OpDef {
+/// The axis, if it is known, and the number of batch axes.
+type Axes = (Option<i64>, i64);
+
+fn gather(name: &'static str, signature: &'static str, axes: fn(&Args) -> Result<Axes>) -> OpDef {
     let resolve = move |args: &Args| {
         let ((axis, batch_dims), params, indices) = (axes(args)?, args.at_least(0, 1)?, args.dims(1)?);
         let batch_dims = batch_axes(batch_dims, indices.len())?;

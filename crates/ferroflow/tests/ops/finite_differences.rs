@@ -4,10 +4,12 @@ use std::rc::Rc;
 
 use ferroflow::{self as tf, DType, Result, Tensor, Variable, math};
 
+type Function = dyn Fn(&[Variable]) -> Result<Vec<Tensor>>;
+
 /// A function and a point at which to differentiate it. It gets variables, so that ops on those can be checked too.
 #[derive(Clone)]
 pub struct Sample {
-    pub function: Rc<dyn Fn(&[Variable]) -> Result<Vec<Tensor>>>,
+    pub function: Rc<Function>,
     pub point: Vec<Tensor>,
 }
 

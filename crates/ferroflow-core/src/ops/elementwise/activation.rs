@@ -34,7 +34,7 @@ fn curved([forward, backward]: [OpDef; 2], rule: fn(&Tensor, Tensor) -> tf::Expr
 
 pub(super) fn ops() -> Vec<OpDef> {
     let relu = [
-        each!(floats => |x| if x < 0.0 { 0.0 } else { x }, ints => |x| x.max(0)).simd(Unary::Relu),
+        each!(floats => |x| if x < 0.0 { 0.0 } else { x }, signed => |x| x.max(0), unsigned => |x| x).simd(Unary::Relu),
         each!(floats => |grad, x| if x > 0.0 { grad } else { 0.0 }).simd2(Binary::ReluGrad),
     ];
     let relu6 = [

@@ -24,7 +24,8 @@ pub(super) fn ops() -> Vec<OpDef> {
         drawer("DrawBoundingBoxesV2", "(images: T, boxes: float32, colors: float32) -> (output: T)"),
         stateful(
             "SampleDistortedBoundingBoxV2",
-            "(image_size: T, bounding_boxes: float32, min_object_covered: float32) -> (begin: T, size: T, bboxes: float32)",
+            "(image_size: T, bounding_boxes: float32, min_object_covered: float32)
+                -> (begin: T, size: T, bboxes: float32)",
         )
         .attrs("T in ints; aspect_ratio_range: floats = [0.75, 1.33]; area_range: floats = [0.05, 1]")
         .attrs("max_attempts: int = 100; use_image_if_no_bounding_boxes: bool = false")

@@ -29,7 +29,8 @@ pub(super) fn ops() -> Vec<OpDef> {
         ),
         (
             "ImageProjectiveTransformV3",
-            "(images: dtype, transforms: float32, output_shape: int32, fill_value: float32) -> (transformed_images: dtype)",
+            "(images: dtype, transforms: float32, output_shape: int32, fill_value: float32)
+                -> (transformed_images: dtype)",
         ),
     ];
     let transforms = transforms.map(|(name, signature)| {

@@ -78,7 +78,7 @@ fn split(record: &[u8], delimiter: u8, has_quotes: bool) -> Result<Vec<Vec<u8>>>
         while let Some(byte) = bytes.next_if(|&byte| byte != delimiter) {
             ensure!(!is_quoted, "a quote inside a quoted field must be doubled");
             ensure!(
-                !(has_quotes && byte == b'"') && !b"\r\n".contains(&byte),
+                !(b"\r\n".contains(&byte) || has_quotes && byte == b'"'),
                 "a bare field holds a quote or line break"
             );
             field.push(byte);

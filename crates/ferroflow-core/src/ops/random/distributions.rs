@@ -81,7 +81,7 @@ pub(super) fn truncated_normal(generator: Philox, dtype: DType, dims: &[usize]) 
             if group == 2 {
                 normal_pair(unit_f64(&words[..2]), unit_f64(&words[2..])).map(|value| value as T).into_iter().collect()
             } else {
-                words.chunks(2).flat_map(|pair| normal_pair(unit_f32(pair[0]), unit_f32(pair[1]))).map(T::from).collect()
+                words.chunks(2).flat_map(|pair| normal_pair(unit_f32(pair[0]), unit_f32(pair[1]))).map(|value| value as T).collect()
             }
         };
         let task_len = (values.count() / parallel::tasks_for(cycles)).max(1).next_multiple_of(group);

@@ -27,17 +27,20 @@ pub(super) fn ops() -> Vec<OpDef> {
             .kernel(|call| integers(call, from_seed(call.input(1))?, 2)),
         keyed(
             "StatelessRandomUniformIntV2",
-            "(shape: Tshape, key: uint64, counter: uint64, alg: int32, minval: dtype, maxval: dtype) -> (output: dtype)",
+            "(shape: Tshape, key: uint64, counter: uint64, alg: int32, minval: dtype, maxval: dtype)
+                -> (output: dtype)",
         )
         .attrs("dtype in index | uint32 | uint64")
         .kernel(|call| integers(call, from_key(call)?, 4)),
-        keyed("StatelessRandomUniformFullIntV2", KEYED).attrs("dtype in index | uint32 | uint64 = uint64").kernel(|call| {
-            let mut output = call.allocate(0)?;
-            if output.count() > 0 {
-                from_key(call)?.fill(output.data_mut());
-            }
-            Ok(output)
-        }),
+        keyed("StatelessRandomUniformFullIntV2", KEYED).attrs("dtype in index | uint32 | uint64 = uint64").kernel(
+            |call| {
+                let mut output = call.allocate(0)?;
+                if output.count() > 0 {
+                    from_key(call)?.fill(output.data_mut());
+                }
+                Ok(output)
+            },
+        ),
         OpDef::new("StatelessMultinomial", "(logits: T, num_samples: int32, seed: Tseed) -> (output: output_dtype)")
             .attrs("T in real; output_dtype in index = int64")
             .attrs(SEED)
@@ -48,8 +51,13 @@ pub(super) fn ops() -> Vec<OpDef> {
             .shape_of_input(0)
             .kernel(|call| {
                 let Some(&count) = call.input(0).dims().first() else { return Ok(call.input(0).clone()) };
-                let (draws, mut order) = (distributions::words(from_key(call)?, count)?, (0..count).collect::<Vec<_>>());
-                draws.data::<u32>().iter().enumerate().for_each(|(at, &draw)| order.swap(at, at + draw as usize % (count - at)));
+                let (draws, mut order) =
+                    (distributions::words(from_key(call)?, count)?, (0..count).collect::<Vec<_>>());
+                draws
+                    .data::<u32>()
+                    .iter()
+                    .enumerate()
+                    .for_each(|(at, &draw)| order.swap(at, at + draw as usize % (count - at)));
                 rows::gather_along(call.input(0), 0, &order)
             }),
         OpDef::new("RngReadAndSkip", "(resource: resource, alg: int32, delta: uint64) -> (value: int64)")

@@ -7,45 +7,58 @@ use crate::ops::prelude::*;
 
 pub(super) fn ops() -> Vec<OpDef> {
     vec![
-        OpDef::new("SparseTensorDenseMatMul", "(a_indices: Tindices, a_values: T, a_shape: int64, b: T) -> (product: T)")
-            .attrs("T in numbers; Tindices in index = int64; adjoint_a: bool = false; adjoint_b: bool = false")
-            .shape(|args| {
-                let ([_, rank], mut b) = (check(args, [0, 1, 2])?, args.ranked::<2>(3)?);
-                ensure!(dim::agree(rank, 2), "a must be a matrix, not of rank {rank}");
-                let mut a = if rank == 2 && args.input(2).rank().is_some() { args.shape_input(2)? } else { Dims::new() };
-                a.resize(2, dim::UNKNOWN);
-                a.rotate_left(usize::from(args.flag("adjoint_a")));
-                b.rotate_left(usize::from(args.flag("adjoint_b")));
-                ensure!(dim::agree(a[1], b[0]), "the inner sizes {} and {} differ", a[1], b[0]);
-                Ok([a[0], b[1]])
-            })
-            .composed(|call| {
-                let Product { rows, columns, values, b } = Product::new(&call.args())?;
-                ensure!(rows.ints().iter().all(|&row| row >= 0), "an index is negative");
-                math::unsorted_segment_sum(tf::gather(b, columns, 0)? * tf::expand_dims(values, 1), rows, call.output_dims(0)[0])
-            })
-            .gradient(1, |forward, grad| {
-                let Product { rows, columns, b, .. } = Product::new(&forward.args())?;
-                let sums = math::reduce_sum(tf::gather(grad, rows, 0)? * math::conj(tf::gather(b, columns, 0)), 1);
-                if forward.op().flag("adjoint_a") { math::conj(sums) } else { sums }
-            })
-            .gradient(3, |forward, grad| {
-                let call = op("SparseTensorDenseMatMul").inputs(&forward.inputs()[..3]).input(grad);
-                adjoint_if(call.attr("adjoint_a", !forward.op().flag("adjoint_a")).output()?, forward.op().flag("adjoint_b"))
-            }),
-        OpDef::new("SparseTensorDenseAdd", "(a_indices: Tindices, a_values: T, a_shape: Tindices, b: T) -> (output: T)")
-            .attrs("T in numbers; Tindices in index")
-            .shape(|args| {
-                check(args, [0, 1, 2])?;
-                Ok(args.input(3).shape().merge_with(&args.shape_input(2)?.into_shape())?)
-            })
-            .composed(|call| tf::tensor_scatter_nd_add(call.input(3), call.input(0), call.input(1)))
-            .gradient(1, |forward, grad| tf::gather_nd(grad, forward.input(0)))
-            .gradient(3, |_, grad| Ok(grad.clone())),
+        OpDef::new(
+            "SparseTensorDenseMatMul",
+            "(a_indices: Tindices, a_values: T, a_shape: int64, b: T) -> (product: T)",
+        )
+        .attrs("T in numbers; Tindices in index = int64; adjoint_a: bool = false; adjoint_b: bool = false")
+        .shape(|args| {
+            let ([_, rank], mut b) = (check(args, [0, 1, 2])?, args.ranked::<2>(3)?);
+            ensure!(dim::agree(rank, 2), "a must be a matrix, not of rank {rank}");
+            let mut a = if rank == 2 && args.input(2).rank().is_some() { args.shape_input(2)? } else { Dims::new() };
+            a.resize(2, dim::UNKNOWN);
+            a.rotate_left(usize::from(args.flag("adjoint_a")));
+            b.rotate_left(usize::from(args.flag("adjoint_b")));
+            ensure!(dim::agree(a[1], b[0]), "the inner sizes {} and {} differ", a[1], b[0]);
+            Ok([a[0], b[1]])
+        })
+        .composed(|call| {
+            let Product { rows, columns, values, b } = Product::new(&call.args())?;
+            ensure!(rows.ints().iter().all(|&row| row >= 0), "an index is negative");
+            math::unsorted_segment_sum(
+                tf::gather(b, columns, 0)? * tf::expand_dims(values, 1),
+                rows,
+                call.output_dims(0)[0],
+            )
+        })
+        .gradient(1, |forward, grad| {
+            let Product { rows, columns, b, .. } = Product::new(&forward.args())?;
+            let sums = math::reduce_sum(tf::gather(grad, rows, 0)? * math::conj(tf::gather(b, columns, 0)), 1);
+            if forward.op().flag("adjoint_a") { math::conj(sums) } else { sums }
+        })
+        .gradient(3, |forward, grad| {
+            let call = op("SparseTensorDenseMatMul").inputs(&forward.inputs()[..3]).input(grad);
+            adjoint_if(
+                call.attr("adjoint_a", !forward.op().flag("adjoint_a")).output()?,
+                forward.op().flag("adjoint_b"),
+            )
+        }),
+        OpDef::new(
+            "SparseTensorDenseAdd",
+            "(a_indices: Tindices, a_values: T, a_shape: Tindices, b: T) -> (output: T)",
+        )
+        .attrs("T in numbers; Tindices in index")
+        .shape(|args| {
+            check(args, [0, 1, 2])?;
+            Ok(args.input(3).shape().merge_with(&args.shape_input(2)?.into_shape())?)
+        })
+        .composed(|call| tf::tensor_scatter_nd_add(call.input(3), call.input(0), call.input(1)))
+        .gradient(1, |forward, grad| tf::gather_nd(grad, forward.input(0)))
+        .gradient(3, |_, grad| Ok(grad.clone())),
         OpDef::new(
             "SparseAdd",
-            "(a_indices: int64, a_values: T, a_shape: int64, b_indices: int64, b_values: T, b_shape: int64, thresh: Treal)
-                -> (sum_indices: int64, sum_values: T, sum_shape: int64)",
+            "(a_indices: int64, a_values: T, a_shape: int64, b_indices: int64, b_values: T, b_shape: int64,
+                thresh: Treal) -> (sum_indices: int64, sum_values: T, sum_shape: int64)",
         )
         .attrs("T in numbers; Treal in real")
         .shape(|args| {
@@ -56,27 +69,38 @@ pub(super) fn ops() -> Vec<OpDef> {
         .gradients(|forward, grads| {
             // As for the ops that only move elements, serial numbers show which sum each value went into.
             let numbers = tf::range((1, tf::size(forward.output(1), DType::Int64)? + 1));
-            let call = op("SparseAddGrad").input(numbers).inputs([forward.input(0), forward.input(3), forward.output(0)]);
+            let call =
+                op("SparseAddGrad").input(numbers).inputs([forward.input(0), forward.input(3), forward.output(0)]);
             let padded = tf::pad(grads[1].or_zeros_like(forward.output(1)), [[1, 0]], ())?;
             let [a, b] = call.unpack()?.map(|places| tf::gather(&padded, places, 0));
             Ok(vec![Gradient::NONE, a?.into(), Gradient::NONE, Gradient::NONE, b?.into()])
         }),
         OpDef::new(
             "SparseAddGrad",
-            "(backprop_val_grad: T, a_indices: int64, b_indices: int64, sum_indices: int64) -> (a_val_grad: T, b_val_grad: T)",
+            "(backprop_val_grad: T, a_indices: int64, b_indices: int64, sum_indices: int64)
+                -> (a_val_grad: T, b_val_grad: T)",
         )
         .attrs("T in numbers")
         .shape(|args| {
-            let ([count], [a, _], [b, _], [sums, _]) = (args.ranked(0)?, args.ranked(1)?, args.ranked(2)?, args.ranked(3)?);
+            let ([count], [a, _], [b, _], [sums, _]) =
+                (args.ranked(0)?, args.ranked(1)?, args.ranked(2)?, args.ranked(3)?);
             ensure!(dim::agree(count, sums), "there are {sums} indices for {count} gradients");
             Ok(vec![[a].into(), [b].into()])
         })
         .kernel(|call| {
             let indices = |input| (0..call.input(input).dims()[0]).map(move |row| (row, input));
-            let index = |(row, input): (usize, usize)| &call.input(input).data::<i64>()[row * call.input(input).dims()[1]..][..call.input(input).dims()[1]];
+            let index = |(row, input): (usize, usize)| {
+                &call.input(input).data::<i64>()[row * call.input(input).dims()[1]..][..call.input(input).dims()[1]]
+            };
             let places: BTreeMap<_, _> = indices(3).map(index).zip(0..).collect();
             let place = |index| places.get(index).copied().unwrap_or(crate::ops::rows::NOWHERE);
-            let pick = |input| crate::ops::rows::gather_along(call.input(0), 0, &indices(input).map(index).map(place).collect::<Vec<_>>());
+            let pick = |input| {
+                crate::ops::rows::gather_along(
+                    call.input(0),
+                    0,
+                    &indices(input).map(index).map(place).collect::<Vec<_>>(),
+                )
+            };
             Ok([pick(1)?, pick(2)?])
         })
         .not_differentiable(),
@@ -85,22 +109,29 @@ pub(super) fn ops() -> Vec<OpDef> {
             .gradient(3, |forward, grad| unpicked(forward, grad * math::conj(forward.input(1)))),
         with_dense("SparseDenseCwiseDiv", "Div")
             .gradient(1, |forward, grad| (grad / math::conj(picked(&forward.args()))).eval())
-            .gradient(3, |forward, grad| unpicked(forward, -grad * math::conj(forward.output(0) / picked(&forward.args())))),
-        with_dense("SparseDenseCwiseAdd", "AddV2").gradient(1, |_, grad| Ok(grad.clone())).gradient(3, |forward, grad| unpicked(forward, grad)),
-        OpDef::new("SparseReduceSum", "(input_indices: int64, input_values: T, input_shape: int64, reduction_axes: int32) -> (output: T)")
-            .attrs("T in numbers; keep_dims: bool = false")
-            .shape(|args| Ok(check(args, [0, 1, 2]).map(|_| TensorShape::unknown())?))
-            .composed(|call| {
-                Sparse::new(call, [0, 1, 2])?;
-                let (indices, sizes) = collapsed(&call.args())?;
-                let sums = tf::scatter_nd(indices, call.input(1), sizes)?;
-                let axes = tf::reshape(call.input(3), -1)?;
-                if call.flag("keep_dims") || axes.count() == 0 { Ok(sums) } else { tf::squeeze(sums, axes) }
-            })
-            .gradient(1, |forward, grad| {
-                let (indices, sizes) = collapsed(&forward.args())?;
-                tf::gather_nd(tf::reshape(grad, sizes), indices)
+            .gradient(3, |forward, grad| {
+                unpicked(forward, -grad * math::conj(forward.output(0) / picked(&forward.args())))
             }),
+        with_dense("SparseDenseCwiseAdd", "AddV2")
+            .gradient(1, |_, grad| Ok(grad.clone()))
+            .gradient(3, |forward, grad| unpicked(forward, grad)),
+        OpDef::new(
+            "SparseReduceSum",
+            "(input_indices: int64, input_values: T, input_shape: int64, reduction_axes: int32) -> (output: T)",
+        )
+        .attrs("T in numbers; keep_dims: bool = false")
+        .shape(|args| Ok(check(args, [0, 1, 2]).map(|_| TensorShape::unknown())?))
+        .composed(|call| {
+            Sparse::new(call, [0, 1, 2])?;
+            let (indices, sizes) = collapsed(&call.args())?;
+            let sums = tf::scatter_nd(indices, call.input(1), sizes)?;
+            let axes = tf::reshape(call.input(3), -1)?;
+            if call.flag("keep_dims") || axes.count() == 0 { Ok(sums) } else { tf::squeeze(sums, axes) }
+        })
+        .gradient(1, |forward, grad| {
+            let (indices, sizes) = collapsed(&forward.args())?;
+            tf::gather_nd(tf::reshape(grad, sizes), indices)
+        }),
     ]
 }
 

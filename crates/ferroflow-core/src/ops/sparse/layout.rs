@@ -22,7 +22,8 @@ pub(super) fn ops() -> Vec<OpDef> {
         .moves(&["sparse_values", "default_value"], "dense"),
         OpDef::new(
             "SparseReorder",
-            "(input_indices: int64, input_values: T, input_shape: int64) -> (output_indices: int64, output_values: T)",
+            "(input_indices: int64, input_values: T, input_shape: int64)
+                -> (output_indices: int64, output_values: T)",
         )
         .attrs("T in data")
         .shape(|args| Ok(part_shapes(check(args, [0, 1, 2])?)))
@@ -33,7 +34,8 @@ pub(super) fn ops() -> Vec<OpDef> {
         .moves(&["input_values"], "output_values"),
         OpDef::new(
             "SparseReshape",
-            "(input_indices: int64, input_shape: int64, new_shape: int64) -> (output_indices: int64, output_shape: int64)",
+            "(input_indices: int64, input_shape: int64, new_shape: int64)
+                -> (output_indices: int64, output_shape: int64)",
         )
         .shape(|args| {
             let ([count, columns], [rank], [new_rank]) = (args.ranked(0)?, args.ranked(1)?, args.ranked(2)?);

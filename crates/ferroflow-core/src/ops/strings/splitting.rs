@@ -38,7 +38,10 @@ pub(super) fn ops() -> Vec<OpDef> {
     ]
 }
 
-fn splitter(name: &'static str, split: for<'a> fn(&Call, &'a [u8], &[u8]) -> Vec<&'a [u8]>) -> OpDef {
+/// From a string and the separator to the string's tokens.
+type Split = for<'a> fn(&Call, &'a [u8], &[u8]) -> Vec<&'a [u8]>;
+
+fn splitter(name: &'static str, split: Split) -> OpDef {
     OpDef::new(name, "(input: string, sep: string) -> (indices: int64, values: string, shape: int64)")
         .shape(|args| {
             let ([_], []) = (args.ranked(0)?, args.ranked(1)?);
