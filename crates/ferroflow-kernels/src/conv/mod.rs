@@ -2,9 +2,13 @@
 
 mod geometry;
 mod naive;
+pub mod pipeline;
 #[cfg(test)]
 mod tests;
 mod tuned;
+mod winograd;
+
+pub use winograd::Winograd;
 
 use bytemuck::{cast_slice, cast_slice_mut};
 

@@ -15,7 +15,7 @@ pub enum Activation {
 
 impl Activation {
     /// The bounds that it clamps to, if any.
-    pub(super) fn bounds(self) -> Option<(f32, f32)> {
+    pub(crate) fn bounds(self) -> Option<(f32, f32)> {
         match self {
             Self::None => None,
             Self::Relu => Some((0., f32::INFINITY)),

@@ -51,6 +51,25 @@ fn a_convolution_takes_its_padding_batch_norm_residual_and_activation() -> Resul
 }
 
 #[test]
+fn large_convolutions_run_in_bands_or_in_fewer_multiplications() -> Result<()> {
+    tf::random::set_seed(7);
+    let (x, wider, depthwise, square) =
+        (noise([1, 15, 14, 32])?, noise([1, 1, 32, 32])?, noise([3, 3, 32, 1])?, noise([3, 3, 32, 32])?);
+    let pointwise = |x| nn::conv2d(x, &wider * 0.2, 1, "SAME", ());
+    let inverted = |x: Tensor| {
+        Ok((pointwise(nn::depthwise_conv2d(nn::relu6(pointwise(Ok(x.clone()))), &depthwise, 1, "SAME", ())) + x)
+            .eval()?
+            .into())
+    };
+    assert_eq!(planned(&x, inverted), ops(["FusedConvPipeline"]));
+    assert_eq!(
+        planned(&x, |x| Ok(nn::relu(nn::conv2d(x, &square * 0.1, 1, "SAME", ()))?.into())),
+        ops(["FusedConv2D"])
+    );
+    Ok(())
+}
+
+#[test]
 fn products_of_every_spelling_take_their_bias() -> Result<()> {
     tf::random::set_seed(2);
     let (x, kernel, bias, square, row) =

@@ -2,12 +2,13 @@
 //! packed once, and a bias, a residual and a ReLU are applied to each tile while it is in registers.
 
 use ferroflow_kernels::Activation;
+use ferroflow_kernels::conv::Conv;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::rewriter::Rewriter;
 use crate::graph::analysis::Analysis;
 use crate::graph::{Edge, Node};
-use crate::ops::compiled::{Contraction, FusedProduct, PackWeights};
+use crate::ops::compiled::{Contraction, FusedProduct, PackWeights, Pipeline};
 use crate::ops::{nn::conv::Kind, products::matmul};
 use crate::shape::dim;
 use crate::{DType, Result, Tensor, math, reshape};
@@ -33,14 +34,53 @@ pub(super) fn fuse(rewriter: &mut Rewriter) -> Result<()> {
             by_last.insert(found.nodes[found.nodes.len() - 1], found);
         }
     }
+    let mut pipelines = FxHashMap::<usize, Vec<Match>>::default();
     for (index, _) in old.steps() {
-        match by_last.get(&index) {
-            Some(found) => rewriter.replace(index, found.emit(rewriter)?)?,
+        if let Some(found) = by_last.remove(&index) {
+            let is_continued = old.only_user(found.input).is_some()
+                && pipelines.get(&found.input.node).is_some_and(|stages| continues(stages, &found));
+            let earlier = is_continued.then(|| pipelines.remove(&found.input.node)).flatten();
+            pipelines.insert(index, earlier.into_iter().flatten().chain([found]).collect());
+        }
+    }
+    for (index, _) in old.steps() {
+        match pipelines.get(&index) {
+            Some(stages) => rewriter.replace(index, emit(rewriter, stages)?)?,
             None if taken.contains(&index) => {}
             None => rewriter.copy(index)?,
         }
     }
     Ok(())
+}
+
+/// Whether a convolution should run band by band with those before it. That pays around a depthwise one, which does
+/// little with a wide tensor, if there are enough lines to share out.
+fn continues(stages: &[Match], next: &Match) -> bool {
+    const FEWEST_LINES: usize = 12;
+    let (Some(before), Some(conv)) = (stages[stages.len() - 1].direct(), next.direct()) else { return false };
+    let is_depthwise = |conv: Conv| conv.groups > 1 && conv.groups == conv.in_channels;
+    let has_depthwise = stages.iter().filter_map(Match::direct).any(is_depthwise);
+    let is_next =
+        [before.batch, before.rows.output, before.cols.output] == [conv.batch, conv.rows.input, conv.cols.input];
+    is_next
+        && conv.batch * conv.rows.output >= FEWEST_LINES
+        && if is_depthwise(conv) { !has_depthwise } else { is_depthwise(before) && conv.rows.size == 1 }
+}
+
+fn emit(rewriter: &Rewriter, stages: &[Match]) -> Result<Tensor> {
+    let (mut inputs, mut kernels) = (vec![rewriter.value(stages[0].input)], Vec::new());
+    for stage in stages {
+        kernels.push(stage.kernel(rewriter, &mut inputs)?);
+    }
+    let outputs = match stages {
+        [only] => rewriter.emit(only.product, kernels.remove(0), inputs),
+        _ => rewriter.emit(
+            stages[0].product,
+            Pipeline(stages.iter().filter_map(Match::direct).zip(kernels).collect()),
+            inputs,
+        ),
+    };
+    Ok(outputs?.remove(0))
 }
 
 impl Match {
@@ -129,7 +169,14 @@ impl Match {
         self
     }
 
-    fn emit(&self, rewriter: &Rewriter) -> Result<Tensor> {
+    /// The convolution, if it is one that is computed directly.
+    fn direct(&self) -> Option<Conv> {
+        let Contraction::Convolution(conv) = self.contraction else { return None };
+        conv.winograd_patch().is_none().then_some(conv)
+    }
+
+    /// The kernel, whose operands after the input are added to `inputs`.
+    fn kernel(&self, rewriter: &Rewriter, inputs: &mut Vec<Tensor>) -> Result<FusedProduct> {
         let (old, columns) = (rewriter.old, self.contraction.columns());
         let (mut weights, mut bias) = (rewriter.value(self.weights(old)), None::<Tensor>);
         for &(name, operand) in &self.affine {
@@ -155,11 +202,8 @@ impl Match {
             activation: self.activation,
             output: old.node(self.nodes[self.nodes.len() - 1]).outputs[0].clone(),
         };
-        let inputs = [rewriter.value(self.input), weights]
-            .into_iter()
-            .chain(bias)
-            .chain(self.residual.map(|edge| rewriter.value(edge)));
-        Ok(rewriter.emit(self.product, kernel, inputs.collect())?.remove(0))
+        inputs.extend([weights].into_iter().chain(bias).chain(self.residual.map(|edge| rewriter.value(edge))));
+        Ok(kernel)
     }
 
     /// The weights for a result whose columns are multiplied by `scales`.

@@ -6,7 +6,7 @@ mod chain;
 mod product;
 
 pub(crate) use chain::{ChainInput, FusedChain};
-pub(crate) use product::{Contraction, FusedProduct, PackWeights};
+pub(crate) use product::{Contraction, FusedProduct, PackWeights, Pipeline};
 
 use super::prelude::*;
 use crate::TensorSpec;

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use ferroflow_kernels::conv::Conv;
+use ferroflow_kernels::conv::pipeline::{self, Stage};
+use ferroflow_kernels::conv::{Conv, Winograd};
 use ferroflow_kernels::matmul::{Product, matmul_fused, pack};
 use ferroflow_kernels::{Activation, Epilogue, Packed, Weights};
 
@@ -47,13 +48,21 @@ impl Kernel for PackWeights {
     }
 
     fn run(&self, inputs: &mut [Tensor]) -> Result<Outputs> {
+        let weights = inputs[0].data();
         let packed = match self.0 {
-            Contraction::Matrices(product) => pack(product, inputs[0].data()),
-            Contraction::Convolution(conv) => conv.pack(inputs[0].data()),
+            Contraction::Matrices(product) => pack(product, weights).map(object),
+            Contraction::Convolution(conv) => match conv.winograd_patch() {
+                Some(patch) => Winograd::new(&conv, patch, weights).map(object),
+                None => conv.pack(weights).map(object),
+            },
         };
         let packed = packed.ok_or_else(|| error!(ResourceExhausted, "cannot allocate a copy of the weights"))?;
-        Ok(Outputs::from_iter([Tensor::from_object(DType::Variant, Arc::new(packed))]))
+        Ok(Outputs::from_iter([packed]))
     }
+}
+
+fn object(packed: impl std::any::Any + Send + Sync) -> Tensor {
+    Tensor::from_object(DType::Variant, Arc::new(packed))
 }
 
 /// Takes the input, the weights plain or packed, and then any bias and residual.
@@ -63,6 +72,18 @@ pub(crate) struct FusedProduct {
     pub has_residual: bool,
     pub activation: Activation,
     pub output: TensorSpec,
+}
+
+fn weights(tensor: &Tensor) -> Weights<'_> {
+    tensor.object::<Packed>().map_or_else(|| Weights::Plain(tensor.data()), Weights::Packed)
+}
+
+impl FusedProduct {
+    /// `operands` starts with the weights.
+    fn epilogue<'a>(&self, operands: &'a [Tensor]) -> Epilogue<'a> {
+        let residual = self.has_residual.then(|| operands[1 + usize::from(self.has_bias)].data());
+        Epilogue { bias: self.has_bias.then(|| operands[1].data()), residual, activation: self.activation }
+    }
 }
 
 impl Kernel for FusedProduct {
@@ -82,22 +103,48 @@ impl Kernel for FusedProduct {
 
     fn run(&self, inputs: &mut [Tensor]) -> Result<Outputs> {
         let mut output = Tensor::allocate(DType::Float32, self.output.shape.raw())?;
-        let weights = inputs[1].object::<Packed>().map_or_else(|| Weights::Plain(inputs[1].data()), Weights::Packed);
-        let (bias, residual) =
-            (self.has_bias.then(|| inputs[2].data()), self.has_residual.then(|| inputs[inputs.len() - 1].data()));
-        let epilogue = Epilogue { bias, residual, activation: self.activation };
+        let (weights, epilogue) = (|| weights(&inputs[1]), self.epilogue(&inputs[1..]));
         match self.contraction {
             Contraction::Matrices(product) => {
-                matmul_fused(product, inputs[0].data(), weights, &epilogue, output.data_mut())
+                matmul_fused(product, inputs[0].data(), weights(), &epilogue, output.data_mut())
             }
-            Contraction::Convolution(conv) => {
-                conv.forward_fused(inputs[0].data(), weights, &epilogue, output.data_mut())
-            }
+            Contraction::Convolution(conv) => match inputs[1].object::<Winograd>() {
+                Some(filter) => filter.forward(&conv, inputs[0].data(), &epilogue, output.data_mut()),
+                None => conv.forward_fused(inputs[0].data(), weights(), &epilogue, output.data_mut()),
+            },
         }
         Ok(Outputs::from_iter([output]))
     }
 
     fn multiply_adds(&self) -> usize {
         self.contraction.multiply_adds()
+    }
+}
+
+/// Convolutions of which each reads the one before. It takes the first one's input, and then each one's other operands.
+pub(crate) struct Pipeline(pub Vec<(Conv, FusedProduct)>);
+
+impl Kernel for Pipeline {
+    fn name(&self) -> &'static str {
+        "FusedConvPipeline"
+    }
+
+    fn outputs(&self) -> Vec<TensorSpec> {
+        self.0[self.0.len() - 1].1.outputs()
+    }
+
+    fn run(&self, inputs: &mut [Tensor]) -> Result<Outputs> {
+        let (mut stages, mut operands) = (smallvec::SmallVec::<[_; 4]>::new(), &inputs[1..]);
+        for (conv, product) in &self.0 {
+            stages.push(Stage { conv: *conv, weights: weights(&operands[0]), epilogue: product.epilogue(operands) });
+            operands = &operands[1 + usize::from(product.has_bias) + usize::from(product.has_residual)..];
+        }
+        let mut output = Tensor::allocate(DType::Float32, self.0[self.0.len() - 1].1.output.shape.raw())?;
+        pipeline::run(&stages, inputs[0].data(), output.data_mut());
+        Ok(Outputs::from_iter([output]))
+    }
+
+    fn multiply_adds(&self) -> usize {
+        self.0.iter().map(|(_, product)| product.multiply_adds()).sum()
     }
 }

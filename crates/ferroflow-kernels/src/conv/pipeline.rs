@@ -1,0 +1,165 @@
+//! Several convolutions in a row, a band of lines at a time.
+//!
+//! Each thread takes its share of the last one's lines through all of them. What lies between them then stays in that
+//! core's own cache, however large it is as a whole, and the threads meet once rather than after each.
+
+use std::ops::Range;
+
+use super::Conv;
+use crate::parallel::{self, part};
+use crate::scratch::Scratch;
+use crate::window::Window;
+use crate::{Epilogue, Weights};
+
+/// About the elements of a band of the widest result.
+const BAND: usize = 40 << 10;
+
+/// A convolution, whose input is the result of the one before.
+#[derive(Clone, Copy)]
+pub struct Stage<'a> {
+    /// The geometry.
+    pub conv: Conv,
+    /// The filter.
+    pub weights: Weights<'a>,
+    /// Any residual is as large as the whole result.
+    pub epilogue: Epilogue<'a>,
+}
+
+/// The lines of a stage's result that are at hand.
+struct Band {
+    lines: Range<usize>,
+    values: Scratch<f32>,
+}
+
+impl Stage<'_> {
+    fn line_len(&self) -> usize {
+        self.conv.cols.output * self.conv.out_channels
+    }
+
+    /// The lines of the input that these lines of the result read, padding included.
+    fn reach(&self, lines: usize) -> usize {
+        let Window { size, stride, dilation, .. } = self.conv.rows;
+        (lines - 1) * stride + (size - 1) * dilation + 1
+    }
+}
+
+/// Runs the stages on `x`, as [`Conv::forward_fused`] would one after another.
+pub fn run(stages: &[Stage], x: &[f32], out: &mut [f32]) {
+    let last = stages[stages.len() - 1];
+    assert!(
+        x.len() == stages[0].conv.lens()[0] && out.len() == last.conv.lens()[2],
+        "the slices do not match the stages"
+    );
+    let (height, batch) = (last.conv.rows.output, last.conv.batch);
+    // How many lines of each stage a band of the last one's needs, from the first stage on.
+    let needs = |lines: usize| {
+        let mut counts: Vec<_> = stages
+            .iter()
+            .rev()
+            .scan(lines, |count, stage| Some(std::mem::replace(count, stage.reach(*count))))
+            .collect();
+        counts.reverse();
+        counts
+    };
+    let widest =
+        stages.iter().map(|stage| stage.line_len() * stage.conv.rows.output.div_ceil(height.max(1))).max().unwrap_or(1);
+    let most = (BAND / widest.max(1)).clamp(1, height.max(1));
+    let (counts, share) = (needs(most), (batch * height).div_ceil(parallel::threads()).max(4));
+
+    parallel::for_each_chunk(out, share * last.line_len(), |start, mut out| {
+        let band =
+            |(stage, count): (&Stage, &usize)| Band { lines: 0..0, values: Scratch::new(count * stage.line_len()) };
+        let mut bands: Vec<_> = stages[..stages.len() - 1].iter().zip(&counts).map(band).collect();
+        let mut line = start / last.line_len();
+        while !out.is_empty() {
+            let (image, top) = (line / height, line % height);
+            let count = (out.len() / last.line_len()).min(height - top);
+            bands.iter_mut().for_each(|band| band.lines = 0..0);
+            for lines in (0..count.div_ceil(most)).map(|index| part(count, count.div_ceil(most), index)) {
+                let own = out.split_off_mut(..lines.len() * last.line_len()).expect("the lines are within the share");
+                produce(stages, &mut bands, x, image, top + lines.start..top + lines.end, own);
+            }
+            line += count;
+        }
+        // Scratch is a stack.
+        while bands.pop().is_some() {}
+    });
+}
+
+/// Writes some lines of the last stage's result. The lines that the stages before have made already are kept.
+fn produce(stages: &[Stage], bands: &mut [Band], x: &[f32], image: usize, lines: Range<usize>, out: &mut [f32]) {
+    let (stage, rows) = (stages[stages.len() - 1], stages[stages.len() - 1].conv.rows);
+    let (first, line_len) = (lines.start * rows.stride, stage.conv.cols.input * stage.conv.in_channels);
+    let [start, end] =
+        [first, first + stage.reach(lines.len())].map(|padded| padded.saturating_sub(rows.pad_before).min(rows.input));
+    let input = match bands.split_last_mut() {
+        None => &x[(image * rows.input + start) * line_len..][..(end - start) * line_len],
+        Some((band, earlier)) => {
+            let kept = if band.lines.contains(&start) { band.lines.end.min(end) - start } else { 0 };
+            if kept > 0 {
+                let from = (start - band.lines.start) * line_len;
+                band.values.copy_within(from..from + kept * line_len, 0);
+            }
+            if start + kept < end {
+                let fresh = &mut band.values[kept * line_len..(end - start) * line_len];
+                produce(&stages[..stages.len() - 1], earlier, x, image, start + kept..end, fresh);
+            }
+            band.lines = start..end;
+            &band.values[..(end - start) * line_len]
+        }
+    };
+    let window =
+        Window { input: end - start, output: lines.len(), pad_before: rows.pad_before.saturating_sub(first), ..rows };
+    let residual = stage
+        .epilogue
+        .residual
+        .map(|whole| &whole[(image * rows.output + lines.start) * stage.line_len()..][..out.len()]);
+    Conv { batch: 1, rows: window, ..stage.conv }.forward_fused(
+        input,
+        stage.weights,
+        &Epilogue { residual, ..stage.epilogue },
+        out,
+    );
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::{assert_close, check, epilogue, integers, output, pick};
+
+    #[test]
+    fn matches_one_stage_after_another() {
+        check(40, |rng| {
+            let (batch, mut sizes, mut channels) = (rng.usize(1..3), [rng.usize(9..40), pick(rng, &[5, 300])], 3);
+            let mut convs = Vec::new();
+            for _ in 0..rng.usize(1..4) {
+                let (size, stride) = (pick(rng, &[1, 3]), pick(rng, &[1, 1, 2]));
+                let [rows, cols] = sizes.map(|input| Window {
+                    input,
+                    output: input.div_ceil(stride),
+                    size,
+                    stride,
+                    dilation: 1,
+                    pad_before: size / 2,
+                });
+                let (out_channels, groups) = if rng.bool() { (channels, channels) } else { (pick(rng, &[4, 20]), 1) };
+                convs.push(Conv { batch, rows, cols, in_channels: channels, out_channels, groups });
+                (sizes, channels) = ([rows.output, cols.output], out_channels);
+            }
+            let x = integers(rng, convs[0].lens()[0]);
+            let data: Vec<_> = convs
+                .iter()
+                .map(|conv| [conv.lens()[1], conv.out_channels, conv.lens()[2]].map(|len| integers(rng, len)))
+                .collect();
+            let mut stages = Vec::new();
+            for (&conv, [filter, bias, residual]) in convs.iter().zip(&data) {
+                stages.push(Stage { conv, weights: Weights::Plain(filter), epilogue: epilogue(rng, bias, residual) });
+            }
+            let step = |x: Vec<f32>, stage: &Stage| {
+                output(stage.conv.lens()[2], |out| stage.conv.forward_fused(&x, stage.weights, &stage.epilogue, out))
+            };
+            let want = stages.iter().fold(x.clone(), step);
+            assert_close(&output(want.len(), |out| run(&stages, &x, out)), &want, 0.);
+        });
+    }
+}
