@@ -41,7 +41,7 @@ pub use ferroflow_macros::Module;
 pub use function::{ConcreteFunction, Function, Traceable, function};
 pub use graph::{Feeds, Graph, GraphElement, Session};
 pub use index::{Index, IntoIndex};
-pub use interchange::{GraphDef, ImportOptions, convert_variables_to_constants, import_graph_def, saved_model};
+pub use interchange::{GraphDef, ImportOptions, convert_variables_to_constants, import_graph_def, saved_model, train};
 pub use module::Module;
 pub use ndarray::{ArrayLike, FromNested, NDArray};
 pub use op::{AttrValue, EagerOperation, FromAttr, Operation};

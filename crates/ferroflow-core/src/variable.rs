@@ -88,7 +88,7 @@ impl Variable {
         ensure!(spec.is_compatible_with(&value), "the initial value is {}, not {spec}", value.spec());
         let variable = Self::uninitialized(&options.name, spec);
         variable.set_trainable(options.trainable);
-        variable.cell().replace(value);
+        variable.initialize(value);
         Ok(variable)
     }
 
@@ -97,6 +97,10 @@ impl Variable {
         let value = RwLock::new(Tensor::from_strings(Vec::new(), &[0]));
         let cell = VariableCell { name: name.to_owned(), spec, trainable, is_initialized, version, note, value };
         Self { handle: Tensor::from_object(DType::Resource, Arc::new(cell)) }
+    }
+
+    pub(crate) fn initialize(&self, value: Tensor) {
+        self.cell().replace(value);
     }
 
     pub(crate) fn version(&self) -> u64 {

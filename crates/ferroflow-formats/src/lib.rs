@@ -34,6 +34,7 @@ mod pickle;
 pub mod picture;
 pub mod proto;
 mod sniff;
+pub mod tflite;
 pub mod tfrecord;
 pub mod wav;
 mod wire;

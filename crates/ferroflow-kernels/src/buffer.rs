@@ -9,6 +9,8 @@ use bytemuck::NoUninit;
 /// What the system allocator guarantees anyway, and enough for every element type.
 const ELEMENT_ALIGN: usize = 16;
 const CACHE_LINE: usize = 64;
+/// Up to this size glibc's `malloc` has a cache for each thread, which its `calloc` does not use.
+const SMALL: usize = 960;
 
 /// A run of initialised bytes, aligned for the elements that it was made for.
 pub struct Buffer {
@@ -31,7 +33,12 @@ impl Buffer {
         let slack = if len > CACHE_LINE { CACHE_LINE - ELEMENT_ALIGN } else { 0 };
         let layout = Layout::from_size_align(len.checked_add(slack)?.max(ELEMENT_ALIGN), ELEMENT_ALIGN).ok()?;
         // SAFETY: the layout's size is not zero.
-        let allocation = NonNull::new(unsafe { alloc::alloc_zeroed(layout) })?;
+        let allocation =
+            NonNull::new(unsafe { if len > SMALL { alloc::alloc_zeroed(layout) } else { alloc::alloc(layout) } })?;
+        if len <= SMALL {
+            // SAFETY: the allocation is this long. The compiler would turn a pair that it can see back into `calloc`.
+            unsafe { std::hint::black_box(allocation).write_bytes(0, layout.size()) };
+        }
         let start = if slack == 0 { 0 } else { allocation.addr().get().wrapping_neg() % CACHE_LINE };
         Some(Self { allocation, layout, start, len })
     }

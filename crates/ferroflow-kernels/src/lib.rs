@@ -8,6 +8,7 @@
 
 #![allow(unsafe_code)]
 
+pub mod attention;
 mod buffer;
 pub mod chain;
 pub mod conv;

@@ -19,6 +19,9 @@ use std::time::{Duration, Instant};
 
 /// A waiting thread keeps its core for this long, and after that offers it to others between looks.
 const SPIN: Duration = Duration::from_micros(50);
+/// A stolen task drags its data to another core, and the next region drags it back. In a shorter region that costs more
+/// than waiting does.
+const WORTH_STEALING: Duration = Duration::from_micros(60);
 /// A worker parks after this long without work.
 const PATIENCE: Duration = Duration::from_millis(1);
 /// Over a microsecond: less work than this is not worth handing to another core.
@@ -39,7 +42,23 @@ fn cores() -> usize {
 /// How many threads share a kernel, the caller included: `FERROFLOW_THREADS` or all cores, until it is set.
 #[inline]
 pub fn threads() -> usize {
-    THREADS.load(Relaxed)
+    if IS_ALONE.get() { 1 } else { THREADS.load(Relaxed) }
+}
+
+thread_local! {
+    static IS_ALONE: std::cell::Cell<bool> = const { std::cell::Cell::new(false) };
+}
+
+/// Runs the kernels of `work` on this thread only.
+pub fn alone<R>(work: impl FnOnce() -> R) -> R {
+    struct Restore(bool);
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            IS_ALONE.set(self.0);
+        }
+    }
+    let _restore = Restore(IS_ALONE.replace(true));
+    work()
 }
 
 /// Sets the number of threads for later kernels. Zero means all cores.
@@ -160,9 +179,17 @@ struct Team {
 }
 
 impl Team {
-    /// Runs the tasks of share `own`, then whatever is left of the others.
-    fn work(&self, own: usize) {
-        for index in (own..self.shares.len()).chain(0..own) {
+    /// Runs the tasks of share `own`, then whatever is left of the others if `may_steal` says so after that long.
+    fn work(&self, own: usize, may_steal: impl FnOnce(Duration) -> bool) {
+        let start = Instant::now();
+        self.run_shares(own, [own].into_iter());
+        if may_steal(start.elapsed()) {
+            self.run_shares(own, (own + 1..self.shares.len()).chain(0..own));
+        }
+    }
+
+    fn run_shares(&self, own: usize, indices: impl Iterator<Item = usize>) {
+        for index in indices {
             let (share, mut finished) = (&self.shares[index], 0);
             while let Some(task) = share.claim(index == own) {
                 // SAFETY: the job was published before the tasks, and its caller stays in `run` until this claimed
@@ -183,7 +210,7 @@ impl Team {
         let share = &self.shares[own];
         while !self.retired.load(SeqCst) {
             if wait(PATIENCE, || share.has_tasks()) {
-                self.work(own);
+                self.work(own, |worked| worked > WORTH_STEALING);
                 continue;
             }
             // The caller publishes and then reads this flag, so one of the two sees the other.
@@ -242,13 +269,14 @@ impl Pool {
             share.job.store((&raw const job).cast_mut().cast(), Relaxed);
             share.tasks.store((end as u64) << 32 | start as u64, SeqCst);
         }
-        for (share, worker) in shares[1..].iter().zip(&self.workers) {
-            if share.asleep.load(SeqCst) {
-                worker.unpark();
-            }
+        let mut is_any_asleep = false;
+        for (_, worker) in shares[1..].iter().zip(&self.workers).filter(|(share, _)| share.asleep.load(SeqCst)) {
+            worker.unpark();
+            is_any_asleep = true;
         }
-        team.work(0);
-        wait(Duration::MAX, || team.unfinished.0.load(Acquire) == 0);
+        let is_done = || team.unfinished.0.load(Acquire) == 0;
+        team.work(0, |worked| is_any_asleep || worked > WORTH_STEALING || !wait(WORTH_STEALING, is_done));
+        wait(Duration::MAX, is_done);
         job.panic.into_inner().unwrap_or_else(PoisonError::into_inner)
     }
 }

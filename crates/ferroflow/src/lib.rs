@@ -5,6 +5,8 @@ pub use ferroflow_core::*;
 #[doc(inline)]
 pub use ferroflow_data as data;
 #[doc(inline)]
+pub use ferroflow_lite as lite;
+#[doc(inline)]
 pub use ferroflow_numpy as np;
 
 #[cfg(doctest)]

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
+use ferroflow::profiler::{Event, Profile};
 use serde_json::json;
 
 use crate::inputs::Inputs;
@@ -32,9 +33,23 @@ pub struct Bench {
     #[arg(long, value_name = "N")]
     runs: Option<NonZeroUsize>,
 
+    /// Also print where the time of a call goes, by op or by node
+    #[arg(long, value_name = "BY", num_args = 0..=1, default_missing_value = "op", conflicts_with = "json")]
+    profile: Option<Grouping>,
+
+    /// Write one call as a trace for chrome://tracing or Perfetto
+    #[arg(long, value_name = "FILE.json")]
+    trace: Option<PathBuf>,
+
     /// Print JSON
     #[arg(long)]
     json: bool,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Grouping {
+    Op,
+    Node,
 }
 
 impl Bench {
@@ -61,12 +76,19 @@ impl Bench {
         let runs = times.len();
         let (fastest, median, slow) = (times[0], times[runs / 2], times[runs * 9 / 10]);
 
-        let report = if self.json {
+        let (profiled, profile) = ferroflow::profiler::profile(call);
+        profiled?;
+        if let Some(path) = &self.trace {
+            std::fs::write(path, chrome_trace(&profile)).with_context(|| path.display().to_string())?;
+        }
+
+        let mut report = if self.json {
             json!({
                 "median_seconds": median.as_secs_f64(),
                 "min_seconds": fastest.as_secs_f64(),
                 "p90_seconds": slow.as_secs_f64(),
                 "runs": runs,
+            "flops": profile.events().iter().map(Event::flops).sum::<usize>(),
                 "load_seconds": load.as_secs_f64(),
                 "first_call_seconds": first.as_secs_f64(),
             })
@@ -77,6 +99,11 @@ impl Bench {
                  loading took {load:.3?}, and the first call {first:.3?}"
             )
         };
+        match self.profile {
+            Some(Grouping::Op) => report += &format!("\n\n{profile}"),
+            Some(Grouping::Node) => report += &format!("\n\n{profile:#}"),
+            None => {}
+        }
         Ok(writeln!(std::io::stdout(), "{report}")?)
     }
 }
@@ -88,4 +115,14 @@ fn repeat(call: &dyn Fn() -> Result<Duration>, runs: usize, span: Duration) -> R
         times.push(call()?);
     }
     Ok(times)
+}
+
+/// Chrome's format of complete events, whose times are in microseconds.
+fn chrome_trace(profile: &Profile) -> String {
+    let complete = |event: &Event| {
+        let [start, duration] = [event.start(), event.duration()].map(|time| time.as_secs_f64() * 1e6);
+        let details = json!({"node": event.node(), "inputs": event.inputs(), "flops": event.flops()});
+        json!({"name": event.op(), "ph": "X", "pid": 0, "tid": 0, "ts": start, "dur": duration, "args": details})
+    };
+    json!({"traceEvents": profile.events().iter().map(complete).collect::<Vec<_>>()}).to_string()
 }

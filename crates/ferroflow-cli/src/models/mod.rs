@@ -2,6 +2,7 @@
 
 mod graph_def;
 pub mod keras;
+mod lite;
 mod saved_model;
 
 use std::fmt;
@@ -26,7 +27,7 @@ pub fn open(path: &Path) -> Result<Box<dyn Model>> {
         FileKind::Other => Box::new(graph_def::Frozen::open(path)?),
         FileKind::Keras | FileKind::Hdf5 => Box::new(keras::open(path)?),
         FileKind::Folder if path.join("config.json").is_file() => Box::new(keras::open(path)?),
-        kind @ FileKind::TfLite => bail!("{} is {kind}, which is not supported", path.display()),
+        FileKind::TfLite => Box::new(lite::Lite(tf::lite::Interpreter::new(path, ())?.into())),
         kind => bail!("{} is {kind}, not a model that can be run", path.display()),
     })
 }

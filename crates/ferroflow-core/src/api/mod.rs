@@ -63,7 +63,8 @@ macro_rules! op_functions {
         $(#[$doc])*
         #[track_caller]
         pub fn $name($($input: impl $crate::IntoTensor),*) -> $crate::Result<$crate::Tensor> {
-            $crate::op($op)$(.input($input))*.output()
+            static OP: $crate::op::PlainOp = $crate::op::PlainOp::new($op);
+            OP.call([$($crate::IntoTensor::into_operand($input)),*])
         }
     )*};
 }

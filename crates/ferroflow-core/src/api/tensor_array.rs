@@ -23,8 +23,8 @@ options! {
 ///
 /// let squares = tf::TensorArray::new(tf::int32, 0, ())?;
 /// let (_, squares) = tf::while_loop(
-///     |(i, _)| i.less(4),
-///     |(i, squares): (tf::Tensor, tf::TensorArray)| Ok(((&i + 1).eval()?, squares.write(&i, &i * &i)?)),
+///     |(i, _): &(tf::Tensor, tf::TensorArray)| i.less(4),
+///     |(i, squares)| Ok(((&i + 1).eval()?, squares.write(&i, &i * &i)?)),
 ///     (0, squares),
 /// )?;
 /// assert_eq!(squares.stack()?.to_vec::<i32>()?, [0, 1, 4, 9]);

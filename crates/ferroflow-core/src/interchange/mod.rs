@@ -5,6 +5,7 @@ mod graph_def;
 mod import;
 mod object_graph;
 pub mod saved_model;
+pub mod train;
 mod values;
 
 pub(crate) use export::rewritten;

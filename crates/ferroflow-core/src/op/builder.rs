@@ -152,3 +152,30 @@ fn settle(op: &Op, operands: SmallVec<[Operand; 3]>) -> Result<Inputs> {
     }
     operands.into_iter().zip(dtypes).map(|(operand, dtype)| operand.settle(dtype)).collect()
 }
+
+/// An op with one output that is called without attributes, and is looked up only once.
+pub(crate) struct PlainOp {
+    name: &'static str,
+    def: std::sync::OnceLock<Option<&'static super::OpDef>>,
+}
+
+impl PlainOp {
+    pub(crate) const fn new(name: &'static str) -> Self {
+        Self { name, def: std::sync::OnceLock::new() }
+    }
+
+    /// The same as `op(name).inputs(operands).output()`, and shorter for tensors.
+    #[track_caller]
+    pub(crate) fn call<const N: usize>(&self, operands: [Result<Operand>; N]) -> Result<Tensor> {
+        let are_tensors = operands.iter().all(|operand| matches!(operand, Ok(Operand::Tensor(_))));
+        let Some(def) = self.def.get_or_init(|| super::registry::find(self.name)).filter(|_| are_tensors) else {
+            return op(self.name).inputs(operands).output();
+        };
+        let mut inputs = Inputs::new();
+        for operand in operands {
+            inputs.push(operand?.settle(None)?);
+        }
+        let site = Site { location: Some(Location::caller()), node: None };
+        dispatch(Op::of(def), inputs, site)?.pop().ok_or_else(|| error!(Internal, "{} has no output", self.name))
+    }
+}

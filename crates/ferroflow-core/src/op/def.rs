@@ -60,6 +60,8 @@ pub(crate) struct OpDef {
     pub replay: Option<Replay>,
     /// Whether TensorFlow lacks the op.
     pub is_internal: bool,
+    /// Whether its one output is like its inputs wherever those are alike or scalars, which spares most calls the checks.
+    pub(super) is_uniform: bool,
     /// A fused op in TensorFlow's ops.
     pub expansion: Option<Replay>,
 }
@@ -91,6 +93,7 @@ impl OpDef {
             description: None,
             replay: None,
             is_internal: false,
+            is_uniform: false,
             expansion: None,
         }
     }
@@ -110,6 +113,7 @@ impl OpDef {
     ///
     /// It runs on symbolic and eager inputs alike, and always before the kernel, which may rely on what it checked.
     pub(crate) fn shape<S: IntoShapes>(mut self, rule: impl Fn(&Args) -> Inferred<S> + Send + Sync + 'static) -> Self {
+        self.is_uniform = false;
         self.shape_rule = Some(Box::new(move |args| rule(args).map(S::into_shapes)));
         self
     }
@@ -213,6 +217,12 @@ impl OpDef {
         rule: impl Fn(&super::Op, &[Tensor]) -> Result<Vec<Tensor>> + Send + Sync + 'static,
     ) -> Self {
         self.replay = Some(Box::new(rule));
+        self
+    }
+
+    /// For an elementwise op whose inputs and output all have the dtype of its first attribute.
+    pub(crate) fn uniform(mut self) -> Self {
+        self.is_uniform = true;
         self
     }
 

@@ -17,7 +17,25 @@ pub(crate) struct Inference {
     pub is_final: bool,
 }
 
+#[inline]
 pub(crate) fn infer(op: &Op, inputs: &[Tensor]) -> Result<Inference> {
+    match uniform_spec(op, inputs) {
+        Some(spec) => Ok(Inference { specs: Specs::from_buf([spec.clone()]), is_final: spec.shape.is_fully_defined() }),
+        None => infer_in_full(op, inputs),
+    }
+}
+
+#[inline]
+fn uniform_spec<'a>(op: &Op, inputs: &'a [Tensor]) -> Option<&'a TensorSpec> {
+    let schema = (op.def.is_uniform && op.attrs.is_empty()).then(|| op.schema())?;
+    let spec = inputs.iter().find(|input| input.rank() != Some(0)).or(inputs.first())?.spec();
+    let is_alike =
+        |input: &Tensor| input.dtype() == spec.dtype && (input.rank() == Some(0) || *input.shape() == spec.shape);
+    (inputs.len() == schema.inputs.len() && schema.attrs[0].dtypes.contains(spec.dtype) && inputs.iter().all(is_alike))
+        .then_some(spec)
+}
+
+fn infer_in_full(op: &Op, inputs: &[Tensor]) -> Result<Inference> {
     let dtypes = output_dtypes(op, inputs)?;
     let args = Args::new(op, inputs);
     let (mut shapes, is_complete) = match op.def.shape_rule.as_ref().map(|rule| rule(&args)) {

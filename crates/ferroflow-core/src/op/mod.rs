@@ -13,6 +13,7 @@ pub(crate) mod schema;
 
 pub(crate) use args::{Args, Call, Inferred, PartialInts, Stop};
 pub use attr::{AttrValue, FromAttr};
+pub(crate) use builder::PlainOp;
 pub use builder::{OpBuilder, op};
 pub(crate) use def::{Derivative, GradientRule, OpDef, Outputs, Shapes, Specs};
 pub(crate) use execute::execute;
@@ -48,8 +49,12 @@ macro_rules! readers {
 
 impl Op {
     pub(crate) fn new(name: &str) -> Result<Self> {
-        let def = registry::find(name).ok_or_else(|| error!(Unimplemented, "the op {name:?} is not supported"))?;
-        Ok(Self { def, attrs: Vec::new(), custom_gradient: None, resource: def.makes_resource.then(Default::default) })
+        registry::find(name).map(Self::of).ok_or_else(|| error!(Unimplemented, "the op {name:?} is not supported"))
+    }
+
+    #[inline]
+    fn of(def: &'static OpDef) -> Self {
+        Self { def, attrs: Vec::new(), custom_gradient: None, resource: def.makes_resource.then(Default::default) }
     }
 
     /// TensorFlow's name for the op.

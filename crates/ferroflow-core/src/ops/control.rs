@@ -36,7 +36,7 @@ fn branches(op: &Op) -> Vec<&ConcreteFunction> {
 }
 
 fn selection(def: OpDef, how: Selector) -> OpDef {
-    def.attrs("Tin: types; Tout: types")
+    def.attrs("Tin: types; Tout: types; output_shapes: shapes = []")
         .shape(|args| {
             let shapes = branches(args).into_iter().map(|branch| {
                 branch.check_call(&args.inputs[1..], Some(args.dtype_list("Tout")))?;
@@ -63,7 +63,7 @@ fn selection(def: OpDef, how: Selector) -> OpDef {
 
 fn repetition(name: &'static str) -> OpDef {
     OpDef::new(name, "(input: T) -> (output: T)")
-        .attrs("T: types; cond: func; body: func")
+        .attrs("T: types; cond: func; body: func; output_shapes: shapes = []; parallel_iterations: int = 10")
         .shape(|args| {
             let (body, dtypes) = (args.function("body"), args.inputs.iter().map(Tensor::dtype).collect::<Vec<_>>());
             body.check_call(args.inputs, Some(&dtypes)).and(args.function("cond").check_call(args.inputs, None))?;

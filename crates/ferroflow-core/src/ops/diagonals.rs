@@ -9,13 +9,13 @@ use super::region::Region;
 pub(super) fn ops() -> Vec<OpDef> {
     const ALIGN: &str = "align: one of LEFT_RIGHT RIGHT_LEFT LEFT_LEFT RIGHT_RIGHT = RIGHT_LEFT";
     const DIAG: &str = "(diagonal: T, k: int32, num_rows: int32, num_cols: int32, padding_value: T) -> (output: T)";
-    const PART: &str = "(input: T, k: int32, padding_value: T) -> (output: T)";
+    const PART: &str = "(input: T, k: int32, padding_value: T) -> (diagonal: T)";
     const SET: &str = "(input: T, diagonal: T, k: int32) -> (output: T)";
     let ops = [
         diag("MatrixDiag", "(diagonal: T) -> (output: T)"),
         diag("MatrixDiagV2", DIAG),
         diag("MatrixDiagV3", DIAG).attrs(ALIGN),
-        part("MatrixDiagPart", "(input: T) -> (output: T)"),
+        part("MatrixDiagPart", "(input: T) -> (diagonal: T)"),
         part("MatrixDiagPartV2", PART),
         part("MatrixDiagPartV3", PART).attrs(ALIGN),
         set("MatrixSetDiag", "(input: T, diagonal: T) -> (output: T)"),
@@ -27,7 +27,7 @@ pub(super) fn ops() -> Vec<OpDef> {
                 let mut output = call.zeros(0)?;
                 main_diagonal(call.input(0).count()).write(&mut output, call.input(0)).map(|()| output)
             }),
-        OpDef::new("DiagPart", "(input: T) -> (output: T)")
+        OpDef::new("DiagPart", "(input: T) -> (diagonal: T)")
             .shape(|args| {
                 let dims = args.at_least(0, 2)?;
                 let halves = dim::merge_all(&dims[..dims.len() / 2], &dims[dims.len() / 2..]);

@@ -249,7 +249,7 @@ impl Tiled<'_> {
         let mut row_parts = m.div_ceil((CACHED / self.row_footprint.clamp(1, block_terms)).clamp(256, 1024));
         let mut column_parts = 1;
         // Cutting by rows leaves each thread the part of the input that it has just written, but all of `B` to read.
-        let by_rows = m >= n || m * (self.row_footprint + n) >= k * n;
+        let by_rows = m >= n || m * (self.row_footprint + n) >= k * n || (m >= FEW_ROWS && k * n <= CACHED);
         if wanted > 1 {
             let (enough, plenty) = (wanted.min(threads).div_ceil(copies), wanted.div_ceil(copies));
             if by_rows {

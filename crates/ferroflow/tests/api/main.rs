@@ -1,6 +1,7 @@
 //! Tests of the public API, one module to a topic.
 
 mod bad_input;
+mod checkpoint;
 mod control;
 mod data;
 mod data_files;
@@ -8,6 +9,7 @@ mod function;
 mod image;
 mod io;
 mod linalg;
+mod lite;
 mod lookup;
 mod ndarray;
 mod numpy;

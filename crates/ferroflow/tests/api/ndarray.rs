@@ -172,6 +172,7 @@ fn operators_have_numpys_meaning() -> Result<()> {
     assert_eq!((-NDArray::new([1u8])?).eval()?, [255]);
     assert_eq!((!&flags | (&flags & x.less(0))).eval()?, [true, true]);
     assert_eq!(((&flags + &flags) ^ true).eval()?, [false, true]);
+    assert_eq!(((!&x & 12 | 1) ^ [2u8, 0]).eval()?, [7, 9]);
     assert_eq!(NDArray::new([0u8, 255])?.less(300)?, [true, true]);
     assert_eq!(NDArray::new([-1, i64::MAX])?.less([u64::MAX, 1 << 63])?, [true, true]);
     assert_eq!(counting([2, 2]).matmul([0.5, 1.])?, [1., 4.]);

@@ -185,6 +185,28 @@ fn norms() -> Result<()> {
 }
 
 #[test]
+fn decompositions() -> Result<()> {
+    use np::linalg::{self, Svd};
+    let ([a, _, c, _, u], m) = (&inputs()?, &np::array([[4., 1., -2.], [1., 3., 0.5], [-2., 0.5, 6.]])?);
+    let fitted = |a: &NDArray, b: Result<NDArray>| {
+        linalg::lstsq(a, b, ()).map(|(x, errors, rank, s)| (x, errors, np::array(rank), s))
+    };
+    // The sign of each singular vector and eigenvector is arbitrary.
+    let unsigned = |parts: Result<tf::Tensors>| parts?.map(|part| tf::abs(part));
+    assert_eq!(linalg::inv([[1, 2], [2, 4]]).unwrap_err().kind(), ErrorKind::InvalidArgument);
+    check! {
+        "linalg.inv(m), linalg.det(a[:, :2])" => [linalg::inv(m), linalg::det(a.slice(":, :2"))];
+        "linalg.solve(m, a[0]), linalg.solve(m, c)" => [linalg::solve(m, a.slice("0")), linalg::solve(m, c)];
+        "[abs(x) for x in linalg.svd(a)]" => unsigned(linalg::svd(a, ()).into_tensors());
+        "[abs(x) for x in linalg.svd(a, False)]" => unsigned(linalg::svd(a, Svd::new().full_matrices(false)).into_tensors());
+        "[abs(x) for x in linalg.eigh(m)]" => unsigned(linalg::eigh(m).into_tensors());
+        "linalg.qr(a.T), linalg.qr(a.T, 'complete')" => [linalg::qr(a.t(), ()), linalg::qr(a.t(), "complete")];
+        "[(x, e, int64(r), s) for x, e, r, s in [linalg.lstsq(a.T, u[1:]), linalg.lstsq(a, a)]]" => [fitted(&a.t()?, u.slice("1:")), fitted(a, np::array(a))];
+        "[linalg.norm(a, x) for x in (2, -2, 'nuc')]" => [linalg::norm(a, 2), linalg::norm(a, -2), linalg::norm(a, "nuc")];
+    }
+}
+
+#[test]
 fn strings_sort_by_their_bytes() -> Result<()> {
     assert_eq!(np::sort([["b", "c"], ["a", "d"]], 0)?, [["a", "c"], ["b", "d"]]);
     let (words, counts) = np::unique_counts(["to", "be", "to"])?;

@@ -57,7 +57,13 @@ fn large_convolutions_run_in_bands_or_in_fewer_multiplications() -> Result<()> {
         (noise([1, 15, 14, 32])?, noise([1, 1, 32, 32])?, noise([3, 3, 32, 1])?, noise([3, 3, 32, 32])?);
     let pointwise = |x| nn::conv2d(x, &wider * 0.2, 1, "SAME", ());
     let inverted = |x: Tensor| {
-        Ok((pointwise(nn::depthwise_conv2d(nn::relu6(pointwise(Ok(x.clone()))), &depthwise, 1, "SAME", ())) + x)
+        Ok((pointwise(nn::depthwise_conv2d(
+            tf::pad(nn::relu6(pointwise(Ok(x.clone()))), [[0, 0], [2, 0], [1, 1], [0, 0]], ()),
+            &depthwise,
+            1,
+            "VALID",
+            (),
+        )) + x)
             .eval()?
             .into())
     };
@@ -154,6 +160,18 @@ fn a_layer_norm_is_recognised() -> Result<()> {
         Ok(nn::batch_normalization(x, mean, variance, &beta, &gamma, 1e-3)?.into())
     };
     assert_eq!(planned(&x, normalize), ops(["FusedLayerNorm"]));
+    Ok(())
+}
+
+#[test]
+fn attention_is_recognised() -> Result<()> {
+    tf::random::set_seed(8);
+    let (queries, keys, values) = (noise([2, 5, 3, 4])?, noise([2, 7, 3, 4])?, noise([2, 7, 3, 6])?);
+    let attend = |x: Tensor| {
+        let scores = tf::einsum("aecd,abcd->acbe", [keys.read_value()?, (x * 0.5).eval()?])?;
+        Ok(tf::einsum("acbe,aecd->abcd", [nn::softmax(scores * 3)?, values.read_value()?])?.into())
+    };
+    assert_eq!(planned(&queries, attend), ops(["FusedAttention"]));
     Ok(())
 }
 

@@ -7,7 +7,8 @@ use ferroflow::{DType, Result};
 
 /// The dtypes in few words.
 fn briefly(dtypes: &[DType]) -> String {
-    let groups: [(&str, fn(DType) -> bool); 3] =
+    type Belongs = fn(DType) -> bool;
+    let groups: [(&str, Belongs); 3] =
         [("floats", DType::is_floating), ("integers", DType::is_integer), ("complex", DType::is_complex)];
     let count = |belongs: fn(DType) -> bool| dtypes.iter().filter(|&&dtype| belongs(dtype)).count();
     let whole: Vec<_> = groups

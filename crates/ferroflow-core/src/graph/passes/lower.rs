@@ -19,7 +19,9 @@ pub(super) fn to_fewer_ops(rewriter: &mut Rewriter) -> Result<()> {
             }
             "Squeeze" | "ExpandDims" => |rewriter, _, node| Some(Ok(rewriter.value(node.inputs[0]))),
             "Transpose" => transpose_of_ones,
-            "Einsum" => einsum,
+            "Einsum" => {
+                |rewriter, index, node| einsum(rewriter, node).or_else(|| super::attention::fuse(rewriter, index, node))
+            }
             "MatMul" => product_of_rows,
             "TensorListGetItem" => |rewriter, _, node| {
                 listed_row(rewriter.old, node).map(|(rows, row)| rewriter.value(rows).slice(crate::s![row]))
@@ -54,7 +56,7 @@ fn flat_product(rewriter: &Rewriter, node: &Node, inner: usize) -> Result<Tensor
 }
 
 /// An equation such as `abc,cde->abde`, in which no axis has to move.
-fn einsum(rewriter: &Rewriter, _: usize, node: &Node) -> Option<Result<Tensor>> {
+fn einsum(rewriter: &Rewriter, node: &Node) -> Option<Result<Tensor>> {
     let (operands, output) = node.op.text("equation").split_once("->")?;
     let (a, b) = operands.split_once(',').filter(|_| operands.is_ascii() && !operands.contains(['.', ' ']))?;
     let (summed, (left, right)) =

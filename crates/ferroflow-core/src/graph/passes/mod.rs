@@ -1,5 +1,6 @@
 //! Rewrites of a program whose shapes are known. They run once for each plan, and nothing differentiates their result.
 
+mod attention;
 mod chains;
 mod deduplicate;
 mod lower;

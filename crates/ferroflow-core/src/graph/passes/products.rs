@@ -37,8 +37,9 @@ pub(super) fn fuse(rewriter: &mut Rewriter) -> Result<()> {
     let mut pipelines = FxHashMap::<usize, Vec<Match>>::default();
     for (index, _) in old.steps() {
         if let Some(found) = by_last.remove(&index) {
-            let is_continued = old.only_user(found.input).is_some()
-                && pipelines.get(&found.input.node).is_some_and(|stages| continues(stages, &found));
+            let is_only_reader = old.only_user(found.input).is_some_and(|(user, _)| found.nodes.contains(&user));
+            let is_continued =
+                is_only_reader && pipelines.get(&found.input.node).is_some_and(|stages| continues(stages, &found));
             let earlier = is_continued.then(|| pipelines.remove(&found.input.node)).flatten();
             pipelines.insert(index, earlier.into_iter().flatten().chain([found]).collect());
         }
@@ -90,6 +91,7 @@ impl Match {
             return None;
         };
         [input, weights, Edge { node: index, output: 0 }].iter().all(is_usable).then_some(())?;
+        let mut nodes = vec![index];
         let kind = match node.op.name() {
             "MatMul" => None,
             "Conv2D" => Some(Kind::Planar),
@@ -111,6 +113,7 @@ impl Match {
                     && let Some([0, 0, top, _, left, _, 0, 0]) =
                         old.node(pad.inputs[1].node).constant().map(Tensor::ints).as_deref()
                 {
+                    nodes.splice(..0, old.only_user(input).map(|_| input.node));
                     input = pad.inputs[0];
                     (conv.rows.input, conv.cols.input) = (old.dims(input)[1], old.dims(input)[2]);
                     (conv.rows.pad_before, conv.cols.pad_before) =
@@ -126,7 +129,7 @@ impl Match {
             affine: Vec::new(),
             residual: None,
             activation: Activation::None,
-            nodes: vec![index],
+            nodes,
         })
     }
 

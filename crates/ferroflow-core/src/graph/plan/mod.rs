@@ -1,6 +1,7 @@
 //! Plans: programs made ready to run on arguments of particular shapes.
 
 mod schedule;
+mod teamwork;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -36,7 +37,7 @@ impl Plans {
         let plan = self.plan_for(program, &arguments)?;
         let prepared = plan.prepared()?;
         let mut workspace = self.idle.lock().pop().unwrap_or_default();
-        let outputs = workspace.serve(|| plan.main.run(arguments, &prepared.values));
+        let outputs = workspace.serve(|| plan.teamwork.run(|| plan.main.run(arguments, &prepared.values)));
         self.idle.lock().push(workspace);
         outputs
     }
@@ -63,6 +64,7 @@ struct Plan {
     variables: Vec<Variable>,
     prepared: Mutex<Option<Arc<Prepared>>>,
     main: Schedule,
+    teamwork: teamwork::Teamwork,
 }
 
 struct Prepared {
@@ -98,6 +100,7 @@ impl Plan {
             prologue: Schedule::new(&program, &early, [&[], &[], &prepared]),
             variables: handles.filter_map(Variable::from_handle).collect(),
             prepared: Mutex::default(),
+            teamwork: Default::default(),
             main: Schedule::new(&program, &late, [&program.inputs, &prepared, &program.outputs]),
         })
     }

@@ -158,16 +158,10 @@ impl Loaded {
         let Some(saver) = self.meta.saver_def.as_ref().filter(|_| bundle::index_path(&prefix).exists()) else {
             return Ok(BTreeMap::new());
         };
-        let checkpoint = bundle::Reader::open(&prefix)?;
-        let objects = checkpoint
-            .contains(bundle::OBJECT_GRAPH_KEY)
-            .then(|| crate::formats::from_raw(checkpoint.read(bundle::OBJECT_GRAPH_KEY)?));
-        let objects: proto::TrackableObjectGraph = match objects {
-            Some(text) => proto::decode(&text?.item::<crate::ByteString>()?)?,
-            None => Default::default(),
-        };
+        let checkpoint = crate::train::load_checkpoint(&prefix)?;
+        let objects = checkpoint.objects()?.unwrap_or_default();
 
-        *resources.checkpoint.lock() = Some(checkpoint);
+        *resources.checkpoint.lock() = Some(checkpoint.0);
         let mut scope = self.scope(body)?;
         scope.feed(body.port(&saver.filename_tensor_name)?, "".into_tensor().map(Value::Tensor));
         scope.run(body.port(&saver.restore_op_name)?.node)?;

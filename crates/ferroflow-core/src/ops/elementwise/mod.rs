@@ -152,11 +152,11 @@ pub(super) fn elementwise(name: &'static str, signature: &'static str, loops: Lo
 }
 
 fn unary(name: &'static str, loops: Loops) -> OpDef {
-    elementwise(name, "(x: T) -> (y: T)", loops)
+    elementwise(name, "(x: T) -> (y: T)", loops).uniform()
 }
 
 fn binary(name: &'static str, loops: Loops) -> OpDef {
-    elementwise(name, "(x: T, y: T) -> (z: T)", loops)
+    elementwise(name, "(x: T, y: T) -> (z: T)", loops).uniform()
 }
 
 /// A kernel for an op of two string tensors.

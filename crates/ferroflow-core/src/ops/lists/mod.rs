@@ -104,17 +104,17 @@ fn makers() -> Vec<OpDef> {
         })
         .attrs("element_dtype: type; shape_type in index")
         .not_differentiable(),
-        making("TensorListFromTensor", "(tensor: element_dtype, element_shape: shape_type) -> (handle: variant)", new_for_rows, |args, list| {
+        making("TensorListFromTensor", "(tensor: element_dtype, element_shape: shape_type) -> (output_handle: variant)", new_for_rows, |args, list| {
             put_rows(list, args.input(0), (0..args.input(0).dims()[0]).map(|row| row as i64))
         })
         .attrs("element_dtype in data; shape_type in index")
         .gradient(0, gradients::from_tensor),
-        making("TensorListScatter", "(tensor: element_dtype, indices: int32, element_shape: shape_type) -> (handle: variant)", new_for_rows, scatter)
+        making("TensorListScatter", "(tensor: element_dtype, indices: int32, element_shape: shape_type) -> (output_handle: variant)", new_for_rows, scatter)
             .attrs("element_dtype in data; shape_type in index")
             .gradient(0, |forward, gradient| gradients::rows(gradient, forward.input(1), forward.input(0))),
         making(
             "TensorListScatterV2",
-            "(tensor: element_dtype, indices: int32, element_shape: shape_type, num_elements: int32) -> (handle: variant)",
+            "(tensor: element_dtype, indices: int32, element_shape: shape_type, num_elements: int32) -> (output_handle: variant)",
             new_for_rows,
             |args, list| {
                 list.len = count(args, 3)?.max(0) as usize;
@@ -125,7 +125,7 @@ fn makers() -> Vec<OpDef> {
         .gradient(0, |forward, gradient| gradients::rows(gradient, forward.input(1), forward.input(0))),
         making(
             "TensorListSplit",
-            "(tensor: element_dtype, element_shape: shape_type, lengths: int64) -> (handle: variant)",
+            "(tensor: element_dtype, element_shape: shape_type, lengths: int64) -> (output_handle: variant)",
             |args| Ok(List::new(args.input(0).dtype(), stacked_shape(None, &row_shape(args.input(0))), 0)),
             |args, list| {
                 let parts = crate::init_scope(|| tf::split(args.input(0), args.input(2), 0))?;
@@ -213,7 +213,7 @@ fn readers() -> Vec<OpDef> {
             .attrs("shape_type in index")
             .kernel(|call| crate::ops::cast::cast(&shape_tensor(&List::of(call.input(0))?.shape)?, call.specs[0].dtype))
             .not_differentiable(),
-        OpDef::new("TensorListGetItem", "(input_handle: variant, index: int32, element_shape: int32) -> (item: element_dtype)")
+        OpDef::new("TensorListGetItem", "(input_handle: variant, index: int32, element_shape: Tshape) -> (item: element_dtype)").attrs("Tshape in index = int32")
             .shape(|args| Ok(item_shape(args, 2)?))
             .kernel(|call| as_promised(call, 0, List::of(call.input(0))?.get(count(&call.args(), 1)?, &call.specs[0].shape)?))
             .gradient(0, gradients::get_item),

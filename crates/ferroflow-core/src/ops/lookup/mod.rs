@@ -62,18 +62,20 @@ fn table<'a>(call: &'a Call) -> Result<&'a Table> {
 
 /// A node keeps its table. Nodes with the same `container` and `shared_name` share one, for as long as any holds it.
 fn maker(name: &'static str) -> OpDef {
-    let has_rows = name.contains("OfTensors");
+    let (has_rows, is_named) = (name.contains("OfTensors"), !name.starts_with("Anonymous"));
     let def = OpDef::new(name, "() -> (table_handle: resource)")
-        .attrs("container: string = ''; shared_name: string = ''; use_node_name_sharing: bool = false")
         .attrs("key_dtype in ints | string; value_dtype in real | bool | string")
         .makes_resource(move |call| {
             let row = if has_rows { call.shape_attr("value_shape").dims()? } else { &[] };
             let table = Table::new([call.dtype("key_dtype"), call.dtype("value_dtype")], row, name.contains("Mutable"));
-            Ok(Tensor::from_object(
-                DType::Resource,
-                table.share([call.raw_text("container"), call.raw_text("shared_name")])?,
-            ))
+            let path = ["container", "shared_name"].map(|attr| if is_named { call.raw_text(attr) } else { &[] });
+            Ok(Tensor::from_object(DType::Resource, table.share(path)?))
         });
+    let def = if is_named {
+        def.attrs("container: string = ''; shared_name: string = ''; use_node_name_sharing: bool = false")
+    } else {
+        def
+    };
     if has_rows { def.attrs("value_shape: shape = ()") } else { def }
 }
 

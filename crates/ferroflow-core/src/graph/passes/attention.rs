@@ -1,0 +1,44 @@
+//! Recognising attention without a mask, as Keras writes it.
+
+use ferroflow_kernels::attention::Attention;
+
+use super::rewriter::Rewriter;
+use crate::graph::{Edge, Node};
+use crate::ops::compiled::FusedAttention;
+use crate::{DType, Result, Tensor};
+
+/// The operands of an einsum in the order of `pattern`, if it is that equation with other letters.
+fn operands(node: &Node, pattern: &str) -> Option<[Edge; 2]> {
+    let ((left, rest), &[a, b]) = (node.op.text("equation").split_once(',')?, &node.inputs[..]) else { return None };
+    let (right, output) = rest.split_once("->")?;
+    let shape = |equation: &str| equation.chars().map(|letter| equation.find(letter)).collect::<Vec<_>>();
+    let orders = [(format!("{left},{right}->{output}"), [a, b]), (format!("{right},{left}->{output}"), [b, a])];
+    orders.into_iter().find(|(equation, _)| shape(equation) == shape(pattern)).map(|(_, edges)| edges)
+}
+
+pub(super) fn fuse(rewriter: &Rewriter, index: usize, node: &Node) -> Option<Result<Tensor>> {
+    let (old, [weights, value]) = (rewriter.old, operands(node, "bhqk,bkhv->bqhv")?);
+    // In training the gradient reads the weights, and then they must be kept.
+    let private = |edge: Edge, op: &str| old.made_by(edge, &[op]).filter(|_| old.only_user(edge).is_some());
+    let unscaled = |edge: Edge| {
+        let by_scalar = |product: &Node| {
+            Some((product.inputs[0], old.scalar(product.inputs[1])?)).filter(|(x, _)| old.dims(*x) == old.dims(edge))
+        };
+        private(edge, "Mul").and_then(by_scalar).unwrap_or((edge, 1.))
+    };
+    let (scores, late_scale) = unscaled(private(weights, "Softmax")?.inputs[0]);
+    let [key, query] = operands(private(scores, "Einsum")?, "bkhd,bqhd->bhqk")?;
+    let (query, early_scale) = unscaled(query);
+
+    let (&[batch, queries, heads, key_width], &[_, keys, _, value_width]) = (old.dims(query), old.dims(value)) else {
+        return None;
+    };
+    let fits = old.dims(key) == [batch, keys, heads, key_width] && old.dims(value) == [batch, keys, heads, value_width];
+    let kernel = Attention { queries, keys, heads, key_width, value_width, scale: early_scale * late_scale };
+    let emit = || {
+        Ok(rewriter
+            .emit(index, FusedAttention(kernel, node.outputs[0].clone()), rewriter.values(&[query, key, value]))?
+            .remove(0))
+    };
+    (fits && keys * key_width > 0 && node.outputs[0].dtype == DType::Float32).then(emit)
+}

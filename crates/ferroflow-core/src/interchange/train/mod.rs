@@ -1,0 +1,11 @@
+//! Checkpoints in TensorFlow's format, and moving averages of weights: Python's `tf.train`.
+
+mod average;
+mod checkpoint;
+mod manager;
+mod reader;
+
+pub use average::ExponentialMovingAverage;
+pub use checkpoint::{Checkpoint, RestoreStatus};
+pub use manager::{CheckpointManager, CheckpointState, get_checkpoint_state, latest_checkpoint};
+pub use reader::{CheckpointReader, load_checkpoint};

@@ -1,0 +1,105 @@
+//! The tables of a FlatBuffer, with every offset checked.
+
+use crate::error::{Result, error};
+
+/// A little-endian number.
+pub trait Scalar: Copy {
+    /// Its length in bytes.
+    const SIZE: usize = size_of::<Self>();
+
+    /// Reads it from exactly that many.
+    fn read(bytes: &[u8]) -> Self;
+}
+
+macro_rules! scalars {
+    ($($type:ty),*) => {$(
+        impl Scalar for $type {
+            fn read(bytes: &[u8]) -> Self {
+                Self::from_le_bytes(std::array::from_fn(|index| bytes[index]))
+            }
+        }
+    )*};
+}
+
+scalars!(u8, i8, u16, i32, u32, i64, u64, f32);
+
+pub(super) fn span(bytes: &[u8], start: usize, len: usize) -> Result<&[u8]> {
+    bytes
+        .get(start..)
+        .and_then(|rest| rest.get(..len))
+        .ok_or_else(|| error!(Corrupt, "an offset points past the end of the file"))
+}
+
+fn read<T: Scalar>(bytes: &[u8], at: usize) -> Result<T> {
+    span(bytes, at, T::SIZE).map(T::read)
+}
+
+fn follow(bytes: &[u8], at: usize) -> Result<usize> {
+    Ok(at.saturating_add(read::<u32>(bytes, at)? as usize))
+}
+
+/// A table, whose fields are numbered as in the schema. One that is absent has only absent fields.
+#[derive(Clone, Copy)]
+pub struct Table<'a> {
+    pub(super) bytes: &'a [u8],
+    at: Option<usize>,
+}
+
+impl<'a> Table<'a> {
+    pub(super) fn root(bytes: &'a [u8]) -> Result<Self> {
+        Ok(Self { bytes, at: Some(follow(bytes, 0)?) })
+    }
+
+    pub(super) fn is_present(self) -> bool {
+        self.at.is_some()
+    }
+
+    fn position(self, field: usize) -> Result<Option<usize>> {
+        let Some(at) = self.at else { return Ok(None) };
+        let layout = at.wrapping_add_signed(-(read::<i32>(self.bytes, at)? as isize));
+        if usize::from(read::<u16>(self.bytes, layout)?) <= 4 + 2 * field {
+            return Ok(None);
+        }
+        let offset = usize::from(read::<u16>(self.bytes, layout + 4 + 2 * field)?);
+        Ok((offset > 0).then_some(at + offset))
+    }
+
+    /// A number, or `default` if it is absent.
+    pub fn get<T: Scalar>(self, field: usize, default: T) -> Result<T> {
+        self.position(field)?.map_or(Ok(default), |at| read(self.bytes, at))
+    }
+
+    /// A bool, which is false if it is absent.
+    pub fn flag(self, field: usize) -> Result<bool> {
+        Ok(self.get(field, 0u8)? != 0)
+    }
+
+    pub(super) fn table(self, field: usize) -> Result<Self> {
+        Ok(Self { at: self.position(field)?.map(|at| follow(self.bytes, at)).transpose()?, ..self })
+    }
+
+    /// Where a vector's items start, and their bytes.
+    pub(super) fn items(self, field: usize, size: usize) -> Result<(usize, &'a [u8])> {
+        let Some(at) = self.table(field)?.at else { return Ok((0, &[])) };
+        let len = (read::<u32>(self.bytes, at)? as usize).saturating_mul(size);
+        Ok((at + 4, span(self.bytes, at + 4, len)?))
+    }
+
+    /// A vector of numbers, which is empty if it is absent.
+    pub fn vector<T: Scalar>(self, field: usize) -> Result<Vec<T>> {
+        Ok(self.items(field, T::SIZE)?.1.chunks(T::SIZE).map(T::read).collect())
+    }
+
+    /// A string, which is empty if it is absent.
+    pub fn text(self, field: usize) -> Result<String> {
+        Ok(String::from_utf8_lossy(self.items(field, 1)?.1).into_owned())
+    }
+
+    pub(super) fn tables(self, field: usize) -> Result<Vec<Self>> {
+        let (start, offsets) = self.items(field, 4)?;
+        (start..start + offsets.len())
+            .step_by(4)
+            .map(|at| Ok(Self { at: Some(follow(self.bytes, at)?), ..self }))
+            .collect()
+    }
+}

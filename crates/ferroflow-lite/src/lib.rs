@@ -1,0 +1,38 @@
+//! TensorFlow Lite: `.tflite` models, imported into the same graph and run by the same executor as all others.
+//!
+//! Quantised models compute in float32, with each quantised tensor rounded to its grid. Their results are within a step or
+//! so of TensorFlow Lite's integer kernels, but they run at the speed and with the memory of float models.
+//!
+//! ```no_run
+//! use ferroflow as tf;
+//!
+//! let mut interpreter = tf::lite::Interpreter::new("classifier.tflite", ())?;
+//! let (input, output) = (interpreter.get_input_details()[0].clone(), interpreter.get_output_details()[0].index());
+//! interpreter.allocate_tensors()?;
+//! interpreter.set_tensor(input.index(), tf::zeros(input.shape(), input.dtype()))?;
+//! interpreter.invoke()?;
+//! println!("{}", interpreter.get_tensor(output)?);
+//! # tf::Result::<()>::Ok(())
+//! ```
+
+mod builtins;
+mod details;
+mod import;
+mod interpreter;
+mod quantization;
+mod recurrent;
+mod windows;
+
+pub use details::TensorDetails;
+pub use interpreter::{Interpreter, InterpreterOptions, SignatureRunner};
+
+/// What the files of this crate have in common.
+mod prelude {
+    pub(crate) use ferroflow_core::raw_ops::{OpBuilder, op};
+    pub(crate) use ferroflow_core::{
+        self as tf, DType, IntoTensor, IntoTensors, Result, Tensor, Tensors, ensure, error, math, nn, s,
+    };
+    pub(crate) use ferroflow_formats::tflite;
+
+    pub(crate) use crate::import::Node;
+}

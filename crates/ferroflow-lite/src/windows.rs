@@ -1,0 +1,69 @@
+//! The operators that slide a window over an image. Their filters have the output channels first.
+
+use crate::import::folded;
+use crate::prelude::*;
+
+fn padding(node: &Node) -> Result<&'static str> {
+    Ok(if node.flag(0)? { "VALID" } else { "SAME" })
+}
+
+/// The steps down and across, which the options give in the other order from `field` on.
+fn steps(node: &Node, field: usize) -> Result<[i32; 4]> {
+    Ok([1, node.operator.options.get(field + 1, 1)?, node.operator.options.get(field, 1)?, 1])
+}
+
+fn sliding(node: &Node, name: &str) -> Result<OpBuilder> {
+    Ok(op(name).attr("padding", padding(node)?).attr("strides", steps(node, 1)?))
+}
+
+fn finished(node: &Node, call: OpBuilder, bias: usize, activation: usize) -> Result<Tensor> {
+    node.activated(activation, node.optional(bias).into_iter().fold(call.output(), tf::add))
+}
+
+pub(crate) fn convolution(node: &Node) -> Result<Tensor> {
+    let filter = folded(node.input(1)?, |filter| tf::transpose(filter, [1, 2, 3, 0]));
+    finished(
+        node,
+        sliding(node, "Conv2D")?.attr("dilations", steps(node, 4)?).input(node.input(0)?).input(filter),
+        2,
+        3,
+    )
+}
+
+pub(crate) fn depthwise(node: &Node) -> Result<Tensor> {
+    let (x, filter) = (node.input(0)?, node.input(1)?);
+    let [height, width, channels] =
+        [filter.shape().dim(1)?, filter.shape().dim(2)?, x.shape().dim(3)?].map(|size| size as i64);
+    let filter = folded(filter, |filter| tf::reshape(filter, [height, width, channels, -1]));
+    finished(
+        node,
+        sliding(node, "DepthwiseConv2dNative")?.attr("dilations", steps(node, 5)?).input(x).input(filter),
+        2,
+        4,
+    )
+}
+
+pub(crate) fn transposed(node: &Node) -> Result<Tensor> {
+    let filter = folded(node.input(1)?, |filter| tf::transpose(filter, [1, 2, 0, 3]));
+    finished(
+        node,
+        sliding(node, "Conv2DBackpropInput")?.input(node.input(0)?).input(filter).input(node.input(2)?),
+        3,
+        3,
+    )
+}
+
+pub(crate) fn volumetric(node: &Node) -> Result<Tensor> {
+    let step = |field| node.operator.options.get(field, 1);
+    let steps = |field| Result::<_>::Ok([1, step(field)?, step(field + 2)?, step(field + 1)?, 1]);
+    let call = op("Conv3D").inputs([node.input(0)?, node.input(1)?]).attr("padding", padding(node)?);
+    finished(node, call.attr("strides", steps(1)?).attr("dilations", steps(5)?), 2, 4)
+}
+
+pub(crate) fn pool(node: &Node, name: &str, x: &Tensor) -> Result<Tensor> {
+    sliding(node, name)?.attr("ksize", steps(node, 3)?).input(x).output()
+}
+
+pub(crate) fn resize(node: &Node, name: &str, field: usize) -> Result<Tensor> {
+    node.call(name)?.attr("align_corners", node.flag(field)?).attr("half_pixel_centers", node.flag(field + 1)?).output()
+}
