@@ -13,6 +13,8 @@ pub use ferroflow_numpy as np;
 mod guides {
     #[doc = include_str!("../../../docs/data.md")]
     struct Data;
+    #[doc = include_str!("../../../docs/keras-files.md")]
+    struct KerasFiles;
     #[doc = include_str!("../../../docs/numpy.md")]
     struct Numpy;
 }

@@ -80,7 +80,7 @@ impl Data {
         let x = match (table.columns_for(inputs), inputs) {
             (Some(columns), _) => columns?.into(),
             (None, [input]) => {
-                let others: Vec<_> = (0..table.width()).filter(|column| !targets.contains(column)).collect();
+                let others = table.picked(&self.reading.columns, &targets)?;
                 let features = conform::to_spec(table.columns(&others, &input.spec)?, &input.spec);
                 features.with_context(|| format!("the columns beside the target do not fit the input {input}"))?.into()
             }

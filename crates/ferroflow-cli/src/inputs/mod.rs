@@ -22,6 +22,10 @@ pub struct Reading {
     #[arg(long, value_name = "yes|no", value_parser = clap::builder::BoolishValueParser::new(), hide_possible_values = true)]
     pub header: Option<bool>,
 
+    /// The CSV columns that feed the model, in its order, by name or by number from 1 [default: all]
+    #[arg(long, value_name = "COLUMN", value_delimiter = ',')]
+    pub columns: Vec<String>,
+
     /// The values that black and white pixels become
     #[arg(long, value_name = "RANGE", default_value = "0..255", allow_hyphen_values = true)]
     pub pixels: pictures::Range,
@@ -115,7 +119,9 @@ impl Item {
     pub fn tensor(&self, port: &Port, reading: &Reading) -> Result<Tensor> {
         let tensor = match &self.content {
             Content::Array(array) => Ok(array.clone()),
-            Content::Table(table) => table.tensor(&port.spec),
+            Content::Table(table) => {
+                table.picked(&reading.columns, &[]).and_then(|all| table.columns(&all, &port.spec))
+            }
             Content::Json(value) => json::tensor(value, port.spec.dtype()),
             Content::Pictures(files) => Ok(pictures::batch(files, &port.spec, reading.pixels)?),
         };

@@ -133,9 +133,12 @@ impl Table {
         self.rows[0].cells.len()
     }
 
-    /// All columns, as the input `spec`.
-    pub fn tensor(&self, spec: &TensorSpec) -> Result<Tensor> {
-        self.columns(&Vec::from_iter(0..self.width()), spec)
+    /// The columns that the user named, or else all but `others`.
+    pub fn picked(&self, named: &[String], others: &[usize]) -> Result<Vec<usize>> {
+        if named.is_empty() {
+            return Ok((0..self.width()).filter(|column| !others.contains(column)).collect());
+        }
+        named.iter().map(|column| self.find(column)).collect()
     }
 
     /// Some columns, with each row in the shape of one sample of `spec` if it has as many values.

@@ -27,9 +27,18 @@ struct Handle {
     state: Mutex<State>,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum DroppedMasks {
+    /// Layers that read the same inputs afterwards find no mask on them.
+    OfInputs,
+    OfOutputs,
+}
+
 pub(crate) struct State {
     /// The name that its class was registered and loaded under, which it is also saved under.
     pub class: Option<String>,
+    /// The masks that the layer lost in the version of Keras that trained it.
+    pub drops: Option<DroppedMasks>,
     pub trainable: bool,
     /// The weights that freezing made untrainable, and that thawing gives back.
     frozen: Vec<Variable>,
@@ -75,6 +84,7 @@ impl AnyLayer {
         let name = name.unwrap_or_else(|| naming::fresh(&layer.class_name()));
         let state = State {
             class: None,
+            drops: None,
             trainable: true,
             frozen: Vec::new(),
             dtype: crate::backend::floatx(),

@@ -104,6 +104,9 @@ impl AnyLayer {
         if let Some(mask) = inputs.first().and_then(mask_of).filter(|_| layer.supports_masking()) {
             outputs = outputs.map(|output| with_mask(output, mask_of(output).or(Some(mask))))?;
         }
+        if self.state().drops == Some(super::DroppedMasks::OfOutputs) {
+            outputs = outputs.map(|output| with_mask(output, None))?;
+        }
         if let Some(regularizer) = activity_regularizer {
             for output in &outputs {
                 // The penalty is for one sample, so that its strength does not depend on the batch size.

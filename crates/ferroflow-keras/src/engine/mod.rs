@@ -16,7 +16,7 @@ pub(crate) use build::{WeightRules, built};
 pub(crate) use call::Argument;
 pub use call::{Call, CallContext};
 pub use handle::AnyLayer;
-pub(crate) use handle::revision;
+pub(crate) use handle::{DroppedMasks, revision};
 pub use input::Input;
 pub(crate) use input::InputLayer;
 pub use layer::{Habits, Layer};

@@ -196,7 +196,7 @@ impl Layer for MultiHeadAttention {
         let given =
             |name, input| Result::<_>::Ok(context.tensors(name)?.and_then(|mask| mask.first()).or(mask_of(input)));
         let spread = |mask: Option<&Tensor>, axis| mask.map(|mask| tf::expand_dims(tf::cast(mask, DType::Bool), axis));
-        let query_mask = given("query_mask", query)?;
+        let (query_mask, is_keras2) = (given("query_mask", query)?, context.value(super::KERAS2_MASKS)? == Some(true));
         let mask = intersection([
             spread(query_mask, -1),
             spread(given("value_mask", value)?, -2),
@@ -215,11 +215,14 @@ impl Layer for MultiHeadAttention {
                 tf::expand_dims(mask, -before_rows - 1)
             })
         };
-        let weights = masked_softmax(
-            &scores,
-            &Axes((-(attended as i64)..0).collect()),
-            mask.map(add_heads).transpose()?.as_ref(),
-        )?;
+        let (axes, mask) = (Axes((-(attended as i64)..0).collect()), mask.map(add_heads).transpose()?);
+        // A step that may attend to nothing attends to all evenly, except on the slower of Keras 3's two paths.
+        let is_slow_path =
+            self.dropout > 0.0 || query.rank() != Some(3) || context.value("return_attention_scores")? == Some(true);
+        let weights = match mask.as_ref().filter(|_| !is_slow_path || is_keras2) {
+            Some(mask) => masked_softmax(&tf::where_(mask, &scores, very_negative(scores.dtype()))?, &axes, None),
+            None => masked_softmax(&scores, &axes, mask.as_ref()),
+        }?;
         let dropped = dropout(&weights, if context.training() { self.dropout } else { 0.0 }, None, self.seed)?;
         let heads = tf::einsum(&combine, [dropped, project(&self.value_dense, value)?])?;
         with_scores(with_mask(&project(&self.output_dense, &heads)?, query_mask)?, weights, context)

@@ -217,13 +217,17 @@ impl<const N: usize> Layer for Conv<N> {
     }
 
     fn call(&self, inputs: &Tensors, _: &CallContext) -> Result<Tensors> {
-        self.finish(inputs, |x| {
+        let convolve = |x: Tensor| {
             // The op would take a multiple of the channels for more groups.
             let channels = self.kernel()?.shape().dim(-2)? * self.groups;
             let fits = x.shape().get(-1).is_none_or(|given| given == channels);
             ensure!(fits, "the input must have {channels} channels, not shape {}", inputs[0].shape());
             self.window().convolve(x, self.kernel()?)
-        })
+        };
+        let Some(bias) = self.bias().filter(|_| self.groups > 1) else { return self.finish(inputs, convolve) };
+        // In an exported model TensorFlow would fuse a BiasAdd into a kernel that cannot do groups.
+        let bias = tf::reshape(bias, [vec![1; N + 1], vec![self.filters]].concat())?;
+        self.activation.apply(self.data_format.around(inputs, N, |x| tf::add(convolve(x), bias))).into_tensors()
     }
 }
 

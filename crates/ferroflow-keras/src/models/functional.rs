@@ -248,6 +248,11 @@ impl Layer for Functional {
                 .filter(|&parent| self.nodes[parent].last_reader == position)
                 .for_each(|parent| values[parent] = Tensors::new());
             values.push(node.action.run(flat, context)?);
+            if node.action.layer.state().drops == Some(crate::engine::DroppedMasks::OfInputs) {
+                for parent in node.parents() {
+                    values[parent] = values[parent].map(|value| notes::with_mask(value, None))?;
+                }
+            }
         }
         self.outputs.repack(self.results.iter().map(|source| fetch(&values, source)).collect::<Result<Vec<_>>>()?)
     }

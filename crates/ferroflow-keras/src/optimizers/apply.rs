@@ -55,17 +55,17 @@ impl Common {
         let settings = &self.settings;
         let limits = [settings.clipnorm, settings.global_clipnorm, settings.clipvalue]
             .map(|limit| limit.filter(|&limit| limit > 0.0));
-        // Rows of a sparse gradient may repeat, and must be added up before they are measured.
-        let dense = gradients.iter().map(Gradient::to_tensor);
+        // As in Keras, the rows of a sparse gradient are measured one by one, even where they repeat.
+        let each =
+            |clip: &dyn Fn(Tensor) -> Result<Tensor>| gradients.iter().map(|one| one.clone().map(clip)).collect();
         match limits {
             [None, None, None] => Ok(gradients),
-            [Some(norm), None, None] => {
-                dense.map(|gradient| tf::clip_by_norm(gradient, norm, ()).map(Gradient::from)).collect()
+            [Some(norm), None, None] => each(&|values| tf::clip_by_norm(values, norm, ())),
+            [None, Some(norm), None] => {
+                let (clipped, _) = tf::clip_by_global_norm(gradients, norm)?;
+                clipped.iter().map(|gradient| gradient.to_tensor().map(Gradient::from)).collect()
             }
-            [None, Some(norm), None] => Ok(tf::clip_by_global_norm(dense.collect::<Result<Vec<_>>>()?, norm)?.0),
-            [None, None, Some(size)] => {
-                dense.map(|gradient| tf::clip_by_value(gradient, -size, size).map(Gradient::from)).collect()
-            }
+            [None, None, Some(size)] => each(&|values| tf::clip_by_value(values, -size, size)),
             _ => bail!("only one of clipnorm, global_clipnorm and clipvalue can be set"),
         }
     }

@@ -150,6 +150,11 @@ fn filled(base: f64, step: &Tensor) -> Result<Tensor> {
     tf::subtract(1, tf::pow(base, step))
 }
 
+/// As in Keras, the rows of a sparse gradient are squared before those that repeat are added up.
+fn squared(gradient: &tf::Gradient) -> Result<Tensor> {
+    gradient.clone().map(tf::square)?.to_tensor()
+}
+
 fn moments() -> Vec<Slot> {
     vec![Slot::new("momentum"), Slot::new("velocity").paired()]
 }
@@ -187,8 +192,8 @@ impl UpdateRule for rule::RMSprop {
     }
 
     fn update_step(&self, Update { gradient, variable, learning_rate, slots, .. }: &Update) -> Result<()> {
-        let gradient = gradient.to_tensor()?;
-        let mut spread = average(&slots[0], tf::square(&gradient), self.rho)?;
+        let (square, gradient) = (squared(gradient)?, gradient.to_tensor()?);
+        let mut spread = average(&slots[0], square, self.rho)?;
         if self.centered {
             spread = (spread - tf::square(average(&slots[slots.len() - 1], &gradient, self.rho))).eval()?;
         }
@@ -208,9 +213,9 @@ macro_rules! adams {
 
             fn update_step(&self, Update { gradient, variable, learning_rate, step, slots }: &Update) -> Result<()> {
                 let rate = (learning_rate * tf::sqrt(filled(self.beta_2, step)) / filled(self.beta_1, step)).eval()?;
-                let gradient = gradient.to_tensor()?;
+                let (square, gradient) = (squared(gradient)?, gradient.to_tensor()?);
                 let momentum = average(&slots[0], &gradient, self.beta_1)?;
-                let mut velocity = average(&slots[1], tf::square(gradient), self.beta_2)?;
+                let mut velocity = average(&slots[1], square, self.beta_2)?;
                 if let Some(greatest) = slots.get(2) {
                     velocity = set(greatest, tf::maximum(greatest, velocity))?;
                 }
@@ -230,8 +235,8 @@ impl UpdateRule for rule::Adagrad {
     }
 
     fn update_step(&self, Update { gradient, variable, learning_rate, slots, .. }: &Update) -> Result<()> {
-        let gradient = gradient.to_tensor()?;
-        let squares = set(&slots[0], &slots[0] + tf::square(&gradient))?;
+        let (square, gradient) = (squared(gradient)?, gradient.to_tensor()?);
+        let squares = set(&slots[0], &slots[0] + square)?;
         variable.assign_sub(gradient * learning_rate / tf::sqrt(squares + self.epsilon))
     }
 }
@@ -244,8 +249,8 @@ impl UpdateRule for rule::Adadelta {
     }
 
     fn update_step(&self, Update { gradient, variable, learning_rate, slots, .. }: &Update) -> Result<()> {
-        let gradient = gradient.to_tensor()?;
-        let squares = average(&slots[0], tf::square(&gradient), self.rho)?;
+        let (square, gradient) = (squared(gradient)?, gradient.to_tensor()?);
+        let squares = average(&slots[0], square, self.rho)?;
         let step = (gradient * tf::sqrt(&slots[1] + self.epsilon) / tf::sqrt(squares + self.epsilon)).eval()?;
         average(&slots[1], tf::square(&step), self.rho)?;
         variable.assign_sub(step * learning_rate)
@@ -260,9 +265,10 @@ impl UpdateRule for rule::Adamax {
     }
 
     fn update_step(&self, Update { gradient, variable, learning_rate, step, slots }: &Update) -> Result<()> {
+        let size = gradient.clone().map(tf::abs)?.to_tensor()?;
         let (gradient, rate) = (gradient.to_tensor()?, (learning_rate / filled(self.beta_1, step)).eval()?);
         let momentum = average(&slots[0], &gradient, self.beta_1)?;
-        let norm = set(&slots[1], tf::maximum(&slots[1] * self.beta_2, tf::abs(gradient)))?;
+        let norm = set(&slots[1], tf::maximum(&slots[1] * self.beta_2, size))?;
         variable.assign_sub(momentum * rate / (norm + self.epsilon))
     }
 }
@@ -286,10 +292,11 @@ impl UpdateRule for rule::Nadam {
     }
 
     fn update_step(&self, Update { gradient, variable, learning_rate, step, slots }: &Update) -> Result<()> {
+        let square = squared(gradient)?;
         let (gradient, product) = (gradient.to_tensor()?, tf::cast(&slots[2], variable.dtype())?);
         let (now, next) = (self.momentum_at(step)?, self.momentum_at(step + 1)?);
         let momentum = average(&slots[0], &gradient, self.beta_1)?;
-        let velocity = average(&slots[1], tf::square(&gradient), self.beta_2)?;
+        let velocity = average(&slots[1], square, self.beta_2)?;
         let ahead = momentum * (&next / (1.0 - &product * &next)) + gradient * ((1.0 - now) / (1.0 - &product));
         variable.assign_sub(ahead * learning_rate / (tf::sqrt(velocity / filled(self.beta_2, step))? + self.epsilon))
     }

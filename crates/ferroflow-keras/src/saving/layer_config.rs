@@ -5,9 +5,9 @@ use std::cell::RefCell;
 use rustc_hash::FxHashMap;
 use serde_json::{Value, json};
 
-use super::{graph_reader, json};
+use super::{DROPS_MASKS, graph_reader, json};
 use crate::config::{describe, registered_class, revive, serialized};
-use crate::engine::{InputLayer, naming};
+use crate::engine::{DroppedMasks, InputLayer, naming};
 use crate::models::functional::Functional;
 use crate::models::sequential::Stack;
 use crate::prelude::*;
@@ -109,8 +109,15 @@ impl AnyLayer {
             entry["module"] = "keras.src.models.functional".into();
         } else if self.get::<Stack>().is_some() {
             (entry["module"], entry["registered_name"]) = ("keras".into(), Value::Null);
+            // Keras builds a sequential model from this, and not from its input layer.
+            if let Some(shape) = self.with_graph(|graph| graph.inputs.shape()?.to_json()).transpose()? {
+                entry["build_config"] = json!({"input_shape": shape});
+            }
         } else if self.get::<InputLayer>().is_some() {
             (entry["module"], entry["registered_name"]) = ("keras.layers".into(), Value::Null);
+        }
+        if let Some(drops) = self.state().drops {
+            entry[DROPS_MASKS] = if drops == DroppedMasks::OfInputs { "inputs" } else { "outputs" }.into();
         }
         Ok(entry)
     }
@@ -189,6 +196,11 @@ impl ConfigValue for AnyLayer {
         }
         let (class, config) = describe(value)?;
         let layer = Self::from_config(class, &config)?;
+        layer.state().drops = match value[DROPS_MASKS].as_str() {
+            Some("inputs") => Some(DroppedMasks::OfInputs),
+            Some("outputs") => Some(DroppedMasks::OfOutputs),
+            _ => None,
+        };
         SHARED.with_borrow_mut(|shared| shared.as_mut().zip(id).map(|(shared, id)| shared.insert(id, layer.clone())));
         Ok(layer)
     }

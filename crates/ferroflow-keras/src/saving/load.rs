@@ -6,6 +6,7 @@ use ferroflow_formats::{DEFAULT_MAX_BYTES, FileKind, archive, hdf5, sniff};
 use serde_json::Value;
 
 use super::json::{self, items};
+use super::legacy::Writer;
 use super::weights::{self, Store, by_class, by_layer, tracked};
 use super::{CONFIG_ENTRY, METADATA_ENTRY, WEIGHTS_ENTRY, compile_config, legacy};
 use crate::models::functional::Functional;
@@ -75,15 +76,6 @@ impl Contents {
     }
 }
 
-/// Whether Keras 2 wrote a config. One without a version goes by its form.
-fn is_keras2(version: Option<&str>, model: &Value) -> Result<bool> {
-    match version.or(model["keras_version"].as_str()).map(|version| (version, version.split('.').next())) {
-        Some((version, Some("0" | "1"))) => Err(error!(Unimplemented, "files of Keras {version} are not supported")),
-        Some((_, major)) => Ok(major == Some("2")),
-        None => Ok(model.get("module").is_none()),
-    }
-}
-
 /// Loads a model with its weights from a `.keras` or `.h5` file of Keras 2.0 or later, or a SavedModel of Keras 2.
 ///
 /// If its loss, a metric or its optimizer cannot be restored, the model still loads and predicts. Training it then
@@ -115,8 +107,8 @@ pub(super) fn in_file<T>(path: &Path, result: Result<T>) -> Result<T> {
 fn load(path: &Path, options: &LoadModel) -> Result<Model> {
     let Contents { version, model: config, mut compile, weights } = Contents::open(path)?;
     ensure!(!config.is_null(), "this HDF5 file has no model; if it holds weights, build the model and load_weights");
-    let is_keras2 = is_keras2(version.as_deref(), &config)?;
-    let mut model = initializers::skipped(|| revive(config, is_keras2))?;
+    let writer = Writer::of(version.as_deref(), &config)?;
+    let (mut model, is_keras2) = (initializers::skipped(|| revive(config, writer))?, writer == Writer::Keras2);
     weights::load(&model, &*weights, &LoadWeights::new())?;
     if is_keras2 {
         legacy::freeze_nested(&model);
@@ -133,10 +125,8 @@ fn load(path: &Path, options: &LoadModel) -> Result<Model> {
 }
 
 /// A model from its config, with its layers in the config's order.
-fn revive(mut config: Value, is_keras2: bool) -> Result<Model> {
-    if is_keras2 {
-        legacy::upgrade(&mut config)?;
-    }
+fn revive(mut config: Value, writer: Writer) -> Result<Model> {
+    legacy::translate(&mut config, writer)?;
     let model = Model::from_layer(AnyLayer::from_json(&config)?);
     let build = &config["build_config"];
     let shapes: Vec<&Value> = match (build["shapes_dict"].as_object(), items(&build["input_shape"])) {
@@ -171,8 +161,8 @@ fn in_own_order(model: Model) -> Model {
 /// If the text is no model's config, or a layer is neither built in nor registered.
 pub fn model_from_json(text: &str) -> Result<Model> {
     let config = json::parse(text)?;
-    let is_keras2 = is_keras2(None, &config)?;
-    revive(config, is_keras2).map(in_own_order)
+    let writer = Writer::of(None, &config)?;
+    revive(config, writer).map(in_own_order)
 }
 
 /// A model of the same architecture, with new layers and fresh weights, and not compiled.
@@ -180,7 +170,7 @@ pub fn model_from_json(text: &str) -> Result<Model> {
 /// # Errors
 /// If the model could not be saved and loaded.
 pub fn clone_model(model: &Model) -> Result<Model> {
-    revive(model.architecture()?, false).map(in_own_order)
+    revive(model.architecture()?, Writer::Ferroflow).map(in_own_order)
 }
 
 impl Model {

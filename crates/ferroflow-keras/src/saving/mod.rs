@@ -26,3 +26,7 @@ const WEIGHTS_ENTRY: &str = "model.weights.h5";
 
 /// The entry of a saved call that holds arguments which Keras 3 has no word for. Keras passes over it.
 const OWN_KWARGS: &str = "ferroflow_kwargs";
+/// Likewise, the key beside a layer's config that says which masks it drops.
+const DROPS_MASKS: &str = "ferroflow_drops_masks";
+/// Likewise, the key that marks a config as written here, and so as needing no translation.
+const OWN_MARK: &str = "ferroflow_version";

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::load::in_file;
 use super::weights::{by_class, by_layer};
-use super::{CONFIG_ENTRY, KERAS_VERSION, METADATA_ENTRY, WEIGHTS_ENTRY, compile_config};
+use super::{CONFIG_ENTRY, KERAS_VERSION, METADATA_ENTRY, OWN_MARK, WEIGHTS_ENTRY, compile_config, json::walk};
 use crate::Model;
 use crate::prelude::*;
 
@@ -44,6 +44,7 @@ impl Model {
 
     pub(super) fn architecture(&self) -> Result<Value> {
         let mut entry = self.entry(self.get_config()?)?;
+        entry[OWN_MARK] = env!("CARGO_PKG_VERSION").into();
         if let Some(build) = self.build_config()? {
             entry["build_config"] = build;
         }
@@ -71,6 +72,13 @@ impl Model {
             archive.add(WEIGHTS_ENTRY, &weights, Compression::Stored)?;
             return Ok(archive.finish()?);
         }
+        // In this format, Keras builds a sequential model only if one of its layers names no module.
+        walk(&mut config, &mut |value| {
+            if value["class_name"] == "InputLayer" {
+                value.as_object_mut().map(|entry| entry.shift_remove("module"));
+            }
+            true
+        });
         let mut root = by_layer::write_model(self)?;
         root.set_attr("model_config", config.to_string());
         if let Some(Value::Object(mut compile)) = compile {

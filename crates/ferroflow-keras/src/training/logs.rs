@@ -70,18 +70,23 @@ impl fmt::Display for Logs {
 /// The means of steps' figures over the samples so far.
 #[derive(Default)]
 pub(super) struct Averages {
-    sums: BTreeMap<String, f64>,
-    samples: f64,
+    /// The weighted sum and the total weight of each figure.
+    sums: BTreeMap<String, (f64, f64)>,
+    /// Keras weights an output's own loss by the batch's size only where its trace knows that size, which is for
+    /// batches like the first. Others have a weight of 1.
+    pub follows_traces: bool,
+    first_size: Option<usize>,
 }
 
 impl Averages {
     /// Takes in one step's means, and returns the means so far together with that step's running figures.
     pub(super) fn update(&mut self, means: Logs, mut running: Logs, samples: usize) -> Logs {
-        self.samples += samples as f64;
         for (name, mean) in means.0 {
-            let sum = self.sums.entry(name.clone()).or_default();
-            *sum += mean * samples as f64;
-            running.insert(name, *sum / self.samples);
+            let is_relaxed = self.follows_traces && *self.first_size.get_or_insert(samples) != samples;
+            let weight = if is_relaxed && name != "loss" { 1.0 } else { samples as f64 };
+            let (sum, total) = self.sums.entry(name.clone()).or_default();
+            (*sum, *total) = (*sum + mean * weight, *total + weight);
+            running.insert(name, *sum / *total);
         }
         running
     }

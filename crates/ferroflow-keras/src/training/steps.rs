@@ -203,7 +203,9 @@ impl Model {
 
     pub(super) fn begin_pass(&self, phase: Phase) -> Result<Pass<'_>> {
         self.reset_metrics()?;
-        let pass = Pass { model: self, phase, averages: Averages::default() };
+        let mut pass = Pass { model: self, phase, averages: Averages::default() };
+        let is_custom = self.trainer.custom_train_step.is_some() || self.trainer.custom_test_step.is_some();
+        pass.averages.follows_traces = !is_custom && !self.compiled()?.objectives.run_eagerly;
         pass.traced().check_trainable(self);
         Ok(pass)
     }

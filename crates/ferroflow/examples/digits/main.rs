@@ -25,6 +25,14 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     model.compile("adam", "sparse_categorical_crossentropy", ["accuracy"])?;
     model.fit(images.slice(&train[..]), labels.slice(&train[..]), keras::Fit::new().epochs(20))?;
 
+    let folder = tempfile::tempdir()?;
+    let path = folder.path().join("digits.keras");
+    model.save(&path)?;
+    let model = keras::models::load_model(&path, ())?;
+    let guesses = tf::argmax(model.predict(images.slice(s![..10]), ()), -1)?;
+    println!("the reloaded model reads {}", guesses.numpy()?);
+    println!("where people wrote       {}", tf::cast(labels.slice(s![..10]), tf::int64)?.numpy()?);
+
     let figures = model.evaluate(images.slice(&test[..]), labels.slice(&test[..]), ())?;
     println!("test accuracy: {:.3}", figures.get("accuracy")?);
     Ok(())

@@ -10,6 +10,7 @@ mod image;
 mod io;
 mod linalg;
 mod lite;
+mod keras_files;
 mod lookup;
 mod ndarray;
 mod numpy;

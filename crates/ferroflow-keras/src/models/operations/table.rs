@@ -190,7 +190,7 @@ static DEFINITIONS: &[Definition] = definitions! { |a|
         Erfc "x" math::erfc(a.float());
         Rsqrt "x" math::rsqrt(a.float());
         Logsumexp "x | axis keepdims" tf::reduce_logsumexp(a.x(), a.reduction()?);
-        TopK "x | k sorted | is_stable index_type" math::top_k(a.x(), a.tensor("k"))?;
+        TopK "x | k sorted is_stable | index_type" math::top_k(a.x(), a.tensor("k"))?;
     }
     in Some("linalg") => {
         Norm "x | ord axis keepdims" norm(a);

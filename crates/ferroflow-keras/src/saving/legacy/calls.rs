@@ -11,7 +11,9 @@ use crate::saving::OWN_KWARGS;
 use crate::saving::json::{children, items, walk};
 
 const CONSTANT: &str = "_CONSTANT_VALUE";
-const MERGES: [&str; 7] = ["Add", "Subtract", "Multiply", "Average", "Maximum", "Minimum", "Concatenate"];
+/// The layers whose masks follow another rule in Keras 3.
+const MASKING: [&str; 8] =
+    ["MultiHeadAttention", "Add", "Subtract", "Multiply", "Average", "Maximum", "Minimum", "Concatenate"];
 
 pub(super) fn upgrade_graph(graph: &mut Options) -> Result<()> {
     let mut layers = graph.get_mut("layers").map(Value::take).unwrap_or_default();
@@ -69,7 +71,7 @@ fn call(entry: &Value, node: &Value) -> Value {
     if let Some(training) = saved["kwargs"].get("training").cloned() {
         saved[OWN_KWARGS]["training"] = training;
     }
-    if MERGES.contains(&class) && registered_class::<dyn crate::Layer>(class).is_none() {
+    if MASKING.contains(&class) && registered_class::<dyn crate::Layer>(class).is_none() {
         saved[OWN_KWARGS][KERAS2_MASKS] = true.into();
     }
     if entry["config"]["causal"] == true {

@@ -1,4 +1,4 @@
-//! Everything that Keras 2 wrote differently, translated to Keras 3's form. No other reader knows of versions.
+//! Everything that versions of Keras wrote or meant differently, translated to one form, which is Keras 3's.
 
 mod calls;
 mod functions;
@@ -10,19 +10,67 @@ use serde_json::{Map, Value, json};
 pub(super) use training::upgrade_compile;
 pub(super) use weights::{convert_cudnn, freeze_nested};
 
-use super::json::children;
+use super::json::{children, walk};
+use super::{DROPS_MASKS, OWN_MARK};
 use crate::config::{registered_class, unwrapped};
 use crate::prelude::*;
 
 type Options = Map<String, Value>;
+
+/// What wrote a config.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Writer {
+    Keras2,
+    Keras3 { minor: u32 },
+    Ferroflow,
+}
+
+impl Writer {
+    /// A config without a version goes by its form.
+    pub(super) fn of(version: Option<&str>, model: &Value) -> Result<Self> {
+        let by_form = if model.get("module").is_some() { "3" } else { "2" };
+        let version = version.or(model["keras_version"].as_str()).unwrap_or(by_form);
+        let mut numbers = version.split('.').map(|number| number.parse().ok());
+        Ok(match numbers.next().flatten() {
+            _ if model.get(OWN_MARK).is_some() => Self::Ferroflow,
+            Some(2) => Self::Keras2,
+            Some(3) => Self::Keras3 { minor: numbers.next().flatten().unwrap_or(0) },
+            _ => return Err(error!(Unimplemented, "files of Keras {version} are not supported")),
+        })
+    }
+}
+
+pub(super) fn translate(model: &mut Value, writer: Writer) -> Result<()> {
+    match writer {
+        Writer::Keras2 => upgrade(model)?,
+        Writer::Keras3 { minor } => mark_dropped_masks(model, minor),
+        Writer::Ferroflow => {}
+    }
+    Ok(())
+}
+
+/// Keras 3's attention takes the masks off the tensors that it is given, and from 3.16 on no mask passes a layer
+/// that goes through steps. The weights were trained that way.
+fn mark_dropped_masks(model: &mut Value, minor: u32) {
+    walk(model, &mut |entry| {
+        match entry["class_name"].as_str().filter(|_| entry["config"].is_object()) {
+            Some("MultiHeadAttention") => entry[DROPS_MASKS] = "inputs".into(),
+            Some("RNN" | "SimpleRNN" | "LSTM" | "GRU" | "Bidirectional" | "TimeDistributed") if minor >= 16 => {
+                entry[DROPS_MASKS] = "outputs".into();
+            }
+            _ => {}
+        }
+        true
+    });
+}
 
 /// Keras 3 allows no slash in a name.
 pub(super) fn layer_name(old: &str) -> String {
     old.replace('/', "_")
 }
 
-/// Rewrites a model's or a layer's entry, and all entries inside it.
-pub(super) fn upgrade(value: &mut Value) -> Result<()> {
+/// Rewrites Keras 2's entry for a model or a layer, and all entries inside it.
+fn upgrade(value: &mut Value) -> Result<()> {
     // Keras 2.1 saved some numbers as NumPy arrays.
     if value["type"] == "ndarray" && value.get("value").is_some() {
         *value = value["value"].take();

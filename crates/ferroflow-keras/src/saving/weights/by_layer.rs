@@ -64,9 +64,16 @@ fn names(group: &Group, name: &str) -> Result<Option<Vec<String>>> {
     Ok((!parts.is_empty()).then(|| strings.concat()))
 }
 
+fn optional(parent: &Group, child: &str) -> Result<Option<Group>> {
+    match parent.group(child) {
+        Err(error) if error.kind() == ferroflow_formats::ErrorKind::NotFound => Ok(None),
+        found => Ok(Some(found?)),
+    }
+}
+
 /// The arrays of a child group, if it is there.
 fn values(parent: &Group, child: &str) -> Result<Vec<Tensor>> {
-    let Ok(group) = parent.group(child) else { return Ok(Vec::new()) };
+    let Some(group) = optional(parent, child)? else { return Ok(Vec::new()) };
     let names = names(&group, "weight_names")?.unwrap_or_default();
     names.iter().map(|name| tf::internal::from_raw(group.dataset(name)?)).collect()
 }
@@ -80,7 +87,7 @@ pub(in crate::saving) struct Reader {
 impl Reader {
     /// Gives `None` for a file of another layout.
     pub(in crate::saving) fn new(root: &Group) -> Result<Option<Self>> {
-        let weights = root.group(MODEL_WEIGHTS).unwrap_or_else(|_| root.clone());
+        let weights = optional(root, MODEL_WEIGHTS)?.unwrap_or_else(|| root.clone());
         Ok(names(&weights, "layer_names")?.map(|layer_names| Self { root: root.clone(), weights, layer_names }))
     }
 }

@@ -1,0 +1,47 @@
+"""Has Keras 3 load what `ferroflow convert` writes from each test model, and compares the outputs.
+
+Usage: keras_reads_back.py PATH_TO_FERROFLOW
+"""
+
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import keras
+import numpy as np
+
+FOLDER = Path(__file__).parent.parent / "crates/ferroflow/tests/data/keras"
+
+# Keras 3 lacks what the first three need, and treats the masks of the last otherwise than Keras 2 did.
+SKIPPED = ("shapes", "time_major", "custom", "masked_keras2")
+
+
+def main() -> None:
+    expected = np.load(FOLDER / "expected.npz")
+    names = sorted({key.split("/")[0] for key in expected if not key.startswith(SKIPPED)})
+    with tempfile.TemporaryDirectory() as scratch:
+        for name in names:
+            inputs = [expected[key] for key in expected if key.startswith(f"{name}/input_")]
+            for ending in (".keras", ".h5", ".weights.h5"):
+                subprocess.run([sys.argv[1], "convert", FOLDER / name, f"{scratch}/model{ending}"], check=True)
+                if ending == ".weights.h5":
+                    model = keras.models.load_model(f"{scratch}/model.keras")
+                    model.set_weights([np.zeros_like(weight) for weight in model.get_weights()])
+                    model.load_weights(f"{scratch}/model{ending}")
+                else:
+                    model = keras.models.load_model(f"{scratch}/model{ending}")
+                named = {spec.name: array for spec, array in zip(model.inputs, inputs, strict=True)}
+                for index, output in enumerate(keras.tree.flatten(model(named if len(inputs) > 1 else inputs[0]))):
+                    wanted = expected[f"{name}/output_{index}"]
+                    np.testing.assert_allclose(output, wanted, 1e-4, 1e-5, err_msg=f"{name} as {ending}")
+                if f"{name}/y" in expected:
+                    model.fit(inputs[0], expected[f"{name}/y"], shuffle=False, verbose=0)
+                    for index, weight in enumerate(model.get_weights()):
+                        wanted = expected[f"{name}/resumed_{index}"]
+                        np.testing.assert_allclose(weight, wanted, 1e-4, 1e-5, err_msg=f"{name} as {ending}, resumed")
+    print(f"Keras {keras.__version__} read back {len(names)} models in three formats")
+
+
+if __name__ == "__main__":
+    main()
