@@ -5,6 +5,7 @@
 
 mod api;
 mod autodiff;
+pub mod compat;
 mod context;
 mod control;
 mod dtype;

@@ -89,7 +89,7 @@ impl Variable {
         let variable = Self::uninitialized(&options.name, spec);
         variable.set_trainable(options.trainable);
         variable.initialize(value);
-        Ok(variable)
+        crate::Graph::adopt(&variable, initial_value).map(|()| variable)
     }
 
     pub(crate) fn uninitialized(name: &str, spec: TensorSpec) -> Self {

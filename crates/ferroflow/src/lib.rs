@@ -17,5 +17,11 @@ mod guides {
     struct KerasFiles;
     #[doc = include_str!("../../../docs/numpy.md")]
     struct Numpy;
+    #[doc = include_str!("../../../docs/files.md")]
+    struct Files;
+    #[doc = include_str!("../../../docs/python.md")]
+    struct Python;
+    #[doc = include_str!("../../../README.md")]
+    struct Readme;
 }
 pub use ferroflow_keras as keras;

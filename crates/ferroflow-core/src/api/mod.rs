@@ -17,6 +17,7 @@ pub mod linalg;
 pub mod lookup;
 pub mod math;
 pub mod nn;
+mod ordering;
 mod printing;
 pub mod ragged;
 pub mod random;
@@ -26,6 +27,7 @@ mod sorting;
 pub mod sparse;
 pub mod strings;
 mod tensor_array;
+pub mod text;
 
 pub use blocks::*;
 pub use clipping::*;
@@ -41,6 +43,7 @@ pub use math::{
     reduce_logsumexp, reduce_max, reduce_mean, reduce_min, reduce_prod, reduce_sum, round, scalar_mul, sigmoid, sign,
     sin, sinh, sqrt, square, subtract, tan, tanh, truediv, truncatediv, truncatemod,
 };
+pub use ordering::*;
 pub use printing::*;
 pub use ragged::RaggedTensor;
 pub use shapes::*;

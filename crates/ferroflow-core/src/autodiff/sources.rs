@@ -16,7 +16,7 @@ pub trait Sources {
     fn regroup(&self, flat: &mut dyn Iterator<Item = Gradient>) -> Self::Gradients;
 }
 
-pub(super) fn flatten(sources: &impl Sources) -> Vec<Tensor> {
+pub(crate) fn flatten(sources: &impl Sources) -> Vec<Tensor> {
     let mut flat = Vec::new();
     sources.flatten(&mut flat);
     flat

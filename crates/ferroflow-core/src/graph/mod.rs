@@ -4,6 +4,7 @@
 //! That is all it takes to keep reads and writes of variables in program order.
 
 mod analysis;
+mod collections;
 mod passes;
 mod plan;
 mod program;
@@ -90,6 +91,9 @@ struct State {
     captures: Vec<(Tensor, Edge)>,
     /// Why some nodes of an imported graph are missing.
     failures: FxHashMap<String, crate::Error>,
+    collections: std::collections::BTreeMap<String, Vec<Edge>>,
+    /// The node that gives each variable its first value, by its handle.
+    initializers: FxHashMap<TensorId, usize>,
 }
 
 impl Default for Graph {

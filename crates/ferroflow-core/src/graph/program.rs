@@ -35,7 +35,7 @@ impl Program {
     }
 
     /// Which nodes have to run for the outputs and for `targets`.
-    pub(super) fn needed_by(&self, targets: impl Iterator<Item = usize>) -> Vec<bool> {
+    pub(crate) fn needed_by(&self, targets: impl Iterator<Item = usize>) -> Vec<bool> {
         let fed: FxHashSet<_> = self.inputs.iter().collect();
         let makers = |edges: &[Edge]| {
             edges.iter().filter(|edge| !fed.contains(edge)).map(|edge| edge.node).collect::<SmallVec<[_; 4]>>()

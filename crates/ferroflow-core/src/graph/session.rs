@@ -84,6 +84,18 @@ impl<K: Into<GraphElement>, V: IntoTensor, const N: usize> Feeds for [(K, V); N]
     }
 }
 
+impl GraphElement {
+    /// The node that it is, or that makes it. A tensor with a value needs none.
+    pub(crate) fn node(&self, graph: &Graph) -> Result<Option<usize>> {
+        match &self.0 {
+            Element::Name(name) => graph.node_named(name.split(':').next().unwrap_or(name)).map(Some),
+            Element::Tensor(tensor) => {
+                tensor.is_symbolic().then(|| graph.edge_for(tensor).map(|edge| edge.node)).transpose()
+            }
+        }
+    }
+}
+
 impl Session {
     /// A session for `graph`, which may go on growing.
     pub fn new(graph: &Graph) -> Self {
@@ -105,6 +117,15 @@ impl Session {
         feeds: impl Feeds,
     ) -> Result<Tensors> {
         self.run_elements(fetches.into_iter().map(Into::into).collect(), feeds.into_feeds())
+    }
+
+    /// The value of one tensor or variable: Python's `tensor.eval`.
+    ///
+    /// # Errors
+    /// As for [`run`](Self::run).
+    pub fn eval(&self, tensor: impl IntoTensor, feeds: impl Feeds) -> Result<crate::NDArray> {
+        let tensor = init_scope(|| tensor.into_tensor())?;
+        if tensor.is_symbolic() { self.run([tensor], feeds)?.numpy() } else { tensor.numpy() }
     }
 
     fn run_elements(
@@ -141,7 +162,7 @@ impl Session {
                 self.functions.write().entry(request).or_insert(function).clone()
             }
         };
-        function.call(values)
+        init_scope(|| function.call(values))
     }
 
     /// A node's name stands for its first output.

@@ -3,6 +3,7 @@
 mod export;
 mod graph_def;
 mod import;
+pub(crate) mod meta_graph;
 mod object_graph;
 pub mod saved_model;
 pub mod train;

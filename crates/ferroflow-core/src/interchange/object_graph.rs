@@ -6,10 +6,9 @@ use ferroflow_formats::bundle;
 use ferroflow_formats::proto::{self, ObjectReference};
 use rustc_hash::FxHashMap;
 
-use crate::formats::{to_data_type, to_raw};
 use crate::module::Role;
 use crate::tensor::TensorId;
-use crate::{ByteString, DType, IntoTensor, Module, Result, Variable, init_scope};
+use crate::{ByteString, IntoTensor, Module, Result, Variable, init_scope};
 
 /// Objects by number, with the root first.
 pub(super) struct ObjectGraph {
@@ -100,14 +99,9 @@ impl ObjectGraph {
     pub(super) fn write_checkpoint(&self, prefix: &Path) -> Result<()> {
         let tracked =
             |object: &Object| proto::TrackableObject { children: object.children.clone(), ..Default::default() };
-        let (mut nodes, mut writer) =
-            (Vec::from_iter(self.objects.iter().map(tracked)), bundle::Writer::create(prefix)?);
+        let (mut nodes, mut tensors) = (Vec::from_iter(self.objects.iter().map(tracked)), Vec::new());
         for (node, key, variable) in self.variables() {
-            let value = init_scope(|| variable.read_value())?;
-            match value.dtype() {
-                DType::String => writer.add(&key, &to_raw(&value)?)?,
-                dtype => writer.add_bytes(&key, to_data_type(dtype), value.dims(), value.bytes())?,
-            }
+            tensors.push((key.clone(), init_scope(|| variable.read_value())?));
             let saved = proto::SerializedTensor {
                 name: "VARIABLE_VALUE".into(),
                 full_name: variable.name().to_owned(),
@@ -116,7 +110,7 @@ impl ObjectGraph {
             nodes[node].attributes.push(saved);
         }
         let tree = ByteString::from(proto::encode(&proto::TrackableObjectGraph { nodes }));
-        writer.add(bundle::OBJECT_GRAPH_KEY, &to_raw(&tree.into_tensor()?)?)?;
-        Ok(writer.finish()?)
+        tensors.push((bundle::OBJECT_GRAPH_KEY.to_owned(), tree.into_tensor()?));
+        super::train::write_tensors(prefix, &tensors)
     }
 }

@@ -8,7 +8,7 @@
 //! # tf::Result::<()>::Ok(())
 //! ```
 
-mod tokens;
+pub(super) mod tokens;
 
 pub use tokens::*;
 

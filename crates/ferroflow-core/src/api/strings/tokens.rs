@@ -6,7 +6,7 @@ use crate::ragged::{FromRows, MaybeRagged, Parts, RaggedTensor};
 use crate::{DType, IntoTensor, OpBuilder, Result, Tensor, ensure, math, op, options, s};
 
 /// Splits an input into its strings as a vector, and the splits that group those into its outer axes.
-fn flatten(input: impl MaybeRagged) -> Result<Parts> {
+pub(in crate::api) fn flatten(input: impl MaybeRagged) -> Result<Parts> {
     let Parts { values, mut splits } = input.into_parts()?;
     let rank = values.rank().ok_or_else(|| crate::error!(InvalidArgument, "the rank of the strings must be known"))?;
     let sizes = crate::shape(&values, DType::Int64)?;
@@ -18,7 +18,7 @@ fn flatten(input: impl MaybeRagged) -> Result<Parts> {
 }
 
 /// Puts a row of `values` in the place of each of the flat strings.
-fn regroup(strings: &Parts, splits: &Tensor, values: Tensor) -> RaggedTensor {
+pub(in crate::api) fn regroup(strings: &Parts, splits: &Tensor, values: Tensor) -> RaggedTensor {
     RaggedTensor(Parts { values, splits: strings.splits.iter().chain([splits]).cloned().collect() })
 }
 

@@ -85,13 +85,13 @@ impl<'a> Writer<'a> {
     }
 
     /// Where a handle comes from: an argument of a function, or in a graph a node that is added here.
-    fn handle(&mut self, handle: &Tensor, name: &str) -> Result<String> {
+    fn handle(&mut self, handle: &Tensor, own: Option<&Node>) -> Result<String> {
         if let Some(known) = self.handles.get(&handle.id()) {
             return Ok(known.clone());
         }
         let variable = Variable::from_handle(handle)
             .ok_or_else(|| error!(Unimplemented, "a GraphDef cannot hold a table; save a SavedModel"))?;
-        let name = self.fresh_name(if name.starts_with("resource") { variable.name() } else { name });
+        let name = self.fresh_name(&own.map_or(variable.name().to_owned(), |node| node.variable_key(&variable)));
         let attrs = [
             ("dtype", variable.dtype().into()),
             ("shape", variable.shape().clone().into()),
@@ -103,7 +103,7 @@ impl<'a> Writer<'a> {
 
     fn write_node(&mut self, index: usize, node: &Node) -> Result<()> {
         if let Some(handle) = node.constant().filter(|value| value.dtype() == DType::Resource) {
-            let source = self.handle(handle, &node.name)?;
+            let source = self.handle(handle, Some(node))?;
             self.references.insert(Edge { node: index, output: 0 }, source);
             return Ok(());
         }
@@ -120,7 +120,7 @@ impl<'a> Writer<'a> {
         let used = node.op.functions().flat_map(|function| handles_of(function.program()));
         let handles: Vec<_> = used.filter(|handle| seen.insert(handle.id())).collect();
         for handle in &handles {
-            def.input.push(self.handle(handle, "resource")?);
+            def.input.push(self.handle(handle, None)?);
             dtypes.push(DType::Resource);
         }
         let attrs = all_attrs(&node.op, &dtypes)?;

@@ -25,9 +25,9 @@ options! {
 
 /// A loaded model. Its clones share its variables, and any number of threads can call it at once.
 #[derive(Clone)]
-pub struct SavedModel(pub(super) Arc<Loaded>);
+pub struct SavedModel(pub(in crate::interchange) Arc<Loaded>);
 
-pub(super) struct Loaded {
+pub(in crate::interchange) struct Loaded {
     pub importer: Importer,
     /// All of the graph's record but the nodes, which the importer has.
     pub meta: MetaGraphDef,
@@ -128,7 +128,7 @@ impl Loaded {
     }
 
     /// A scope in which the assets' names are their paths.
-    pub(super) fn scope<'a>(&self, body: &'a Body<'a>) -> Result<Scope<'a>> {
+    pub(in crate::interchange) fn scope<'a>(&self, body: &'a Body<'a>) -> Result<Scope<'a>> {
         let mut scope = Scope::new(body);
         for asset in self.assets()? {
             if let Some(name) = asset.tensor_info.as_ref().and_then(tensor_name) {

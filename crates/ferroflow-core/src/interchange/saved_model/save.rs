@@ -68,7 +68,6 @@ fn write(module: &dyn Module, folder: &Path, signatures: &BTreeMap<String, Concr
 
     let owned = ["saved_model.pb", "fingerprint.pb", "keras_metadata.pb", "variables", "assets"];
     atomic::replace_dir(folder, &owned, |draft| {
-        std::fs::create_dir_all(draft.join("variables"))?;
         objects.write_checkpoint(&draft.join("variables/variables"))?;
         Ok(proto::write(draft.join("saved_model.pb"), &model)?)
     })

@@ -69,7 +69,6 @@ impl<'a> Checkpoint<'a> {
     /// # Errors
     /// If they cannot be written.
     pub fn write(&self, file_prefix: impl AsRef<Path>) -> Result<()> {
-        file_prefix.as_ref().parent().map_or(Ok(()), std::fs::create_dir_all)?;
         ObjectGraph::of(self).write_checkpoint(file_prefix.as_ref())
     }
 

@@ -51,7 +51,7 @@ pub fn latest_checkpoint(checkpoint_dir: impl AsRef<Path>) -> Result<Option<Path
 }
 
 /// Lists checkpoints of one folder, by their names so that the folder can move.
-pub(super) fn record(prefixes: &[PathBuf]) -> Result<()> {
+pub(crate) fn record(prefixes: &[PathBuf]) -> Result<()> {
     let Some(latest) = prefixes.last() else { return Ok(()) };
     let name = |prefix: &PathBuf| prefix.file_name().unwrap_or_default().to_string_lossy().into_owned();
     let state = proto::CheckpointState {

@@ -7,5 +7,7 @@ mod reader;
 
 pub use average::ExponentialMovingAverage;
 pub use checkpoint::{Checkpoint, RestoreStatus};
+pub(crate) use manager::record;
 pub use manager::{CheckpointManager, CheckpointState, get_checkpoint_state, latest_checkpoint};
+pub(crate) use reader::write_tensors;
 pub use reader::{CheckpointReader, load_checkpoint};

@@ -1,11 +1,11 @@
-//! Reading a checkpoint's tensors by their keys.
+//! A checkpoint as tensors by their keys.
 
 use std::collections::BTreeMap;
 use std::path::Path;
 
 use ferroflow_formats::{bundle, proto};
 
-use crate::formats::{from_data_type, from_raw};
+use crate::formats::{from_data_type, from_raw, to_data_type, to_raw};
 use crate::{ByteString, Result, Tensor, TensorSpec, error};
 
 /// An open checkpoint of either version of TensorFlow.
@@ -59,4 +59,17 @@ impl std::fmt::Debug for CheckpointReader {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_list().entries(self.0.keys()).finish()
     }
+}
+
+/// Writes the files that start with `prefix`, and any folders that they need.
+pub(crate) fn write_tensors(prefix: &Path, tensors: &[(String, Tensor)]) -> Result<()> {
+    prefix.parent().map_or(Ok(()), std::fs::create_dir_all)?;
+    let mut writer = bundle::Writer::create(prefix)?;
+    for (key, value) in tensors {
+        match value.as_bytes() {
+            Ok(bytes) => writer.add_bytes(key, to_data_type(value.dtype()), value.dims(), bytes)?,
+            Err(_) => writer.add(key, &to_raw(value)?)?,
+        }
+    }
+    Ok(writer.finish()?)
 }

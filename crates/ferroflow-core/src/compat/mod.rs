@@ -1,0 +1,3 @@
+//! Older interfaces of TensorFlow.
+
+pub mod v1;
