@@ -269,13 +269,15 @@ impl Pool {
             share.job.store((&raw const job).cast_mut().cast(), Relaxed);
             share.tasks.store((end as u64) << 32 | start as u64, SeqCst);
         }
-        let mut is_any_asleep = false;
         for (_, worker) in shares[1..].iter().zip(&self.workers).filter(|(share, _)| share.asleep.load(SeqCst)) {
             worker.unpark();
-            is_any_asleep = true;
         }
         let is_done = || team.unfinished.0.load(Acquire) == 0;
-        team.work(0, |worked| is_any_asleep || worked > WORTH_STEALING || !wait(WORTH_STEALING, is_done));
+        // A worker that has not even begun is asleep or off its core.
+        let has_begun =
+            |index: usize| shares[index].tasks.load(Relaxed) as u32 as usize > part(tasks, shares.len(), index).start;
+        let are_at_work = || (1..shares.len()).all(has_begun);
+        team.work(0, |worked| worked > WORTH_STEALING || !are_at_work() || !wait(WORTH_STEALING, is_done));
         wait(Duration::MAX, is_done);
         job.panic.into_inner().unwrap_or_else(PoisonError::into_inner)
     }

@@ -110,6 +110,20 @@ fn what_is_derived_from_a_variable_follows_its_assignments() -> Result<()> {
 }
 
 #[test]
+fn a_loop_of_known_length_is_unrolled_around_one_copy_of_its_weights() -> Result<()> {
+    tf::random::set_seed(9);
+    let (rows, kernel, recurrent) = (noise([5, 2, 3])?, noise([3, 4])?, noise([4, 4])?);
+    let step = |state: Tensor, row: Tensor| tf::tanh(row.matmul(&kernel)? + state.matmul(&recurrent));
+    let fold = |rows: Tensor| tf::foldl(step, rows, tf::ones([2, 4], ()));
+    let traced = tf::function(fold).input_signature([tf::TensorSpec::new([-1, 2, 3], tf::float32)]);
+    let (state, profile) = tf::profiler::profile(|| traced.call(&rows));
+    assert_close(state, fold(rows.read_value()?));
+    let count = |op: &str| profile.events().iter().filter(|event| event.op() == op).count();
+    assert_eq!([count("While"), count("PackWeights"), count("FusedMatMul")], [0, 2, 5]);
+    Ok(())
+}
+
+#[test]
 fn elementwise_ops_become_one_pass() -> Result<()> {
     tf::random::set_seed(3);
     let (x, row, column) = (noise([300, 130])?, noise([130])?, noise([300, 1])?);

@@ -25,6 +25,9 @@ struct Match {
     nodes: Vec<usize>,
 }
 
+/// Each tensor of weights with its packed forms, which all the steps of an unrolled loop share.
+type Packs = FxHashMap<crate::tensor::TensorId, (Tensor, Vec<(Contraction, Tensor)>)>;
+
 pub(super) fn fuse(rewriter: &mut Rewriter) -> Result<()> {
     let (old, mut taken, mut by_last) = (rewriter.old, FxHashSet::default(), FxHashMap::default());
     // Of two products that meet in a sum, the later can take the earlier as its residual.
@@ -44,9 +47,10 @@ pub(super) fn fuse(rewriter: &mut Rewriter) -> Result<()> {
             pipelines.insert(index, earlier.into_iter().flatten().chain([found]).collect());
         }
     }
+    let mut packs = Packs::default();
     for (index, _) in old.steps() {
         match pipelines.get(&index) {
-            Some(stages) => rewriter.replace(index, emit(rewriter, stages)?)?,
+            Some(stages) => rewriter.replace(index, emit(rewriter, stages, &mut packs)?)?,
             None if taken.contains(&index) => {}
             None => rewriter.copy(index)?,
         }
@@ -68,10 +72,10 @@ fn continues(stages: &[Match], next: &Match) -> bool {
         && if is_depthwise(conv) { !has_depthwise } else { is_depthwise(before) && conv.rows.size == 1 }
 }
 
-fn emit(rewriter: &Rewriter, stages: &[Match]) -> Result<Tensor> {
+fn emit(rewriter: &Rewriter, stages: &[Match], packs: &mut Packs) -> Result<Tensor> {
     let (mut inputs, mut kernels) = (vec![rewriter.value(stages[0].input)], Vec::new());
     for stage in stages {
-        kernels.push(stage.kernel(rewriter, &mut inputs)?);
+        kernels.push(stage.kernel(rewriter, &mut inputs, packs)?);
     }
     let outputs = match stages {
         [only] => rewriter.emit(only.product, kernels.remove(0), inputs),
@@ -179,7 +183,7 @@ impl Match {
     }
 
     /// The kernel, whose operands after the input are added to `inputs`.
-    fn kernel(&self, rewriter: &Rewriter, inputs: &mut Vec<Tensor>) -> Result<FusedProduct> {
+    fn kernel(&self, rewriter: &Rewriter, inputs: &mut Vec<Tensor>, packs: &mut Packs) -> Result<FusedProduct> {
         let (old, columns) = (rewriter.old, self.contraction.columns());
         let (mut weights, mut bias) = (rewriter.value(self.weights(old)), None::<Tensor>);
         for &(name, operand) in &self.affine {
@@ -194,9 +198,17 @@ impl Match {
                 (name, Some(bias)) => Some(crate::op(name).input(bias).input(operand).output()?),
             };
         }
-        let is_packed = old.steady[self.weights(old).node];
-        if is_packed {
-            weights = rewriter.emit(self.product, PackWeights(self.contraction), vec![weights])?.remove(0);
+        if old.steady[self.weights(old).node] {
+            let (_, known) = packs.entry(weights.id()).or_insert_with(|| (weights.clone(), Vec::new()));
+            let position =
+                known.iter().position(|(contraction, _)| *contraction == self.contraction).unwrap_or(known.len());
+            if position == known.len() {
+                known.push((
+                    self.contraction,
+                    rewriter.emit(self.product, PackWeights(self.contraction), vec![weights])?.remove(0),
+                ));
+            }
+            weights = known[position].1.clone();
         }
         let kernel = FusedProduct {
             contraction: self.contraction,

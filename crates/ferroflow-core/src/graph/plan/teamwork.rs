@@ -12,7 +12,7 @@ use ferroflow_kernels::parallel;
 const ROUND: u64 = 512;
 const TRIALS: u64 = 8;
 /// A plan that takes more nanoseconds than this always gains from more threads.
-const SHORT: u64 = 2_000_000;
+const SHORT: u64 = 8_000_000;
 
 #[derive(Default)]
 pub(super) struct Teamwork {

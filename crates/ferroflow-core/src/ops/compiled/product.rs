@@ -11,7 +11,7 @@ use super::Kernel;
 use crate::TensorSpec;
 use crate::ops::prelude::*;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Contraction {
     Matrices(Product),
     Convolution(Conv),
