@@ -31,7 +31,9 @@ def main() -> None:
     ours = json.loads(subprocess.check_output(["cargo", "bench", "-q", "-p", "ferroflow", "--bench", "eager"]))
     for name, theirs in tensorflow_seconds().items():
         ratio = theirs / ours[name]
-        print(f"{name}: Ferroflow {ours[name] * 1e6:.2f} µs, TensorFlow {theirs * 1e6:.1f} µs, {ratio:.0f} times faster")
+        print(
+            f"{name}: Ferroflow {ours[name] * 1e6:.2f} µs, TensorFlow {theirs * 1e6:.1f} µs, {ratio:.0f} times faster"
+        )
 
 
 if __name__ == "__main__":

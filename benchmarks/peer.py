@@ -71,7 +71,10 @@ def torch_step(name: str) -> Callable[[], object]:
         layers = [nn.Embedding(words, 64), Around(lambda _, y: y[0][:, -1], nn.LSTM(64, 128, batch_first=True))]
     else:
         blocks = [nn.TransformerEncoderLayer(128, 4, 512, 0.0, "gelu", batch_first=True) for _ in range(2)]
-        x, layers = torch.randint(words, (batch, 64)), [nn.Embedding(words, 128), Around(lambda _, y: y.mean(1), *blocks)]
+        x, layers = (
+            torch.randint(words, (batch, 64)),
+            [nn.Embedding(words, 128), Around(lambda _, y: y.mean(1), *blocks)],
+        )
     model = nn.Sequential(*layers, nn.Linear(nn.Sequential(*layers)(x).shape[-1], 10))
     if x.ndim == 4:
         model, x = model.to(memory_format=torch.channels_last), x.to(memory_format=torch.channels_last)
@@ -94,7 +97,9 @@ def inference_call(peer: str, folder: Path) -> Callable[[], object]:
 
         converted, options = folder / "model.onnx", onnxruntime.SessionOptions()
         if not converted.exists():
-            subprocess.run([sys.executable, "-m", "tf2onnx.convert", "--saved-model", saved, "--output", converted], check=True)
+            subprocess.run(
+                [sys.executable, "-m", "tf2onnx.convert", "--saved-model", saved, "--output", converted], check=True
+            )
         options.intra_op_num_threads = cores
         session = onnxruntime.InferenceSession(converted, options)
         return lambda: session.run(None, {"x": x})

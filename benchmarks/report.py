@@ -33,7 +33,9 @@ def table(rows: list[Row], peak: float) -> str:
         peers = (row.fastest(True), row.fastest(False))
         against = [f"{milliseconds(seconds)} {who} ({seconds / row.seconds:.2f}×)" for seconds, who in peers]
         share, memory = row.flops / row.seconds / peak, f"{row.megabytes:.0f} against {row.tensorflow_megabytes:.0f}"
-        lines.append(f"| {row.workload} | {milliseconds(row.seconds)} | {' | '.join(against)} | {share:.0%} | {memory} |")
+        lines.append(
+            f"| {row.workload} | {milliseconds(row.seconds)} | {' | '.join(against)} | {share:.0%} | {memory} |"
+        )
     return "\n".join(lines) + "\n"
 
 

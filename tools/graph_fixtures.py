@@ -111,7 +111,9 @@ def write_version_2(scratch: Path) -> None:
     record("version_2", {"x": X, "words": WORDS}, outputs)
     np.save(DATA / "version_2.gradient.npy", tape.gradient(total, module.weights))
     rows = tf.function(lambda x: recurrence(x, module.weights) * module.gain).get_concrete_function(x)
-    (DATA / "version_2.pb").write_bytes(convert_variables_to_constants_v2(rows).graph.as_graph_def().SerializeToString())
+    (DATA / "version_2.pb").write_bytes(
+        convert_variables_to_constants_v2(rows).graph.as_graph_def().SerializeToString()
+    )
 
 
 def main() -> None:

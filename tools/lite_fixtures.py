@@ -86,7 +86,9 @@ def main() -> None:
     )
     words = layers.Input((5,), 2, dtype="int32")
     steps = layers.LSTM(3, return_sequences=True)(layers.Embedding(9, 4, "normal")(words) * 20)
-    write("lstm", convert(tf_keras.Model(words, layers.Dense(2)(steps))), RANDOM.integers(9, size=(2, 5), dtype="int32"))
+    write(
+        "lstm", convert(tf_keras.Model(words, layers.Dense(2)(steps))), RANDOM.integers(9, size=(2, 5), dtype="int32")
+    )
 
     x, counter = noise(4, 4), tf.Module()
     write("assorted", traced(assorted, x), x)

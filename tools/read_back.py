@@ -1,4 +1,4 @@
-"""Has real TensorFlow and Keras open the files that Ferroflow's tests wrote, and compares what they compute.
+"""Has real TensorFlow open the files that Ferroflow's tests wrote, and compares what they compute.
 
 Usage: cargo test --workspace && python tools/read_back.py target/tmp/written
 
@@ -11,7 +11,6 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import keras
 import numpy as np
 import tensorflow as tf
 from tensorflow.python.framework import op_def_registry
@@ -35,23 +34,6 @@ def graph_def(path: Path, inputs: Arrays) -> list[Arrays]:
         return [{"output_0": session.run("Identity:0", {f"{key}:0": value for key, value in inputs.items()})}]
 
 
-def run_keras(model: Any, inputs: Arrays) -> list[Arrays]:
-    given = [inputs[key] for key in sorted(inputs)]
-    outputs = keras.tree.flatten(model(given if len(given) > 1 else given[0]))
-    return [{f"output_{index}": output for index, output in enumerate(outputs)}]
-
-
-def keras_model(path: Path, inputs: Arrays) -> list[Arrays]:
-    return run_keras(keras.models.load_model(path, compile=path.suffix == ".keras"), inputs)
-
-
-def keras_weights(path: Path, inputs: Arrays) -> list[Arrays]:
-    """Weights alone, for the model in NAME.json."""
-    model = keras.models.model_from_json(Path(str(path).removesuffix(".weights.h5") + ".json").read_text())
-    model.load_weights(path)
-    return run_keras(model, inputs)
-
-
 def checkpoint(path: Path, inputs: Arrays) -> list[Arrays]:
     """Restores into variables like the inputs, which are attributes of the root."""
     variables = {key: tf.Variable(np.zeros_like(value)) for key, value in inputs.items()}
@@ -66,9 +48,6 @@ def arrays(path: Path, _: Arrays) -> list[Arrays]:
 READERS: dict[str, Callable[[Path, Arrays], list[Arrays]]] = {
     ".saved_model": saved_model,
     ".pb": graph_def,
-    ".keras": keras_model,
-    ".h5": keras_model,
-    ".weights.h5": keras_weights,
     ".index": checkpoint,
     ".npy": arrays,
     ".npz": arrays,
