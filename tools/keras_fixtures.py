@@ -43,7 +43,7 @@ def masked(k: Any) -> Any:
     attended = layers.MultiHeadAttention(1, 2)(query=y, value=layers.Dense(4)(y), key=layers.Dense(4)(y))
     pooled = layers.GlobalAveragePooling1D()(layers.Add()([y, attended]))
     both = layers.Bidirectional(layers.GRU(2, return_sequences=True))(steps)
-    return k.Model(ids, [pooled, layers.LSTM(4)(both, initial_state=state)])
+    return k.Model(ids, [pooled, layers.GRU(2)(both), layers.LSTM(4)(x, initial_state=state)])
 
 
 def operations(k: Any) -> Any:

@@ -6,7 +6,7 @@ use serde_json::{Map, Value, json};
 use super::OWN_KWARGS;
 use super::json::from_tensor;
 use crate::engine::Argument;
-use crate::layers::{Bidirectional, KERAS2_MASKS};
+use crate::layers::{Bidirectional, IGNORES_MASK, KERAS2_MASKS};
 use crate::models::functional::{Functional, Node, Source};
 use crate::models::operations;
 use crate::models::sequential::Stack;
@@ -109,7 +109,8 @@ impl Writer<'_> {
                 }
                 Argument::Tensors(tensors) => structured(tensors, &mut flat),
             };
-            if name == KERAS2_MASKS { &mut own } else { &mut kwargs }.insert(name.clone(), value);
+            if [KERAS2_MASKS, IGNORES_MASK].contains(&name.as_str()) { &mut own } else { &mut kwargs }
+                .insert(name.clone(), value);
         }
         if let Some(training) = action.call.training {
             kwargs.insert("training".into(), training.into());

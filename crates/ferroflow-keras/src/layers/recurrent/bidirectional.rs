@@ -102,7 +102,10 @@ impl Layer for Bidirectional {
         let (x, following) = inputs.split_first().ok_or_else(|| error!(InvalidArgument, "the layer needs an input"))?;
         let given = context.tensors("initial_state")?.map_or(following, |states| states);
         let ([forward, backward], (first, second)) = (self.layers()?, given.split_at(given.len() / 2));
-        let run = |layer: &AnyLayer, states: &[Tensor]| layer.call([std::slice::from_ref(x), states].concat(), context);
+        let heeds_mask = context.value(super::IGNORES_MASK)? != Some(true);
+        let steps = with_mask(x, mask_of(x).filter(|_| heeds_mask))?;
+        let run =
+            |layer: &AnyLayer, states: &[Tensor]| layer.call([std::slice::from_ref(&steps), states].concat(), context);
         let time_axis = i32::from(!forward.read().config()?.get_or("time_major", || false)?);
         let (forward, backward) = (run(forward, first)?, run(backward, second)?);
 

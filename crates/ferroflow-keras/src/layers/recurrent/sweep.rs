@@ -89,7 +89,8 @@ impl Sweep<'_> {
             let by_step = move_axis(x, time_axis, 0)?;
             if self.go_backwards { tf::reverse(by_step, [0]) } else { Ok(by_step) }
         };
-        let (steps, mask) = (in_order(&x)?, mask_of(given).map(in_order).transpose()?);
+        let heeds_mask = context.value(super::IGNORES_MASK)? != Some(true);
+        let (steps, mask) = (in_order(&x)?, mask_of(given).filter(|_| heeds_mask).map(in_order).transpose()?);
 
         let swept = with_gates(cell, |gates| match gates {
             Some(gates) => {

@@ -17,7 +17,7 @@ use super::op_layer::OpLayer;
 use crate::config::unwrapped;
 use crate::engine::Habits;
 use crate::prelude::*;
-use crate::saving::json::{items, walk};
+use crate::saving::json::{from_tensor, items, to_tensor, walk};
 use crate::{AnyLayer, CallContext, Layer, Shared};
 
 /// Arguments by name, with a [`placeholder`] wherever a tensor of the model goes.
@@ -95,7 +95,7 @@ pub(crate) fn revive(
             .and_then(|input| sizes.0.get(&input.id()))
             .and_then(|sizes| indexing::known_part(items(sizes), bound.get("key")?)),
         _ if is_known => (definition.run)(&Arguments { definition, bound: &bound, inputs: &inputs })
-            .and_then(|outputs| crate::saving::json::from_tensor(outputs.single()?))
+            .and_then(|outputs| from_tensor(outputs.single()?))
             .map(|constant| unwrapped(&constant).clone())
             .ok()
             .filter(|value| value.is_i64() || !items(value).is_empty() && items(value).iter().all(Value::is_i64)),
@@ -152,6 +152,10 @@ pub(crate) fn saved(layer: &AnyLayer, operands: Vec<Value>) -> Result<Value> {
         config[name] = value.clone();
     }
     let mut args: Vec<_> = definition.parameters(0).map(|name| bound.get(name).cloned().unwrap_or_default()).collect();
+    if definition.class != "GetItem" {
+        let is_integer = operands.first().is_some_and(|first| first["config"]["dtype"].to_string().contains("int"));
+        args.iter_mut().for_each(|arg| lists_to_tensors(arg, is_integer || definition.takes_indices()));
+    }
     if definition.is_variadic() {
         args = items(&args[0]).to_vec();
     }
@@ -162,4 +166,18 @@ pub(crate) fn saved(layer: &AnyLayer, operands: Vec<Value>) -> Result<Value> {
         "registered_name": definition.class,
         "inbound_nodes": [{"args": args, "kwargs": {}}],
     }))
+}
+
+/// TensorFlow takes a list of numbers for a tensor, and Keras 3 does not.
+fn lists_to_tensors(argument: &mut Value, keeps_integers: bool) {
+    walk(argument, &mut |value| {
+        let Some(list) = value.is_array().then(|| to_tensor(value).ok()).flatten() else { return value.is_array() };
+        let dtype = match list.dtype() {
+            DType::Int64 if keeps_integers => "int32",
+            DType::Int64 | DType::Float64 => "float32",
+            dtype => dtype.name(),
+        };
+        *value = json!({"class_name": "__tensor__", "config": {"value": value.take(), "dtype": dtype}});
+        false
+    });
 }

@@ -23,6 +23,10 @@ impl Definition {
         names.map(|name| name.trim_start_matches('*'))
     }
 
+    pub(super) fn takes_indices(&self) -> bool {
+        self.parameters(0).any(|name| name.ends_with("indices"))
+    }
+
     pub(super) fn is_variadic(&self) -> bool {
         self.signature.starts_with('*')
     }

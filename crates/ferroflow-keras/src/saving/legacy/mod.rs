@@ -11,7 +11,7 @@ pub(super) use training::upgrade_compile;
 pub(super) use weights::{convert_cudnn, freeze_nested};
 
 use super::json::{children, walk};
-use super::{DROPS_MASKS, OWN_MARK};
+use super::{DROPS_MASKS, OWN_KWARGS, OWN_MARK};
 use crate::config::{registered_class, unwrapped};
 use crate::prelude::*;
 
@@ -55,13 +55,24 @@ fn mark_dropped_masks(model: &mut Value, minor: u32) {
     walk(model, &mut |entry| {
         match entry["class_name"].as_str().filter(|_| entry["config"].is_object()) {
             Some("MultiHeadAttention") => entry[DROPS_MASKS] = "inputs".into(),
-            Some("RNN" | "SimpleRNN" | "LSTM" | "GRU" | "Bidirectional" | "TimeDistributed") if minor >= 16 => {
-                entry[DROPS_MASKS] = "outputs".into();
+            Some("RNN" | "SimpleRNN" | "LSTM" | "GRU" | "Bidirectional" | "TimeDistributed") => {
+                if minor >= 16 {
+                    entry[DROPS_MASKS] = "outputs".into();
+                }
+                entry.get_mut("inbound_nodes").map(children).into_iter().flatten().for_each(mark_ignored_mask);
             }
             _ => {}
         }
         true
     });
+}
+
+/// Keras 3 hands a layer its input's mask only if that input is the call's one tensor.
+fn mark_ignored_mask(call: &mut Value) {
+    let has_states = !call["kwargs"]["initial_state"].is_null() || !unwrapped(&call["args"])[1].is_null();
+    if has_states && call["kwargs"]["mask"].is_null() {
+        call[OWN_KWARGS] = json!({crate::layers::IGNORES_MASK: true});
+    }
 }
 
 /// Keras 3 allows no slash in a name.
