@@ -50,7 +50,7 @@ impl AnyLayer {
     /// # Errors
     /// As [`apply`](Self::apply).
     pub fn build(&self, input_shape: impl Into<TensorShape>) -> Result<()> {
-        self.apply(&crate::Input::from_batch_shape(input_shape).dtype(self.compute_dtype()).name("input")).map(drop)
+        self.apply(crate::Input::from_batch_shape(input_shape).dtype(self.compute_dtype()).name("input")).map(drop)
     }
 
     fn call_outermost(&self, inputs: Tensors, call: Call) -> Result<Tensors> {

@@ -69,7 +69,7 @@ impl Model {
         self.layer.with_graph(read)
     }
 
-    fn from_graph<R>(&self, read: impl FnOnce(&Functional) -> Result<R>) -> Result<R> {
+    fn read_graph<R>(&self, read: impl FnOnce(&Functional) -> Result<R>) -> Result<R> {
         let no_graph =
             || error!(FailedPrecondition, "model {:?} has no symbolic input; start it with an Input", self.name());
         self.with_graph(read).ok_or_else(no_graph)?
@@ -80,7 +80,7 @@ impl Model {
     /// # Errors
     /// If the model is not functional, nor sequential with a known input.
     pub fn inputs(&self) -> Result<Tensors> {
-        self.from_graph(|graph| Ok(graph.inputs.clone()))
+        self.read_graph(|graph| Ok(graph.inputs.clone()))
     }
 
     /// The symbolic outputs.
@@ -88,7 +88,7 @@ impl Model {
     /// # Errors
     /// As [`inputs`](Self::inputs).
     pub fn outputs(&self) -> Result<Tensors> {
-        self.from_graph(|graph| Ok(graph.outputs.clone()))
+        self.read_graph(|graph| Ok(graph.outputs.clone()))
     }
 
     /// The symbolic outputs of a layer's first call, from which another model can be made: Python's
@@ -98,7 +98,7 @@ impl Model {
     /// As [`inputs`](Self::inputs), and if there is no such layer.
     pub fn layer_output(&self, name: &str) -> Result<Tensors> {
         let layer = self.get_layer(name)?;
-        self.from_graph(|graph| {
+        self.read_graph(|graph| {
             Ok(graph.nodes_of(&layer).next().map_or_else(Tensors::new, |node| node.outputs.iter().collect()))
         })
     }

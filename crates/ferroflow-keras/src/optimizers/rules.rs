@@ -11,6 +11,8 @@ macro_rules! optimizers {
         $name:ident { $($(#[$option_doc:meta])* $option:ident: $type:ty = $default:expr,)* } $(.$setting:ident($value:expr))?;
     )*) => {
         /// The types of the rules, which users meet only through the optimizers' names.
+        // The names are Keras's.
+        #[allow(clippy::upper_case_acronyms)]
         mod rule {
             use crate::prelude::*;
 

@@ -48,6 +48,16 @@ pub(super) fn known_part(sizes: &[Value], key: &Value) -> Option<Value> {
     sizes.get(bound("start", 0)?..bound("stop", sizes.len())?).map(Value::from)
 }
 
+/// A key with its `...` spelled out as whole axes, because Keras 3 cannot read one from an `.h5` file.
+pub(super) fn without_ellipsis(key: &Value, rank: usize) -> Value {
+    let is_ellipsis = |part: &Value| part["class_name"] == "__ellipsis__";
+    let named = parts(key).iter().filter(|part| !part.is_null() && !is_ellipsis(part)).count();
+    let Some(left) = rank.checked_sub(named).filter(|_| parts(key).iter().any(is_ellipsis)) else { return key.clone() };
+    let whole = json!({"class_name": "__slice__", "config": {"start": null, "stop": null, "step": null}});
+    let spelled = |part: &Value| if is_ellipsis(part) { vec![whole.clone(); left] } else { vec![part.clone()] };
+    parts(key).iter().flat_map(spelled).collect()
+}
+
 /// The key that a `StridedSlice` with constant begins, ends and strides stands for.
 pub(super) fn key_of(op: &Op, bounds: &[Value]) -> Option<Value> {
     let bounds: Vec<Vec<i64>> = bounds.iter().map(|bound| Vec::from_json(bound).ok()).collect::<Option<_>>()?;

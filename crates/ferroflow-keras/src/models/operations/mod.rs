@@ -136,6 +136,9 @@ pub(crate) fn saved(layer: &AnyLayer, operands: Vec<Value>) -> Result<Value> {
     let module = definition.module.ok_or_else(|| unsaved(""))?;
     for value in bound.values_mut() {
         walk(value, &mut |value| {
+            if value["class_name"] == "__tuple__" {
+                *value = unwrapped(value).clone();
+            }
             let operand = operand_index(value).and_then(|index| operands.get(index));
             operand.map(|operand| *value = operand.clone()).is_none()
         });
@@ -152,7 +155,9 @@ pub(crate) fn saved(layer: &AnyLayer, operands: Vec<Value>) -> Result<Value> {
         config[name] = value.clone();
     }
     let mut args: Vec<_> = definition.parameters(0).map(|name| bound.get(name).cloned().unwrap_or_default()).collect();
-    if definition.class != "GetItem" {
+    if let ("GetItem", [x, key]) = (definition.class, &mut args[..]) {
+        *key = indexing::without_ellipsis(key, items(&x["config"]["shape"]).len());
+    } else {
         let is_integer = operands.first().is_some_and(|first| first["config"]["dtype"].to_string().contains("int"));
         args.iter_mut().for_each(|arg| lists_to_tensors(arg, is_integer || definition.takes_indices()));
     }

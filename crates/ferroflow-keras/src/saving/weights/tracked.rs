@@ -45,6 +45,9 @@ pub(in crate::saving) fn open(folder: &Path) -> Result<Contents> {
     })
 }
 
+/// A layer that is not a model, with its weights and their objects.
+type Leaf = (AnyLayer, Vec<Variable>, Vec<i32>);
+
 struct Reader {
     checkpoint: bundle::Reader,
     objects: Vec<TrackableObject>,
@@ -73,8 +76,7 @@ impl Reader {
         ids.iter().map(value).collect()
     }
 
-    /// Each layer that is not a model, with its weights and their objects.
-    fn leaves(&self, layer: &AnyLayer, id: i32) -> Result<Vec<(AnyLayer, Vec<Variable>, Vec<i32>)>> {
+    fn leaves(&self, layer: &AnyLayer, id: i32) -> Result<Vec<Leaf>> {
         let name = layer.name();
         if layer.with_graph(|_| ()).is_none() && layer.get::<Stack>().is_none() {
             let untraced = || error!(Unimplemented, "layer {name:?} lists no variables, as with save_traces=False");
@@ -105,8 +107,10 @@ impl Store for Reader {
         }
         // Before 2.11 an optimizer had slots that point to their weights, and was listed slot by slot.
         let leaves = self.leaves(model, 0)?.into_iter();
-        let objects: FxHashMap<_, _> = leaves.flat_map(|(_, weights, ids)| weights.into_iter().zip(ids)).collect();
-        let trained: Vec<_> = model.trainable_weights().iter().filter_map(|weight| objects.get(weight)).collect();
+        let pairs = leaves.flat_map(|(_, weights, ids)| weights.into_iter().zip(ids));
+        let objects: FxHashMap<_, _> = pairs.map(|(weight, id)| (weight.handle().id(), id)).collect();
+        let trained: Vec<_> =
+            model.trainable_weights().iter().filter_map(|weight| objects.get(&weight.handle().id())).collect();
         let mut slots: Vec<_> = self.object(optimizer).iter().flat_map(|object| &object.slot_variables).collect();
         let kinds: Vec<_> = slots.iter().map(|slot| &slot.slot_name).collect();
         slots.sort_by_cached_key(|slot| {
