@@ -157,3 +157,15 @@ fn stack(mut shape: Vec<usize>, items: Vec<RawArray>) -> Result<RawArray> {
         RawArray::from_bytes(dtype, shape, bytes)
     }
 }
+
+/// The array or list of numbers under `key` in a pickled dictionary, which is how CIFAR is stored. No code is run.
+///
+/// # Errors
+/// If the pickle is damaged, holds anything else, or has no such key.
+pub fn pickled_field(bytes: &[u8], key: &str) -> Result<RawArray> {
+    let (pickle, root) = Pickle::parse_with_dictionaries(bytes)?;
+    let is_wanted = |pair: &&[Value]| pickle.bytes(pair[0]).is_ok_and(|name| name == key.as_bytes());
+    let pair = pickle.list(root)?.chunks_exact(2).find(is_wanted);
+    let pair = pair.ok_or_else(|| error!(Corrupt, "its pickle has no `{key}`"))?;
+    Decoder { pickle: &pickle, budget: crate::DEFAULT_MAX_BYTES }.array(pair[1], 0)
+}

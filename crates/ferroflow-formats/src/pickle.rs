@@ -44,11 +44,20 @@ pub(crate) fn malformed() -> crate::Error {
 impl<'a> Pickle<'a> {
     /// The containers, and the value that the pickle stands for.
     pub(crate) fn parse(input: &'a [u8]) -> Result<(Self, Value)> {
+        Self::parse_refusing(input, b"}")
+    }
+
+    pub(crate) fn parse_with_dictionaries(input: &'a [u8]) -> Result<(Self, Value)> {
+        Self::parse_refusing(input, b"")
+    }
+
+    fn parse_refusing(input: &'a [u8], refused: &[u8]) -> Result<(Self, Value)> {
         let mut pickle = Self { nodes: Vec::new(), input, stack: Vec::new(), marks: Vec::new(), memo: HashMap::new() };
         loop {
             match pickle.take(1)?[0] {
                 b'.' => return pickle.pop().map(|root| (pickle, root)),
-                opcode => pickle.step(opcode)?,
+                opcode if refused.contains(&opcode) => return Err(unsupported(opcode)),
+ opcode => pickle.step(opcode)?,
             }
         }
     }
@@ -78,7 +87,7 @@ impl<'a> Pickle<'a> {
                 let key = self.unsigned(if opcode == b'h' { 1 } else { 4 })?;
                 *self.memo.get(&key).ok_or_else(malformed)?
             }
-            b'(' | b'q' | b'r' | b'a' | b'e' | b'b' | 0x80 | 0x94 | 0x95 => return self.update(opcode),
+            b'(' | b'q' | b'r' | b'a' | b'e' | b's' | b'u' | b'b' | 0x80 | 0x94 | 0x95 => return self.update(opcode),
             _ => {
                 let node = self.new_node(opcode)?;
                 self.nodes.push(node);
@@ -94,7 +103,8 @@ impl<'a> Pickle<'a> {
             b'C' | b'U' | 0x8c => self.counted(1)?,
             b'B' | b'T' | b'X' => self.counted(4)?,
             0x8d | 0x8e => self.counted(8)?,
-            b']' | b')' => Node::List(Vec::new()),
+            // A dictionary is kept as its keys and values in turn.
+            b']' | b')' | b'}' => Node::List(Vec::new()),
             b't' => Node::List(self.since_mark()?),
             0x85..=0x87 => Node::List(self.last(usize::from(opcode - 0x84))?),
             b'c' => Node::Global(self.line()?, self.line()?),
@@ -102,12 +112,7 @@ impl<'a> Pickle<'a> {
             b'R' => {
                 self.last(2).map(|pair| Node::Call { function: pair[0], arguments: pair[1], state: Value::None })?
             }
-            _ => {
-                return Err(error!(
-                    Unsupported,
-                    "its pickle holds more than numbers, strings, lists and arrays (opcode {opcode:#x})"
-                ));
-            }
+            _ => return Err(unsupported(opcode)),
         })
     }
 
@@ -122,10 +127,14 @@ impl<'a> Pickle<'a> {
                 self.memo.insert(key, *self.stack.last().ok_or_else(malformed)?);
             }
             _ => {
-                let given = if opcode == b'e' { self.since_mark()? } else { self.last(1)? };
+                let given = match opcode {
+    b'e' | b'u' => self.since_mark()?,
+    b's' => self.last(2)?,
+    _ => self.last(1)?,
+};
                 let Some(&Value::Node(index)) = self.stack.last() else { return Err(malformed()) };
                 match (&mut self.nodes[index], opcode) {
-                    (Node::List(items), b'a' | b'e') => items.extend(given),
+                    (Node::List(items), b'a' | b'e' | b's' | b'u') => items.extend(given),
                     (Node::Call { state, .. }, b'b') => *state = given[0],
                     _ => return Err(malformed()),
                 }
@@ -170,4 +179,8 @@ impl<'a> Pickle<'a> {
         let count = self.marks.pop().and_then(|mark| self.stack.len().checked_sub(mark));
         self.last(count.ok_or_else(malformed)?)
     }
+}
+
+fn unsupported(opcode: u8) -> crate::Error {
+    error!(Unsupported, "its pickle holds more than numbers, strings, lists and arrays (opcode {opcode:#x})")
 }

@@ -32,6 +32,9 @@ pub mod models;
 pub mod optimizers;
 pub mod regularizers;
 pub mod saving;
+// Its home is `ferroflow::summary`.
+#[doc(hidden)]
+pub mod summary;
 mod training;
 pub mod utils;
 

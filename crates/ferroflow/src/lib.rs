@@ -25,3 +25,5 @@ mod guides {
     struct Readme;
 }
 pub use ferroflow_keras as keras;
+#[doc(inline)]
+pub use ferroflow_keras::summary;

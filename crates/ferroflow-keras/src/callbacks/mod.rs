@@ -1,6 +1,16 @@
 //! Callbacks: code that `fit` runs between steps and epochs.
 
+mod closures;
+mod monitoring;
 pub(crate) mod progress;
+mod recording;
+
+pub use closures::{LambdaCallback, LearningRateScheduler};
+pub use monitoring::{EarlyStopping, Mode, ModelCheckpoint, ReduceLROnPlateau, TerminateOnNaN};
+pub use recording::{CSVLogger, ProgbarLogger, TensorBoard};
+
+#[doc(no_inline)]
+pub use crate::History;
 
 use crate::prelude::*;
 use crate::{Logs, Model};
@@ -73,6 +83,40 @@ hooks! {
     /// Runs after each validation.
     on_test_end(logs: &Logs);
 }
+
+/// Declares a callback that is its own builder, in the notation of `options!`.
+macro_rules! builders {
+    ($(
+        $(#[$doc:meta])*
+        $name:ident {
+            new($($argument:ident: $argument_type:ty),*)
+            options { $($(#[$option_doc:meta])* $option:ident: $type:ty $(as $how:ident)? = $default:expr,)* }
+            state { $($field:ident: $field_type:ty,)* }
+        }
+    )*) => {$(
+        $(#[$doc])*
+        #[derive(Debug)]
+        #[must_use]
+        pub struct $name {
+            $($argument: $argument_type,)*
+            $($option: $type,)*
+            $($field: $field_type,)*
+        }
+
+        // One pattern serves callbacks with and without arguments.
+        #[allow(clippy::new_without_default)]
+        impl $name {
+            /// Makes one with Keras's defaults for all other options.
+            pub fn new($($argument: impl Into<$argument_type>),*) -> Self {
+                Self { $($argument: $argument.into(),)* $($option: $default,)* $($field: Default::default(),)* }
+            }
+
+            $(setter!($(#[$option_doc])* $option: $type $(as $how)?);)*
+        }
+    )*};
+}
+
+use builders;
 
 /// The run that a callback is part of.
 #[derive(Debug)]

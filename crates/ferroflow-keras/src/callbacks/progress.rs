@@ -9,7 +9,7 @@ const BAR_WIDTH: usize = 20;
 const REDRAW_INTERVAL: Duration = Duration::from_millis(50);
 
 /// Training goes on even if nobody reads its output any more.
-fn print(text: std::fmt::Arguments) {
+pub(crate) fn print(text: std::fmt::Arguments) {
     let mut out = stdout().lock();
     out.write_fmt(text).and_then(|()| out.flush()).ok();
 }
@@ -20,6 +20,7 @@ pub(crate) fn announce(verbose: u8, epoch: usize, epochs: usize) {
     }
 }
 
+#[derive(Debug)]
 pub(crate) struct Progress {
     is_silent: bool,
     has_bar: bool,

@@ -13,6 +13,7 @@ mod merging;
 mod noise;
 mod normalization;
 mod pooling;
+pub(crate) mod preprocessing;
 mod recurrent;
 mod reshaping;
 mod resizing;
@@ -30,6 +31,7 @@ pub use merging::*;
 pub use noise::*;
 pub use normalization::*;
 pub use pooling::*;
+pub use preprocessing::{augmenting::*, encoding::*, images::*, lookup::*, vocabulary::{Token, Vocabulary}};
 pub use recurrent::*;
 pub use reshaping::*;
 pub use resizing::*;
@@ -55,7 +57,9 @@ crate::config::family! {
     Flatten, Identity, Permute, RepeatVector, Reshape,
     Cropping1D, Cropping2D, Cropping3D, UpSampling1D, UpSampling2D, UpSampling3D,
     ZeroPadding1D, ZeroPadding2D, ZeroPadding3D,
-    Lambda, TimeDistributed;
+    CategoryEncoding, Discretization, Hashing, IntegerLookup, StringLookup, TextVectorization, CenterCrop, Resizing,
+    RandomBrightness, RandomContrast, RandomCrop, RandomFlip, RandomRotation, RandomTranslation, RandomZoom,
+    ConvLSTM2D, Lambda, TimeDistributed;
     "BatchNormalizationV1" = BatchNormalization, "BatchNormalizationV2" = BatchNormalization,
     "SyncBatchNormalization" = BatchNormalization,
 }

@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use super::prelude::*;
+use super::preprocessing::{adapts, each_input};
 use crate::Shared;
 use crate::saving::json;
 
@@ -112,17 +113,32 @@ impl Layer for Normalization {
 }
 
 impl Shared<Normalization> {
-    /// Sets the mean and the variance to those of `data`, which has the shape of an input.
-    ///
-    /// # Errors
-    /// If the layer was given its statistics, or was built for another shape.
-    pub fn adapt(&self, data: impl IntoTensor) -> Result<()> {
-        let data = tf::cast(data, self.compute_dtype())?;
+    fn adapt_to(&self, batches: &dyn crate::BatchSource) -> Result<()> {
         ensure!(self.layer().mean.is_none(), "a layer that was given its mean and variance cannot adapt");
-        self.build_once([data.spec()])?;
-        let kept = self.layer().kept_axes(data.shape())?;
-        let others = (0..rank_of(data.shape())?).filter(|axis| !kept.contains(axis)).map(|axis| axis as i64);
-        let (mean, variance) = nn::moments(&data, others.collect::<Vec<_>>())?;
-        AnyLayer::assign_all(self.weights().into_iter().zip([mean, variance]).collect())
+        let (mut seen, mut mean, mut variance) = (0.0, tf::zeros([1], DType::Float64)?, tf::zeros([1], DType::Float64)?);
+        each_input(batches, &mut |batch| {
+            self.build_once([batch.spec()])?;
+            let (kept, sizes) = (self.layer().kept_axes(batch.shape())?, batch.shape().dims()?);
+            let others = (0..sizes.len()).filter(|axis| !kept.contains(axis));
+            let count = others.clone().map(|axis| sizes[axis] as f64).product::<f64>();
+            if count > 0.0 {
+                let axes: Vec<_> = others.map(|axis| axis as i64).collect();
+                let (own_mean, own_variance) = nn::moments(tf::cast(batch, DType::Float64), axes)?;
+                seen += count;
+                let (share, gap) = (count / seen, tf::subtract(own_mean, &mean)?);
+                variance = ((&variance + tf::square(&gap)? * share) * (1.0 - share) + own_variance * share).eval()?;
+                mean = (&mean + gap * share).eval()?;
+            }
+            Ok(())
+        })?;
+        ensure!(seen > 0.0, "there are no samples");
+        let fitted = |(weight, value): (Variable, Tensor)| {
+            tf::reshape(tf::cast(value, weight.dtype()), weight.shape().dims()?).map(|value| (weight, value))
+        };
+        AnyLayer::assign_all(self.weights().into_iter().zip([mean, variance]).map(fitted).collect::<Result<_>>()?)
     }
+}
+
+adapts! {
+    Normalization "the mean and variance";
 }

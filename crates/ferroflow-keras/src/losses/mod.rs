@@ -86,7 +86,8 @@ family! {
     chosen Loss "loss" in "keras.losses":
     BinaryCrossentropy, BinaryFocalCrossentropy, CategoricalCrossentropy, CategoricalHinge, CosineSimilarity, Dice, Hinge,
     Huber, KLDivergence, LogCosh, MeanAbsoluteError, MeanAbsolutePercentageError, MeanSquaredError,
-    MeanSquaredLogarithmicError, Poisson, SparseCategoricalCrossentropy, SquaredHinge;
+    MeanSquaredLogarithmicError, Poisson, SparseCategoricalCrossentropy, SquaredHinge, CategoricalFocalCrossentropy,
+    SigmoidFocalCrossEntropy, Tversky;
     "bce" = BinaryCrossentropy, "kld" = KLDivergence, "kullback_leibler_divergence" = KLDivergence,
     "mae" = MeanAbsoluteError, "mape" = MeanAbsolutePercentageError, "mse" = MeanSquaredError,
     "msle" = MeanSquaredLogarithmicError, "huber_loss" = Huber, "cosine_proximity" = CosineSimilarity,

@@ -43,6 +43,43 @@ losses! {
         tf::reduce_mean(if loss.apply_class_balancing { focal * balance } else { focal }, loss.axis)
     };
 
+    /// The balanced [`BinaryFocalCrossentropy`], summed over the classes, as in TensorFlow Addons. Keras itself cannot
+    /// load it.
+    SigmoidFocalCrossEntropy {
+        /// The weight of class 1, with one minus it for class 0; 0.25 by default.
+        alpha: f64 = 0.25,
+        /// How strongly easy samples are discounted; 2 by default.
+        gamma: f64 = 2.0,
+        /// Whether the predictions are logits rather than probabilities.
+        from_logits: bool = false,
+    } |loss, y_true, y_pred| {
+        let focal = BinaryFocalCrossentropy::new().apply_class_balancing(true).alpha(loss.alpha).gamma(loss.gamma);
+        let mean = super::Loss::per_sample(&focal.from_logits(loss.from_logits), y_true, y_pred)?;
+        tf::multiply(&mean, tf::cast(tf::shape(y_pred, ())?.slice(s![-1]), mean.dtype()))
+    };
+
+    /// [`CategoricalCrossentropy`] that discounts the samples that are already easy.
+    CategoricalFocalCrossentropy {
+        /// The weight of all classes, or of each; 0.25 by default.
+        alpha: crate::layers::Numbers as into = 0.25.into(),
+        /// How strongly easy samples are discounted; 2 by default.
+        gamma: f64 = 2.0,
+        /// Whether the predictions are logits rather than probabilities.
+        from_logits: bool = false,
+        /// Moves the targets this far towards the uniform distribution.
+        label_smoothing: f64 = 0.0,
+        /// The axis of the classes; the last by default.
+        axis: i64 = -1,
+    } |loss, y_true, y_pred| {
+        let (targets, scores) = (classes_last(y_true, loss.axis)?, classes_last(y_pred, loss.axis)?);
+        let classes = tf::cast(tf::shape(&targets, ())?.slice(s![-1]), targets.dtype())?;
+        let targets = targets * (1.0 - loss.label_smoothing) + loss.label_smoothing / classes;
+        let scores = if loss.from_logits { nn::softmax(scores, ())? } else { scores };
+        let p = clipped(&scores / tf::reduce_sum(&scores, tf::Reduce::from(-1).keepdims(true)))?;
+        let weights = loss.alpha.tensor(p.dtype())? * tf::pow(1.0 - &p, loss.gamma);
+        tf::negative(tf::reduce_sum(weights * targets * math::log(p), -1))
+    };
+
     /// The cross-entropy against one-hot targets, or other distributions.
     CategoricalCrossentropy {
         /// Whether the predictions are logits rather than probabilities.

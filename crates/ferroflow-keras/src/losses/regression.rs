@@ -74,6 +74,21 @@ losses! {
         let sum = |x: tf::Expr| tf::reduce_sum(x, loss.axis.as_ref().map_or_else(tf::Reduce::new, Axes::dropped));
         (1.0 - 2.0 * sum(y_true * y_pred)? / (sum(y_true + y_pred)? + epsilon())).eval()
     };
+
+    /// [`Dice`] with a weight for each kind of mistake.
+    Tversky {
+        /// The weight of false positives; 0.5 by default.
+        alpha: f64 = 0.5,
+        /// The weight of false negatives; 0.5 by default.
+        beta: f64 = 0.5,
+        /// The axes to sum over; all by default.
+        axis: Option<Axes> as some_into = None,
+    } |loss, y_true, y_pred| {
+        let sum = |x: tf::Expr| tf::reduce_sum(x, loss.axis.as_ref().map_or_else(tf::Reduce::new, Axes::dropped));
+        let mistakes = sum((1.0 - y_true) * y_pred)? * loss.alpha + sum(y_true * (1.0 - y_pred))? * loss.beta;
+        let shared = sum(y_true * y_pred)?;
+        (1.0 - &shared / (mistakes + &shared + epsilon())).eval()
+    };
 }
 
 fn hinge(y_true: Tensor, y_pred: Tensor) -> Result<Tensor> {

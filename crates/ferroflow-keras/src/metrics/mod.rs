@@ -1,13 +1,21 @@
 //! Metrics: what is reported about training, accumulated over batches.
 
 mod accuracy;
+mod classes;
 mod confusion;
+mod curves;
 mod losses;
 mod mean;
+mod overlap;
+mod r2;
 mod state;
 
 pub use accuracy::*;
-pub use confusion::{Precision, Recall};
+pub use classes::*;
+pub use confusion::{FalseNegatives, FalsePositives, Precision, Recall, TrueNegatives, TruePositives};
+pub use curves::*;
+pub use overlap::*;
+pub use r2::*;
 pub use losses::*;
 pub use mean::{Mean, Sum};
 pub(crate) use state::State;
@@ -65,7 +73,10 @@ family! {
     Accuracy, BinaryAccuracy, CategoricalAccuracy, SparseCategoricalAccuracy, SparseTopKCategoricalAccuracy,
     TopKCategoricalAccuracy, BinaryCrossentropy, CategoricalCrossentropy, CategoricalHinge, CosineSimilarity, Hinge,
     KLDivergence, LogCoshError, MeanAbsoluteError, MeanAbsolutePercentageError, MeanSquaredError,
-    MeanSquaredLogarithmicError, Poisson, Precision, Recall, RootMeanSquaredError, SparseCategoricalCrossentropy, SquaredHinge;
+    MeanSquaredLogarithmicError, Poisson, Precision, Recall, RootMeanSquaredError, SparseCategoricalCrossentropy,
+    SquaredHinge, AUC, BinaryIoU, F1Score, FBetaScore, FalseNegatives, FalsePositives, HammingLoss, IoU, MeanIoU,
+    PrecisionAtRecall, R2Score, RecallAtPrecision, SensitivityAtSpecificity, SpecificityAtSensitivity, TrueNegatives,
+    TruePositives;
     "acc" = Accuracy, "bce" = BinaryCrossentropy, "kld" = KLDivergence, "logcosh" = LogCoshError,
     "mae" = MeanAbsoluteError, "mape" = MeanAbsolutePercentageError, "mse" = MeanSquaredError,
     "msle" = MeanSquaredLogarithmicError,

@@ -10,6 +10,10 @@ pub(crate) struct State {
 }
 
 impl State {
+    /// The variables, unless no batch has told their shape yet.
+    pub(crate) fn made<const N: usize>(&self) -> Option<&[Variable; N]> {
+        self.variables.get()?.first_chunk()
+    }
     /// `N` variables of this shape, which start as zeros. They are float64, since a float32 count stalls at 2²⁴.
     pub(crate) fn get<const N: usize>(&self, shape: &[usize]) -> Result<&[Variable; N]> {
         if self.variables.get().is_none() {

@@ -43,7 +43,7 @@ impl Batch {
     }
 
     /// Reads a dataset's element: `x`, `(x, y)` or `(x, y, sample_weight)`.
-    pub(super) fn from_element(element: Tensors) -> Result<Self> {
+    pub(crate) fn from_element(element: Tensors) -> Result<Self> {
         let items = if element.is_list() { element.items() } else { vec![element] };
         ensure!(
             (1..=3).contains(&items.len()),
@@ -103,6 +103,16 @@ pub trait BatchSource {
     /// If the pass cannot start.
     fn batches(&self) -> Result<Box<dyn Iterator<Item = Result<Tensors>> + '_>>;
 
+    /// A pass for training, after the optimizer has taken so many steps. If its order depends on that number alone, a
+    /// resumed run sees the batches that an unbroken one does.
+    ///
+    /// # Errors
+    /// As for [`batches`](Self::batches), which it calls by default.
+    fn training_batches(&self, steps_done: u64) -> Result<Box<dyn Iterator<Item = Result<Tensors>> + '_>> {
+        let _ = steps_done;
+        self.batches()
+    }
+
     /// The number of batches in a pass, if it is known.
     fn batch_count(&self) -> Option<usize> {
         None
@@ -114,7 +124,28 @@ pub trait BatchSource {
     }
 }
 
+impl BatchSource for ferroflow_data::Dataset {
+    fn batches(&self) -> Result<Box<dyn Iterator<Item = Result<Tensors>> + '_>> {
+        Ok(Box::new(self.iter()))
+    }
+
+    fn training_batches(&self, steps_done: u64) -> Result<Box<dyn Iterator<Item = Result<Tensors>> + '_>> {
+        Ok(Box::new(self.iter_epoch(steps_done)))
+    }
+
+    fn batch_count(&self) -> Option<usize> {
+        self.cardinality().finite()
+    }
+
+    fn is_endless(&self) -> bool {
+        matches!(self.cardinality(), ferroflow_data::Cardinality::Infinite)
+    }
+}
+
 impl<S: BatchSource + ?Sized> BatchSource for &S {
+    fn training_batches(&self, steps_done: u64) -> Result<Box<dyn Iterator<Item = Result<Tensors>> + '_>> {
+        S::training_batches(self, steps_done)
+    }
     fn batches(&self) -> Result<Box<dyn Iterator<Item = Result<Tensors>> + '_>> {
         S::batches(self)
     }

@@ -187,7 +187,7 @@ impl Model {
                 // An epoch that was cut short leaves the rest of its pass to the next.
                 let mut batches = match rest.take() {
                     Some(batches) => batches,
-                    None => source.batches()?.peekable(),
+                    None => source.training_batches(optimizer.iterations()?)?.peekable(),
                 };
                 let logs =
                     self.train_epoch(&mut batches.by_ref().take(limit), &options, &mut callbacks, &mut progress)?;

@@ -2,7 +2,7 @@
 
 /// [`configurable!`](crate::config::configurable) for a layer that sweeps a cell over a sequence.
 macro_rules! sweeping {
-    ($(#[$doc:meta])* $name:ident { new $arguments:tt options { $($options:tt)* } state { $($state:tt)* } }) => {
+    ($(#[$doc:meta])* $name:ident { new $arguments:tt options { $($options:tt)* } state { $($state:tt)* } $(harmless [$($harmless:literal),*])? }) => {
         configurable! {
             $(#[$doc])*
             $name {
@@ -25,7 +25,7 @@ macro_rules! sweeping {
                     time_major: bool = false,
                 }
                 state { $($state)* kept: KeptStates, }
-                harmless ["implementation", "use_cudnn", "num_constants=0", "input_dim", "input_length"]
+                harmless ["implementation", "use_cudnn", "num_constants=0", "input_dim", "input_length" $($(, $harmless)*)?]
             }
         }
 

@@ -5,6 +5,7 @@
 
 mod bidirectional;
 mod cells;
+mod convolutional;
 mod declare;
 mod rnn;
 mod sweep;
@@ -15,3 +16,4 @@ pub use rnn::{RNN, StackedRNNCells};
 
 /// The argument with which a call from a file of Keras 3 goes through masked steps too, as it did there.
 pub(crate) const IGNORES_MASK: &str = "ignores_mask";
+pub use convolutional::ConvLSTM2D;

@@ -1,0 +1,215 @@
+//! Layers that put values into numbered bins, and the encodings of such numbers.
+
+use super::vocabulary::Token;
+use super::{adapts, each_input};
+use crate::backend::floatx;
+use crate::layers::prelude::*;
+use crate::{BatchSource, Shared};
+
+named_enum! {
+    /// The form in which a layer returns indices.
+    OutputMode "output_mode" {
+        /// As they are.
+        Int = "int",
+        /// A vector for each index.
+        OneHot = "one_hot",
+        /// A vector for each sample, with a one for each index in it.
+        MultiHot = "multi_hot" | "binary",
+        /// A vector for each sample, with the count of each index.
+        Count = "count",
+        /// The counts, times each token's inverse document frequency.
+        TfIdf = "tf_idf" | "tf-idf",
+    }
+}
+
+impl OutputMode {
+    /// Encodes indices below `depth`, and leaves out negative ones.
+    pub(super) fn encode(&self, indices: &Tensor, depth: usize, dtype: DType) -> Result<Tensor> {
+        let indices = tf::cast(indices, DType::Int64)?;
+        if *self == Self::Int {
+            return Ok(indices);
+        }
+        ensure!(depth > 0, "there must be at least one bin");
+        let indices = if indices.rank() == Some(0) { tf::expand_dims(indices, 0)? } else { indices };
+        if *self == Self::OneHot {
+            let is_column = indices.rank() > Some(1) && indices.shape().get(-1) == Some(1);
+            return tf::one_hot(if is_column { tf::squeeze(indices, -1)? } else { indices }, size(depth), dtype);
+        }
+        ensure!(indices.rank() <= Some(2), "a {} input must have rank 1 or 2, not shape {}", self.text()?, indices.shape());
+        let table = if indices.rank() == Some(1) { tf::expand_dims(&indices, 0)? } else { indices.clone() };
+        // Summing one-hot vectors would take memory for samples × tokens × depth.
+        let rows = tf::cast(size_of(&table, 0), DType::Int64)?;
+        let cells = tf::expand_dims(tf::range(&rows), 1)? * depth + &table;
+        let cells = tf::where_(tf::logical_and(table.greater_equal(0), table.less(depth)), cells, -1)?;
+        let counts = math::unsorted_segment_sum(tf::cast(tf::ones_like(&table), dtype), cells, rows * depth)?;
+        let counts = if *self == Self::MultiHot { tf::minimum(counts, 1)? } else { counts };
+        let mut shape = indices.shape().as_list()?;
+        shape.pop();
+        shape.push(Some(depth));
+        tf::ensure_shape(with_leading_axes(counts, &indices, &[depth]), shape)
+    }
+
+    fn refuse_tf_idf(&self) -> Result<&Self> {
+        ensure!(*self != Self::TfIdf, "the output_mode tf_idf needs a layer with a vocabulary");
+        Ok(self)
+    }
+
+    /// Keras refuses a layer that returns indices unless its dtype is an integer.
+    fn with_dtype(&self, config: Config) -> Result<Config> {
+        if *self == Self::Int { config.with("dtype", DType::Int64) } else { Ok(config) }
+    }
+}
+
+configurable! {
+    /// Encodes integers below `num_tokens` as vectors.
+    CategoryEncoding {
+        new(num_tokens: usize)
+        options {
+            /// `"multi_hot"`, the default, `"one_hot"` or `"count"`.
+            output_mode: OutputMode as into = OutputMode::MultiHot,
+        }
+    }
+
+    /// Spreads strings or integers over `num_bins` bins, by their hashes.
+    Hashing {
+        new(num_bins: usize)
+        options {
+            /// The value that gets bin 0 to itself.
+            mask_value: Option<Token> as some_into = None,
+            /// One or two numbers that select SipHash64 with that key, instead of FarmHash64.
+            salt: Option<Vec<i64>> as some_into = None,
+            /// `"int"`, the default, `"one_hot"`, `"multi_hot"` or `"count"`.
+            output_mode: OutputMode as into = OutputMode::Int,
+        }
+    }
+
+    /// Puts numbers into the ranges between boundaries.
+    Discretization {
+        new()
+        options {
+            /// The boundaries, in rising order. A range includes its lower one.
+            bin_boundaries: Option<Vec<f64>> as some_into = None,
+            /// How many equally full ranges `adapt` makes.
+            num_bins: Option<usize> as some = None,
+            /// The error that `adapt` may make in a quantile; 0.01 by default.
+            epsilon: f64 = 0.01,
+            /// `"int"`, the default, `"one_hot"`, `"multi_hot"` or `"count"`.
+            output_mode: OutputMode as into = OutputMode::Int,
+        }
+    }
+}
+
+impl Layer for CategoryEncoding {
+    configured!();
+
+    fn call(&self, inputs: &Tensors, _: &CallContext) -> Result<Tensors> {
+        ensure!(self.output_mode != OutputMode::Int, "output_mode must be one of one_hot, multi_hot, count");
+        self.output_mode.refuse_tf_idf()?.encode(inputs.single()?, self.num_tokens, floatx()).into_tensors()
+    }
+
+    fn habits(&self) -> Habits {
+        Habits::KEEPS_DTYPES
+    }
+}
+
+/// [`configured!`] and the habits of a layer whose dtype follows its output mode.
+macro_rules! returns_indices {
+    () => {
+        fn config(&self) -> Result<Config> {
+            self.output_mode.with_dtype(self.declared_config()?)
+        }
+
+        fn class_name(&self) -> String {
+            Self::declared_class()
+        }
+
+        fn check_options(&self) -> Result<()> {
+            self.check_declared()
+        }
+
+        fn habits(&self) -> Habits {
+            Habits::KEEPS_DTYPES
+        }
+    };
+}
+
+impl Layer for Hashing {
+    returns_indices!();
+
+    fn call(&self, inputs: &Tensors, _: &CallContext) -> Result<Tensors> {
+        let x = inputs.single()?;
+        let text = if x.dtype() == DType::String { x.clone() } else { tf::strings::as_string(tf::cast(x, DType::Int64), ())? };
+        let mask = self.mask_value.as_ref().filter(|_| self.num_bins > 1);
+        let bins = self.num_bins - usize::from(mask.is_some());
+        let mut indices = match self.salt.as_deref() {
+            None => tf::strings::to_hash_bucket_fast(&text, bins)?,
+            Some(&[key]) => tf::strings::to_hash_bucket_strong(&text, bins, [key; 2])?,
+            Some(&[first, second]) => tf::strings::to_hash_bucket_strong(&text, bins, [first, second])?,
+            Some(salt) => bail!("salt must be one or two numbers, not {salt:?}"),
+        };
+        if let Some(mask) = mask {
+            indices = tf::where_(text.equal(mask.to_string()), 0, indices + 1)?;
+        }
+        self.output_mode.refuse_tf_idf()?.encode(&indices, self.num_bins, floatx()).into_tensors()
+    }
+}
+
+impl Layer for Discretization {
+    returns_indices!();
+
+    fn call(&self, inputs: &Tensors, _: &CallContext) -> Result<Tensors> {
+        let Some(boundaries) = &self.bin_boundaries else { bail!("give the layer bin_boundaries, or adapt it first") };
+        let narrow: Vec<_> = boundaries.iter().map(|&boundary| boundary as f32).collect();
+        let x = crate::losses::weighting::as_float(inputs.single()?)?;
+        let indices = op("Bucketize").input(x).attr("boundaries", narrow).output()?;
+        self.output_mode.refuse_tf_idf()?.encode(&indices, boundaries.len() + 1, floatx()).into_tensors()
+    }
+}
+
+/// Sorted values that each stand for a weight of the data.
+type Sketch = Vec<(f64, f64)>;
+
+/// At most `count` values, at evenly spaced quantiles.
+fn compressed(sketch: Sketch, count: usize) -> Sketch {
+    if sketch.len() < count {
+        return sketch;
+    }
+    let running = |sum: &mut f64, &(_, weight): &(f64, f64)| Some(*sum + weight).inspect(|new| *sum = *new);
+    let below: Vec<f64> = sketch.iter().scan(0.0, running).collect();
+    let share = below[below.len() - 1] / count as f64;
+    let quantile = |index: usize| {
+        let wanted = share * index as f64;
+        let upper = below.partition_point(|&sum| sum < wanted).min(below.len() - 1);
+        let Some(lower) = upper.checked_sub(1) else { return (sketch[0].0, share) };
+        let fraction = (wanted - below[lower]) / (below[upper] - below[lower]);
+        (sketch[lower].0 + fraction * (sketch[upper].0 - sketch[lower].0), share)
+    };
+    (1..=count).map(quantile).collect()
+}
+
+impl Shared<Discretization> {
+    fn adapt_to(&self, batches: &dyn BatchSource) -> Result<()> {
+        let (bins, epsilon) = (self.layer().num_bins.unwrap_or(0), self.layer().epsilon);
+        ensure!(bins > 0, "adapt needs a positive num_bins");
+        ensure!(epsilon > 0.0 && epsilon <= 1.0, "epsilon must be above 0 and at most 1, not {epsilon}");
+        let mut sketch = Sketch::new();
+        each_input(batches, &mut |batch| {
+            let mut values = tf::cast(batch, DType::Float64)?.to_vec::<f64>()?;
+            values.sort_by(f64::total_cmp);
+            let step = (values.len() as f64 / (1.0 / epsilon)).max(1.0);
+            sketch.extend(values.iter().skip(step as usize - 1).step_by(step as usize).map(|&value| (value, step)));
+            sketch.sort_by(|a, b| a.0.total_cmp(&b.0));
+            sketch = compressed(std::mem::take(&mut sketch), (1.0 / epsilon).ceil() as usize);
+            Ok(())
+        })?;
+        let mut boundaries: Vec<_> = compressed(sketch, bins).into_iter().map(|(value, _)| value).collect();
+        boundaries.pop();
+        ensure!(boundaries.iter().all(|boundary| boundary.is_finite()), "the data has values that are not finite");
+        self.layer_mut().bin_boundaries = Some(boundaries);
+        Ok(())
+    }
+}
+
+adapts! {
+    Discretization "the boundaries";
+}

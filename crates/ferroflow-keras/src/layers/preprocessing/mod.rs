@@ -1,0 +1,42 @@
+//! Layers that prepare raw data, and learn what they need from `adapt` rather than from gradients.
+
+pub(super) mod augmenting;
+pub(super) mod encoding;
+pub(crate) mod images;
+pub(crate) mod lookup;
+pub(crate) mod vocabulary;
+
+use super::prelude::*;
+use crate::BatchSource;
+
+/// Gives `visit` the inputs of each batch, without any targets.
+pub(super) fn each_input(source: &dyn BatchSource, visit: &mut dyn FnMut(&Tensor) -> Result<()>) -> Result<()> {
+    ensure!(!source.is_endless(), "a layer cannot adapt to a dataset that never ends");
+    let mut is_empty = true;
+    for batch in source.batches()? {
+        is_empty = false;
+        visit(crate::Batch::from_element(batch?)?.x().single()?)?;
+    }
+    ensure!(!is_empty, "the dataset is empty");
+    Ok(())
+}
+
+/// Gives layers that have an `adapt_to` their public methods.
+macro_rules! adapts {
+    ($($layer:ident $what:literal;)*) => {$(
+        impl $crate::Shared<$layer> {
+            #[doc = concat!("Learns ", $what, " from data.\n\n# Errors\nIf the data or the options do not allow it.")]
+            pub fn adapt(&self, data: impl IntoTensor) -> Result<()> {
+                self.adapt_dataset(vec![Tensors::from(data.into_tensor()?)])
+            }
+
+            #[doc = concat!("Learns ", $what, " in one pass over batches.\n\n# Errors\nAs for `adapt`, or what the batches give.")]
+            pub fn adapt_dataset(&self, batches: impl $crate::BatchSource) -> Result<()> {
+                let adapted = self.layer().check_options().and_then(|()| self.adapt_to(&batches));
+                adapted.map_err(|error| error.context(format_args!("layer {:?}", self.name())))
+            }
+        }
+    )*};
+}
+
+pub(super) use adapts;

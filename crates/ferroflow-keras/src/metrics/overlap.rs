@@ -1,0 +1,109 @@
+//! Intersection over union, for segmentation.
+
+use super::confusion::element_weights;
+use super::{Metric, State};
+use crate::backend::floatx;
+use crate::engine::naming::snake_case;
+use crate::losses::weighting::as_float;
+use crate::prelude::*;
+
+/// Adds class numbers to each class's intersection and union.
+fn count(state: &State, classes: usize, ignored: Option<i64>, [truth, predicted, weights]: [Tensor; 3]) -> Result<()> {
+    let flat = |x: Tensor| tf::reshape(tf::cast(x, DType::Int64), [-1]);
+    let (mut truth, mut predicted, mut weights) = (flat(truth)?, flat(predicted)?, tf::reshape(weights, [-1])?);
+    if let Some(ignored) = ignored {
+        let is_ignored = truth.equal(ignored)?;
+        let blank = |x| tf::where_(&is_ignored, 0, x);
+        (truth, predicted, weights) = (blank(truth)?, blank(predicted)?, blank(weights)?);
+    }
+    let options = math::ConfusionMatrix::from(classes).weights(weights).dtype(DType::Float64);
+    let matrix = math::confusion_matrix(truth, predicted, options)?;
+    let (shared, [intersection, union]) = (tf::linalg::diag_part(&matrix, ())?, state.get(&[classes])?);
+    intersection.assign_add(&shared)?;
+    union.assign_add(tf::reduce_sum(&matrix, 0)? + tf::reduce_sum(&matrix, 1) - shared)
+}
+
+/// The mean over those of the target classes that have appeared.
+fn mean(state: &State, classes: usize, targets: Option<&[usize]>) -> Result<Tensor> {
+    let pick = |sums: &Variable| targets.map_or_else(|| sums.read_value(), |targets| tf::gather(sums, targets, ()));
+    let [intersection, union] = state.get(&[classes])?;
+    let ratios = math::divide_no_nan(pick(intersection), pick(union));
+    let present = tf::cast(pick(union)?.greater(0), DType::Float64);
+    tf::cast(math::divide_no_nan(tf::reduce_sum(ratios, ()), tf::reduce_sum(present, ())), floatx())
+}
+
+macro_rules! overlaps {
+    ($($(#[$doc:meta])* $name:ident $arguments:tt |$metric:pat_param| $targets:expr;)*) => {$(
+        configurable! {
+            $(#[$doc])*
+            $name {
+                new $arguments
+                options {
+                    /// Its key in the logs.
+                    name: String as into = snake_case(stringify!($name)),
+                    /// Targets of this class are left out.
+                    ignore_class: Option<i64> as some = None,
+                    /// Whether the targets are class numbers, as by default, rather than one-hot.
+                    sparse_y_true: bool = true,
+                    /// Whether the predictions are class numbers, as by default, rather than scores.
+                    sparse_y_pred: bool = true,
+                    /// The axis of the classes; the last by default.
+                    axis: i64 = -1,
+                }
+                state { sums: State, }
+            }
+        }
+
+        impl Metric for $name {
+            configured!();
+
+            fn update_state(&self, y_true: &Tensor, y_pred: &Tensor, sample_weight: Option<&Tensor>) -> Result<()> {
+                let numbers = |x: &Tensor, is_sparse| if is_sparse { Ok(x.clone()) } else { tf::argmax(x, self.axis) };
+                let (truth, predicted) = (numbers(y_true, self.sparse_y_true)?, numbers(y_pred, self.sparse_y_pred)?);
+                let weights = element_weights(sample_weight, y_pred, &predicted)?;
+                count(&self.sums, self.num_classes, self.ignore_class, [truth, predicted, weights])
+            }
+
+            fn result(&self) -> Result<Tensor> {
+                let $metric = self;
+                mean(&self.sums, self.num_classes, $targets)
+            }
+        }
+    )*};
+}
+
+overlaps! {
+    /// The mean intersection over union of some classes.
+    IoU(num_classes: usize, target_class_ids: Vec<usize> as into) |metric| Some(&metric.target_class_ids);
+    /// The mean intersection over union of all classes.
+    MeanIoU(num_classes: usize) |_| None;
+}
+
+configurable! {
+    /// The intersection over union of two classes, from the probability of class 1.
+    BinaryIoU {
+        new()
+        options {
+            /// Its key in the logs.
+            name: String as into = snake_case("BinaryIoU"),
+            /// The classes to average over; both by default.
+            target_class_ids: Vec<usize> as into = vec![0, 1],
+            /// A prediction of at least this is class 1; 0.5 by default.
+            threshold: f64 = 0.5,
+        }
+        state { sums: State, }
+    }
+}
+
+impl Metric for BinaryIoU {
+    configured!();
+
+    fn update_state(&self, y_true: &Tensor, y_pred: &Tensor, sample_weight: Option<&Tensor>) -> Result<()> {
+        let predicted = as_float(y_pred)?.greater_equal(self.threshold)?;
+        count(&self.sums, 2, None, [y_true.clone(), predicted, element_weights(sample_weight, y_pred, y_pred)?])
+    }
+
+    fn result(&self) -> Result<Tensor> {
+        mean(&self.sums, 2, Some(&self.target_class_ids))
+    }
+}
