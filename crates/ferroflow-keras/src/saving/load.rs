@@ -110,6 +110,7 @@ fn load(path: &Path, options: &LoadModel) -> Result<Model> {
     let writer = Writer::of(version.as_deref(), &config)?;
     let (mut model, is_keras2) = (initializers::skipped(|| revive(config, writer))?, writer == Writer::Keras2);
     weights::load(&model, &*weights, &LoadWeights::new())?;
+    read_vocabularies(&model, path)?;
     if is_keras2 {
         legacy::freeze_nested(&model);
     }
@@ -122,6 +123,27 @@ fn load(path: &Path, options: &LoadModel) -> Result<Model> {
         }
     }
     Ok(in_own_order(model))
+}
+
+fn read_vocabularies(model: &Model, path: &Path) -> Result<()> {
+    let from = |weights, asset: &mut dyn FnMut(&str) -> Result<Option<Vec<u8>>>| {
+        let weights = hdf5::Group::from_bytes(weights, path.join(WEIGHTS_ENTRY), DEFAULT_MAX_BYTES)?;
+        super::vocabularies::read(model, &weights, asset)
+    };
+    match sniff(path)? {
+        FileKind::Keras | FileKind::Zip => {
+            let mut archive = archive::Reader::open(path)?;
+            if !archive.names().iter().any(|name| name.ends_with("vocabulary.txt")) {
+                return Ok(());
+            }
+            let weights = archive.read(WEIGHTS_ENTRY, DEFAULT_MAX_BYTES)?;
+            from(weights, &mut |name| Ok(archive.contains(name).then(|| archive.read(name, DEFAULT_MAX_BYTES)).transpose()?))
+        }
+        FileKind::Folder if path.join("assets").is_dir() => from(std::fs::read(path.join(WEIGHTS_ENTRY))?, &mut |name| {
+            Ok(path.join(name).is_file().then(|| std::fs::read(path.join(name))).transpose()?)
+        }),
+        _ => Ok(()),
+    }
 }
 
 /// A model from its config, with its layers in the config's order.

@@ -11,6 +11,7 @@ mod legacy;
 mod load;
 mod registration;
 mod save;
+mod vocabularies;
 mod weights;
 
 pub use load::{LoadModel, LoadWeights, clone_model, load_model, model_from_json};

@@ -72,9 +72,9 @@ impl Layer for ConvLSTMCell {
         let recurrent = Window { strides: [1; 2], dilations: [1; 2], padding: "same" };
         let sum = tf::add(self.window.convolve(x, &self.kernel), recurrent.convolve(&states[0], &self.recurrent_kernel))?;
         let gates = tf::split(self.bias.iter().try_fold(sum, tf::add), 4, -1)?;
-        let gate = |index: usize| of_gates.call(&gates[index]);
-        let memory = (gate(1)? * &states[1] + gate(0)? * activation.call(&gates[2])).eval()?;
-        let output = (gate(3)? * activation.call(&memory)).eval()?;
+        let gate = |index: usize| of_gates.apply(&gates[index]);
+        let memory = (gate(1)? * &states[1] + gate(0)? * activation.apply(&gates[2])).eval()?;
+        let output = (gate(3)? * activation.apply(&memory)).eval()?;
         Ok(vec![output.clone(), output, memory].into())
     }
 

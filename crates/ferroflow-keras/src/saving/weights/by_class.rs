@@ -6,13 +6,14 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::{LoadWeights, Match, Store, optimizer_variables, own_weights, stored};
 use crate::engine::naming::{numbered, snake_case};
 use crate::prelude::*;
+use crate::saving::vocabularies;
 use crate::{AnyLayer, Model};
 
 /// Links can make a small file a tree without end.
 const MAX_GROUPS: usize = 1 << 20;
 
 /// Every layer with its path, which is empty or ends in a slash. A shared layer has the first path that leads to it.
-fn paths(model: &AnyLayer) -> Vec<(String, AnyLayer)> {
+pub(in crate::saving) fn paths(model: &AnyLayer) -> Vec<(String, AnyLayer)> {
     let (mut found, mut pending, mut seen) = (Vec::new(), vec![(String::new(), model.clone())], FxHashSet::default());
     while let Some((path, layer)) = pending.pop() {
         if !seen.insert(layer.address()) {
@@ -52,6 +53,7 @@ pub(in crate::saving) fn write(model: &Model) -> Result<Tree> {
     if let Ok(optimizer) = model.optimizer() {
         add("optimizer/", &optimizer.name(), optimizer_variables(model)?)?;
     }
+    vocabularies::write(model, &mut root)?;
     Ok(root)
 }
 
@@ -87,7 +89,8 @@ impl Reader {
 
     fn values(&self, path: &str) -> Result<Vec<Tensor>> {
         let Some(group) = self.0.get(&plain(path)) else { return Ok(Vec::new()) };
-        (0..group.datasets()?.len()).map(|index| tf::internal::from_raw(group.dataset(&index.to_string())?)).collect()
+        let count = group.datasets()?.iter().filter(|name| *name != vocabularies::IDF_WEIGHTS).count();
+(0..count).map(|index| tf::internal::from_raw(group.dataset(&index.to_string())?)).collect()
     }
 }
 

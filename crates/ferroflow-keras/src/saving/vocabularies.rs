@@ -1,0 +1,36 @@
+//! The vocabularies that Keras learns with `adapt`, which its files keep beside the config.
+
+use ferroflow_formats::hdf5::{Group, Tree};
+
+use super::weights::by_class::paths;
+use crate::AnyLayer;
+use crate::layers::TextVectorization;
+use crate::prelude::*;
+
+/// The dataset in a layer's `vars` that is no variable.
+pub(super) const IDF_WEIGHTS: &str = "idf_weights";
+
+/// The config has the whole vocabulary, but Keras looks for the weights of `"tf_idf"` here all the same.
+pub(super) fn write(model: &AnyLayer, root: &mut Tree) -> Result<()> {
+    for (path, layer) in paths(model) {
+        let Some(weights) = layer.idf_weights()? else { continue };
+        let inner = layer.get::<TextVectorization>().map(|_| "_lookup_layer/");
+        for owner in [""].into_iter().chain(inner) {
+            root.group(&format!("{path}{owner}vars")).set_dataset(IDF_WEIGHTS, tf::internal::to_raw(&weights)?);
+        }
+    }
+    Ok(())
+}
+
+/// `asset` gives the contents of a file in the archive, if it is there.
+pub(super) fn read(model: &AnyLayer, weights: &Group, asset: &mut dyn FnMut(&str) -> Result<Option<Vec<u8>>>) -> Result<()> {
+    for (path, layer) in paths(model) {
+        let Some(bytes) = asset(&format!("assets/{path}vocabulary.txt"))? else { continue };
+        let lines = str::from_utf8(&bytes).map_err(|_| error!(DataLoss, "the vocabulary of {:?} is not UTF-8", layer.name()))?;
+        let group = format!("{path}vars").split('/').try_fold(weights.clone(), |group, name| group.group(name));
+        let stored = group.and_then(|group| group.dataset(IDF_WEIGHTS)).ok();
+        let idf_weights = stored.map(|raw| tf::cast(tf::internal::from_raw(raw), DType::Float64)?.to_vec()).transpose()?;
+        layer.restore_vocabulary(lines, idf_weights).map_err(|error| error.context(format_args!("layer {:?}", layer.name())))?;
+    }
+    Ok(())
+}
