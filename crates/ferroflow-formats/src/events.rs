@@ -100,7 +100,8 @@ impl Writer {
             std::fs::create_dir_all(folder)?;
             // TensorBoard reads a folder's files in the order of their names.
             let now = now();
-            let name = format!("events.out.tfevents.{}.{:09}.{}", now.as_secs(), now.subsec_nanos(), std::process::id());
+            let name =
+                format!("events.out.tfevents.{}.{:09}.{}", now.as_secs(), now.subsec_nanos(), std::process::id());
             let mut writer = Self(File::create_new(folder.join(name))?);
             writer.write(Event { file_version: Some("brain.Event:2".into()), ..Event::default() })?;
             Ok(writer)

@@ -57,7 +57,7 @@ impl<'a> Pickle<'a> {
             match pickle.take(1)?[0] {
                 b'.' => return pickle.pop().map(|root| (pickle, root)),
                 opcode if refused.contains(&opcode) => return Err(unsupported(opcode)),
- opcode => pickle.step(opcode)?,
+                opcode => pickle.step(opcode)?,
             }
         }
     }
@@ -128,10 +128,10 @@ impl<'a> Pickle<'a> {
             }
             _ => {
                 let given = match opcode {
-    b'e' | b'u' => self.since_mark()?,
-    b's' => self.last(2)?,
-    _ => self.last(1)?,
-};
+                    b'e' | b'u' => self.since_mark()?,
+                    b's' => self.last(2)?,
+                    _ => self.last(1)?,
+                };
                 let Some(&Value::Node(index)) = self.stack.last() else { return Err(malformed()) };
                 match (&mut self.nodes[index], opcode) {
                     (Node::List(items), b'a' | b'e' | b's' | b'u') => items.extend(given),

@@ -23,7 +23,8 @@ named_enum! {
 impl Mode {
     /// 1 if the figure should rise, and -1 if it should fall.
     fn sign(&self, monitor: &str) -> Result<f64> {
-        const FALLING: &str = "loss error crossentropy hinge divergence poisson false mae mse mape msle rmse bce kld logcosh";
+        const FALLING: &str =
+            "loss error crossentropy hinge divergence poisson false mae mse mape msle rmse bce kld logcosh";
         const RISING: &str = "acc accuracy auc precision recall score io iou similarity true sensitivity specificity";
         let is_among = |words: &str| monitor.split(['_', '[']).any(|part| words.split(' ').any(|word| word == part));
         match self.text()? {
@@ -131,7 +132,9 @@ impl Callback for EarlyStopping {
     }
 
     fn on_epoch_end(&mut self, epoch: usize, logs: &mut Logs, training: &mut Training) -> Result<()> {
-        let Some(value) = watched(logs, &self.monitor).filter(|_| epoch >= self.start_from_epoch) else { return Ok(()) };
+        let Some(value) = watched(logs, &self.monitor).filter(|_| epoch >= self.start_from_epoch) else {
+            return Ok(());
+        };
         let beats = |other| self.mode.improves(&self.monitor, value, other, self.min_delta);
         let (is_best, beats_baseline) = (beats(self.best)?, beats(self.baseline)?);
         if self.restore_best_weights && (is_best || self.best_weights.is_none()) {

@@ -49,8 +49,13 @@ builders! {
 impl CSVLogger {
     fn heading(&self, name: &str) -> String {
         // A spreadsheet would run a name that starts like a formula.
-        let name = if name.starts_with(['=', '+', '-', '@', '\t', '\r']) { format!("'{name}") } else { name.to_owned() };
-        if name.contains([self.separator, '"', '\n', '\r']) { format!("\"{}\"", name.replace('"', "\"\"")) } else { name }
+        let name =
+            if name.starts_with(['=', '+', '-', '@', '\t', '\r']) { format!("'{name}") } else { name.to_owned() };
+        if name.contains([self.separator, '"', '\n', '\r']) {
+            format!("\"{}\"", name.replace('"', "\"\""))
+        } else {
+            name
+        }
     }
 
     fn write(&mut self, epoch: usize, logs: &Logs) -> std::io::Result<()> {
@@ -75,7 +80,8 @@ impl CSVLogger {
 
 impl Callback for CSVLogger {
     fn on_train_begin(&mut self, _: &mut Training) -> Result<()> {
-        let file = File::options().create(true).write(true).append(self.append).truncate(!self.append).open(&self.filename);
+        let file =
+            File::options().create(true).write(true).append(self.append).truncate(!self.append).open(&self.filename);
         self.file = Some(file.map_err(|error| tf::Error::from(error).context(self.filename.display()))?);
         self.columns.clear();
         Ok(())
@@ -88,7 +94,8 @@ impl Callback for CSVLogger {
 
 impl TensorBoard {
     fn writer(&mut self, is_validation: bool) -> Result<&SummaryWriter> {
-        let (writer, name) = if is_validation { (&mut self.validation, "validation") } else { (&mut self.train, "train") };
+        let (writer, name) =
+            if is_validation { (&mut self.validation, "validation") } else { (&mut self.train, "train") };
         let opened = writer.take().map_or_else(|| summary::create_file_writer(self.log_dir.join(name)), Ok)?;
         Ok(writer.insert(opened))
     }

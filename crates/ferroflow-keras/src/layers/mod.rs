@@ -31,7 +31,13 @@ pub use merging::*;
 pub use noise::*;
 pub use normalization::*;
 pub use pooling::*;
-pub use preprocessing::{augmenting::*, encoding::*, images::*, lookup::*, vocabulary::{Token, Vocabulary}};
+pub use preprocessing::{
+    augmenting::*,
+    encoding::*,
+    images::*,
+    lookup::*,
+    vocabulary::{Token, Vocabulary},
+};
 pub use recurrent::*;
 pub use reshaping::*;
 pub use resizing::*;

@@ -115,7 +115,8 @@ impl Layer for Normalization {
 impl Shared<Normalization> {
     fn adapt_to(&self, batches: &dyn crate::BatchSource) -> Result<()> {
         ensure!(self.layer().mean.is_none(), "a layer that was given its mean and variance cannot adapt");
-        let (mut seen, mut mean, mut variance) = (0.0, tf::zeros([1], DType::Float64)?, tf::zeros([1], DType::Float64)?);
+        let (mut seen, mut mean, mut variance) =
+            (0.0, tf::zeros([1], DType::Float64)?, tf::zeros([1], DType::Float64)?);
         each_input(batches, &mut |batch| {
             self.build_once([batch.spec()])?;
             let (kept, sizes) = (self.layer().kept_axes(batch.shape())?, batch.shape().dims()?);

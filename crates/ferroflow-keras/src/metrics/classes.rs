@@ -28,8 +28,18 @@ fn chosen(y_pred: &Tensor, threshold: Option<f64>) -> Result<Tensor> {
     y_pred.greater(threshold)
 }
 
-fn count(state: &State, threshold: Option<f64>, y_true: &Tensor, y_pred: &Tensor, weights: Option<&Tensor>) -> Result<()> {
-    ensure!(y_pred.rank() == Some(2), "an F-score needs predictions of shape (samples, classes), not {}", y_pred.shape());
+fn count(
+    state: &State,
+    threshold: Option<f64>,
+    y_true: &Tensor,
+    y_pred: &Tensor,
+    weights: Option<&Tensor>,
+) -> Result<()> {
+    ensure!(
+        y_pred.rank() == Some(2),
+        "an F-score needs predictions of shape (samples, classes), not {}",
+        y_pred.shape()
+    );
     check_same_shape(y_true, y_pred)?;
     let (weights, truth) = (element_weights(weights, y_pred, y_pred)?, tf::cast(y_true, DType::Float64)?);
     let predicted = tf::where_(chosen(&as_float(y_pred)?, threshold), &weights, 0)?;
@@ -42,9 +52,13 @@ fn score(state: &State, beta: f64, average: &Option<Average>) -> Result<Tensor> 
     ensure!(beta > 0.0, "beta must be positive, not {beta}");
     average.check()?;
     let Some([hits, predicted, real]) = state.made() else { return tf::cast(0, floatx()) };
-    let read = |count: &Variable| if *average == Some(Average::Micro) { tf::reduce_sum(count, ()) } else { count.read_value() };
-    let (precision, recall) = ((read(hits)? / (read(predicted)? + epsilon())).eval()?, (read(hits)? / (read(real)? + epsilon())).eval()?);
-    let scores = ((1.0 + beta * beta) * (&precision * &recall) / (beta * beta * &precision + &recall + epsilon())).eval()?;
+    let read = |count: &Variable| {
+        if *average == Some(Average::Micro) { tf::reduce_sum(count, ()) } else { count.read_value() }
+    };
+    let (precision, recall) =
+        ((read(hits)? / (read(predicted)? + epsilon())).eval()?, (read(hits)? / (read(real)? + epsilon())).eval()?);
+    let scores =
+        ((1.0 + beta * beta) * (&precision * &recall) / (beta * beta * &precision + &recall + epsilon())).eval()?;
     let combined = match average {
         None => Ok(scores),
         Some(Average::Weighted) => tf::reduce_sum(scores * real / (tf::reduce_sum(real, ())? + epsilon()), ()),

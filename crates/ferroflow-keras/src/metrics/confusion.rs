@@ -51,7 +51,9 @@ impl Rule {
     fn given(thresholds: &Option<Numbers>, top_k: Option<usize>, class_id: Option<usize>) -> Result<Self> {
         let thresholds = match thresholds {
             Some(given) => given.tensor(DType::Float64)?.to_vec()?,
-            None => return Ok(Self { thresholds: vec![top_k.map_or(0.5, |_| -1e10)], top_k, class_id, by_label: false }),
+            None => {
+                return Ok(Self { thresholds: vec![top_k.map_or(0.5, |_| -1e10)], top_k, class_id, by_label: false });
+            }
         };
         check_thresholds(&thresholds)?;
         Ok(Self { thresholds, top_k, class_id, by_label: false })
@@ -62,10 +64,21 @@ impl Rule {
             Some(counts) => counts[index].read_value(),
             None => tf::zeros([self.thresholds.len(), 1], DType::Float64),
         };
-        Ok(Counts { true_positives: read(0)?, false_positives: read(1)?, true_negatives: read(2)?, false_negatives: read(3)? })
+        Ok(Counts {
+            true_positives: read(0)?,
+            false_positives: read(1)?,
+            true_negatives: read(2)?,
+            false_negatives: read(3)?,
+        })
     }
 
-    pub(super) fn update(&self, state: &State, y_true: &Tensor, y_pred: &Tensor, weights: Option<&Tensor>) -> Result<()> {
+    pub(super) fn update(
+        &self,
+        state: &State,
+        y_true: &Tensor,
+        y_pred: &Tensor,
+        weights: Option<&Tensor>,
+    ) -> Result<()> {
         let (truth, mut scores) = same_rank(&tf::cast(y_true, DType::Bool)?, &as_float(y_pred)?)?;
         check_same_shape(&truth, &scores)?;
         let weights = element_weights(weights, y_pred, &scores)?;
@@ -99,7 +112,10 @@ pub(super) fn check_thresholds(thresholds: &[f64]) -> Result<()> {
 
 pub(super) fn check_same_shape(y_true: &Tensor, y_pred: &Tensor) -> Result<()> {
     let (of_true, of_pred) = (y_true.shape(), y_pred.shape());
-    ensure!(of_true.is_compatible_with(of_pred), "targets of shape {of_true} do not fit predictions of shape {of_pred}");
+    ensure!(
+        of_true.is_compatible_with(of_pred),
+        "targets of shape {of_true} do not fit predictions of shape {of_pred}"
+    );
     Ok(())
 }
 

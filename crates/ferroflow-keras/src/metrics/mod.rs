@@ -14,10 +14,10 @@ pub use accuracy::*;
 pub use classes::*;
 pub use confusion::{FalseNegatives, FalsePositives, Precision, Recall, TrueNegatives, TruePositives};
 pub use curves::*;
-pub use overlap::*;
-pub use r2::*;
 pub use losses::*;
 pub use mean::{Mean, Sum};
+pub use overlap::*;
+pub use r2::*;
 pub(crate) use state::State;
 
 use crate::config::{described, family};

@@ -47,7 +47,8 @@ impl Metric for R2Score {
             tf::multiply(math::squared_difference(&truth, &predicted), &weights),
             tf::ones_like(&weights),
         ];
-        let add = |(sum, term): (&Variable, _)| sum.assign_add(tf::reduce_sum(tf::reshape(term, [-1, outputs as i64]), 0));
+        let add =
+            |(sum, term): (&Variable, _)| sum.assign_add(tf::reduce_sum(tf::reshape(term, [-1, outputs as i64]), 0));
         self.sums.get::<5>(&[outputs])?.iter().zip(terms).try_for_each(add)
     }
 

@@ -137,11 +137,15 @@ fn read_vocabularies(model: &Model, path: &Path) -> Result<()> {
                 return Ok(());
             }
             let weights = archive.read(WEIGHTS_ENTRY, DEFAULT_MAX_BYTES)?;
-            from(weights, &mut |name| Ok(archive.contains(name).then(|| archive.read(name, DEFAULT_MAX_BYTES)).transpose()?))
+            from(weights, &mut |name| {
+                Ok(archive.contains(name).then(|| archive.read(name, DEFAULT_MAX_BYTES)).transpose()?)
+            })
         }
-        FileKind::Folder if path.join("assets").is_dir() => from(std::fs::read(path.join(WEIGHTS_ENTRY))?, &mut |name| {
-            Ok(path.join(name).is_file().then(|| std::fs::read(path.join(name))).transpose()?)
-        }),
+        FileKind::Folder if path.join("assets").is_dir() => {
+            from(std::fs::read(path.join(WEIGHTS_ENTRY))?, &mut |name| {
+                Ok(path.join(name).is_file().then(|| std::fs::read(path.join(name))).transpose()?)
+            })
+        }
         _ => Ok(()),
     }
 }

@@ -23,14 +23,22 @@ pub(super) fn write(model: &AnyLayer, root: &mut Tree) -> Result<()> {
 }
 
 /// `asset` gives the contents of a file in the archive, if it is there.
-pub(super) fn read(model: &AnyLayer, weights: &Group, asset: &mut dyn FnMut(&str) -> Result<Option<Vec<u8>>>) -> Result<()> {
+pub(super) fn read(
+    model: &AnyLayer,
+    weights: &Group,
+    asset: &mut dyn FnMut(&str) -> Result<Option<Vec<u8>>>,
+) -> Result<()> {
     for (path, layer) in paths(model) {
         let Some(bytes) = asset(&format!("assets/{path}vocabulary.txt"))? else { continue };
-        let lines = str::from_utf8(&bytes).map_err(|_| error!(DataLoss, "the vocabulary of {:?} is not UTF-8", layer.name()))?;
+        let lines = str::from_utf8(&bytes)
+            .map_err(|_| error!(DataLoss, "the vocabulary of {:?} is not UTF-8", layer.name()))?;
         let group = format!("{path}vars").split('/').try_fold(weights.clone(), |group, name| group.group(name));
         let stored = group.and_then(|group| group.dataset(IDF_WEIGHTS)).ok();
-        let idf_weights = stored.map(|raw| tf::cast(tf::internal::from_raw(raw), DType::Float64)?.to_vec()).transpose()?;
-        layer.restore_vocabulary(lines, idf_weights).map_err(|error| error.context(format_args!("layer {:?}", layer.name())))?;
+        let idf_weights =
+            stored.map(|raw| tf::cast(tf::internal::from_raw(raw), DType::Float64)?.to_vec()).transpose()?;
+        layer
+            .restore_vocabulary(lines, idf_weights)
+            .map_err(|error| error.context(format_args!("layer {:?}", layer.name())))?;
     }
     Ok(())
 }

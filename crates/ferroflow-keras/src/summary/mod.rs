@@ -47,7 +47,11 @@ pub fn create_file_writer(logdir: impl AsRef<Path>) -> Result<SummaryWriter> {
 struct Kind(&'static str, fn(&Tensor) -> Result<Tensor>);
 
 const SCALAR: Kind = Kind("scalars", |data| {
-    ensure!(data.shape().num_elements().is_none_or(|count| count == 1), "expected one number, not shape {}", data.shape());
+    ensure!(
+        data.shape().num_elements().is_none_or(|count| count == 1),
+        "expected one number, not shape {}",
+        data.shape()
+    );
     tf::reshape(tf::cast(data, DType::Float32), [0; 0])
 });
 

@@ -35,7 +35,12 @@ impl OutputMode {
             let is_column = indices.rank() > Some(1) && indices.shape().get(-1) == Some(1);
             return tf::one_hot(if is_column { tf::squeeze(indices, -1)? } else { indices }, size(depth), dtype);
         }
-        ensure!(indices.rank() <= Some(2), "a {} input must have rank 1 or 2, not shape {}", self.text()?, indices.shape());
+        ensure!(
+            indices.rank() <= Some(2),
+            "a {} input must have rank 1 or 2, not shape {}",
+            self.text()?,
+            indices.shape()
+        );
         let table = if indices.rank() == Some(1) { tf::expand_dims(&indices, 0)? } else { indices.clone() };
         // Summing one-hot vectors would take memory for samples × tokens × depth.
         let rows = tf::cast(size_of(&table, 0), DType::Int64)?;
@@ -138,7 +143,8 @@ impl Layer for Hashing {
 
     fn call(&self, inputs: &Tensors, _: &CallContext) -> Result<Tensors> {
         let x = inputs.single()?;
-        let text = if x.dtype() == DType::String { x.clone() } else { tf::strings::as_string(tf::cast(x, DType::Int64), ())? };
+        let text =
+            if x.dtype() == DType::String { x.clone() } else { tf::strings::as_string(tf::cast(x, DType::Int64), ())? };
         let mask = self.mask_value.as_ref().filter(|_| self.num_bins > 1);
         let bins = self.num_bins - usize::from(mask.is_some());
         let mut indices = match self.salt.as_deref() {

@@ -4,7 +4,11 @@ use crate::layers::prelude::*;
 use crate::losses::weighting::as_float;
 
 /// Runs `work` on a batch of float images with their channels last, whatever the input's form is.
-pub(super) fn on_images(format: &DataFormat, inputs: &Tensors, work: impl FnOnce(Tensor) -> Result<Tensor>) -> Result<Tensors> {
+pub(super) fn on_images(
+    format: &DataFormat,
+    inputs: &Tensors,
+    work: impl FnOnce(Tensor) -> Result<Tensor>,
+) -> Result<Tensors> {
     let x = as_float(inputs.single()?)?;
     let is_lone = x.rank() == Some(3);
     let batch = if is_lone { tf::expand_dims(&x, 0)? } else { x.clone() };
@@ -87,7 +91,8 @@ impl Layer for Resizing {
             } else if self.pad_to_aspect_ratio {
                 let (wanted, given) = (proportional(&images, size)?, sides(&images)?);
                 let [rows, columns] = [0, 1].map(|axis| [wanted[axis].saturating_sub(given[axis]) / 2; 2]);
-                images = tf::pad(images, [[0, 0], rows, columns, [0, 0]], tf::Pad::new().constant_values(self.fill_value))?;
+                images =
+                    tf::pad(images, [[0, 0], rows, columns, [0, 0]], tf::Pad::new().constant_values(self.fill_value))?;
             }
             tf::image::resize(images, size, tf::image::Resize::from(&*self.interpolation).antialias(self.antialias))
         })

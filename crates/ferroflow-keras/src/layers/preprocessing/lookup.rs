@@ -276,7 +276,10 @@ impl TextVectorization {
                 ensure!(is_column, "texts must have shape (samples,) or (samples, 1), not {shape}");
                 let texts = tf::reshape(texts, [-1])?;
                 let is_words = *split == Split::Whitespace;
-                (if is_words { strings::split(texts, ()) } else { strings::unicode_split(texts, "UTF-8", ()) }?, rank == 0)
+                (
+                    if is_words { strings::split(texts, ()) } else { strings::unicode_split(texts, "UTF-8", ()) }?,
+                    rank == 0,
+                )
             }
         };
         match &self.ngrams {

@@ -163,7 +163,11 @@ impl Index<'_> {
         let (special, given) = (self.special()?, self.vocabulary.unwrap_or_default());
         let (own, mut seen) = (given.strip_prefix(&special[..]).unwrap_or(given), FxHashSet::default());
         for token in own {
-            ensure!(Some(token) != self.mask_token.as_ref(), "the vocabulary has the mask token {:?}", token.to_string());
+            ensure!(
+                Some(token) != self.mask_token.as_ref(),
+                "the vocabulary has the mask token {:?}",
+                token.to_string()
+            );
             ensure!(seen.insert(token), "the vocabulary has {:?} twice", token.to_string());
         }
         let (size, most) = (special.len() + own.len(), self.max_tokens.unwrap_or(usize::MAX));
@@ -186,7 +190,10 @@ impl Index<'_> {
 
     fn tensor(&self, tokens: &[Token]) -> Result<Tensor> {
         if self.dtype == DType::String {
-            return Tensor::from_vec(tokens.iter().map(|token| tf::ByteString::from(token.to_string())).collect(), [tokens.len()]);
+            return Tensor::from_vec(
+                tokens.iter().map(|token| tf::ByteString::from(token.to_string())).collect(),
+                [tokens.len()],
+            );
         }
         Tensor::from_vec(tokens.iter().map(Token::integer).collect::<Result<_>>()?, [tokens.len()])
     }
@@ -212,7 +219,12 @@ impl Index<'_> {
 
     pub(super) fn keys(&self, inputs: &Tensor) -> Result<Tensor> {
         let is_text = |dtype| dtype == DType::String;
-        ensure!(is_text(inputs.dtype()) == is_text(self.dtype), "expected {} inputs, not {}", self.dtype, inputs.dtype());
+        ensure!(
+            is_text(inputs.dtype()) == is_text(self.dtype),
+            "expected {} inputs, not {}",
+            self.dtype,
+            inputs.dtype()
+        );
         tf::cast(inputs, self.dtype)
     }
 
@@ -242,7 +254,8 @@ impl Index<'_> {
         ensure!(*self.output_mode == OutputMode::Int, "invert needs the output_mode int");
         self.require_vocabulary(indices)?;
         let (mut tokens, indices) = (self.tokens()?, tf::cast(indices, DType::Int64)?);
-        let known = tf::where_(tf::logical_and(indices.greater_equal(0), indices.less(tokens.len())), &indices, tokens.len());
+        let known =
+            tf::where_(tf::logical_and(indices.greater_equal(0), indices.less(tokens.len())), &indices, tokens.len());
         tokens.push(self.oov_token.clone());
         tf::gather(self.tensor(&tokens), known, ())
     }

@@ -70,7 +70,8 @@ impl Layer for ConvLSTMCell {
     fn call(&self, inputs: &Tensors, context: &CallContext) -> Result<Tensors> {
         let ((x, states), [activation, of_gates]) = (step_inputs(inputs, 2, context)?, &self.activations);
         let recurrent = Window { strides: [1; 2], dilations: [1; 2], padding: "same" };
-        let sum = tf::add(self.window.convolve(x, &self.kernel), recurrent.convolve(&states[0], &self.recurrent_kernel))?;
+        let sum =
+            tf::add(self.window.convolve(x, &self.kernel), recurrent.convolve(&states[0], &self.recurrent_kernel))?;
         let gates = tf::split(self.bias.iter().try_fold(sum, tf::add), 4, -1)?;
         let gate = |index: usize| of_gates.apply(&gates[index]);
         let memory = (gate(1)? * &states[1] + gate(0)? * activation.apply(&gates[2])).eval()?;

@@ -126,18 +126,21 @@ impl Sweep<'_> {
 
     fn first_states(&self, cell: &AnyLayer, given: &[Tensor], batch: &Tensor) -> Result<Vec<Tensor>> {
         let (sizes, dtype) = (state_sizes(cell)?, cell.compute_dtype());
-let of_images = cell.get::<super::convolutional::ConvLSTMCell>().map(|cell| cell.state_shape.clone());
-let sizes: Vec<_> = sizes.into_iter().map(|units| of_images.clone().unwrap_or_else(|| vec![units])).collect();
+        let of_images = cell.get::<super::convolutional::ConvLSTMCell>().map(|cell| cell.state_shape.clone());
+        let sizes: Vec<_> = sizes.into_iter().map(|units| of_images.clone().unwrap_or_else(|| vec![units])).collect();
         if !given.is_empty() {
             ensure!(given.len() == sizes.len(), "expected {} initial states, but got {}", sizes.len(), given.len());
             given
                 .iter()
                 .zip(sizes)
-                .map(|(state, sizes)| tf::ensure_shape(tf::cast(state, dtype), TensorShape::from([-1]).concatenate(&sizes.into())))
+                .map(|(state, sizes)| {
+                    tf::ensure_shape(tf::cast(state, dtype), TensorShape::from([-1]).concatenate(&sizes.into()))
+                })
                 .collect()
         } else if self.kept.0.is_empty() {
-            let shape = |sizes: Vec<usize>| tf::stack([Ok(batch.clone())].into_iter().chain(sizes.into_iter().map(size)), 0);
-sizes.into_iter().map(|sizes| tf::zeros(shape(sizes), dtype)).collect()
+            let shape =
+                |sizes: Vec<usize>| tf::stack([Ok(batch.clone())].into_iter().chain(sizes.into_iter().map(size)), 0);
+            sizes.into_iter().map(|sizes| tf::zeros(shape(sizes), dtype)).collect()
         } else {
             self.kept.0.iter().map(Variable::read_value).collect()
         }

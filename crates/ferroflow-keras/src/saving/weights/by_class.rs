@@ -90,7 +90,7 @@ impl Reader {
     fn values(&self, path: &str) -> Result<Vec<Tensor>> {
         let Some(group) = self.0.get(&plain(path)) else { return Ok(Vec::new()) };
         let count = group.datasets()?.iter().filter(|name| *name != vocabularies::IDF_WEIGHTS).count();
-(0..count).map(|index| tf::internal::from_raw(group.dataset(&index.to_string())?)).collect()
+        (0..count).map(|index| tf::internal::from_raw(group.dataset(&index.to_string())?)).collect()
     }
 }
 
