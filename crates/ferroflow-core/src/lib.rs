@@ -17,6 +17,7 @@ mod function;
 mod graph;
 mod index;
 mod interchange;
+mod limits;
 mod module;
 mod ndarray;
 mod op;
@@ -43,6 +44,7 @@ pub use function::{ConcreteFunction, Function, Traceable, function};
 pub use graph::{Feeds, Graph, GraphElement, Session};
 pub use index::{Index, IntoIndex};
 pub use interchange::{GraphDef, ImportOptions, convert_variables_to_constants, import_graph_def, saved_model, train};
+pub use limits::Limits;
 pub use module::Module;
 pub use ndarray::{ArrayLike, FromNested, NDArray};
 pub use op::{AttrValue, EagerOperation, FromAttr, Operation};
@@ -51,6 +53,10 @@ pub use shape::{TensorShape, TensorSpec};
 pub use tensor::{IntoTensor, Nested, Tensor};
 pub use tensors::{FromTensors, IntoTensors, Tensors};
 pub use variable::{Variable, VariableOptions};
+
+/// Ferroflow's version.
+#[allow(non_upper_case_globals)]
+pub const __version__: &str = env!("CARGO_PKG_VERSION");
 
 /// Every op under TensorFlow's own name, with its inputs and attributes as they are in a graph.
 pub mod raw_ops {
@@ -62,9 +68,11 @@ pub mod raw_ops {
 pub mod internal {
     pub use crate::control::sweep;
     pub use crate::formats::{from_data_type, from_raw, to_data_type, to_raw};
+    pub use crate::limits::{Nesting, UNPACKED_BYTES};
     pub use crate::module::{Field, Role, TrackedField, UntrackedField};
     pub use crate::op::registry::{differentiable_ops, op_summaries};
     pub use crate::op::{Op, op_of};
+    pub use crate::ops::imported::{FileUse, confined_path, file_use};
     pub use crate::ops::random::streams::{with_numbered_stream, with_seeded_stream};
     pub use crate::options::TensorOption;
     pub use crate::tensor::TensorId;

@@ -4,14 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use parking_lot::Mutex;
 use tf::Variable;
-use tf::internal::{from_data_type, from_raw};
+use tf::internal::{Nesting, from_data_type, from_raw};
 
 use crate::builtins;
 use crate::prelude::*;
 use crate::quantization::Grid;
-
-/// How deep subgraphs may call each other.
-const MAX_DEPTH: usize = 32;
 
 /// A file, and what its operators keep between calls.
 pub(crate) struct Loaded {
@@ -30,7 +27,7 @@ pub(crate) struct Node<'a> {
     pub operator: &'a tflite::Operator<'a>,
     values: Vec<Option<Tensor>>,
     number: usize,
-    depth: usize,
+    nesting: &'a Nesting,
 }
 
 impl Loaded {
@@ -50,8 +47,8 @@ impl Loaded {
     }
 
     /// The outputs of a subgraph for its inputs, both as the file types them.
-    pub(crate) fn run(&self, number: usize, arguments: &[Tensor], depth: usize) -> Result<Tensors> {
-        ensure!(depth < MAX_DEPTH, "subgraphs are nested more than {MAX_DEPTH} deep");
+    pub(crate) fn run(&self, number: usize, arguments: &[Tensor], nesting: &Nesting) -> Result<Tensors> {
+        nesting.count(1)?;
         let model = tflite::Model::parse(&self.bytes)?;
         let (subgraph, mut values) = (model.subgraph(number)?, BTreeMap::new());
         ensure!(
@@ -66,9 +63,10 @@ impl Loaded {
         }
         for operator in subgraph.operators() {
             let operator = operator?;
+            nesting.count(1)?;
             let inputs =
                 operator.inputs.iter().map(|&tensor| value(&subgraph, &mut values, tensor)).collect::<Result<_>>()?;
-            let node = Node { loaded: self, subgraph: &subgraph, operator: &operator, values: inputs, number, depth };
+            let node = Node { loaded: self, subgraph: &subgraph, operator: &operator, values: inputs, number, nesting };
             let outputs = node.run().map_err(|error| error.context(format_args!("the operator {}", operator.name)))?;
             for (&tensor, output) in operator.outputs.iter().zip(outputs) {
                 let grid = grid(tensor)?.filter(|_| output.dtype().is_floating());
@@ -167,7 +165,7 @@ impl Node<'_> {
 
     /// Runs the subgraph that an option numbers.
     pub(crate) fn subgraph(&self, field: usize, arguments: &[Tensor]) -> Result<Tensors> {
-        self.loaded.run(self.int(field)? as usize, arguments, self.depth + 1)
+        self.loaded.run(self.int(field)? as usize, arguments, &self.nesting.deeper()?)
     }
 
     /// The state that an input names, which starts as zeros whenever its shape is new.

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Arc;
 
+use tf::internal::Nesting;
 use tf::{ConcreteFunction, TensorShape, TensorSpec};
 
 use crate::TensorDetails;
@@ -134,7 +135,7 @@ impl Interpreter {
         if let Some(function) = &self.function {
             return Ok(function.clone());
         }
-        let main = tf::function(|inputs: Tensors| self.loaded.run(0, &inputs, 0));
+        let main = tf::function(|inputs: Tensors| self.loaded.run(0, &inputs, &Nesting::default()));
         let function =
             tf::init_scope(|| main.get_concrete_function(self.inputs.iter().map(|input| input.spec.clone())))?;
         for (details, output) in
@@ -238,8 +239,11 @@ fn run_signature(loaded: &Loaded, signature: &tflite::Signature, inputs: &Tensor
         ensure!(value.dtype() == details.dtype(), "input {name:?} is {}, not {}", details.dtype(), value.dtype());
         Ok(value)
     };
-    let results =
-        loaded.run(signature.subgraph, &subgraph.inputs.iter().map(argument).collect::<Result<Vec<_>>>()?, 0)?;
+    let results = loaded.run(
+        signature.subgraph,
+        &subgraph.inputs.iter().map(argument).collect::<Result<Vec<_>>>()?,
+        &Nesting::default(),
+    )?;
     let result =
         |tensor: i32| subgraph.outputs.iter().position(|&own| own == tensor).map(|position| &results[position]);
     Tensors::named(signature.outputs.iter().filter_map(|(name, tensor)| Some((name, result(*tensor)?))))

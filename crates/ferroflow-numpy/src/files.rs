@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use ferroflow_core::internal::{from_raw, to_raw};
+use ferroflow_core::internal::{UNPACKED_BYTES, from_raw, to_raw};
 use ferroflow_formats::archive::Compression;
 use ferroflow_formats::npy::Content;
 use ferroflow_formats::{FileKind, RawArray, npy, npz};
@@ -93,7 +93,7 @@ pub struct Npz(Vec<(String, Loaded)>);
 /// # Errors
 /// As [`load`].
 pub fn load_npz(file: impl AsRef<Path>) -> Result<Npz> {
-    let contents = npz::read_contents(file, usize::MAX)?.into_iter();
+    let contents = npz::read_contents(file, UNPACKED_BYTES.get())?.into_iter();
     contents.map(|(name, content)| Ok((name, Loaded::new(content)?))).collect::<Result<_>>().map(Npz)
 }
 

@@ -11,6 +11,10 @@ pub use ferroflow_numpy as np;
 
 #[cfg(doctest)]
 mod guides {
+    #[doc = include_str!("../../../docs/coverage.md")]
+    struct Coverage;
+    #[doc = include_str!("../../../docs/security.md")]
+    struct Security;
     #[doc = include_str!("../../../docs/data.md")]
     struct Data;
     #[doc = include_str!("../../../docs/keras-files.md")]

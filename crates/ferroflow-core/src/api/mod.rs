@@ -16,6 +16,7 @@ mod joining;
 pub mod linalg;
 pub mod lookup;
 pub mod math;
+pub mod nest;
 pub mod nn;
 mod ordering;
 mod printing;

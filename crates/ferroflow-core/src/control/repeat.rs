@@ -28,9 +28,10 @@ pub(crate) fn repeat(condition: Condition, body: Body, initial: Tensors) -> Resu
     if !executing_eagerly() {
         return Tracer { initial: &initial, known: initial.iter().map(first_guess).collect() }.emit(condition, &step);
     }
-    let mut state = initial.clone();
+    let (mut state, mut rounds) = (initial.clone(), 0);
     while is_true(&condition(&state)?)? {
-        state = step(state)?;
+        crate::limits::check_round(rounds)?;
+        (state, rounds) = (step(state)?, rounds + 1);
     }
     Ok(state)
 }

@@ -1,7 +1,7 @@
 //! Dtypes, shapes, tensors and attributes, to and from their protobufs.
 
+use ferroflow_formats::DataType;
 use ferroflow_formats::proto::{self, AttrKind, AttrList, TensorProto, TensorShapeProto};
-use ferroflow_formats::{DEFAULT_MAX_BYTES, DataType};
 
 use crate::formats::{from_data_type, from_raw, to_data_type, to_raw};
 use crate::{AttrValue, ByteString, DType, Result, Tensor, TensorShape, bail, error};
@@ -17,7 +17,7 @@ pub(super) fn read_shape(shape: Option<&TensorShapeProto>) -> TensorShape {
 }
 
 pub(super) fn read_tensor(tensor: &TensorProto) -> Result<Tensor> {
-    from_raw(tensor.to_array(DEFAULT_MAX_BYTES)?)
+    from_raw(tensor.to_array(crate::limits::UNPACKED_BYTES.get())?)
 }
 
 /// Any attribute but a function.

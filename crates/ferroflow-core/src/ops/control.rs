@@ -77,8 +77,10 @@ fn repetition(name: &'static str) -> OpDef {
         .kernel(|call| {
             let (mut condition, mut body) = (call.op.function("cond").runner(), call.op.function("body").runner());
             let mut state: Outputs = call.inputs.iter_mut().map(Tensor::take).collect();
+            let mut rounds = 0;
             while is_true(&condition.run(state.iter().cloned().collect())?[0])? {
-                state = body.run(state.into_iter().collect())?;
+                crate::limits::check_round(rounds)?;
+                (state, rounds) = (body.run(state.into_iter().collect())?, rounds + 1);
             }
             Ok(state)
         })
@@ -91,10 +93,12 @@ fn repetition(name: &'static str) -> OpDef {
                 context::graph().filter(|graph| graph.folding() == Folding::Everything && op.function("cond").is_pure())
             {
                 let limit = graph.len() + MOST_UNROLLED_NODES;
-                for _ in (0..MOST_UNROLLED_ROUNDS).take_while(|_| graph.len() < limit) {
+                for rounds in (0..MOST_UNROLLED_ROUNDS).take_while(|_| graph.len() < limit) {
                     match condition(&state)? {
                         unknown if unknown.is_symbolic() => break,
-                        known if is_true(&known)? => state = body(state)?,
+                        known if is_true(&known)? => {
+                            state = crate::limits::check_round(rounds).and_then(|()| body(state))?
+                        }
                         _ => return Ok(state.into()),
                     }
                 }

@@ -13,6 +13,16 @@ macro_rules! binary_methods {
 }
 
 impl Tensor {
+    /// Adds to what is known of the shape. This handle becomes the result of [`ensure_shape`](crate::ensure_shape), so a
+    /// traced function also checks the claim when it runs.
+    ///
+    /// # Errors
+    /// If the shape contradicts what is known.
+    #[track_caller]
+    pub fn set_shape(&mut self, shape: impl Into<crate::TensorShape>) -> Result<()> {
+        crate::ensure_shape(&*self, shape).map(|ensured| *self = ensured)
+    }
+
     binary_methods! {
         equal "==",
         not_equal "!=",

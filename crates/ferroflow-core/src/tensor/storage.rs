@@ -10,6 +10,7 @@ use ferroflow_kernels::Buffer;
 use super::{Inner, Tensor, Value, workspace};
 use crate::dtype::with_type;
 use crate::element::Stored;
+use crate::limits::TENSOR_BYTES;
 use crate::shape::{Show, check_rank};
 use crate::{ByteString, DType, Element, Error, Result, TensorSpec, error};
 
@@ -30,11 +31,22 @@ pub(super) fn checked_len(dtype: DType, dims: &[usize]) -> Result<usize> {
     }
 }
 
+/// Fails if a tensor is larger than the process allows. As above, zero sizes do not excuse the others.
+#[inline]
+pub(crate) fn check_limit(dtype: DType, dims: &[usize]) -> Result<()> {
+    let width = if dtype == DType::String { size_of::<ByteString>() } else { dtype.size() };
+    if dims.iter().fold(width, |bytes, &size| bytes.saturating_mul(size.max(1))) > TENSOR_BYTES.get() {
+        return Err(TENSOR_BYTES.exceeded(too_large(dtype, dims).message()));
+    }
+    Ok(())
+}
+
 impl Tensor {
     /// A tensor to be overwritten: it may hold an earlier tensor's values.
     pub(crate) fn allocate(dtype: DType, dims: &[usize]) -> Result<Self> {
         let len = checked_len(dtype, dims)?;
         crate::ensure!(!dtype.is_handle(), "a {dtype} tensor cannot have elements");
+        check_limit(dtype, dims)?;
         if dtype == DType::String {
             let mut strings = Vec::new();
             strings.try_reserve_exact(len).map_err(|_| too_large(dtype, dims))?;

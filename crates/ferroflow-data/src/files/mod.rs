@@ -110,7 +110,7 @@ impl TFRecordDataset {
 }
 
 fn records(path: &Path, compression: Compression) -> Result<Elements> {
-    let records = tfrecord::Reader::open(path, compression, ferroflow_formats::DEFAULT_MAX_BYTES)?;
+    let records = tfrecord::Reader::open(path, compression, ferroflow_core::internal::UNPACKED_BYTES.get())?;
     Ok(Box::new(records.map(|record| string(&record?))))
 }
 

@@ -10,6 +10,7 @@ use super::{VERSION, index_path, lengths_crc, shard_path, table};
 use crate::array::{byte_len, check_bytes, element_count};
 use crate::error::{ensure, error, in_file};
 use crate::proto::{self, BundleEntryProto, BundleHeaderProto, TensorShapeProto};
+use crate::regular::{read_regular, regular_len};
 use crate::{DataType, RawArray, Result, memory, wire};
 
 /// Small enough that the checksum finds the bytes still in the cache.
@@ -39,7 +40,7 @@ impl Reader {
         let index = index_path(&prefix);
         in_file(&index, || {
             let (mut header, mut tensors, mut parts) = (None, BTreeMap::new(), BTreeMap::new());
-            table::read(&fs::read(&index)?, |key, value| {
+            table::read(&read_regular(&index)?, |key, value| {
                 match key.first() {
                     None => header = Some(proto::decode::<BundleHeaderProto>(value)?),
                     Some(&KEY_MARK) => _ = parts.insert(key.to_vec(), proto::decode(value)?),
@@ -153,7 +154,7 @@ impl Reader {
         ensure!(fits, Corrupt, "{size} bytes cannot be {dtype} of shape {shape:?}");
         let path = shard_path(&self.prefix, shard_id, self.shards);
         in_file(&path, || {
-            let (len, end) = (fs::metadata(&path)?.len(), offset as u64 + size as u64);
+            let (len, end) = (regular_len(&path)?, offset as u64 + size as u64);
             ensure!(end <= len, Corrupt, "it ends at byte {end} of a file of {len}, which may be truncated");
             Ok(len)
         })

@@ -8,11 +8,30 @@ pub use codecs::{decode, encode};
 
 /// How to store an image.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Encoding {
+pub enum Encoding<'a> {
     /// PNG, with zlib's level from 0 to 9 or else its default.
     Png(Option<u8>),
-    /// Baseline JPEG without chroma subsampling, of a quality up to 100.
-    Jpeg(u8),
+    /// JPEG.
+    Jpeg(Jpeg<'a>),
+}
+
+/// The choices in a JPEG file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Jpeg<'a> {
+    /// Up to 100.
+    pub quality: u8,
+    /// Whether a coarse image comes first.
+    pub progressive: bool,
+    /// Whether the Huffman tables are made for this image.
+    pub optimize_size: bool,
+    /// Whether colour has half the resolution along both axes.
+    pub chroma_downsampling: bool,
+    /// Pixels to the unit, across and down.
+    pub density: (u16, u16),
+    /// Whether that unit is the centimetre rather than the inch.
+    pub is_metric: bool,
+    /// An XMP packet, or nothing.
+    pub xmp_metadata: &'a [u8],
 }
 
 /// Fails, since the codecs are not built.

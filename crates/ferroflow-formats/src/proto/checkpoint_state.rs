@@ -26,7 +26,7 @@ impl CheckpointState {
 
     /// Reads the file at `path`, which has one field to a line, as TensorFlow writes it.
     pub fn read(path: impl AsRef<Path>) -> Result<Self> {
-        in_file(path.as_ref(), || std::fs::read_to_string(&path)?.parse())
+        in_file(path.as_ref(), || String::from_utf8_lossy(&crate::read_regular(&path)?).parse())
     }
 
     /// Writes the file at `path`, atomically.

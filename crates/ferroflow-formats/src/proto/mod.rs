@@ -54,7 +54,7 @@ pub fn encode(message: &impl Message) -> Vec<u8> {
 /// Reads a file that holds one message.
 pub fn read<M: Message + Default>(path: impl AsRef<Path>) -> Result<M> {
     // From `Bytes`, a tensor's content is copied once; from a slice, twice.
-    in_file(path.as_ref(), || decode_from(Bytes::from(std::fs::read(&path)?)))
+    in_file(path.as_ref(), || decode_from(Bytes::from(crate::read_regular(&path)?)))
 }
 
 /// Writes a message as a file, atomically. Fails if it passes the format's limit of 2 GiB.

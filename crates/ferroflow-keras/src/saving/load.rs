@@ -2,8 +2,9 @@
 
 use std::path::Path;
 
-use ferroflow_formats::{DEFAULT_MAX_BYTES, FileKind, archive, hdf5, sniff};
+use ferroflow_formats::{FileKind, archive, hdf5, read_regular, sniff};
 use serde_json::Value;
+use tf::internal::{UNPACKED_BYTES, confined_path};
 
 use super::json::{self, items};
 use super::legacy::Writer;
@@ -44,12 +45,12 @@ impl Contents {
         match sniff(path)? {
             FileKind::Keras | FileKind::Zip => {
                 let mut archive = archive::Reader::open(path)?;
-                Self::of_archive(path, &mut |name| Ok(archive.read(name, DEFAULT_MAX_BYTES)?))
+                Self::of_archive(path, &mut |name| Ok(archive.read(name, UNPACKED_BYTES.get())?))
             }
-            FileKind::Folder if path.join(CONFIG_ENTRY).is_file() => Self::of_archive(path, &mut |name| {
-                std::fs::read(path.join(name)).map_err(|error| tf::Error::from(error).context(name))
-            }),
-            FileKind::Hdf5 => Self::of_hdf5(hdf5::Group::open(path, DEFAULT_MAX_BYTES)?),
+            FileKind::Folder if path.join(CONFIG_ENTRY).is_file() => {
+                Self::of_archive(path, &mut |name| Ok(read_regular(path.join(name))?))
+            }
+            FileKind::Hdf5 => Self::of_hdf5(hdf5::Group::open(path, UNPACKED_BYTES.get())?),
             FileKind::SavedModel => tracked::open(path),
             kind => bail!("this is {kind}, not a Keras file"),
         }
@@ -58,7 +59,7 @@ impl Contents {
     fn of_archive(path: &Path, read: &mut dyn FnMut(&str) -> Result<Vec<u8>>) -> Result<Self> {
         let mut parsed = |name| json::parse(&String::from_utf8_lossy(&read(name)?));
         let (model, metadata) = (parsed(CONFIG_ENTRY)?, parsed(METADATA_ENTRY)?);
-        let weights = hdf5::Group::from_bytes(read(WEIGHTS_ENTRY)?, path.join(WEIGHTS_ENTRY), DEFAULT_MAX_BYTES)?;
+        let weights = hdf5::Group::from_bytes(read(WEIGHTS_ENTRY)?, path.join(WEIGHTS_ENTRY), UNPACKED_BYTES.get())?;
         let (version, compile) = (Option::from_json(&metadata["keras_version"])?, model["compile_config"].clone());
         Ok(Self { version, model, compile, weights: Box::new(by_class::Reader::new(&weights)?) })
     }
@@ -127,7 +128,7 @@ fn load(path: &Path, options: &LoadModel) -> Result<Model> {
 
 fn read_vocabularies(model: &Model, path: &Path) -> Result<()> {
     let from = |weights, asset: &mut dyn FnMut(&str) -> Result<Option<Vec<u8>>>| {
-        let weights = hdf5::Group::from_bytes(weights, path.join(WEIGHTS_ENTRY), DEFAULT_MAX_BYTES)?;
+        let weights = hdf5::Group::from_bytes(weights, path.join(WEIGHTS_ENTRY), UNPACKED_BYTES.get())?;
         super::vocabularies::read(model, &weights, asset)
     };
     match sniff(path)? {
@@ -136,14 +137,15 @@ fn read_vocabularies(model: &Model, path: &Path) -> Result<()> {
             if !archive.names().iter().any(|name| name.ends_with("vocabulary.txt")) {
                 return Ok(());
             }
-            let weights = archive.read(WEIGHTS_ENTRY, DEFAULT_MAX_BYTES)?;
+            let weights = archive.read(WEIGHTS_ENTRY, UNPACKED_BYTES.get())?;
             from(weights, &mut |name| {
-                Ok(archive.contains(name).then(|| archive.read(name, DEFAULT_MAX_BYTES)).transpose()?)
+                Ok(archive.contains(name).then(|| archive.read(name, UNPACKED_BYTES.get())).transpose()?)
             })
         }
         FileKind::Folder if path.join("assets").is_dir() => {
-            from(std::fs::read(path.join(WEIGHTS_ENTRY))?, &mut |name| {
-                Ok(path.join(name).is_file().then(|| std::fs::read(path.join(name))).transpose()?)
+            from(read_regular(path.join(WEIGHTS_ENTRY))?, &mut |name| {
+                let file = path.join(name);
+                file.is_file().then(|| confined_path(&file, path).and_then(|()| Ok(read_regular(&file)?))).transpose()
             })
         }
         _ => Ok(()),

@@ -76,3 +76,12 @@ fn a_checkpoint_is_written_for_tensorflow() -> Result<()> {
     assert_same(load_checkpoint(prefix)?.get_tensor("step/.ATTRIBUTES/VARIABLE_VALUE"), 7i64);
     Ok(())
 }
+
+#[test]
+fn a_moving_average_starts_at_its_variable_and_follows_it() -> Result<()> {
+    let (weight, averages) = (Variable::new(10f32)?, tf::train::ExponentialMovingAverage::new(0.9));
+    averages.apply([&weight])?;
+    weight.assign(20).and_then(|()| averages.apply([&weight]))?;
+    assert_close(averages.average(&weight), 11);
+    Ok(())
+}

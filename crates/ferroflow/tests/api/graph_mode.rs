@@ -109,3 +109,25 @@ fn a_saved_model_loads_into_a_session() -> Result<()> {
     assert_close(session.run(["rows:0"], [("x", [[-1f32, 2.]])]), [[2., -1.]]);
     Ok(())
 }
+
+#[test]
+fn a_graph_is_inspected_and_written() -> Result<()> {
+    let (folder, (x, weight, _, session)) = (tempfile::tempdir()?, regression()?);
+    let (graph, reset) = (session.graph(), v1::variables_initializer(std::slice::from_ref(&weight))?);
+    train::export_meta_graph(folder.path().join("model.meta"))?;
+    v1::enable_eager_execution();
+    weight.assign(7).and_then(|()| session.run([reset], ()))?;
+    assert_same(weight, 1f32);
+
+    assert_eq!(graph.get_tensor_by_name("x:0")?.spec(), x.spec());
+    let mean: tf::Operation = graph.get_operations().into_iter().find(|node| node.op_type() == "Mean").unwrap();
+    assert_eq!((mean.inputs().len(), mean.outputs().len(), mean.get_attr::<bool>("keep_dims")?), (2, 1, false));
+
+    let path = tf::io::write_graph(&graph.as_graph_def()?, folder.path().join("new"), "graph.pb")?;
+    assert_eq!(path, folder.path().join("new/graph.pb"));
+    assert!(GraphDef::read(path)?.nodes().any(|node| node == ("x", "Placeholder")));
+    let other = Graph::new();
+    other.as_default(|| train::import_meta_graph(folder.path().join("model.meta")))?;
+    assert_eq!(other.as_default(v1::trainable_variables)?[0].name(), "line/weight");
+    Ok(())
+}

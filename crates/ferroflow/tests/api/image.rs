@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use ferroflow::image::{self, Resize, Suppression};
 use ferroflow::{self as tf, IntoTensor, Result, Tensor};
 
-use crate::support::{assert_close, assert_invalid, assert_same, numbers};
+use crate::support::{assert_close, assert_fails, assert_invalid, assert_same, numbers};
 
 const COLORS: [[[u8; 3]; 2]; 1] = [[[200, 100, 50], [10, 20, 250]]];
 
@@ -208,5 +208,29 @@ fn measures() -> Result<()> {
     assert_close(image::ssim(&a, [&b, &a], 1.0, ()), [0.998133, 1.]);
     assert_close(image::ssim_multiscale(&a, &b, 1.0, image::Ssim::new().power_factors([0.4, 0.6])), 0.998146);
     assert_invalid(image::ssim_multiscale(&a, &b, 1.0, ()), "smaller than the filter");
+    Ok(())
+}
+
+#[test]
+fn each_jpeg_option_reaches_the_file_or_is_refused() -> Result<()> {
+    let original = image::convert_image_dtype(waves(0.05), tf::uint8, ())?;
+    let encode = |options: image::EncodeJpeg| -> Result<Vec<u8>> {
+        let file = image::encode_jpeg(&original, options)?;
+        assert!(numbers(image::psnr(&original, image::decode_jpeg(&file, ()), 255.0))[0] > 25.0);
+        Ok(file.item::<tf::ByteString>()?.to_vec())
+    };
+    let has = |file: &[u8], part: &[u8]| file.windows(part.len()).any(|window| window == part);
+    let (defaults, plain) = (image::EncodeJpeg::new, encode(().into())?);
+    assert!(has(&plain, b"JFIF\0\x01\x02\x01\x01\x2c\x01\x2c") && !has(&plain, b"\xff\xc2"));
+    assert!(has(&encode(defaults().density_unit("cm").x_density(7).y_density(9))?, b"\x02\0\x07\0\x09"));
+    assert!(has(&encode(defaults().progressive(true))?, b"\xff\xc2"));
+    assert!(has(&encode(defaults().xmp_metadata("<packet/>"))?, b"xap/1.0/\0<packet/>"));
+    assert!(encode(defaults().optimize_size(true))?.len() < plain.len());
+    assert!(encode(defaults().chroma_downsampling(false))?.len() > plain.len());
+
+    let decode = || tf::raw_ops::op("DecodeJpeg").input(tf::ByteString::from(plain.clone()));
+    assert_eq!(decode().attr("dct_method", "INTEGER_ACCURATE").output()?.shape(), original.shape());
+    assert_invalid(decode().attr("dct_method", "FLOAT").output(), "dct_method");
+    assert_fails(decode().attr("fancy_upscaling", false).output(), tf::ErrorKind::Unimplemented, "fancy_upscaling");
     Ok(())
 }

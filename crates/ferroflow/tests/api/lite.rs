@@ -95,3 +95,15 @@ fn a_damaged_model_is_an_error_or_runs() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn the_number_of_threads_is_the_processs_and_changes_no_result() -> Result<()> {
+    let (recorded, threads) = (open("float32")?.1, tf::config::threading::get_intra_op_parallelism_threads());
+    let options = tf::lite::InterpreterOptions::new().num_threads(threads + 1);
+    let mut interpreter = ready(Interpreter::new(fixture("float32.tflite"), options)?, &recorded.get("x")?)?;
+    let (used, outcome) = (tf::config::threading::get_intra_op_parallelism_threads(), interpreter.invoke());
+    tf::config::threading::set_intra_op_parallelism_threads(threads);
+    outcome.map(|()| assert_eq!(used, threads + 1))?;
+    assert_close(interpreter.get_tensor(interpreter.get_output_details()[0].index()), recorded.get("0_0"));
+    Ok(())
+}

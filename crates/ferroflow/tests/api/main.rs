@@ -1,10 +1,12 @@
 //! Tests of the public API, one module to a topic.
 
+mod arrays;
 mod bad_input;
 mod checkpoint;
 mod control;
 mod data;
 mod data_files;
+mod faults;
 mod function;
 mod graph_mode;
 mod image;
@@ -13,6 +15,7 @@ mod keras_files;
 mod linalg;
 mod lite;
 mod lookup;
+mod math;
 mod ndarray;
 mod numpy;
 mod numpy_files;

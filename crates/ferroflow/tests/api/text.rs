@@ -1,6 +1,6 @@
 //! The tokenizers, word shapes and n-grams.
 
-use ferroflow::text::{Reduction, UnicodeScriptTokenizer, WhitespaceTokenizer, WordShape, ngrams, wordshape};
+use ferroflow::text::{self, Reduction, UnicodeScriptTokenizer, WhitespaceTokenizer, WordShape, ngrams, wordshape};
 use ferroflow::{self as tf, RaggedTensor, Result, Tensor};
 
 use crate::support::assert_same;
@@ -44,5 +44,26 @@ fn ngrams_stay_within_their_rows() -> Result<()> {
     let numbers = RaggedTensor::from_row_lengths([1f32, 2., 4., 8.], [3i64, 1])?;
     assert_same(ngrams(&numbers, 2, Reduction::Sum)?.flat_values(), [3f32, 6.]);
     assert_same(ngrams(&numbers, 2, Reduction::Mean)?.flat_values(), [1.5f32, 3.]);
+    Ok(())
+}
+
+#[test]
+fn wordpieces_are_the_longest_that_the_vocabulary_has() -> Result<()> {
+    let pieces = ["[UNK]", "they", "##'", "##re", "the", "great", "##est", "##e", "é", "##é"];
+    let entries = tf::lookup::KeyValueTensorInitializer::new(pieces, tf::range(10i64))?;
+    let ids = text::WordpieceTokenizer::new(&tf::lookup::StaticHashTable::new(entries, 0)?).max_bytes_per_word(8);
+    let words = ["they're", "greatest", "greater", "", "éé", "greatestest"];
+
+    let (tokens, starts, ends) = ids.clone().token_out_type(tf::string).tokenize_with_offsets(words)?;
+    assert_same(tokens.flat_values(), ["they", "##'", "##re", "great", "##est", "[UNK]", "é", "##é", "[UNK]"]);
+    assert_same(tokens.row_lengths(), [3i64, 2, 1, 0, 2, 1]);
+    assert_same(starts.flat_values(), [0i64, 4, 5, 0, 5, 0, 0, 2, 0]);
+    assert_same(ends.flat_values(), [4i64, 5, 7, 5, 8, 7, 2, 4, 11]);
+
+    let traced = tf::function(|lines: tf::Tensor| {
+        Ok(ids.tokenize(text::WhitespaceTokenizer::new().tokenize(lines)?)?.flat_values().clone())
+    });
+    assert_same(traced.call(tf::constant(["the greatest", "x"])), [4i64, 5, 6, 0]);
+    assert_same(traced.call(tf::constant([" "])), tf::zeros([0], tf::int64));
     Ok(())
 }

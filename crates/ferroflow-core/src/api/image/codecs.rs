@@ -25,7 +25,7 @@ options! {
 /// The pixels of a PNG, JPEG, BMP or GIF file.
 ///
 /// # Errors
-/// If the file is broken or of another format, or its pixels take more than 1 GiB.
+/// If the file is broken or of another format, or its pixels pass [`Limits::max_image_bytes`](crate::Limits).
 #[track_caller]
 pub fn decode_image(contents: impl IntoTensor, options: impl Into<Decode>) -> Result<Tensor> {
     let Decode { channels, dtype, expand_animations } = options.into();
@@ -50,14 +50,39 @@ options! {
     EncodeJpeg {
         /// From 0 to 100; 95 by default.
         quality: i64 = 95,
+        /// Whether the file shows a coarse image first.
+        progressive: bool = false,
+        /// Whether to spend time on a smaller file of the same quality.
+        optimize_size: bool = false,
+        /// Whether colour is kept at half the resolution, which is the default.
+        chroma_downsampling: bool = true,
+        /// The unit of the densities: `in`, which is the default, or `cm`.
+        density_unit: String as into = "in".into(),
+        /// Pixels to the unit across; 300 by default.
+        x_density: i64 = 300,
+        /// Pixels to the unit down; 300 by default.
+        y_density: i64 = 300,
+        /// An XMP packet to put in the file.
+        xmp_metadata: String as into = String::new(),
     }
     from i64 => quality
 }
 
-/// An image of 1 or 3 channels of uint8 as the contents of a JPEG file. Colour keeps its full resolution.
+/// An image of 1 or 3 channels of uint8 as the contents of a JPEG file.
 #[track_caller]
 pub fn encode_jpeg(image: impl IntoTensor, options: impl Into<EncodeJpeg>) -> Result<Tensor> {
-    op("EncodeJpeg").input(image).attr("quality", options.into().quality).output()
+    let options = options.into();
+    op("EncodeJpeg")
+        .input(image)
+        .attr("quality", options.quality)
+        .attr("progressive", options.progressive)
+        .attr("optimize_size", options.optimize_size)
+        .attr("chroma_downsampling", options.chroma_downsampling)
+        .attr("density_unit", options.density_unit)
+        .attr("x_density", options.x_density)
+        .attr("y_density", options.y_density)
+        .attr("xmp_metadata", options.xmp_metadata)
+        .output()
 }
 
 /// Whether a string starts as a JPEG file does.

@@ -3,9 +3,11 @@
 mod example;
 pub mod gfile;
 mod records;
+mod saving;
 
 pub use example::{Feature, parse_example, parse_single_example, serialize_example};
 pub use records::{TFRecordOptions, TFRecordWriter};
+pub use saving::{restore_v2, save_v2, write_graph};
 
 use super::op_functions;
 use crate::{DType, IntoTensor, IntoTensors, Result, Tensor, Tensors, op, options};

@@ -5,18 +5,20 @@ use ferroflow_formats::proto::{AttrKind, NodeDef};
 use super::body::{Body, Port};
 use super::{Importer, Lazy, Scope, tensors, values};
 use crate::control::{Branch, Selector, branch, repeat};
+use crate::limits::Nesting;
 use crate::{Result, Tensor, Tensors, ensure, error};
 
 impl Importer {
     /// Evaluates a function's effects and results.
-    pub(super) fn call_lazily(&self, name: &str, arguments: &[Lazy], depth: usize) -> Result<Vec<Lazy>> {
+    pub(super) fn call_lazily(&self, name: &str, arguments: &[Lazy], caller: &Nesting) -> Result<Vec<Lazy>> {
         let function = self.function(name)?;
         let signature =
             function.signature.as_ref().ok_or_else(|| error!(DataLoss, "the function {name:?} has no signature"))?;
         let (wanted, given) = (signature.input_arg.len(), arguments.len());
         ensure!(wanted == given, "the function {name:?} takes {wanted} arguments, not {given}");
+        caller.count(1 + function.node_def.len())?;
         let body = Body::new(self, &function.node_def, &signature.input_arg);
-        let mut scope = Scope::below(&body, depth)?;
+        let mut scope = Scope::below(&body, caller)?;
         for (argument, node) in arguments.iter().zip(body.nodes.len()..) {
             scope.feed(Port { node, output: 0 }, argument.clone());
         }
@@ -30,8 +32,8 @@ impl Importer {
         Ok(results)
     }
 
-    pub(in crate::interchange) fn call(&self, name: &str, arguments: &[Tensor], depth: usize) -> Result<Tensors> {
-        tensors(&self.call_lazily(name, &values(arguments.to_vec()), depth)?).map(Tensors::from)
+    pub(in crate::interchange) fn call(&self, name: &str, arguments: &[Tensor], caller: &Nesting) -> Result<Tensors> {
+        tensors(&self.call_lazily(name, &values(arguments.to_vec()), caller)?).map(Tensors::from)
     }
 }
 
@@ -50,7 +52,7 @@ fn function_in<'a>(node: &'a NodeDef, attr: &str) -> Result<&'a str> {
 
 impl Scope<'_> {
     pub(super) fn partitioned_call(&self, node: &NodeDef, inputs: &[Lazy]) -> Result<Vec<Lazy>> {
-        self.body.importer.call_lazily(function_in(node, "f")?, inputs, self.depth)
+        self.body.importer.call_lazily(function_in(node, "f")?, inputs, &self.nesting)
     }
 
     pub(super) fn selection(&self, node: &NodeDef, inputs: &[Lazy]) -> Result<Vec<Lazy>> {
@@ -60,14 +62,14 @@ impl Scope<'_> {
             false => (Selector::Index, functions_in(node, "branches")),
         };
         let call =
-            |name| move || tensors(&self.body.importer.call_lazily(name, arguments, self.depth)?).map(Tensors::from);
+            |name| move || tensors(&self.body.importer.call_lazily(name, arguments, &self.nesting)?).map(Tensors::from);
         let calls: Vec<_> = names.into_iter().map(call).collect();
         branch(how, &selector.clone()?.tensor()?, &calls.iter().map(|call| call as Branch).collect::<Vec<_>>())
             .map(values)
     }
 
     pub(super) fn repetition(&self, node: &NodeDef, inputs: &[Lazy]) -> Result<Vec<Lazy>> {
-        let call = |attr, state: &[Tensor]| self.body.importer.call(function_in(node, attr)?, state, self.depth);
+        let call = |attr, state: &[Tensor]| self.body.importer.call(function_in(node, attr)?, state, &self.nesting);
         let condition = |state: &Tensors| call("cond", state)?.single().cloned();
         repeat(&condition, &|state| call("body", &state), tensors(inputs)?.into()).map(values)
     }

@@ -7,9 +7,8 @@ use super::frames::Frame;
 use super::naming::Evaluated;
 use super::{Scope, values};
 use crate::control::{Selector, branch};
-use crate::{IntoTensor, Result, Tensors, ensure, error};
-
-const MAX_NESTING: usize = 32;
+use crate::limits::Nesting;
+use crate::{IntoTensor, Result, Tensors, error};
 
 pub(super) struct Conditional {
     predicate: Port,
@@ -37,9 +36,10 @@ fn origin(body: &Body, mut port: Port) -> Result<Port> {
 }
 
 /// The first `Switch`es on the ways back from `start`, leaping over whole branches and loops.
-fn guards(body: &Body, start: Port, nesting: usize) -> Result<Vec<Guard>> {
+fn guards(body: &Body, start: Port, nesting: &Nesting) -> Result<Vec<Guard>> {
     let (mut found, mut pending, mut seen) = (Vec::new(), vec![start], FxHashSet::default());
     while let Some(port @ Port { node, output }) = pending.pop() {
+        nesting.count(1)?;
         let needs = match body.op(node) {
             _ if !seen.insert(port) => continue,
             "Enter" => continue,
@@ -53,7 +53,9 @@ fn guards(body: &Body, start: Port, nesting: usize) -> Result<Vec<Guard>> {
             }
             "Exit" => Frame::of_exit(body, node)?.1,
             "Merge" if body.needs(node)?.nodes().any(|input| body.op(input) == "NextIteration") => continue,
-            "Merge" if body.needs(node)?.data.len() > 1 => Conditional::of_one(body, node, nesting + 1)?.needs(body)?,
+            "Merge" if body.needs(node)?.data.len() > 1 => {
+                Conditional::of_one(body, node, &nesting.deeper()?)?.needs(body)?
+            }
             _ => body.needs(node)?,
         };
         pending.extend(needs.data.into_iter().chain(needs.controls.into_iter().map(|node| Port { node, output: 0 })));
@@ -62,8 +64,7 @@ fn guards(body: &Body, start: Port, nesting: usize) -> Result<Vec<Guard>> {
 }
 
 impl Conditional {
-    fn of_one(body: &Body, merge: usize, nesting: usize) -> Result<Self> {
-        ensure!(nesting < MAX_NESTING, "branches are nested more than {MAX_NESTING} deep");
+    fn of_one(body: &Body, merge: usize, nesting: &Nesting) -> Result<Self> {
         let unsupported = || {
             error!(Unimplemented, "the Merge {:?} does not join two branches of one condition", body.nodes[merge].name)
         };
@@ -82,7 +83,7 @@ impl Conditional {
 
     /// The conditional that ends in `merge` and in its siblings, and what it needs from outside.
     pub(super) fn of_merge(body: &Body, merge: usize) -> Result<(Self, Needs)> {
-        let mut whole = Self::of_one(body, merge, 0)?;
+        let mut whole = Self::of_one(body, merge, &Nesting::default())?;
         // Only `tf.cond` is sure to name the merges of one branch alike, and they never depend on each other.
         let stem = |node: usize| {
             body.nodes[node].name.trim_end_matches(|letter: char| letter.is_ascii_digit() || letter == '_')
@@ -90,7 +91,10 @@ impl Conditional {
         let is_sibling = |&other: &usize| {
             other != merge && body.op(other) == "Merge" && stem(other) == stem(merge) && stem(merge).contains('/')
         };
-        for sibling in (0..body.nodes.len()).filter(is_sibling).filter_map(|other| Self::of_one(body, other, 0).ok()) {
+        for sibling in (0..body.nodes.len())
+            .filter(is_sibling)
+            .filter_map(|other| Self::of_one(body, other, &Nesting::default()).ok())
+        {
             if sibling.predicate == whole.predicate {
                 whole.merges.extend(sibling.merges);
                 whole.switches.extend(sibling.switches);

@@ -6,7 +6,8 @@ use super::{FileAccess, Importer, Lazy, Scope, Value, attr, required, tensors, v
 use crate::control::is_true;
 use crate::interchange::values::{read_attr, read_tensor};
 use crate::op::dispatch::{Site, dispatch};
-use crate::op::{Op, registry};
+use crate::op::{Op, OpDef, registry};
+use crate::ops::imported::{FileUse, file_use};
 use crate::{AttrValue, DType, Result, Tensor, TensorShape, bail, error, op};
 
 type Lowering<'a> = fn(&Scope<'a>, &NodeDef, &[Lazy]) -> Result<Vec<Lazy>>;
@@ -70,21 +71,22 @@ fn op_list() -> Result<Vec<Lazy>> {
     op("EmptyTensorList").input(-1).input(-1).attr("element_dtype", DType::Float32).run().map(values)
 }
 
+/// The op of this name that a file may hold. Ferroflow's own ops trust the passes that add them, so a file has none.
+fn standard(op: &str) -> Option<&'static OpDef> {
+    registry::find(op).filter(|def| !def.is_internal)
+}
+
 impl Importer {
     pub(super) fn supports(&self, op: &str) -> bool {
-        lowering(op).is_some() || registry::find(op).is_some() || self.functions.contains_key(op)
+        lowering(op).is_some() || standard(op).is_some() || self.functions.contains_key(op)
     }
 
     /// Confines the files that an op names.
     fn guard_files(&self, node: &NodeDef, inputs: &mut [Tensor]) -> Result<()> {
-        let is_printing_to_file =
-            attr::<String>(node, "output_stream").is_some_and(|stream| stream.starts_with("file://"));
-        let path = match &*node.op {
-            "InitializeTableFromTextFile" | "InitializeTableFromTextFileV2" => inputs.get_mut(1),
-            "ReadFile" => inputs.first_mut(),
-            "WriteFile" | "MatchingFiles" | "SaveV2" => None,
-            _ if is_printing_to_file => None,
-            _ => return Ok(()),
+        let path = match file_use(&node.op) {
+            Some(FileUse::Reads(input)) => inputs.get_mut(input),
+            Some(FileUse::Other) => None,
+            None => return Ok(()),
         };
         match (&self.file_access, path) {
             (FileAccess::Any, _) => Ok(()),
@@ -113,18 +115,24 @@ impl Scope<'_> {
             });
         }
         if importer.functions.contains_key(&node.op) {
-            return self.within(&node.name, || importer.call_lazily(&node.op, inputs, self.depth));
+            return self.within(&node.name, || importer.call_lazily(&node.op, inputs, &self.nesting));
         }
-        let mut inputs = self.within(&node.name, || tensors(inputs))?;
+        let inputs = self.within(&node.name, || tensors(inputs))?;
         let in_node = |error: crate::Error| error.context(format_args!("node {:?}", node.name));
-        let op = match (&*node.op, self.anchors.is_some(), registry::find(&node.op)) {
+        let op = match (&*node.op, self.anchors.is_some(), standard(&node.op)) {
             ("Placeholder", false, _) => bail!("the placeholder {:?} needs a value", node.name),
             ("PlaceholderWithDefault", false, _) => return Ok(values(inputs)),
             (_, _, Some(def)) if def.makes_resource => return self.table(node).map_err(in_node),
             (_, true, None) => stand_in(node),
             _ => self.op_of(node),
         };
-        self.within(&node.name, || importer.guard_files(node, &mut inputs)).map_err(in_node)?;
+        self.plain(node, op, inputs)
+    }
+
+    /// Dispatches a node as one op, if it keeps to the files that it may touch.
+    pub(super) fn plain(&self, node: &NodeDef, op: Result<Op>, mut inputs: Vec<Tensor>) -> Result<Vec<Lazy>> {
+        let in_node = |error: crate::Error| error.context(format_args!("node {:?}", node.name));
+        self.within(&node.name, || self.body.importer.guard_files(node, &mut inputs)).map_err(in_node)?;
         dispatch(op.map_err(in_node)?, inputs.into_iter().collect(), Site { location: None, node: Some(&node.name) })
             .map(values)
     }
@@ -133,6 +141,9 @@ impl Scope<'_> {
         /// Up to this version of the format, a placeholder's shape without sizes means that it is unknown.
         const LAST_WITHOUT_SCALAR_PLACEHOLDERS: i32 = 21;
         let mut op = Op::new(&node.op)?;
+        if op.def.is_internal {
+            return Err(error!(Unimplemented, "{} is not one of TensorFlow's ops", node.op));
+        }
         for (name, value) in node.attr.iter().filter(|(name, _)| !name.starts_with('_')) {
             if op.schema().attr(name).is_ok() || !TUNING.contains(&&**name) {
                 op.set(name, read_attr(value).map_err(|error| error.context(format_args!("attribute {name}")))?)?;

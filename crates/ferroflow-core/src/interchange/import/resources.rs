@@ -6,11 +6,9 @@ use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
 use super::{Lazy, Scope, Value, attr, required, tensors, values};
-use crate::formats::from_raw;
 use crate::op::dispatch::{Site, dispatch};
-use crate::{
-    ByteString, Index, IntoTensor, Result, Tensor, TensorShape, TensorSpec, Variable, bail, error, init_scope, math,
-};
+use crate::ops::io::checkpoint::restore;
+use crate::{ByteString, IntoTensor, Result, Tensor, TensorShape, TensorSpec, Variable, bail, error, init_scope, math};
 
 #[derive(Default)]
 pub(in crate::interchange) struct Resources {
@@ -37,18 +35,6 @@ impl Resources {
     pub(in crate::interchange) fn variables(&self) -> Vec<Variable> {
         self.handles.lock().1.iter().filter_map(Variable::from_handle).collect()
     }
-}
-
-/// The part of a tensor that a slice such as `"4 6 0,2:-"` names: its whole shape, then each axis's start and length.
-fn part(whole: Tensor, slice: &str) -> Result<Tensor> {
-    let Some((_, extents)) = slice.rsplit_once(' ') else { return Ok(whole) };
-    let extent =
-        |extent: &str| match extent.split_once(',').map(|(start, len)| (start.parse::<i64>(), len.parse::<i64>())) {
-            None => Ok(Index::from(..)),
-            Some((Ok(start), Ok(len))) => Ok(Index::from(start..start.saturating_add(len))),
-            _ => bail!("{slice:?} is not a slice of a tensor"),
-        };
-    whole.slice(extents.split(':').map(extent).collect::<Result<Vec<_>>>()?)
 }
 
 fn variable_of(value: &Lazy) -> Result<Variable> {
@@ -89,12 +75,10 @@ impl Scope<'_> {
         let (checkpoint, [_, keys, slices]) = (resources.checkpoint.lock(), inputs) else {
             bail!("{} takes three inputs", node.op)
         };
-        let checkpoint = checkpoint
-            .as_ref()
-            .ok_or_else(|| error!(Unimplemented, "{} runs only while a model is loaded", node.op))?;
+        let Some(checkpoint) = checkpoint.as_ref() else { return self.plain(node, self.op_of(node), tensors(inputs)?) };
         let texts = |texts: &Lazy| texts.clone()?.tensor()?.to_vec::<ByteString>();
         let read = |(key, slice): (&ByteString, &ByteString)| {
-            let tensor = part(from_raw(checkpoint.read(key.to_str()?)?)?, slice.to_str()?)?;
+            let tensor = restore(checkpoint, key.to_str()?, slice.to_str()?)?;
             resources.restored.lock().push((key.to_str()?.to_owned(), tensor.clone()));
             Ok(Value::Tensor(tensor))
         };

@@ -7,17 +7,15 @@ use super::conditionals::Conditional;
 use super::frames::Frame;
 use super::naming::Anchors;
 use super::{Lazy, Value};
-use crate::{Result, Tensor, ensure, error};
-
-/// How deep calls, branches and loops may lie in each other. Each level takes some of the thread's stack.
-const MAX_DEPTH: usize = 64;
+use crate::limits::Nesting;
+use crate::{Result, Tensor, error};
 
 /// The nodes of a body that have been evaluated in one call, branch or iteration.
 pub(in crate::interchange) struct Scope<'a> {
     pub(super) body: &'a Body<'a>,
     /// The scope of the same body that a branch or loop stands in.
     parent: Option<&'a Scope<'a>>,
-    pub(super) depth: usize,
+    pub(super) nesting: Nesting,
     fed: FxHashMap<Port, Lazy>,
     fed_nodes: FxHashSet<usize>,
     pub(super) done: FxHashMap<usize, Result<Vec<Lazy>>>,
@@ -35,18 +33,17 @@ enum Unit {
 impl<'a> Scope<'a> {
     pub(in crate::interchange) fn new(body: &'a Body<'a>) -> Self {
         let (fed, fed_nodes, done) = Default::default();
-        Self { body, parent: None, depth: 0, fed, fed_nodes, done, anchors: None }
+        Self { body, parent: None, nesting: Nesting::default(), fed, fed_nodes, done, anchors: None }
     }
 
-    /// A scope for a function that is called `depth` levels down.
-    pub(super) fn below(body: &'a Body<'a>, depth: usize) -> Result<Self> {
-        ensure!(depth < MAX_DEPTH, "calls, branches and loops are nested more than {MAX_DEPTH} deep");
-        Ok(Self { depth: depth + 1, ..Self::new(body) })
+    /// A scope for a function that is called from `caller`.
+    pub(super) fn below(body: &'a Body<'a>, caller: &Nesting) -> Result<Self> {
+        Ok(Self { nesting: caller.deeper()?, ..Self::new(body) })
     }
 
     /// A scope for a branch or a loop's body, which sees what this one has.
     pub(super) fn inner(&'a self) -> Result<Self> {
-        Ok(Self { parent: Some(self), ..Self::below(self.body, self.depth)? })
+        Ok(Self { parent: Some(self), ..Self::below(self.body, &self.nesting)? })
     }
 
     pub(in crate::interchange) fn feed(&mut self, port: Port, value: Lazy) {
@@ -140,6 +137,8 @@ impl<'a> Scope<'a> {
     }
 
     fn finish(&mut self, node: usize, unit: &Unit, needs: &Needs) -> Result<()> {
+        // A function's nodes were counted when it was called, but a frame's are known only as they are reached.
+        self.parent.map_or(Ok(()), |_| self.nesting.count(1))?;
         needs.controls.iter().try_for_each(|&control| self.outcome(control).unwrap_or(Ok(())))?;
         self.anchored(node, needs, |scope| match unit {
             Unit::Conditional(conditional) => conditional.evaluate(scope),

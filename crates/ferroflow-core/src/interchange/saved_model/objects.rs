@@ -6,6 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::load::{Loaded, SavedModel};
 use crate::interchange::values::{read_dtype, read_shape};
+use crate::limits::Nesting;
 use crate::tensors::Structure;
 use crate::{
     ConcreteFunction, IntoTensors, Result, Tensor, TensorSpec, Tensors, Variable, bail, ensure, error, init_scope,
@@ -106,7 +107,7 @@ impl Loaded {
                 let creator =
                     object.children.iter().find(|child| child.local_name == "_create_resource").ok_or_else(missing)?;
                 let name = self.traces_of(creator.node_id as usize).pop().ok_or_else(missing)?;
-                self.importer.call(&name, &[], 0)?.single().cloned()
+                self.importer.call(&name, &[], &Nesting::default())?.single().cloned()
             }
             _ => Err(missing()),
         }
@@ -182,7 +183,7 @@ impl RestoredFunction {
                 let results = loaded.importer.call(
                     name,
                     &arguments.into_iter().map(Ok).chain(captured).collect::<Result<Vec<_>>>()?,
-                    0,
+                    &Nesting::default(),
                 )?;
                 let (_, structure) = Leaves::of(saved.output_signature.as_ref())?;
                 ensure!(structure.len() == results.len(), "the function {name:?} does not return what it declares");

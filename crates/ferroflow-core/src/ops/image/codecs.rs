@@ -1,13 +1,11 @@
 //! Between image files and pixels. As in TensorFlow, each decoder takes a file of any of the four formats.
 
-use ferroflow_formats::picture::{self, Encoding};
+use ferroflow_formats::picture::{self, Encoding, Jpeg};
 use ferroflow_formats::{self as formats};
 
 use crate::formats::{from_raw, to_raw};
+use crate::limits::IMAGE_BYTES;
 use crate::ops::prelude::*;
-
-/// TensorFlow's own limit, which keeps a small file from asking for all memory.
-const MOST_BYTES: usize = 1 << 30;
 
 pub(super) fn ops() -> Vec<OpDef> {
     const TO_BYTES: &str = "(contents: string) -> (image: uint8)";
@@ -40,21 +38,53 @@ pub(super) fn ops() -> Vec<OpDef> {
                     matches!((format, channels), ("", _) | ("grayscale", 1) | ("rgb", 3)),
                     "format {format:?} cannot hold {channels} channels"
                 );
-                if call.flag("progressive") || !call.raw_text("xmp_metadata").is_empty() {
-                    return Err(error!(Unimplemented, "progressive and xmp_metadata are not supported"));
-                }
-                encode(call, jpeg(call.int("quality"))?)
+                let (unit, density) = (call.text("density_unit"), |name| u16::try_from(call.int(name)).ok());
+                ensure!(unit == "in" || unit == "cm", "density_unit must be in or cm, not {unit:?}");
+                let Some(density) = density("x_density").zip(density("y_density")) else {
+                    bail!("a density must be from 0 to 65535")
+                };
+                let jpeg = Jpeg {
+                    progressive: call.flag("progressive"),
+                    optimize_size: call.flag("optimize_size"),
+                    chroma_downsampling: call.flag("chroma_downsampling"),
+                    density,
+                    is_metric: unit == "cm",
+                    xmp_metadata: call.raw_text("xmp_metadata"),
+                    ..jpeg(call.int("quality"))?
+                };
+                encode(call, Encoding::Jpeg(jpeg))
             }),
         OpDef::new("EncodeJpegVariableQuality", "(images: uint8, quality: int32) -> (contents: string)")
             .shape(|args| Ok(args.ranked::<3>(0).and(args.ranked::<0>(1)).map(drop)?))
-            .kernel(|call| encode(call, jpeg(call.input(1).ints()[0])?)),
+            .kernel(|call| encode(call, Encoding::Jpeg(jpeg(call.input(1).ints()[0])?))),
     ];
     ops.map(OpDef::not_differentiable).into()
 }
 
-fn jpeg(quality: i64) -> Result<Encoding> {
+/// TensorFlow's defaults, at a quality.
+fn jpeg(quality: i64) -> Result<Jpeg<'static>> {
     ensure!((0..=100).contains(&quality), "quality must be from 0 to 100, not {quality}");
-    Ok(Encoding::Jpeg(quality as u8))
+    Ok(Jpeg {
+        quality: quality as u8,
+        progressive: false,
+        optimize_size: false,
+        chroma_downsampling: true,
+        density: (300, 300),
+        is_metric: false,
+        xmp_metadata: &[],
+    })
+}
+
+/// Refuses what the decoder cannot do. `dct_method` is only a hint, as in TensorFlow.
+fn check_jpeg_options(call: &Call) -> Result<()> {
+    let method = call.text("dct_method");
+    ensure!(["", "INTEGER_FAST", "INTEGER_ACCURATE"].contains(&method), "{method:?} is not a dct_method");
+    let asked =
+        [("a ratio other than 1", call.int("ratio") != 1), ("fancy_upscaling = false", !call.flag("fancy_upscaling"))];
+    asked
+        .iter()
+        .find(|(_, is_asked)| *is_asked)
+        .map_or(Ok(()), |(what, _)| Err(error!(Unimplemented, "{what} is not supported")))
 }
 
 fn encode(call: &Call, encoding: Encoding) -> Result<Tensor> {
@@ -84,16 +114,16 @@ fn decoder(name: &'static str, signature: &'static str, rank: fn(&crate::op::Op)
                 .map_or(TensorShape::unknown(), |rank| TensorShape::of_rank(rank - 1).concatenate(&[channels].into())))
         })
         .composed(move |call| {
-            if call.attr("ratio").is_some() && call.int("ratio") != 1 {
-                return Err(error!(Unimplemented, "a ratio other than 1 is not supported"));
+            if name == "DecodeJpeg" {
+                check_jpeg_options(call)?;
             }
             let pixels =
-                from_raw(picture::decode(&call.input(0).strings()[0], MOST_BYTES).map_err(
-                    |cause| match cause.kind() {
+                from_raw(picture::decode(&call.input(0).strings()[0], IMAGE_BYTES.get()).map_err(|cause| {
+                    match cause.kind() {
                         formats::ErrorKind::Corrupt => error!(InvalidArgument, "{cause}"),
                         _ => cause.into(),
-                    },
-                )?)?;
+                    }
+                })?)?;
             let is_gif = pixels.dims().len() == 4;
             let pixels = match (is_gif, rank(call)) {
                 (true, Some(3)) if name == "DecodeImage" || pixels.dims()[0] == 1 => pixels.slice(s![0])?,

@@ -1,5 +1,6 @@
 //! Files, and the records and bytes that they hold.
 
+pub(crate) mod checkpoint;
 mod csv;
 mod example;
 mod raw;
@@ -28,8 +29,8 @@ pub(super) fn ops() -> Vec<OpDef> {
             })
             .writes_state(),
     ];
-    let decoders = [csv::ops, example::ops, raw::ops].into_iter().flat_map(|family| family());
-    files.into_iter().chain(decoders).map(OpDef::not_differentiable).collect()
+    let others = [checkpoint::ops, csv::ops, example::ops, raw::ops].into_iter().flat_map(|family| family());
+    files.into_iter().chain(others).map(OpDef::not_differentiable).collect()
 }
 
 pub(super) fn read_file(path: &ByteString) -> Result<Vec<u8>> {

@@ -1,6 +1,6 @@
 //! Tensors from and to their bytes.
 
-use ferroflow_formats::{DEFAULT_MAX_BYTES, proto};
+use ferroflow_formats::proto;
 
 use crate::formats::{from_raw, to_raw};
 use crate::ops::prelude::*;
@@ -35,7 +35,7 @@ pub(super) fn ops() -> Vec<OpDef> {
             .shape(|args| Ok(args.ranked::<0>(0).map(|_| TensorShape::unknown())?))
             .kernel(|call| {
                 let message = proto::decode::<proto::TensorProto>(&call.input(0).strings()[0]);
-                let array = message.and_then(|message| message.into_array(DEFAULT_MAX_BYTES));
+                let array = message.and_then(|message| message.into_array(crate::limits::UNPACKED_BYTES.get()));
                 let tensor =
                     from_raw(array.map_err(|cause| error!(InvalidArgument, "not a serialized tensor: {cause}"))?)?;
                 ensure!(

@@ -162,8 +162,12 @@ pub(super) fn revive(
     let given = if inputs.is_array() { items(inputs) } else { std::slice::from_ref(inputs) };
     let count = given.len() + config["constants"].as_object().map_or(0, |constants| constants.len());
     let float = dtype_of(&config["attrs"]["T"]["type"]).ok().filter(|dtype| dtype.is_floating());
+    let op_type = String::from_json(&config["op"])?;
+    if tf::internal::file_use(&op_type).is_some() {
+        return Err(error!(PermissionDenied, "{op_type} would touch a file outside the model"));
+    }
     let record = |integer: DType| {
-        let (mut call, mut given) = (op(&String::from_json(&config["op"])?), given.iter());
+        let (mut call, mut given) = (op(&op_type), given.iter());
         let attributes = config["attrs"].as_object().into_iter().flatten();
         for (name, value) in attributes.filter(|(name, _)| !name.starts_with('_')) {
             call = call.attr(name, attribute(value)?);

@@ -8,6 +8,10 @@
 //! # tf::Result::<()>::Ok(())
 //! ```
 
+mod wordpiece;
+
+pub use wordpiece::WordpieceTokenizer;
+
 use super::ragged::{FromRows, MaybeRagged};
 use super::strings::tokens::{flatten, regroup};
 use crate::{

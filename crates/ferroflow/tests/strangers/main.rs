@@ -1,0 +1,15 @@
+//! Files from strangers, under tight limits. Those belong to the whole process, so these tests have one of their own.
+
+mod confinement;
+mod crafting;
+mod limits;
+mod mutations;
+mod mutators;
+#[allow(dead_code)]
+#[path = "../api/support.rs"]
+mod support;
+mod targets;
+
+/// Whatever allocates without a check, and past the limits, ends the tests here.
+#[global_allocator]
+static ALLOCATOR: cap::Cap<std::alloc::System> = cap::Cap::new(std::alloc::System, 1 << 30);

@@ -1,0 +1,142 @@
+//! Seeded damage to valid files, through each of the [`targets`].
+//!
+//! `FERROFLOW_MUTATIONS=500..9000` tries other seeds, and with `--nocapture` names each before it runs. The valid files are
+//! left in `target/tmp/seeds`, where `cargo fuzz` can start from them.
+
+use std::fs;
+use std::panic::catch_unwind;
+use std::path::Path;
+
+use fastrand::Rng;
+use ferroflow::{self as tf, ByteString, Result, Tensor, Tensors};
+use ferroflow_formats::{archive, hdf5};
+
+use crate::mutators;
+use crate::targets::{self, fixture};
+
+type Mutator = fn(&[u8], &mut Rng) -> Vec<u8>;
+
+fn survives(
+    name: &str,
+    target: fn(&[u8]) -> Result<()>,
+    originals: &[Vec<u8>],
+    mutators: &[Mutator],
+    rounds: u64,
+) -> Result<()> {
+    targets::limit();
+    let corpus = Path::new(env!("CARGO_TARGET_TMPDIR")).join("seeds").join(name);
+    fs::create_dir_all(&corpus)?;
+    for (number, original) in originals.iter().enumerate() {
+        target(original).map_err(|error| error.context(format_args!("valid file {number}")))?;
+        fs::write(corpus.join(number.to_string()), original)?;
+    }
+
+    let chosen = std::env::var("FERROFLOW_MUTATIONS").ok().and_then(|range| {
+        let (start, end) = range.split_once("..").unwrap_or(("0", &range));
+        Some(start.parse().ok()?..end.parse().ok()?)
+    });
+    let (mut ran, mut refused, mut panicked) = (0, 0, Vec::new());
+    for seed in chosen.clone().unwrap_or(0..rounds) {
+        let random = &mut Rng::with_seed(seed);
+        let (original, mutate) =
+            (&originals[random.usize(..originals.len())], mutators[random.usize(..mutators.len())]);
+        let damaged = mutate(original, random);
+        chosen.iter().for_each(|_| eprintln!("{name}: seed {seed}"));
+        match catch_unwind(|| target(&damaged).is_ok()) {
+            Ok(true) => ran += 1,
+            Ok(false) => refused += 1,
+            Err(_) => panicked.push(seed),
+        }
+    }
+    assert!(panicked.is_empty(), "{name} panicked on the seeds {panicked:?}");
+    // Damage that is always refused never reaches a kernel, and damage that never is misses what matters.
+    assert!(chosen.is_some() || (ran > 0 && refused > 0), "{ran} ran and {refused} were refused");
+    Ok(())
+}
+
+macro_rules! mutation_tests {
+    ($($target:ident: $rounds:literal of $($mutator:ident)+, $originals:expr;)*) => {$(
+        #[test]
+        fn $target() -> Result<()> {
+            survives(stringify!($target), targets::$target, &$originals, &[$(mutators::$mutator),+], $rounds)
+        }
+    )*};
+}
+
+mutation_tests! {
+    saved_model: 100 of protobuf, read("api/graphs", "version_1/saved_model.pb version_2/saved_model.pb")?;
+    graph_def: 150 of protobuf, read("api/graphs", "version_1.pb version_2.pb")?;
+    checkpoint: 100 of bytes, read("api/graphs", "version_2/variables/variables.index")?;
+    checkpoint_objects: 60 of protobuf, [objects()?];
+    tfrecord: 200 of bytes, [record_file("")?, record_file("GZIP")?, record_file("ZLIB")?];
+    example: 1000 of protobuf bytes, records()?;
+    keras_config: 300 of json, configs()?;
+    keras_file: 100 of bytes, read("data/keras", "regression_keras2.h5 regression_keras3.keras time_major_keras2.h5")?;
+    keras_metadata: 60 of protobuf, read("data/keras", "regression_keras2/keras_metadata.pb")?;
+    tflite: 400 of words words bytes, read("api/lite", "assorted.tflite dynamic_range.tflite int8.tflite lstm.tflite variable.tflite")?;
+    slice: 2000 of index, [b"..., 1:-1, ::-2".to_vec()];
+    media: 1000 of bytes, pictures_and_sounds()?;
+}
+
+fn read(folder: &str, names: &str) -> Result<Vec<Vec<u8>>> {
+    names.split(' ').map(|name| Ok(fs::read(fixture(folder).join(name))?)).collect()
+}
+
+fn bytes_of(string: Result<Tensor>) -> Result<Vec<u8>> {
+    Ok(string?.item::<ByteString>()?.to_vec())
+}
+
+fn objects() -> Result<Vec<u8>> {
+    let checkpoint = tf::train::load_checkpoint(fixture("api/graphs/version_2/variables/variables"))?;
+    bytes_of(checkpoint.get_tensor("_CHECKPOINTABLE_OBJECT_GRAPH"))
+}
+
+fn records() -> Result<Vec<Vec<u8>>> {
+    let features = [
+        ("floats", tf::constant([1f32, 2.])),
+        ("ints", tf::constant([3i64, 400])),
+        ("words", tf::constant(["a b", "c"])),
+    ];
+    let example = tf::io::serialize_example(Tensors::named(features))?.to_vec();
+    Ok(vec![
+        example,
+        bytes_of(tf::io::serialize_tensor([[1f32, 2.]]))?,
+        bytes_of(tf::io::serialize_tensor(["one", "two"]))?,
+    ])
+}
+
+fn record_file(compression: &str) -> Result<Vec<u8>> {
+    let folder = tempfile::tempdir()?;
+    let mut writer = tf::io::TFRecordWriter::new(folder.path().join("records"), compression)?;
+    records()?.iter().try_for_each(|record| writer.write(record))?;
+    writer.close()?;
+    Ok(fs::read(folder.path().join("records"))?)
+}
+
+/// The configs that each version of Keras wrote into the fixtures.
+fn configs() -> Result<Vec<Vec<u8>>> {
+    let of_archive = |name| {
+        Ok(archive::Reader::open(fixture(&format!("data/keras/{name}.keras")))?.read("config.json", usize::MAX)?)
+    };
+    let of_hdf5 = |name| {
+        let attrs = hdf5::Group::open(fixture(&format!("data/keras/{name}_keras2.h5")), usize::MAX)?.attrs()?;
+        Ok(attrs["model_config"].as_str().expect("a config is text").into())
+    };
+    let archives =
+        ["masked_keras2", "masked_keras3", "operations_keras3", "towers_keras2", "towers_keras3"].map(of_archive);
+    archives.into_iter().chain(["cudnn", "functions", "shapes", "time_major"].map(of_hdf5)).collect()
+}
+
+fn pictures_and_sounds() -> Result<Vec<Vec<u8>>> {
+    const GIF: &[u8] = b"GIF89a\x01\0\x01\0\x80\0\0\xff\0\0\0\0\0,\0\0\0\0\x01\0\x01\0\0\x02\x02\x44\x01\0;";
+    let bmp = [0, 0, 54, 40, 2, 1, 0x18_0001, 0, 8, 0, 0, 0, 0, 0x0403_0201, 0x0605].map(u32::to_le_bytes);
+    let pixels = tf::cast(tf::reshape(tf::range(17 * 9 * 3), [17, 9, 3]), tf::uint8)?;
+    let jpeg = |progressive| tf::image::encode_jpeg(&pixels, tf::image::EncodeJpeg::new().progressive(progressive));
+    let encoded = [
+        tf::image::encode_png(&pixels),
+        jpeg(false),
+        jpeg(true),
+        tf::audio::encode_wav([[0.5f32, 0.], [-1., 1.]], 8000),
+    ];
+    encoded.into_iter().map(bytes_of).chain([Ok(GIF.to_vec()), Ok([b"BM", bmp.as_flattened()].concat())]).collect()
+}
