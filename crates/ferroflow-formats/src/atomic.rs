@@ -23,6 +23,8 @@ pub fn write(path: impl AsRef<Path>, bytes: &[u8]) -> Result<()> {
 #[derive(Debug)]
 pub struct File {
     staged: BufWriter<NamedTempFile>,
+    /// Whether a write has failed, which leaves a gap that no later write mends.
+    is_spoiled: bool,
     path: PathBuf,
 }
 
@@ -40,7 +42,7 @@ impl File {
             if let Some(earlier) = earlier {
                 staged.as_file().set_permissions(earlier.permissions())?;
             }
-            Ok(Self { staged: BufWriter::new(staged), path })
+            Ok(Self { staged: BufWriter::new(staged), is_spoiled: false, path })
         })
     }
 
@@ -53,6 +55,7 @@ impl File {
     /// Commits under another name in the same folder.
     pub(crate) fn commit_as(self, path: &Path) -> Result<()> {
         in_file(path, || {
+            ensure!(!self.is_spoiled, Io, "an earlier write failed, so the file is incomplete");
             let staged = self.staged.into_inner().map_err(io::IntoInnerError::into_error)?;
             staged.as_file().sync_all()?;
             staged.persist(path).map_err(io::Error::from)?;
@@ -64,7 +67,7 @@ impl File {
 
 impl Write for File {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.staged.write(bytes)
+        self.staged.write(bytes).inspect_err(|error| self.is_spoiled |= error.kind() != io::ErrorKind::Interrupted)
     }
 
     fn flush(&mut self) -> io::Result<()> {

@@ -18,7 +18,7 @@ fn over_steps(
     node: &Node,
     is_time_major: bool,
     states: &[(usize, usize)],
-    step: &dyn Fn(&Tensor, &[Tensor]) -> Result<Vec<Tensor>>,
+    step: &impl Fn(&Tensor, &[Tensor]) -> Result<Vec<Tensor>>,
 ) -> Result<Tensor> {
     let by_step = |x: &Tensor| if is_time_major { Ok(x.clone()) } else { tf::transpose(x, [1, 0, 2]) };
     let steps = by_step(node.input(0)?)?;

@@ -213,7 +213,7 @@ fn measures() -> Result<()> {
 
 #[test]
 fn each_jpeg_option_reaches_the_file_or_is_refused() -> Result<()> {
-    let original = image::convert_image_dtype(waves(0.05), tf::uint8, ())?;
+    let original = image::convert_image_dtype(tf::gather(waves(0.05), [0, 1, 0], -1), tf::uint8, ())?;
     let encode = |options: image::EncodeJpeg| -> Result<Vec<u8>> {
         let file = image::encode_jpeg(&original, options)?;
         assert!(numbers(image::psnr(&original, image::decode_jpeg(&file, ()), 255.0))[0] > 25.0);

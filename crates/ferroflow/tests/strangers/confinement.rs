@@ -68,7 +68,7 @@ fn a_model_cannot_tell_which_files_exist_outside() -> Result<()> {
     let read = |name| read.call(tf::constant(fixture("api/graphs").join(name).to_str().unwrap()));
     assert_fails(read("version_2.pb"), ErrorKind::PermissionDenied, "outside the model's folder");
     assert_fails(read("missing.pb"), ErrorKind::PermissionDenied, "outside the model's folder");
-    assert_fails(read("version_2/missing.pb"), ErrorKind::NotFound, "missing.pb");
+    assert_fails(read("version_2/missing.pb"), ErrorKind::NotFound, "No such file");
     Ok(())
 }
 

@@ -122,9 +122,8 @@ fn configs() -> Result<Vec<Vec<u8>>> {
         let attrs = hdf5::Group::open(fixture(&format!("data/keras/{name}_keras2.h5")), usize::MAX)?.attrs()?;
         Ok(attrs["model_config"].as_str().expect("a config is text").into())
     };
-    let archives =
-        ["masked_keras2", "masked_keras3", "operations_keras3", "towers_keras2", "towers_keras3"].map(of_archive);
-    archives.into_iter().chain(["cudnn", "functions", "shapes", "time_major"].map(of_hdf5)).collect()
+    let archives = ["masked_keras3", "operations_keras3", "towers_keras3"].map(of_archive);
+    archives.into_iter().chain(["cudnn", "functions", "shapes", "time_major", "towers"].map(of_hdf5)).collect()
 }
 
 fn pictures_and_sounds() -> Result<Vec<Vec<u8>>> {

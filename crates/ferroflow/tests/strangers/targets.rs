@@ -79,8 +79,9 @@ pub fn graph_def(bytes: &[u8]) -> Result<()> {
     let definition = tf::GraphDef::from_bytes(bytes)?;
     let session = tf::Session::new(&tf::Graph::from_graph_def(definition.clone())?);
     let placeholders = session.graph().get_operations().into_iter().filter(|node| node.op_type() == "Placeholder");
-    let feeds =
-        Vec::from_iter(placeholders.map(|node| (node.outputs()[0].clone(), example_of(node.outputs()[0].spec()))));
+    let feeds = Vec::from_iter(
+        placeholders.filter_map(|node| Some((node.outputs()[0].clone(), example_of(node.outputs()[0].spec()).ok()?))),
+    );
     any(definition.output_nodes().map(|name| session.run([format!("{name}:0")], feeds.clone()).map(drop)))
 }
 
@@ -128,7 +129,7 @@ pub fn tfrecord(bytes: &[u8]) -> Result<()> {
     in_folder(None, "records", bytes, |folder| {
         any(["", "GZIP", "ZLIB"].map(|compression| {
             let records = tf::data::TFRecordDataset::new(folder.join("records"), compression)?;
-            records.iter().try_for_each(|record| example(&record?.single()?.item::<ByteString>()?))
+            any(records.iter().map(|record| example(&record?.single()?.item::<ByteString>()?)))
         }))
     })
 }

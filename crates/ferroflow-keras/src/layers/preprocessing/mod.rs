@@ -32,7 +32,9 @@ macro_rules! adapts {
 
             #[doc = concat!("Learns ", $what, " in one pass over batches.\n\n# Errors\nAs for `adapt`, or what the batches give.")]
             pub fn adapt_dataset(&self, batches: impl $crate::BatchSource) -> Result<()> {
-                let adapted = self.layer().check_options().and_then(|()| self.adapt_to(&batches));
+                // The layer must be unlocked again before it adapts.
+                let checked = self.layer().check_options();
+                let adapted = checked.and_then(|()| self.adapt_to(&batches));
                 adapted.map_err(|error| error.context(format_args!("layer {:?}", self.name())))
             }
         }
