@@ -116,12 +116,30 @@ def write_version_2(scratch: Path) -> None:
     )
 
 
+def write_mixed() -> None:
+    """A model in which ops that only TensorFlow's runtime has stand between native ones."""
+    module = tf.Module()
+    module.kernel = tf.Variable([[2.0, 0.5], [-1.0, 1.0]])
+    module.table = tf.lookup.experimental.DenseHashTable(tf.string, tf.float32, -1.0, "empty", "deleted")
+    module.table.insert(["cat", "dog"], [1.5, 2.5])
+
+    def serve(x: Any, words: Any) -> dict[str, Any]:
+        hidden = tf.tanh(x @ module.kernel)
+        root = tf.linalg.sqrtm(tf.matmul(hidden, hidden, transpose_a=True) + tf.eye(2))
+        return {"y": tf.nn.relu(tf.math.special.dawsn(hidden) @ root), "values": 2 * module.table.lookup(words)}
+
+    specs = tf.TensorSpec([None, 2], tf.float32, "x"), tf.TensorSpec([None], tf.string, "words")
+    tf.saved_model.save(module, str(DATA / "mixed"), tf.function(serve).get_concrete_function(*specs))
+    record("mixed", {"x": X, "words": WORDS}, serve(tf.constant(X), tf.constant(WORDS)))
+
+
 def main() -> None:
     shutil.rmtree(DATA, ignore_errors=True)
     DATA.mkdir()
     with tempfile.TemporaryDirectory() as scratch:
         write_version_1(Path(scratch))
         write_version_2(Path(scratch))
+    write_mixed()
 
 
 if __name__ == "__main__":

@@ -21,14 +21,28 @@ struct Cli {
     /// How many threads to compute on [default: one for each core]
     #[arg(long, global = true, value_name = "N")]
     threads: Option<NonZeroUsize>,
+
+    /// TensorFlow's C library, which runs ops that have no native kernel [default: $FERROFLOW_LIBTENSORFLOW]
+    #[arg(long, global = true, value_name = "FILE")]
+    libtensorflow: Option<std::path::PathBuf>,
+
+    /// Where to compute: CPU, or with TensorFlow's library TF_CPU or a GPU:N that it has
+    #[arg(long, global = true, value_name = "NAME", default_value = "CPU")]
+    device: String,
+}
+
+impl Cli {
+    fn execute(self) -> anyhow::Result<()> {
+        if let Some(threads) = self.threads {
+            ferroflow::config::threading::set_intra_op_parallelism_threads(threads.get());
+        }
+        self.libtensorflow.iter().try_for_each(ferroflow::config::load_libtensorflow)?;
+        ferroflow::device(&self.device, || Ok(self.command.execute()))?
+    }
 }
 
 fn main() -> ExitCode {
-    let Cli { command, threads } = Cli::parse();
-    if let Some(threads) = threads {
-        ferroflow::config::threading::set_intra_op_parallelism_threads(threads.get());
-    }
-    match command.execute() {
+    match Cli::parse().execute() {
         Ok(()) => ExitCode::SUCCESS,
         // The reader, such as `head`, has all that it wants.
         Err(error) if error.downcast_ref().map(std::io::Error::kind) == Some(ErrorKind::BrokenPipe) => {

@@ -67,13 +67,15 @@ pub mod raw_ops {
 #[doc(hidden)]
 pub mod internal {
     pub use crate::control::sweep;
+    pub use crate::device::on_host;
     pub use crate::formats::{from_data_type, from_raw, to_data_type, to_raw};
     pub use crate::limits::{Nesting, UNPACKED_BYTES};
     pub use crate::module::{Field, Role, TrackedField, UntrackedField};
     pub use crate::op::registry::{differentiable_ops, op_summaries};
     pub use crate::op::{Op, op_of};
+    pub use crate::ops::host::call_on_host;
     pub use crate::ops::imported::{FileUse, confined_path, file_use};
-    pub use crate::ops::random::streams::{with_numbered_stream, with_seeded_stream};
+    pub use crate::ops::random::streams::{stream_seed, with_numbered_stream, with_seeded_stream};
     pub use crate::options::TensorOption;
     pub use crate::tensor::TensorId;
     pub use crate::tensor::symbol::Step;

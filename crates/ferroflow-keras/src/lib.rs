@@ -23,6 +23,7 @@ pub mod backend;
 pub mod callbacks;
 mod config;
 pub mod constraints;
+pub mod distribute;
 mod engine;
 pub mod initializers;
 pub mod layers;

@@ -7,7 +7,8 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
-use ferroflow::keras::callbacks::{Callback, Training};
+use ferroflow::keras::callbacks::{BackupAndRestore, Callback, Training};
+use ferroflow::keras::distribute::Strategy;
 use ferroflow::keras::{self, Logs};
 use serde_json::Value;
 
@@ -21,7 +22,8 @@ static IS_INTERRUPTED: AtomicBool = AtomicBool::new(false);
 
 Examples:
   ferroflow fit model.keras --data train.npz --epochs 10 --save trained.keras
-  ferroflow fit model.keras --data iris.csv --target species --validation-split 0.2")]
+  ferroflow fit model.keras --data iris.csv --target species --validation-split 0.2
+  mpirun -n 2 ferroflow fit model.keras --data train.npz --distributed --backup-dir backup --save trained.keras")]
 pub struct Fit {
     /// A .keras or .h5 file, or a SavedModel that Keras 2 wrote
     model: PathBuf,
@@ -68,6 +70,14 @@ pub struct Fit {
     /// Where to save each epoch's figures, as JSON
     #[arg(long, value_name = "FILE")]
     history: Option<PathBuf>,
+
+    /// Keep a backup of the last whole epoch here, and go on from it if there is one
+    #[arg(long, value_name = "FOLDER")]
+    backup_dir: Option<PathBuf>,
+
+    /// Train together with the other processes of mpirun. Each takes --batch-size samples a step
+    #[arg(long)]
+    distributed: bool,
 
     /// Print no progress
     #[arg(short, long)]
@@ -116,7 +126,11 @@ fn check_folder(file: &Path) -> Result<()> {
 }
 
 impl Fit {
-    pub fn execute(self) -> Result<()> {
+    pub fn execute(mut self) -> Result<()> {
+        let strategy = self.distributed.then(Strategy::mpi).transpose()?;
+        if strategy.as_ref().is_some_and(|strategy| !strategy.is_chief()) {
+            (self.save, self.history, self.quiet) = (None, None, true);
+        }
         let save = self.save.as_deref().map(super::convert::saver).transpose()?;
         let files = self.save.iter().filter(|path| path.extension().is_some()).chain(&self.history);
         files.map(PathBuf::as_path).try_for_each(check_folder)?;
@@ -133,13 +147,20 @@ impl Fit {
         }
 
         stop_at_ctrl_c()?;
-        let options = keras::Fit::new()
+        let mut options = keras::Fit::new()
             .epochs(self.epochs.get())
             .batch_size(self.batch_size.get())
             .shuffle(!self.no_shuffle)
             .validation_split(self.validation_split)
             .verbose((!self.quiet).into())
             .callback(Watch { epoch_began: Instant::now() });
+        if let Some(strategy) = &strategy {
+            options = options.strategy(strategy);
+        }
+        if let Some(folder) = &self.backup_dir {
+            // It is all that is left if the save fails.
+            options = options.callback(BackupAndRestore::new(folder).delete_checkpoint(false));
+        }
         let history = model.fit(examples.x, examples.y, options).with_context(|| self.data.to_string())?;
 
         save.zip(self.save.as_deref()).map_or(Ok(()), |(save, path)| save(&model, path))?;

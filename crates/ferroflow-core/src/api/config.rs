@@ -1,5 +1,97 @@
 //! `tf.config`: settings of the whole process.
 
+use std::sync::atomic::Ordering::Relaxed;
+
+use crate::device::{self, Cpu, Device};
+use crate::{Result, ensure, error};
+
+/// A device that [`device`](crate::device()) can name.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct PhysicalDevice(&'static str);
+
+impl PhysicalDevice {
+    /// Such as `/device:GPU:0`.
+    pub fn name(&self) -> &str {
+        self.0
+    }
+
+    /// `CPU` for the native engine, `TF_CPU` for the CPU under TensorFlow's runtime, or a type such as `GPU`.
+    pub fn device_type(&self) -> &str {
+        self.0.split(':').nth(1).unwrap_or_default()
+    }
+}
+
+/// The devices of one type, such as `"GPU"`, or with `None` all of them.
+///
+/// ```
+/// # use ferroflow_core as tf;
+/// assert_eq!(tf::config::list_physical_devices("CPU")?[0].name(), "/device:CPU:0");
+/// # tf::Result::<()>::Ok(())
+/// ```
+///
+/// # Errors
+/// If `FERROFLOW_LIBTENSORFLOW` names a library that cannot be loaded.
+pub fn list_physical_devices<'a>(device_type: impl Into<Option<&'a str>>) -> Result<Vec<PhysicalDevice>> {
+    let (wanted, all) = (device_type.into(), device::all()?.into_iter().map(|device| PhysicalDevice(device.name())));
+    Ok(all.filter(|device| wanted.is_none_or(|wanted| wanted.eq_ignore_ascii_case(device.device_type()))).collect())
+}
+
+/// Those of [`list_physical_devices`] that [`set_visible_devices`] has not hidden.
+///
+/// # Errors
+/// As `list_physical_devices`.
+pub fn get_visible_devices<'a>(device_type: impl Into<Option<&'a str>>) -> Result<Vec<PhysicalDevice>> {
+    Ok(list_physical_devices(device_type)?.into_iter().filter(|device| is_visible(device.name())).collect())
+}
+
+/// Hides all devices of a type, or with `None` of any type, but `devices`. The native CPU is never hidden.
+///
+/// # Errors
+/// As [`list_physical_devices`].
+pub fn set_visible_devices<'a>(devices: &[PhysicalDevice], device_type: impl Into<Option<&'a str>>) -> Result<()> {
+    let affected = list_physical_devices(device_type)?;
+    let others = get_visible_devices(None)?.into_iter().filter(|device| !affected.contains(device));
+    *device::VISIBLE.lock() = Some(others.chain(devices.iter().cloned()).map(|device| device.0.to_owned()).collect());
+    Ok(())
+}
+
+pub(crate) fn is_visible(name: &str) -> bool {
+    name == Cpu.name() || device::VISIBLE.lock().as_ref().is_none_or(|names| names.iter().any(|known| known == name))
+}
+
+/// Confirms that a GPU's memory is taken as it is needed rather than all at once, which is always so.
+///
+/// # Errors
+/// If the device is not a GPU, or `enable` is false.
+pub fn set_memory_growth(device: &PhysicalDevice, enable: bool) -> Result<()> {
+    ensure!(device.device_type() == "GPU", "memory growth is a setting of GPUs, not of {}", device.name());
+    if enable { Ok(()) } else { Err(error!(Unimplemented, "taking all of a GPU's memory at once is not supported")) }
+}
+
+/// Whether to print on standard error where each eager op and each function runs.
+pub fn set_log_device_placement(enabled: bool) {
+    device::begin_use();
+    device::IS_LOGGED.store(enabled, Relaxed);
+}
+
+/// Requires equal results from equal inputs and seeds. The native engine always gives them, on any number of threads.
+/// From now on a device of TensorFlow's runtime is refused unless `TF_DETERMINISTIC_OPS` is 1.
+pub fn enable_op_determinism() {
+    device::IS_DETERMINISTIC.store(true, Relaxed);
+}
+
+/// Loads TensorFlow's C runtime for the rest of the process, as `FERROFLOW_LIBTENSORFLOW` does when it is first needed.
+///
+/// `path` is a `libtensorflow.so`, or the `libtensorflow_cc.so.2` of the `tensorflow` wheel. Ops that have no native
+/// kernel then run there, and its devices can be [chosen](crate::device()).
+///
+/// # Errors
+/// If the library is missing, too old or not TensorFlow, or another has been loaded.
+#[cfg(feature = "libtensorflow")]
+pub fn load_libtensorflow(path: impl AsRef<std::path::Path>) -> Result<()> {
+    crate::interchange::runtime::load(path.as_ref())
+}
+
 /// How many threads compute.
 pub mod threading {
     use ferroflow_kernels::parallel;

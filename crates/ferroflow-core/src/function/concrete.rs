@@ -4,9 +4,10 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::Body;
+use super::compiled::Compiled;
 use crate::graph::{Edge, Folding, Plans, Program};
 use crate::tensors::Structure;
-use crate::{Graph, IntoTensors, Result, Tensor, TensorSpec, Tensors, Variable, autodiff, context, ensure};
+use crate::{Graph, IntoTensors, Result, Tensor, TensorSpec, Tensors, Variable, autodiff, context, device, ensure};
 
 /// A graph that can be called: one trace of a [`function`](crate::function()). It is `Send + Sync`, clones share it,
 /// and calls from several threads run concurrently.
@@ -26,6 +27,7 @@ pub(super) struct Traced {
     /// The constants and resources in the graph that a tape could be watching.
     pub(super) watchable: Vec<Tensor>,
     pub(super) plans: Plans,
+    pub(super) compiled: Compiled,
 }
 
 impl ConcreteFunction {
@@ -50,7 +52,15 @@ impl ConcreteFunction {
             .filter(|constant| constant.dtype().carries_gradients() && seen.insert(constant.id()))
             .cloned()
             .collect();
-        let traced = Traced { name: name.to_owned(), graph, program, results, watchable, plans: Plans::default() };
+        let traced = Traced {
+            name: name.to_owned(),
+            graph,
+            program,
+            results,
+            watchable,
+            plans: Plans::default(),
+            compiled: Compiled::default(),
+        };
         Ok(Self { traced: Arc::new(traced), captures, parameters: Arc::new(parameters.clone()) })
     }
 
@@ -120,7 +130,7 @@ impl ConcreteFunction {
 
     fn run(&self, arguments: Tensors) -> Result<Tensors> {
         self.check(&arguments)?;
-        let Traced { program, results, watchable, plans, .. } = &*self.traced;
+        let Traced { program, results, watchable, .. } = &*self.traced;
         let is_plain = self.captures.is_empty()
             && !arguments.iter().any(Tensor::is_symbolic)
             && context::with(|context| {
@@ -132,7 +142,11 @@ impl ConcreteFunction {
                 results.clone(),
             ));
         }
-        let mut outputs = plans.run(program, arguments.into_iter())?;
+        let mut outputs = if device::is_in_use() {
+            device::call(self, arguments.into_iter().collect())?
+        } else {
+            self.run_plan(arguments.into_iter())?
+        };
         outputs.iter_mut().for_each(Tensor::make_fresh);
         Ok(Tensors::from_parts(outputs, results.clone()))
     }

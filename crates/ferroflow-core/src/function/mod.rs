@@ -1,5 +1,6 @@
 //! `tf.function`: closures that are traced to graphs.
 
+mod compiled;
 mod concrete;
 mod nested;
 mod traceable;

@@ -50,6 +50,7 @@ impl ConcreteFunction {
             results,
             watchable: watchable.clone(),
             plans: Plans::default(),
+            compiled: Default::default(),
         };
         Ok(Self { traced: Arc::new(traced), captures: Vec::new(), parameters: Arc::new(parameters) })
     }

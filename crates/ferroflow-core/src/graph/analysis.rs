@@ -29,16 +29,26 @@ fn written(program: &Program, found: &mut FxHashSet<TensorId>) -> Option<()> {
     Some(())
 }
 
+impl Program {
+    /// The handles that the program may write through, or `None` if it may write through any.
+    pub(crate) fn written_handles(&self) -> Option<FxHashSet<TensorId>> {
+        let mut found = FxHashSet::default();
+        written(self, &mut found).map(|()| found)
+    }
+}
+
 impl<'a> Analysis<'a> {
     pub(super) fn of(program: &'a Program) -> Self {
-        let (live, mut steady, mut changed) = (program.live_nodes(), Vec::new(), FxHashSet::default());
-        let are_writes_known = written(program, &mut changed).is_some();
+        let (live, mut steady, changed) = (program.live_nodes(), Vec::new(), program.written_handles());
         let mut users = FxHashMap::<_, SmallVec<_>>::default();
         for (index, node) in program.nodes.iter().enumerate() {
             let reads_unchanged = || {
                 let handle = node.inputs.first().and_then(|edge| program.nodes[edge.node].constant());
-                let is_unchanged = |handle| Variable::from_handle(handle).is_some() && !changed.contains(&handle.id());
-                are_writes_known && node.op.name() == "ReadVariableOp" && handle.is_some_and(is_unchanged)
+                let is_unchanged = |handle| {
+                    Variable::from_handle(handle).is_some()
+                        && changed.as_ref().is_some_and(|changed| !changed.contains(&handle.id()))
+                };
+                node.op.name() == "ReadVariableOp" && handle.is_some_and(is_unchanged)
             };
             steady.push(if node.op.def.is_pure() {
                 node.inputs.iter().all(|edge| steady[edge.node])

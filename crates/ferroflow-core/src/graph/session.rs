@@ -184,11 +184,8 @@ impl Session {
         let unsupported: std::collections::BTreeSet<_> =
             needed_ops("Unsupported").map(|(node, _)| node.op.text("op")).collect();
         if !unsupported.is_empty() {
-            return Err(error!(
-                Unimplemented,
-                "these ops are not supported: {}",
-                Vec::from_iter(unsupported).join(", ")
-            ));
+            let names = Vec::from_iter(unsupported).join(", ");
+            return Err(crate::device::unsupported(format_args!("these ops are not supported: {names}")));
         }
         if let Some((node, _)) = needed_ops("Placeholder").next() {
             return Err(error!(

@@ -5,6 +5,8 @@ mod graph_def;
 mod import;
 pub(crate) mod meta_graph;
 mod object_graph;
+#[cfg(feature = "libtensorflow")]
+pub(crate) mod runtime;
 pub mod saved_model;
 pub mod train;
 mod values;

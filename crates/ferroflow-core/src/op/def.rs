@@ -60,6 +60,8 @@ pub(crate) struct OpDef {
     pub replay: Option<Replay>,
     /// Whether TensorFlow lacks the op.
     pub is_internal: bool,
+    /// Whether only TensorFlow's runtime has the op.
+    pub is_foreign: bool,
     /// Whether its one output is like its inputs wherever those are alike or scalars, which spares most calls the checks.
     pub(super) is_uniform: bool,
     /// A fused op in TensorFlow's ops.
@@ -93,9 +95,16 @@ impl OpDef {
             description: None,
             replay: None,
             is_internal: false,
+            is_foreign: false,
             is_uniform: false,
             expansion: None,
         }
+    }
+
+    /// An op of TensorFlow's runtime, with the schema that the runtime gives.
+    #[cfg(feature = "libtensorflow")]
+    pub(crate) fn foreign(name: &'static str, schema: Schema) -> Self {
+        Self { schema: schema.into(), is_foreign: true, ..Self::new(name, "") }
     }
 
     #[inline]

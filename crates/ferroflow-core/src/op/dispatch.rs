@@ -8,7 +8,7 @@ use super::def::Hints;
 use super::{Op, Outputs, Specs, execute, infer};
 use crate::graph::Folding;
 use crate::tensor::symbol::{Step, UNKNOWN_INT};
-use crate::{DType, Error, Graph, Result, Tensor, TensorSpec, autodiff, context, error};
+use crate::{DType, Error, Graph, Result, Tensor, TensorSpec, autodiff, context, device, error};
 
 pub(crate) type Inputs = SmallVec<[Tensor; 4]>;
 
@@ -56,8 +56,11 @@ pub(crate) fn describe(error: Error, op: &Op, inputs: &[Tensor], site: Site) -> 
 }
 
 fn evaluate(op: &Op, inputs: &mut [Tensor], graph: Option<Graph>, site: Site) -> Result<Outputs> {
-    let inference = infer(op, inputs)?;
     let is_symbolic = inputs.iter().any(Tensor::is_symbolic);
+    if device::is_in_use() && !is_symbolic && graph.is_none() {
+        return device::run(op, inputs);
+    }
+    let inference = infer(op, inputs)?;
     if !is_symbolic && graph.as_ref().is_none_or(|graph| folds(graph, op, inputs, &inference.specs)) {
         return execute(op, inputs, &inference.specs);
     }

@@ -2,10 +2,16 @@
 
 use super::{Call, Op, Outputs, Specs};
 use crate::ops::cast::cast;
-use crate::{DType, Result, Tensor, TensorSpec, error};
+use crate::{DType, Result, Tensor, TensorSpec, device, error};
 
 /// Runs `op` on eager inputs for which its shape rule gave `specs`. An unshared input may be overwritten.
 pub(crate) fn execute(op: &Op, inputs: &mut [Tensor], specs: &[TensorSpec]) -> Result<Outputs> {
+    if device::is_in_use() && !inputs.iter().any(Tensor::is_symbolic) {
+        if let Some(handle) = inputs.iter().find_map(Tensor::foreign_handle) {
+            return handle.device().execute(op, inputs);
+        }
+        device::bring_home(op, inputs)?;
+    }
     let kernel = op.def.kernel.as_ref().ok_or_else(|| error!(FailedPrecondition, "it only exists in graphs"))?;
     if op.def.is_pure() && specs.iter().all(|spec| spec.shape.num_elements() == Some(0)) {
         return specs.iter().map(|spec| Tensor::allocate(spec.dtype, spec.shape.raw())).collect();

@@ -53,7 +53,7 @@ fn infer_in_full(op: &Op, inputs: &[Tensor]) -> Result<Inference> {
 }
 
 /// Checks the inputs' dtypes and that no attribute is missing.
-fn output_dtypes(op: &Op, inputs: &[Tensor]) -> Result<SmallVec<[DType; 8]>> {
+pub(crate) fn output_dtypes(op: &Op, inputs: &[Tensor]) -> Result<SmallVec<[DType; 8]>> {
     let schema = op.schema();
     let args = schema.input_args(op, inputs.len())?;
     for (index, (arg, input)) in args.iter().zip(inputs).enumerate() {

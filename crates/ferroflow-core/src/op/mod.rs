@@ -17,11 +17,11 @@ pub(crate) use builder::PlainOp;
 pub use builder::{OpBuilder, op};
 pub(crate) use def::{Derivative, GradientRule, OpDef, Outputs, Shapes, Specs};
 pub(crate) use execute::execute;
-pub(crate) use infer::{Inference, implied_attr, infer};
+pub(crate) use infer::{Inference, implied_attr, infer, output_dtypes};
 pub use operation::{EagerOperation, Operation, op_of};
 use schema::Schema;
 
-use crate::{DType, Result, Tensor, error};
+use crate::{DType, Result, Tensor};
 
 /// An op together with the attributes that it is called with.
 #[derive(Clone)]
@@ -49,7 +49,9 @@ macro_rules! readers {
 
 impl Op {
     pub(crate) fn new(name: &str) -> Result<Self> {
-        registry::find(name).map(Self::of).ok_or_else(|| error!(Unimplemented, "the op {name:?} is not supported"))
+        registry::find(name)
+            .map(Self::of)
+            .ok_or_else(|| crate::device::unsupported(format_args!("the op {name:?} is not supported")))
     }
 
     #[inline]

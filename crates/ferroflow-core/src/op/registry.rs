@@ -17,7 +17,7 @@ static REGISTRY: LazyLock<FxHashMap<&'static str, OpDef>> = LazyLock::new(|| {
 
 #[inline]
 pub(crate) fn find(name: &str) -> Option<&'static OpDef> {
-    REGISTRY.get(name)
+    REGISTRY.get(name).or_else(|| crate::device::foreign_op(name))
 }
 
 /// In alphabetical order.

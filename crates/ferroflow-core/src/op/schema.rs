@@ -92,7 +92,7 @@ impl fmt::Display for DTypeSet {
 }
 
 impl AttrDef {
-    fn new(name: &'static str, kind: &'static str) -> Self {
+    pub(crate) fn new(name: &'static str, kind: &'static str) -> Self {
         Self { name, kind, default: None, dtypes: DTypeSet::ANY, choices: Vec::new(), inferred: false }
     }
 

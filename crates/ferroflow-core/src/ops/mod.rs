@@ -12,6 +12,7 @@ mod elementwise;
 mod expansion;
 mod fused;
 mod gather;
+pub(crate) mod host;
 mod identity;
 mod image;
 pub(crate) mod imported;
@@ -50,6 +51,7 @@ pub(crate) fn definitions() -> impl Iterator<Item = OpDef> {
         cast::ops,
         elementwise::ops,
         random::ops,
+        host::ops,
         identity::ops,
         imported::ops,
         shapes::ops,

@@ -4,6 +4,7 @@ mod convert;
 mod display;
 mod literal;
 mod methods;
+mod remote;
 mod storage;
 pub(crate) mod symbol;
 pub(crate) mod workspace;
@@ -55,6 +56,7 @@ enum Value {
     /// What a resource or variant tensor holds.
     Object(Arc<dyn Any + Send + Sync>),
     Symbol(Symbol),
+    Remote(Arc<remote::Remote>),
 }
 
 /// Tells tensors apart for gradients. It means something only while the tensor, or a clone of it, is alive.
@@ -194,7 +196,7 @@ impl Tensor {
         }
         ensure!(!dtype.is_handle(), "a {dtype} tensor has no elements to read");
         ensure!(dtype == self.dtype(), "a {} tensor cannot be read as {dtype}; cast it first", self.dtype());
-        Ok(())
+        self.at_home().map(drop)
     }
 
     /// The same values as another tensor, which carries `note`. No op passes a note on.

@@ -148,8 +148,9 @@ impl Tensor {
 
     /// The tensor that holds the memory, and where this one starts in it.
     #[inline]
-    fn owner(&self) -> (&Tensor, usize) {
+    pub(super) fn owner(&self) -> (&Tensor, usize) {
         match &self.0.value {
+            Value::Remote(remote) => remote.owner(),
             Value::View { owner, start } => (owner, *start),
             _ => (self, 0),
         }
@@ -220,6 +221,7 @@ impl Tensor {
         match &self.0.value {
             Value::Object(object) => Self::new(self.spec().clone(), Value::Object(object.clone())),
             Value::Symbol(_) => self.clone(),
+            Value::Remote(remote) => Self::new(self.spec().clone(), Value::Remote(remote.clone())),
             _ => self.view(0, self.dims()),
         }
     }
@@ -233,7 +235,7 @@ impl Tensor {
     /// Whether nothing else can see this tensor's memory, so that it may be overwritten.
     #[inline]
     pub(crate) fn is_unshared(&self) -> bool {
-        !self.is_cloned() && !self.owner().0.is_cloned()
+        !self.is_cloned() && self.resident().is_none() && !self.owner().0.is_cloned()
     }
 
     /// Copies the elements if anything else can see them, so that they may be overwritten.

@@ -1,10 +1,12 @@
 //! Callbacks: code that `fit` runs between steps and epochs.
 
+mod backup;
 mod closures;
 mod monitoring;
 pub(crate) mod progress;
 mod recording;
 
+pub use backup::BackupAndRestore;
 pub use closures::{LambdaCallback, LearningRateScheduler};
 pub use monitoring::{EarlyStopping, Mode, ModelCheckpoint, ReduceLROnPlateau, TerminateOnNaN};
 pub use recording::{CSVLogger, ProgbarLogger, TensorBoard};
@@ -20,6 +22,11 @@ macro_rules! hooks {
     ($(#[$doc:meta])* trait Callback; $($(#[$hook_doc:meta])* $hook:ident($($argument:ident: $type:ty),*);)*) => {
         $(#[$doc])*
         pub trait Callback {
+            /// Whether a distributed run leaves this to rank 0, as it should whatever prints or writes files.
+            fn is_for_chief_only(&self) -> bool {
+                false
+            }
+
             $(
                 $(#[$hook_doc])*
                 fn $hook(&mut self, $($argument: $type,)* training: &mut Training) -> Result<()> {
@@ -30,6 +37,10 @@ macro_rules! hooks {
         }
 
         impl<C: Callback + ?Sized> Callback for &mut C {
+            fn is_for_chief_only(&self) -> bool {
+                C::is_for_chief_only(self)
+            }
+
             $(fn $hook(&mut self, $($argument: $type,)* training: &mut Training) -> Result<()> {
                 C::$hook(self, $($argument,)* training)
             })*
@@ -122,6 +133,7 @@ use builders;
 #[derive(Debug)]
 pub struct Training<'a> {
     model: &'a Model,
+    initial_epoch: usize,
     epochs: usize,
     steps: Option<usize>,
     is_stopped: bool,
@@ -158,14 +170,25 @@ impl<'a> Callbacks<'a> {
     pub(crate) fn new(
         model: &'a Model,
         list: Vec<Box<dyn Callback + 'a>>,
-        epochs: usize,
+        epochs: std::ops::Range<usize>,
         steps: Option<usize>,
     ) -> Self {
-        Self { list, training: Training { model, epochs, steps, is_stopped: false } }
+        Self {
+            list,
+            training: Training { model, initial_epoch: epochs.start, epochs: epochs.end, steps, is_stopped: false },
+        }
     }
 
     pub(crate) fn each(&mut self, mut hook: impl FnMut(&mut dyn Callback, &mut Training) -> Result<()>) -> Result<()> {
         self.list.iter_mut().try_for_each(|callback| hook(&mut **callback, &mut self.training))
+    }
+
+    pub(crate) fn initial_epoch(&self) -> usize {
+        self.training.initial_epoch
+    }
+
+    pub(crate) fn stop(&mut self) {
+        self.training.stop();
     }
 
     pub(crate) fn is_stopped(&self) -> bool {

@@ -218,6 +218,10 @@ impl ModelCheckpoint {
 }
 
 impl Callback for ModelCheckpoint {
+    fn is_for_chief_only(&self) -> bool {
+        true
+    }
+
     fn on_train_begin(&mut self, _: &mut Training) -> Result<()> {
         let name = self.path(&|_| Ok(0.0))?.to_string_lossy().into_owned();
         let (is_weights, is_model) = (name.ends_with(".weights.h5"), name.ends_with(".keras") || name.ends_with(".h5"));

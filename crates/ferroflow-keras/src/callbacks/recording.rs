@@ -79,6 +79,10 @@ impl CSVLogger {
 }
 
 impl Callback for CSVLogger {
+    fn is_for_chief_only(&self) -> bool {
+        true
+    }
+
     fn on_train_begin(&mut self, _: &mut Training) -> Result<()> {
         let file =
             File::options().create(true).write(true).append(self.append).truncate(!self.append).open(&self.filename);
@@ -102,6 +106,10 @@ impl TensorBoard {
 }
 
 impl Callback for TensorBoard {
+    fn is_for_chief_only(&self) -> bool {
+        true
+    }
+
     fn on_train_begin(&mut self, _: &mut Training) -> Result<()> {
         self.writer(false).map(drop)
     }
@@ -134,6 +142,10 @@ impl Callback for TensorBoard {
 }
 
 impl Callback for ProgbarLogger {
+    fn is_for_chief_only(&self) -> bool {
+        true
+    }
+
     fn on_epoch_begin(&mut self, epoch: usize, training: &mut Training) -> Result<()> {
         announce(self.verbose, epoch, training.epochs());
         self.progress = Some(Progress::new(self.verbose, training.steps()));

@@ -26,7 +26,7 @@ impl Common {
         );
         let (gradients, weights): (Vec<_>, Vec<_>) = pairs.into_iter().unzip();
         let gradients = gradients.into_iter().zip(&weights).map(|(gradient, weight)| fitted(gradient, weight));
-        let gradients = self.clipped(gradients.collect::<Result<_>>()?)?;
+        let gradients = self.clipped(crate::distribute::averaged(gradients.collect::<Result<_>>()?)?)?;
 
         let read = |state: &State| {
             let slots: Vec<_> = weights.iter().map(|weight| state.slots_of(weight)).collect();

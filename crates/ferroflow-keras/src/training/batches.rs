@@ -210,3 +210,10 @@ pub(super) fn steps_of(source: &dyn BatchSource, limit: Option<usize>, option: &
     ensure!(limit != Some(0), "{option} must be positive");
     Ok((limit.unwrap_or(usize::MAX), limit.into_iter().chain(source.batch_count()).min()))
 }
+
+pub(super) type Batches<'a> = Box<dyn Iterator<Item = Result<Tensors>> + 'a>;
+
+/// Keeps the making of batches off the model's device, which would otherwise be sent all the data for each.
+pub(super) fn read_on_host(mut batches: Batches<'_>) -> impl Iterator<Item = Result<Tensors>> {
+    std::iter::from_fn(move || tf::internal::on_host(|| batches.next()))
+}

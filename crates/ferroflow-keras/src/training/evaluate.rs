@@ -1,6 +1,7 @@
 //! `evaluate` and `predict`.
 
-use super::batches::{Arrays, steps_of};
+use super::batches::{Arrays, read_on_host, steps_of};
+use super::replica::Replica;
 use super::steps::Phase;
 use super::{Batch, BatchSource, Logs};
 use crate::Model;
@@ -55,7 +56,7 @@ impl Model {
         let Evaluate { steps, verbose, sample_weight, .. } = options.into();
         ensure!(sample_weight.is_none(), "a dataset gives its sample weights itself, as a third part of each batch");
         let mut progress = Progress::new(verbose, steps_of(&batches, steps, "steps")?.1);
-        let logs = self.test_pass(&batches, steps, &mut |done, logs| {
+        let logs = self.test_pass(&Replica::default(), &batches, steps, &mut |done, logs| {
             progress.update(done + 1, logs);
             Ok(())
         })?;
@@ -65,15 +66,17 @@ impl Model {
 
     pub(super) fn test_pass(
         &self,
+        replica: &Replica,
         source: &dyn BatchSource,
         steps: Option<usize>,
         after_step: &mut dyn FnMut(usize, &Logs) -> Result<()>,
     ) -> Result<Logs> {
-        let (mut pass, mut logs) = (self.begin_pass(Phase::Test)?, None);
-        for (step, element) in source.batches()?.take(steps_of(source, steps, "the number of steps")?.0).enumerate() {
-            after_step(step, logs.insert(pass.step(Batch::from_element(element?)?)?))?;
+        let (mut pass, mut logs) = (self.begin_pass(Phase::Test, replica)?, None);
+        let batches = replica.shard(source.batches()?).take(steps_of(source, steps, "the number of steps")?.0);
+        for (step, turn) in replica.turns(batches, source).enumerate() {
+            after_step(step, logs.insert(pass.step(turn?)?))?;
         }
-        logs.ok_or_else(|| error!(InvalidArgument, "the dataset is empty"))
+        pass.end(logs)
     }
 
     /// The outputs for all samples, computed batch by batch.
@@ -93,7 +96,7 @@ impl Model {
         let Predict { steps, verbose, .. } = options.into();
         let (limit, count) = steps_of(&batches, steps, "steps")?;
         let (mut progress, mut parts) = (Progress::new(verbose, count), Vec::new());
-        for element in batches.batches()?.take(limit) {
+        for element in read_on_host(batches.batches()?).take(limit) {
             parts.push(self.predict_on_batch(Batch::from_element(element?)?.x())?);
             progress.update(parts.len(), &Logs::new());
         }

@@ -1,11 +1,13 @@
 //! `fit`: epochs of steps, with validation and callbacks.
 
 use super::batches::{Arrays, steps_of};
+use super::replica::{Replica, Turn};
 use super::steps::Phase;
 use super::{Batch, BatchSource, History, Logs};
 use crate::Model;
 use crate::callbacks::progress::{self, Progress};
 use crate::callbacks::{Callback, Callbacks};
+use crate::distribute::Strategy;
 use crate::prelude::*;
 
 /// The keyword arguments of [`Model::fit`]. `()` stands for the defaults.
@@ -24,6 +26,7 @@ pub struct Fit<'a> {
     validation_batch_size: Option<usize>,
     validation_freq: usize,
     callbacks: Vec<Box<dyn Callback + 'a>>,
+    strategy: Option<&'a Strategy>,
 }
 
 #[derive(Default)]
@@ -52,6 +55,7 @@ impl<'a> Fit<'a> {
             validation_batch_size: None,
             validation_freq: 1,
             callbacks: Vec::new(),
+            strategy: None,
         }
     }
 
@@ -88,6 +92,16 @@ impl<'a> Fit<'a> {
     /// Validates on batches of `(x, y)` or `(x, y, sample_weight)`.
     pub fn validation_dataset(self, batches: impl BatchSource + 'a) -> Self {
         Self { validation: Validation::Batches(Box::new(batches)), ..self }
+    }
+
+    /// Trains together with the strategy's other processes, which all make this call.
+    ///
+    /// All start from rank 0's weights. In each step every rank takes a batch, and all apply the gradient of those
+    /// batches together, so `N` ranks train as one process does with `N` times the batch size. The epoch's figures
+    /// cover all ranks, and rank 0 alone prints and saves. A dataset must give every rank the same batches in the same
+    /// order, so its shuffle needs a seed, unless [`auto_shard`](Strategy::auto_shard) is off.
+    pub fn strategy(self, strategy: &'a Strategy) -> Self {
+        Self { strategy: Some(strategy), ..self }
     }
 
     /// Adds a callback. Lend it as `&mut` to look at it afterwards.
@@ -172,31 +186,43 @@ impl Model {
     fn train(&self, source: &dyn BatchSource, mut options: Fit) -> Result<History> {
         let optimizer = self.optimizer()?;
         let validation = self.validation_source(&mut options)?;
-        let (limit, steps) = steps_of(source, options.steps_per_epoch, "steps_per_epoch")?;
-        let mut callbacks = Callbacks::new(self, std::mem::take(&mut options.callbacks), options.epochs, steps);
+        let (limit, _) = steps_of(source, options.steps_per_epoch, "steps_per_epoch")?;
+        let replica = Replica::new(options.strategy, self, source)?;
+        let shard_size = source.batch_count().map(|count| count.div_ceil(replica.sharers()));
+        let steps = options.steps_per_epoch.into_iter().chain(shard_size).min();
+        if !replica.is_chief() {
+            options.verbose = 0;
+            options.callbacks.retain(|callback| !callback.is_for_chief_only());
+        }
+        let epochs = options.initial_epoch..options.epochs;
+        let mut callbacks = Callbacks::new(self, std::mem::take(&mut options.callbacks), epochs, steps);
         let (mut history, mut logs, mut rest) = (History::default(), Logs::new(), None);
         callbacks.each(|callback, training| callback.on_train_begin(training))?;
-        for epoch in options.initial_epoch..options.epochs {
-            if callbacks.is_stopped() {
+        for epoch in replica.begin(self, callbacks.initial_epoch())?..options.epochs {
+            if should_stop(&replica, &mut callbacks)? {
                 break;
             }
             progress::announce(options.verbose, epoch, options.epochs);
             callbacks.each(|callback, training| callback.on_epoch_begin(epoch, training))?;
             let mut progress = Progress::new(options.verbose, steps);
-            logs = tf::internal::with_numbered_stream(optimizer.iterations()?, || {
+            let steps_done = optimizer.iterations()?;
+            logs = replica.with_shared_stream(steps_done, || {
                 // An epoch that was cut short leaves the rest of its pass to the next.
                 let mut batches = match rest.take() {
                     Some(batches) => batches,
-                    None => source.training_batches(optimizer.iterations()?)?.peekable(),
+                    None => replica.shard(source.training_batches(steps_done)?).peekable(),
                 };
-                let logs =
-                    self.train_epoch(&mut batches.by_ref().take(limit), &options, &mut callbacks, &mut progress)?;
-                rest = (options.steps_per_epoch.is_some() && batches.peek().is_some()).then_some(batches);
+                let logs = replica.with_own_stream(steps_done, || {
+                    let mut turns = replica.turns(batches.by_ref().take(limit), source);
+                    self.train_epoch(&replica, &mut turns, &options, &mut callbacks, &mut progress)
+                })?;
+                rest = replica.any(options.steps_per_epoch.is_some() && batches.peek().is_some())?.then_some(batches);
                 Result::<_>::Ok(logs)
             })?;
+            replica.end_epoch(self)?;
             if let Some(validation) = validation.as_deref().filter(|_| (epoch + 1) % options.validation_freq == 0) {
                 callbacks.each(|callback, training| callback.on_test_begin(training))?;
-                let figures = self.test_pass(validation, options.validation_steps, &mut |step, logs| {
+                let figures = self.test_pass(&replica, validation, options.validation_steps, &mut |step, logs| {
                     callbacks.each(|callback, training| callback.on_test_batch_end(step, logs, training))
                 })?;
                 callbacks.each(|callback, training| callback.on_test_end(&figures, training))?;
@@ -213,22 +239,32 @@ impl Model {
 
     fn train_epoch(
         &self,
-        batches: &mut dyn Iterator<Item = Result<Tensors>>,
+        replica: &Replica,
+        turns: &mut dyn Iterator<Item = Result<Turn>>,
         options: &Fit,
         callbacks: &mut Callbacks,
         progress: &mut Progress,
     ) -> Result<Logs> {
-        let (mut pass, mut latest) = (self.begin_pass(Phase::Train)?, None);
-        for (step, element) in batches.enumerate() {
+        let (mut pass, mut latest) = (self.begin_pass(Phase::Train, replica)?, None);
+        for (step, turn) in turns.enumerate() {
             callbacks.each(|callback, training| callback.on_train_batch_begin(step, training))?;
+            let turn = turn?;
             let logs =
-                latest.insert(pass.step(Batch::from_element(element?)?.weighted_by_class(&options.class_weight)?)?);
+                latest.insert(pass.step(Turn { batch: turn.batch.weighted_by_class(&options.class_weight)?, ..turn })?);
             callbacks.each(|callback, training| callback.on_train_batch_end(step, logs, training))?;
             progress.update(step + 1, logs);
-            if callbacks.is_stopped() {
+            if should_stop(replica, callbacks)? {
                 break;
             }
         }
-        latest.ok_or_else(|| error!(InvalidArgument, "the dataset is empty"))
+        pass.end(latest)
     }
+}
+
+/// A callback that stops one rank stops all.
+fn should_stop(replica: &Replica, callbacks: &mut Callbacks) -> Result<bool> {
+    if replica.any(callbacks.is_stopped())? {
+        callbacks.stop();
+    }
+    Ok(callbacks.is_stopped())
 }

@@ -6,6 +6,7 @@ mod evaluate;
 mod fit;
 mod logs;
 pub(crate) mod per_output;
+mod replica;
 mod steps;
 mod traced;
 

@@ -1,7 +1,8 @@
 //! One step of training or evaluation.
 
-use super::compile::Output;
+use super::compile::{Logged, Output};
 use super::logs::Averages;
+use super::replica::{Replica, Turn};
 use super::{Batch, Logs};
 use crate::models::functional::in_order_of;
 use crate::prelude::*;
@@ -89,11 +90,22 @@ impl Model {
     /// # Errors
     /// If the model is not compiled.
     pub fn reset_metrics(&self) -> Result<()> {
-        self.compiled()?
-            .settled()
-            .iter()
-            .flat_map(|output| &output.metrics)
-            .try_for_each(|logged| logged.metric.get()?.reset_state())
+        self.metrics()?.try_for_each(|logged| logged.metric.get()?.reset_state())
+    }
+
+    fn metrics(&self) -> Result<impl Iterator<Item = &Logged>> {
+        Ok(self.compiled()?.settled().iter().flat_map(|output| &output.metrics))
+    }
+
+    pub(super) fn metric_variables(&self) -> Result<Vec<Variable>> {
+        let each = self.metrics()?.map(|logged| Ok(logged.metric.get()?.variables()));
+        Ok(each.collect::<Result<Vec<_>>>()?.concat())
+    }
+
+    pub(super) fn metric_results(&self) -> Result<Tensors> {
+        Tensors::named(
+            self.metrics()?.map(|logged| (logged.key.clone(), logged.metric.get().and_then(|metric| metric.result()))),
+        )
     }
 
     /// Takes one step on one batch, and returns its loss and metrics.
@@ -101,7 +113,7 @@ impl Model {
     /// # Errors
     /// As [`fit`](Self::fit).
     pub fn train_on_batch(&self, x: impl IntoTensors, y: impl IntoTensors) -> Result<Logs> {
-        self.begin_pass(Phase::Train)?.step(Batch::new(x, y)?)
+        self.begin_pass(Phase::Train, &Replica::default())?.step(Turn::alone(Batch::new(x, y)?)?)
     }
 
     /// The loss and metrics of one batch.
@@ -109,7 +121,7 @@ impl Model {
     /// # Errors
     /// As [`evaluate`](Self::evaluate).
     pub fn test_on_batch(&self, x: impl IntoTensors, y: impl IntoTensors) -> Result<Logs> {
-        self.begin_pass(Phase::Test)?.step(Batch::new(x, y)?)
+        self.begin_pass(Phase::Test, &Replica::default())?.step(Turn::alone(Batch::new(x, y)?)?)
     }
 
     fn compared<'a>(&'a self, batch: &Batch, y_pred: &'a Tensors) -> Result<Vec<Compared<'a>>> {
@@ -177,10 +189,7 @@ impl Model {
             Some(step) => step(self, &batch)?,
             None => self.default_step(&batch, phase)?,
         };
-        let metrics = self.compiled()?.settled().iter().flat_map(|output| &output.metrics);
-        let results =
-            metrics.map(|logged| (logged.key.clone(), logged.metric.get().and_then(|metric| metric.result())));
-        Ok((means, Tensors::named(results)?).into())
+        Ok((means, self.metric_results()?).into())
     }
 
     /// Looks for targets that cannot be right among all the data, before any weight changes.
@@ -201,9 +210,9 @@ impl Model {
         Ok(())
     }
 
-    pub(super) fn begin_pass(&self, phase: Phase) -> Result<Pass<'_>> {
+    pub(super) fn begin_pass<'a>(&'a self, phase: Phase, replica: &'a Replica) -> Result<Pass<'a>> {
         self.reset_metrics()?;
-        let mut pass = Pass { model: self, phase, averages: Averages::default() };
+        let mut pass = Pass { model: self, phase, replica, averages: Averages::default() };
         let is_custom = self.trainer.custom_train_step.is_some() || self.trainer.custom_test_step.is_some();
         pass.averages.follows_traces = !is_custom && !self.compiled()?.objectives.run_eagerly;
         pass.traced().check_trainable(self);
@@ -215,23 +224,39 @@ impl Model {
 pub(super) struct Pass<'a> {
     model: &'a Model,
     phase: Phase,
+    replica: &'a Replica<'a>,
     averages: Averages,
 }
 
 impl Pass<'_> {
     fn traced(&self) -> &super::Traced {
-        if self.phase == Phase::Train { &self.model.trainer.train } else { &self.model.trainer.test }
+        if self.phase == Phase::Train {
+            self.replica.train_traces().unwrap_or(&self.model.trainer.train)
+        } else {
+            &self.model.trainer.test
+        }
     }
 
     /// Takes a step, and returns the figures so far.
-    pub(super) fn step(&mut self, batch: Batch) -> Result<Logs> {
-        let (rows, body) = (batch.rows()?, |element| self.model.step_figures(element, self.phase));
+    pub(super) fn step(&mut self, turn: Turn) -> Result<Logs> {
+        let rows = turn.total;
+        let (means, running) = self.replica.step(self.model, turn, |batch| self.figures(batch))?;
+        Ok(self.averages.update(means, running, rows))
+    }
+
+    /// The figures of the whole pass, from those after its last step.
+    pub(super) fn end(self, latest: Option<Logs>) -> Result<Logs> {
+        self.replica.end_pass(self.model, latest.ok_or_else(|| error!(InvalidArgument, "the dataset is empty"))?)
+    }
+
+    fn figures(&self, batch: Batch) -> Result<(Logs, Logs)> {
+        let body = |element| self.model.step_figures(element, self.phase);
         let figures = if self.model.compiled()?.objectives.run_eagerly {
             body(batch.into_element())?
         } else {
             self.traced().call("step", batch.into_element(), &body)?
         };
         let (means, running): (Tensors, Tensors) = figures.unpack()?;
-        Ok(self.averages.update(Logs::of(&means)?, Logs::of(&running)?, rows))
+        tf::internal::on_host(|| Ok((Logs::of(&means)?, Logs::of(&running)?)))
     }
 }

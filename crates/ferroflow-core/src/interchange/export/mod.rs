@@ -1,6 +1,6 @@
 //! Writing graphs and functions as TensorFlow's protobufs.
 
-mod nodes;
+pub(super) mod nodes;
 mod portable;
 
 use ferroflow_formats::proto::{self, ArgDef, AttrKind, FunctionDef, NodeDef};
@@ -18,7 +18,11 @@ const PRODUCER: i32 = 1395;
 
 /// The functions of a file.
 #[derive(Default)]
-pub(super) struct Library(Vec<FunctionDef>);
+pub(super) struct Library {
+    pub functions: Vec<FunctionDef>,
+    /// Ends the functions' names, to keep them apart from those of other libraries.
+    pub suffix: String,
+}
 
 /// A node with these inputs and attributes.
 pub(super) fn node<const N: usize>(
@@ -94,14 +98,14 @@ impl Library {
         function.attr.insert("_input_shapes".into(), write_attr(&shapes.into())?);
         signature.input_arg =
             names.into_iter().zip(parameters).map(|(name, (spec, handle))| argument(name, spec, handle)).collect();
-        signature.name = format!("__inference_function_{}", self.0.len());
+        signature.name = format!("__inference_function_{}{}", self.functions.len(), self.suffix);
         let name = signature.name.clone();
-        self.0.push(FunctionDef { signature: Some(signature), ..function });
+        self.functions.push(FunctionDef { signature: Some(signature), ..function });
         Ok(name)
     }
 
     pub(super) fn into_graph(self, node: Vec<NodeDef>) -> proto::GraphDef {
-        let library = Some(proto::FunctionDefLibrary { function: self.0, ..Default::default() });
+        let library = Some(proto::FunctionDefLibrary { function: self.functions, ..Default::default() });
         proto::GraphDef {
             node,
             library,

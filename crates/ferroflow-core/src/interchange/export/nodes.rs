@@ -186,7 +186,7 @@ impl<'a> Writer<'a> {
 }
 
 /// Every attribute's value: as the inputs imply it, as given, or by default.
-fn all_attrs(op: &Op, dtypes: &[DType]) -> Result<Vec<(&'static str, AttrValue)>> {
+pub(in crate::interchange) fn all_attrs(op: &Op, dtypes: &[DType]) -> Result<Vec<(&'static str, AttrValue)>> {
     let args = op.schema().input_args(op, dtypes.len())?;
     let value = |(index, attr): (usize, &crate::op::schema::AttrDef)| {
         Some((attr.name, implied_attr(op, index, &args, dtypes).or_else(|| op.attr(attr.name).cloned())?))

@@ -76,9 +76,18 @@ fn standard(op: &str) -> Option<&'static OpDef> {
     registry::find(op).filter(|def| !def.is_internal)
 }
 
+/// What an op of TensorFlow's runtime does is not known here, so this goes by the names that TensorFlow gives to paths.
+fn may_name_a_file(def: &'static OpDef) -> bool {
+    const WORDS: [&str; 9] = ["file", "path", "prefix", "dir", "logdir", "url", "uri", "region", "reader"];
+    let schema = def.schema();
+    let mut names = schema.inputs.iter().map(|arg| arg.name).chain(schema.attrs.iter().map(|attr| attr.name));
+    let is_path = |part: &str| WORDS.iter().any(|word| part.starts_with(word)) && part != "direction";
+    def.is_foreign && names.any(|name| name.split('_').any(is_path))
+}
+
 impl Importer {
     pub(super) fn supports(&self, op: &str) -> bool {
-        lowering(op).is_some() || standard(op).is_some() || self.functions.contains_key(op)
+        lowering(op).is_some() || self.functions.contains_key(op) || standard(op).is_some()
     }
 
     /// Confines the files that an op names.
@@ -86,6 +95,7 @@ impl Importer {
         let path = match file_use(&node.op) {
             Some(FileUse::Reads(input)) => inputs.get_mut(input),
             Some(FileUse::Other) => None,
+            None if standard(&node.op).is_some_and(may_name_a_file) => None,
             None => return Ok(()),
         };
         match (&self.file_access, path) {

@@ -79,3 +79,9 @@ pub(super) fn next(op_seed: [i64; 2]) -> Philox {
         Philox { key, counter: u128::from(*draws) << 64 }
     })
 }
+
+/// The seed behind this thread's streams, or a random number if none was set.
+pub fn stream_seed() -> u64 {
+    let seed = STREAMS.with_borrow_mut(|streams| streams.get_or_insert_with(Streams::for_new_thread).seed);
+    seed.unwrap_or_else(|| RandomState::new().hash_one(()))
+}
