@@ -8,6 +8,7 @@ mod autodiff;
 pub mod compat;
 mod context;
 mod control;
+mod device;
 mod dtype;
 mod element;
 mod error;
@@ -35,6 +36,7 @@ pub use autodiff::{
     gradient_override_map, register_gradient,
 };
 pub use context::{executing_eagerly, init_scope, name_scope};
+pub use device::device;
 pub use dtype::{DType, dtypes};
 pub use element::{BF16, ByteString, Complex, Element, F16};
 pub use error::{Error, ErrorKind, Result};
