@@ -35,7 +35,11 @@ pub(super) fn ops() -> Vec<OpDef> {
             })
             .kernel(|call| main_diagonal(dim::product(call.output_dims(0))).read(call.input(0), call.output_dims(0))),
     ];
-    ops.map(|def| def.attrs("T in data").moves(&["input", "diagonal", "padding_value"], "output")).into()
+    let finish = |def: OpDef| {
+        let output = if def.name.contains("Part") { "diagonal" } else { "output" };
+        def.attrs("T in data").moves(&["input", "diagonal", "padding_value"], output)
+    };
+    ops.map(finish).into()
 }
 
 fn main_diagonal(len: usize) -> Region {
