@@ -1,9 +1,46 @@
 //! TensorFlow and Keras for Rust, on a native engine.
+//!
+//! With `use ferroflow as tf`, Python's names are there with `::` for the dots.
+//!
+//! ```
+//! use ferroflow::{self as tf, keras, keras::layers::*};
+//!
+//! let w = tf::Variable::new(3f32)?;
+//! let tape = tf::GradientTape::new();
+//! let loss = tf::square(&w * 2 - 1)?;
+//! assert_eq!(tape.gradient(&loss, &w)?.item::<f32>()?, 20.0);
+//!
+//! let model = keras::sequential![keras::Input::new([4]), Dense::new(8).activation("relu"), Dense::new(1)]?;
+//! assert_eq!(model.predict(tf::ones([5, 4], ()), ())?.shape()?, [5, 1]);
+//! # tf::Result::<()>::Ok(())
+//! ```
+//!
+//! Start from [`Tensor`], [`Variable`], [`GradientTape`] and [`function()`]; from [`keras`] for models, [`data`] for input
+//! pipelines and [`np`] for arrays; or from [`saved_model`] and [`lite`] to run what Python saved.
+//!
+//! A function's keyword arguments are its last value: `()` gives the defaults, and the commonest option stands for itself.
+//! Functions return a [`Result`] and take one too, so calls nest without `?`. Operators give an [`Expr`].
+//!
+//! # Features
+//!
+//! | Feature | By default | What it adds |
+//! |---|---|---|
+//! | `download` | on | Fetching datasets and models over HTTP and HTTPS |
+//! | `image` | on | The PNG, JPEG, BMP and GIF codecs |
+//! | `linalg` | on | Solving, inverting and decomposing matrices |
+//! | `unicode-script` | on | The table behind `strings::unicode_script` |
+//! | `libtensorflow` | off | TensorFlow's own C runtime as a second engine, loaded at run time |
+//! | `mpi` | off | Training across the processes of `mpirun`, with Open MPI loaded at run time |
+//! | `ndarray` | off | Conversions to and from the `ndarray` crate |
 
 pub use ferroflow_core::dtypes::*;
 pub use ferroflow_core::*;
 #[doc(inline)]
 pub use ferroflow_data as data;
+#[doc(inline)]
+pub use ferroflow_keras as keras;
+#[doc(inline)]
+pub use ferroflow_keras::summary;
 #[doc(inline)]
 pub use ferroflow_lite as lite;
 #[doc(inline)]
@@ -30,6 +67,3 @@ mod guides {
     #[doc = include_str!("../../../README.md")]
     struct Readme;
 }
-pub use ferroflow_keras as keras;
-#[doc(inline)]
-pub use ferroflow_keras::summary;

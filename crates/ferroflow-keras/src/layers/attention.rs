@@ -19,7 +19,7 @@ named_enum! {
 }
 
 configurable! {
-    /// Attention with several heads. Its inputs are `[query, value]` or `[query, value, key]`, and a [`Call`] can give
+    /// Attention with several heads. Its inputs are `[query, value]` or `[query, value, key]`, and a [`Call`](crate::Call) can give
     /// `attention_mask`, `use_causal_mask` and `return_attention_scores`.
     ///
     /// ```
@@ -69,7 +69,7 @@ configurable! {
         harmless ["query_shape", "key_shape", "value_shape", "flash_attention"]
     }
 
-    /// Luong's attention over `[query, value]` or `[query, value, key]`. A [`Call`] can give `use_causal_mask` and
+    /// Luong's attention over `[query, value]` or `[query, value, key]`. A [`Call`](crate::Call) can give `use_causal_mask` and
     /// `return_attention_scores`.
     Attention {
         new()

@@ -22,6 +22,7 @@ mod numpy_files;
 mod plans;
 mod ragged;
 mod random;
+mod released;
 mod reports;
 mod saved_model;
 mod signal;

@@ -8,7 +8,7 @@ sweeping! {
     /// Runs a cell over a sequence. A cell is a layer with a [`state_size`](Layer::state_size), which takes one step's
     /// input followed by the states and returns its output followed by the new states.
     ///
-    /// As with every recurrent layer, the first states are zeros unless [`Call::initial_state`] gives them.
+    /// As with every recurrent layer, the first states are zeros unless [`Call::initial_state`](crate::Call::initial_state) gives them.
     RNN { new(cell: AnyLayer as into) options {} state {} }
 }
 

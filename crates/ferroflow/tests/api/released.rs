@@ -1,0 +1,90 @@
+//! What each release wrote, one file of each format, opens in every later one.
+//!
+//! `WRITE_RELEASED=1 cargo test --test api released` adds this version's folder. Never change an earlier one.
+
+use std::path::Path;
+
+use ferroflow::keras::{self, layers::*};
+use ferroflow::train::Checkpoint;
+use ferroflow::{self as tf, Graph, GraphDef, IntoTensor, Result, Session, Tensor, np};
+
+use crate::support::{assert_close, assert_same};
+
+fn words() -> Result<Tensor> {
+    tf::constant([[1, 4, 0], [2, 3, 3]])
+}
+
+fn model() -> Result<keras::Model> {
+    let input = keras::Input::new([3]).dtype(tf::int32).name("words");
+    let hidden = LSTM::new(2).apply(Embedding::new(5, 2).mask_zero(true).apply(&input))?;
+    let hidden = (BatchNormalization::new().apply(&hidden)? + &hidden * 0.5).eval()?;
+    let mut model = keras::Model::new(&input, Dense::new(1).apply(hidden)?)?;
+    model.compile(keras::optimizers::Adam::new().learning_rate(0.1), "mse", ["mae"])?;
+    Ok(model)
+}
+
+/// The predictions after one more step, which depend on the weights, the compile settings and the optimizer's state.
+fn after_a_step(model: &keras::Model) -> Result<Tensor> {
+    model.train_on_batch(words(), tf::constant([1f32, -1.]))?;
+    model.predict(words(), ())?.into_tensor()
+}
+
+fn write(folder: &Path) -> Result<()> {
+    std::fs::create_dir(folder)?;
+    let model = model()?;
+    let predictions = after_a_step(&model)?;
+    model.save(folder.join("model.keras"))?;
+    model.save(folder.join("model.h5"))?;
+    model.save_weights(folder.join("model.weights.h5"))?;
+    model.save_weights(folder.join("weights.h5"))?;
+    Checkpoint::new().with("model", &model).with("optimizer", model.optimizer()?).save(folder.join("ckpt"))?;
+    model.export(folder.join("saved_model"))?;
+    let serve = tf::saved_model::load(folder.join("saved_model"), ())?.signature("serving_default")?;
+    tf::convert_variables_to_constants(&serve)?.write(folder.join("frozen.pb"))?;
+    np::save(folder.join("words.npy"), words())?;
+    np::savez_compressed(folder.join("expected.npz"), [("now", predictions), ("next", after_a_step(&model)?)])?;
+    let mut records = tf::io::TFRecordWriter::new(folder.join("words.tfrecord"), ())?;
+    records.write(tf::io::serialize_tensor(words())?.item::<tf::ByteString>()?)?;
+    records.close()
+}
+
+fn open(folder: &Path) -> Result<()> {
+    let expected = np::load_npz(folder.join("expected.npz"))?;
+    let (now, next) = (expected.get("now")?, expected.get("next")?);
+    let restored = |load: &dyn Fn(&keras::Model) -> Result<()>| model().and_then(|model| load(&model).map(|()| model));
+    let from_checkpoint = |model: &keras::Model| {
+        model.optimizer()?.build(&model.trainable_weights())?;
+        let checkpoint = Checkpoint::new().with("model", model).with("optimizer", model.optimizer()?);
+        checkpoint.restore(tf::train::latest_checkpoint(folder)?.expect("there is a checkpoint"))?.assert_consumed()
+    };
+    for model in [
+        keras::models::load_model(folder.join("model.keras"), ())?,
+        keras::models::load_model(folder.join("model.h5"), ())?,
+        restored(&|model| model.load_weights(folder.join("model.weights.h5"), ()))?,
+        restored(&from_checkpoint)?,
+    ] {
+        assert_close(model.predict(words(), ()), &now);
+        assert_close(after_a_step(&model), &next);
+    }
+    assert_close(restored(&|model| model.load_weights(folder.join("weights.h5"), ()))?.predict(words(), ()), &now);
+    assert_close(
+        tf::saved_model::load(folder.join("saved_model"), ())?.signature("serving_default")?.call(words()),
+        &now,
+    );
+    let session = Session::new(&Graph::from_graph_def(GraphDef::read(folder.join("frozen.pb"))?)?);
+    assert_close(session.run(["Identity:0"], [("words", words())]), &now);
+    assert_same(np::load(folder.join("words.npy")), words());
+    let records = tf::data::TFRecordDataset::new([folder.join("words.tfrecord")], ())?;
+    assert_same(tf::io::parse_tensor(records.iter().next().expect("there is a record"), tf::int32), words());
+    Ok(())
+}
+
+#[test]
+fn every_release_s_files_open() -> Result<()> {
+    let releases = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/api/released");
+    if std::env::var_os("WRITE_RELEASED").is_some() {
+        write(&releases.join(env!("CARGO_PKG_VERSION")))?;
+    }
+    assert!(releases.join("0.1.0").is_dir());
+    std::fs::read_dir(releases)?.try_for_each(|release| open(&release?.path()))
+}
