@@ -79,12 +79,12 @@ limits! {
     max_unpacked_bytes in UNPACKED_BYTES = ferroflow_formats::DEFAULT_MAX_BYTES,
     /// The bytes of a decoded image's pixels. 1 GiB by default, as in TensorFlow.
     max_image_bytes in IMAGE_BYTES = 1 << 30,
-    /// How deep a file's calls, branches and loops may lie in each other. 64 by default, which fits a thread's usual
-    /// stack of 2 MiB; more may need a larger one.
+    /// How deep a file's calls, branches and loops, or its lists, may lie in each other. 64 by default, which fits a
+    /// thread's usual stack of 2 MiB; more may need a larger one.
     max_call_depth in CALL_DEPTH = 64,
     /// The nodes that one call in a file may expand to, with all that it calls in turn. Four million by default.
     max_inlined_nodes in INLINED_NODES = 4_000_000,
-    /// The bytes of any one tensor that an op makes. There is no bound by default.
+    /// The bytes of any one tensor that an op makes, not counting the text in its strings. There is no bound by default.
     max_tensor_bytes in TENSOR_BYTES = usize::MAX,
     /// The rounds of any one loop. There is no bound by default.
     max_loop_rounds in LOOP_ROUNDS = usize::MAX,

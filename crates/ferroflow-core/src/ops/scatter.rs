@@ -17,8 +17,9 @@ pub(super) fn ops() -> Vec<OpDef> {
                 Ok(check_updates(args, &shape, 0).map(|()| shape)?)
             })
             .kernel(|call| {
-                let (positions, _) = addressed_positions(call.output_dims(0), call.input(0), skipped_indices(call)?)?;
+                // Once the output exists, no position in it can overflow.
                 let mut output = call.zeros(0)?;
+                let (positions, _) = addressed_positions(call.output_dims(0), call.input(0), skipped_indices(call)?)?;
                 rows::scatter(Update::ADD, &mut output, &positions, call.input(1)).map(|()| output)
             })
             .gradient(1, |forward, grad| gather_again(forward, grad, 0)),

@@ -15,7 +15,7 @@ use std::sync::{Arc, OnceLock};
 pub use convert::{IntoTensor, Nested};
 use ferroflow_kernels::Buffer;
 pub use literal::{Literal, Operand};
-pub(crate) use storage::Ints;
+pub(crate) use storage::{Ints, check_limit};
 use symbol::{Origin, Symbol};
 
 use crate::shape::Show;

@@ -9,3 +9,7 @@ mod samples;
 mod table;
 #[path = "../../examples/raw_op/wire.rs"]
 mod wire;
+
+/// A kernel that allocates for a hostile size without a check ends the tests here.
+#[global_allocator]
+static ALLOCATOR: cap::Cap<std::alloc::System> = cap::Cap::new(std::alloc::System, 1 << 30);

@@ -2,6 +2,7 @@
 
 use std::fmt::Debug;
 
+use ferroflow::raw_ops::op;
 use ferroflow::{self as tf, ErrorKind, Result, Tensors, keras, np};
 use ferroflow_formats::archive::{self, Compression};
 use ferroflow_formats::proto::{self, AttrKind, FunctionDef};
@@ -125,6 +126,31 @@ fn a_loop_that_does_not_end_is_stopped() {
     };
     assert_close(count_to(MAX_ROUNDS), MAX_ROUNDS + 1);
     assert_exhausted(count_to(usize::MAX), "max_loop_rounds");
+}
+
+#[test]
+fn lists_are_bounded_in_length_and_in_depth() -> Result<()> {
+    targets::limit();
+    let list_of = |name, dtype: tf::DType, size: i32| {
+        op(name).input(tf::zeros([0], tf::int32)).input(size).attr("element_dtype", dtype).output()
+    };
+    let stack = |len| {
+        op("TensorListStack")
+            .input(list_of("TensorListReserve", tf::float32, len))
+            .input(-1)
+            .attr("element_dtype", tf::float32)
+            .output()
+    };
+    assert_close(stack(2), [0, 0]);
+    assert_exhausted(stack(i32::MAX), "max_tensor_bytes");
+
+    let empty = list_of("EmptyTensorList", tf::DType::Variant, -1)?;
+    let nest = |depth| {
+        (0..depth).try_fold(empty.clone(), |inner, _| op("TensorListPushBack").input(&empty).input(inner).output())
+    };
+    assert_close(op("TensorListLength").input(nest(64)).output(), 1);
+    assert_exhausted(nest(65), "max_call_depth");
+    Ok(())
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! Ways to damage a file. Those that know its syntax keep it readable, so that the damage reaches what lies behind the parser.
 
 use fastrand::Rng;
+use ferroflow_formats::proto::{self, AttrKind};
 use serde_json::{Value, json};
 
 /// Numbers at which sizes, axes and indices tend to go wrong.
@@ -38,7 +39,7 @@ pub fn words(original: &[u8], random: &mut Rng) -> Vec<u8> {
         bytes.as_chunks_mut().0.iter_mut().filter(|word| (-1..64).contains(&i32::from_le_bytes(**word))).collect();
     for _ in 0..random.usize(1..3) {
         let (at, value) =
-            (random.usize(..small.len()), if random.bool() { random.i32(..24) & 31 } else { awkward(random) as i32 });
+            (random.usize(..small.len()), if random.bool() { random.i32(0..32) } else { awkward(random) as i32 });
         *small[at] = value.to_le_bytes();
     }
     bytes
@@ -191,4 +192,66 @@ pub fn protobuf(original: &[u8], random: &mut Rng) -> Vec<u8> {
         }
     }
     encode(&root)
+}
+
+/// Changes what a GraphDef computes: an edge, an op, a constant's sizes or integers, or an attribute.
+pub fn graph(original: &[u8], random: &mut Rng) -> Vec<u8> {
+    let mut graph: proto::GraphDef = proto::decode(original).expect("a fixture is a graph");
+    let functions = graph.library.iter_mut().flat_map(|library| &mut library.function);
+    let mut bodies = Vec::from_iter(functions.map(|function| &mut function.node_def));
+    bodies.retain(|body| !body.is_empty());
+    for _ in 0..random.usize(1..4) {
+        let nodes = if bodies.is_empty() || random.bool() {
+            &mut graph.node
+        } else {
+            &mut **pick(&mut bodies, random).unwrap()
+        };
+        let other = pick(nodes, random).unwrap().clone();
+        let node = pick(nodes, random).unwrap();
+        match random.u8(..8) {
+            0 if node.input.len() == other.input.len() => (node.op, node.attr) = (other.op, other.attr),
+            0..3 if !node.input.is_empty() && !other.input.is_empty() => {
+                *pick(&mut node.input, random).unwrap() = other.input[0].clone()
+            }
+            _ => {
+                node.attr.values_mut().filter_map(|attr| attr.value.as_mut()).for_each(|value| attribute(value, random))
+            }
+        }
+    }
+    proto::encode(&graph)
+}
+
+fn pick<'a, T>(items: &'a mut [T], random: &mut Rng) -> Option<&'a mut T> {
+    items.get_mut(random.usize(..items.len().max(1)))
+}
+
+fn resize(shape: &mut proto::TensorShapeProto, random: &mut Rng) {
+    match random.u8(..4) {
+        0 => drop(shape.dim.pop()),
+        1 => shape.dim.insert(0, proto::Dim { size: 1 }),
+        _ => pick(&mut shape.dim, random).into_iter().for_each(|dim| dim.size = awkward(random)),
+    }
+}
+
+fn attribute(value: &mut AttrKind, random: &mut Rng) {
+    match value {
+        AttrKind::Tensor(tensor) if random.bool() && [3, 9].contains(&tensor.dtype) => {
+            let words = tensor.tensor_content.as_chunks_mut().0;
+            pick(words, random).into_iter().for_each(|word| *word = (awkward(random) as i32).to_le_bytes());
+            pick(&mut tensor.int_val, random).into_iter().for_each(|number| *number = awkward(random) as i32);
+        }
+        AttrKind::Tensor(tensor) => {
+            // Without its content a constant is zeros, of whatever shape.
+            tensor.tensor_content.clear();
+            resize(tensor.tensor_shape.get_or_insert_default(), random);
+        }
+        _ if random.bool() => {}
+        AttrKind::Shape(shape) => resize(shape, random),
+        AttrKind::I(number) => *number = awkward(random),
+        AttrKind::B(flag) => *flag = !*flag,
+        AttrKind::S(text) if text == b"NHWC" => *text = b"NCHW".into(),
+        AttrKind::S(text) if text == b"SAME" => *text = b"VALID".into(),
+        AttrKind::List(list) => pick(&mut list.i, random).into_iter().for_each(|number| *number = awkward(random)),
+        _ => {}
+    }
 }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use imbl::OrdMap;
 
+use crate::limits::CALL_DEPTH;
 use crate::ops::prelude::*;
 
 /// Every op makes a new list, which shares most of its map with the old one. An item that was never written is zeros.
@@ -15,11 +16,13 @@ pub(crate) struct List {
     pub is_written: bool,
     pub len: usize,
     pub items: OrdMap<usize, Tensor>,
+    /// How many levels of lists have lain inside it. Dropping each takes some of the stack.
+    depth: usize,
 }
 
 impl List {
     pub(super) fn new(dtype: DType, shape: TensorShape, len: usize) -> Self {
-        Self { dtype, shape, is_written: false, len, items: OrdMap::new() }
+        Self { dtype, shape, is_written: false, len, items: OrdMap::new(), depth: 0 }
     }
 
     pub(crate) fn of(handle: &Tensor) -> Result<&Self> {
@@ -55,6 +58,10 @@ impl List {
 
     pub(super) fn set(&mut self, index: i64, item: Tensor, grows: bool) -> Result<()> {
         self.admit(item.dtype(), item.shape())?;
+        self.depth = self.depth.max(item.object().map_or(0, |inner: &Self| inner.depth + 1));
+        if self.depth > CALL_DEPTH.get() {
+            return Err(CALL_DEPTH.exceeded("lists are nested too deep"));
+        }
         if grows && let Ok(position) = usize::try_from(index) {
             self.len = self.len.max(position + 1);
         }
