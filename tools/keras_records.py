@@ -209,11 +209,13 @@ def layer_records() -> list[dict[str, Any]]:
 def scored(scorer: Any, truth: Any, predicted: Any) -> dict[str, Any]:
     """A model that is compiled with a loss or a metric, and its figure without and with weights."""
     weights, figures = np.linspace(0.5, 2, len(truth), dtype="float32"), []
-    for each in (None, weights[:, None] if isinstance(scorer, metrics.Metric) and truth.ndim > 1 else weights):
-        if isinstance(scorer, metrics.Metric):
+    is_metric, shaped = isinstance(scorer, metrics.Metric), weights
+    by_sample = metrics.FBetaScore | metrics.MeanMetricWrapper | metrics.R2Score
+    if is_metric and truth.ndim > 1 and not isinstance(scorer, by_sample):
+        shaped = np.repeat(weights[:, None], 3 if isinstance(scorer, metrics.BinaryIoU) else 1, 1)
+    for each in (None, shaped):
+        if is_metric:
             scorer.reset_state()
-            is_flat = isinstance(scorer, metrics.FBetaScore | metrics.MeanMetricWrapper | metrics.R2Score)
-            each = weights if each is not None and is_flat else each
         figures.append(stored(scorer(truth, predicted, sample_weight=each)))
     arrays = {"y_true": truth, "y_pred": predicted, "sample_weight": weights}
     return {"object": keras.saving.serialize_keras_object(scorer), "figures": figures} | {
@@ -318,7 +320,7 @@ def save_adapted(path: Path) -> None:
 def main() -> None:
     folder = Path(sys.argv[1])
     folder.mkdir(exist_ok=True)
-    records = {"layers": layer_records(), "optimizers": optimizer_records()} | scorer_records()
+    records = scorer_records() | {"layers": layer_records(), "optimizers": optimizer_records()}
     records["applications"] = application_records()
     (folder / "records.json.gz").write_bytes(gzip.compress(json.dumps(records).encode(), mtime=0))
     save_adapted(folder / "adapted.keras")

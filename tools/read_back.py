@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
+from tensorboard.backend.event_processing.plugin_event_accumulator import EventAccumulator
 from tensorflow.python.framework import op_def_registry
 
 Arrays = dict[str, Any]
@@ -68,6 +69,18 @@ def check_ops(path: Path) -> None:
     assert not wrong, "\n".join(wrong)
 
 
+def check_events(folder: Path) -> None:
+    """TensorBoard's own reader finds what the test of summaries wrote."""
+    for run, plugins in (("eager", "scalars histograms images text"), ("graph", "scalars histograms")):
+        events = EventAccumulator(str(folder / run))
+        events.Reload()
+        assert all(events.PluginTagToContent(plugin) for plugin in plugins.split())
+        (loss,) = events.Tensors("loss")
+        assert (loss.step, tf.make_ndarray(loss.tensor_proto)) == (7, 0.25)
+    assert events.Graph().node
+    print("events read back")
+
+
 def main() -> None:
     folder, seen = Path(sys.argv[1]), set()
     for path in sorted(folder.iterdir()):
@@ -80,6 +93,7 @@ def main() -> None:
             seen.add(dot + kind)
             print(f"{path.name} reads back")
     check_ops(folder / "ops.json")
+    check_events(folder / "events")
     assert seen == set(READERS), f"no file of these kinds was written: {set(READERS) - seen}"
 
 

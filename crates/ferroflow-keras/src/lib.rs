@@ -19,18 +19,25 @@
 extern crate ferroflow_core as ferroflow;
 
 pub mod activations;
+pub mod applications;
 pub mod backend;
 pub mod callbacks;
 mod config;
 pub mod constraints;
 pub mod distribute;
+pub mod datasets;
 mod engine;
+mod fetching;
+// Its home is `ferroflow::hub`.
+#[doc(hidden)]
+pub mod hub;
 pub mod initializers;
 pub mod layers;
 pub mod losses;
 pub mod metrics;
 pub mod models;
 pub mod optimizers;
+pub mod preprocessing;
 pub mod regularizers;
 pub mod saving;
 // Its home is `ferroflow::summary`.

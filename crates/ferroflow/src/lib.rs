@@ -56,6 +56,8 @@ mod guides {
     struct Data;
     #[doc = include_str!("../../../docs/keras-files.md")]
     struct KerasFiles;
+    #[doc = include_str!("../../../docs/training.md")]
+    struct Training;
     #[doc = include_str!("../../../docs/numpy.md")]
     struct Numpy;
     #[doc = include_str!("../../../docs/files.md")]
@@ -67,3 +69,6 @@ mod guides {
     #[doc = include_str!("../../../README.md")]
     struct Readme;
 }
+pub use ferroflow_keras as keras;
+#[doc(inline)]
+pub use ferroflow_keras::{hub, summary};

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeSet;
 use std::fmt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use ferroflow::keras::utils::ImageDirectory;
 use ferroflow::{self as tf, DType, Tensor, TensorSpec, Tensors, keras};
 
 use super::table::Table;
@@ -104,16 +105,14 @@ impl Data {
 
     fn of_folders(&self, model: &keras::Model, inputs: &[Port]) -> Result<Examples> {
         let [input] = inputs else { bail!("pictures feed one input, and the model has {}", inputs.len()) };
-        let (mut files, mut classes) = (Vec::new(), Vec::new());
-        for folder in listed(&self.data)?.into_iter().filter(|path| path.is_dir()) {
-            let pictures = listed(&folder)?.into_iter().filter(|path| pictures::is_picture(path));
-            files.extend(pictures.enumerate().map(|(position, file)| (position, classes.len(), file)));
-            classes.push(folder.file_name().unwrap_or_default().to_string_lossy().into_owned());
+        let found = keras::utils::image_dataset_from_directory(&self.data, ImageDirectory::new().shuffle(false))?;
+        let classes = found.class_names().to_vec();
+        let (mut files, mut sizes) = (Vec::new(), vec![0; classes.len()]);
+        for (file, &class) in found.file_paths().iter().zip(found.labels()) {
+            files.push((sizes[class], class, file.clone()));
+            sizes[class] += 1;
         }
-        ensure!(!files.is_empty(), "it has no folders with pictures in them");
         // With the classes in turn, a share held back from the end has pictures of them all.
-        let mut sizes = vec![0; classes.len()];
-        files.iter().for_each(|&(_, class, _)| sizes[class] += 1);
         files.sort_by(|a, b| (a.0 * sizes[b.1]).cmp(&(b.0 * sizes[a.1])));
         let (numbers, files): (Vec<_>, Vec<_>) = files.into_iter().map(|(_, class, file)| (class, file)).unzip();
         // The model casts each batch, so pixels can stay bytes.
@@ -124,14 +123,6 @@ impl Data {
 
 fn any_numbers() -> TensorSpec {
     TensorSpec::new(tf::TensorShape::unknown(), DType::Float64)
-}
-
-/// What a folder holds that is not hidden, by name.
-fn listed(folder: &Path) -> Result<Vec<PathBuf>> {
-    let mut entries = std::fs::read_dir(folder)?.collect::<Result<Vec<_>, _>>()?;
-    entries.retain(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."));
-    entries.sort_by_key(std::fs::DirEntry::file_name);
-    Ok(entries.iter().map(std::fs::DirEntry::path).collect())
 }
 
 /// Class numbers as the model's loss takes them: as they are, or one-hot.

@@ -101,3 +101,12 @@ fn encode_jpeg(
     encoder.encode(data, width, height, if channels == 1 { ColorType::Luma } else { ColorType::Rgb })?;
     Ok(file)
 }
+
+/// A camera's note on which way is up: EXIF's number from 1 to 8, where 1 is upright.
+///
+/// # Errors
+/// If the header is damaged.
+pub fn orientation(bytes: &[u8]) -> Result<u8> {
+    let reader = ImageReader::with_format(Cursor::new(bytes), image::guess_format(bytes).map_err(describe)?);
+    Ok(reader.into_decoder().and_then(|mut decoder| decoder.orientation()).map_err(describe)?.to_exif())
+}

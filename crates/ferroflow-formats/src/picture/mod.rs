@@ -4,7 +4,7 @@
 mod codecs;
 
 #[cfg(feature = "image")]
-pub use codecs::{decode, encode};
+pub use codecs::{decode, encode, orientation};
 
 /// How to store an image.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -49,4 +49,13 @@ pub fn encode(_pixels: &crate::RawArray, _encoding: Encoding) -> crate::Result<V
 #[cfg(not(feature = "image"))]
 fn not_built() -> crate::Error {
     crate::error::error!(Unsupported, "image codecs need Ferroflow's cargo feature \"image\"")
+}
+
+/// Stands in for the reader of EXIF orientations, which this build lacks.
+///
+/// # Errors
+/// Always.
+#[cfg(not(feature = "image"))]
+pub fn orientation(_bytes: &[u8]) -> crate::Result<u8> {
+    Err(not_built())
 }

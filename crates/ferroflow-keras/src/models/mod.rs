@@ -69,7 +69,7 @@ impl Model {
         self.layer.with_graph(read)
     }
 
-    fn read_graph<R>(&self, read: impl FnOnce(&Functional) -> Result<R>) -> Result<R> {
+    pub(crate) fn read_graph<R>(&self, read: impl FnOnce(&Functional) -> Result<R>) -> Result<R> {
         let no_graph =
             || error!(FailedPrecondition, "model {:?} has no symbolic input; start it with an Input", self.name());
         self.with_graph(read).ok_or_else(no_graph)?

@@ -97,6 +97,8 @@ impl Averages {
 pub struct History {
     epochs: Vec<usize>,
     values: BTreeMap<String, Vec<f64>>,
+    /// The epoch of each value, as validation may skip some.
+    pub(crate) logged_at: BTreeMap<String, Vec<usize>>,
 }
 
 impl History {
@@ -120,6 +122,9 @@ impl History {
 
     pub(super) fn push(&mut self, epoch: usize, logs: &Logs) {
         self.epochs.push(epoch);
-        logs.iter().for_each(|(name, value)| self.values.entry(name.to_owned()).or_default().push(value));
+        for (name, value) in logs.iter() {
+            self.values.entry(name.to_owned()).or_default().push(value);
+            self.logged_at.entry(name.to_owned()).or_default().push(epoch);
+        }
     }
 }

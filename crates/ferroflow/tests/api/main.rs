@@ -7,11 +7,16 @@ mod control;
 mod data;
 mod data_files;
 mod faults;
+#[cfg(feature = "download")]
+mod fetching;
 mod function;
 mod graph_mode;
 mod image;
 mod io;
 mod keras_files;
+mod keras_records;
+mod keras_training;
+mod keras_utils;
 mod linalg;
 mod lite;
 mod lookup;

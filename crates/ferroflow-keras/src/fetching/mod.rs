@@ -1,0 +1,97 @@
+//! Files from elsewhere: downloading, checking, caching and unpacking them.
+
+mod download;
+mod extract;
+mod hash;
+
+use std::path::{Component, Path, PathBuf};
+
+pub(crate) use download::{download, is_url};
+pub(crate) use extract::extract;
+use ferroflow_formats::atomic;
+pub(crate) use hash::{Hash, sha256};
+
+use crate::prelude::*;
+
+options! {
+    /// The options of [`get_file`].
+    GetFile {
+        /// The file's name in the cache; by default the last part of the URL.
+        fname: Option<String> as some_into = None,
+        /// The SHA-256 or MD5 that the file must have, in hexadecimal.
+        file_hash: Option<String> as some_into = None,
+        /// Whether to unpack the file, which is a zip, tar or gzipped tar archive without links, and return the folder.
+        extract: bool = false,
+        /// By default `$KERAS_HOME`, or else `~/.keras`.
+        cache_dir: Option<PathBuf> as some_into = None,
+        /// The folder inside the cache; by default `datasets`.
+        cache_subdir: PathBuf as into = "datasets".into(),
+        /// Whether to download even what is cached.
+        force_download: bool = false,
+        /// 0 is silent, and 1, the default, shows progress.
+        verbose: u8 = 1,
+    }
+}
+
+/// The cache that is shared with Python's Keras.
+pub(crate) fn keras_home() -> Result<PathBuf> {
+    let chosen = std::env::var_os("KERAS_HOME").filter(|folder| !folder.is_empty()).map(PathBuf::from);
+    let home = chosen.or_else(|| Some(std::env::home_dir()?.join(".keras")));
+    home.ok_or_else(|| error!(FailedPrecondition, "there is no home folder for the cache; set KERAS_HOME"))
+}
+
+/// Makes an I/O error name its file.
+pub(crate) fn about(path: &Path) -> impl Fn(std::io::Error) -> tf::Error {
+    move |cause| {
+        let cause = tf::Error::from(cause);
+        tf::Error::new(cause.kind(), format!("{}: {}", path.display(), cause.message()))
+    }
+}
+
+/// The path of a cached copy of the file at the URL `origin`, which is downloaded if it is absent or fails its hash.
+///
+/// The cache only ever holds whole files that passed their check.
+///
+/// ```
+/// use ferroflow::keras::utils::{GetFile, get_file};
+///
+/// # let cache = tempfile::tempdir()?;
+/// # std::fs::create_dir(cache.path().join("datasets"))?;
+/// # std::fs::write(cache.path().join("datasets/notes.txt"), "cached")?;
+/// let path = get_file("https://example.invalid/notes.txt", GetFile::new().cache_dir(cache.path()))?;
+/// assert_eq!(std::fs::read_to_string(path)?, "cached");
+/// # ferroflow::Result::<()>::Ok(())
+/// ```
+///
+/// # Errors
+/// If the download fails or has another hash, or an archive has a link or a path that leaves its folder.
+pub fn get_file(origin: &str, options: impl Into<GetFile>) -> Result<PathBuf> {
+    options.into().fetch(origin)
+}
+
+impl GetFile {
+    fn fetch(self, origin: &str) -> Result<PathBuf> {
+        let last_part = || origin.split(['?', '#']).next()?.rsplit('/').next();
+        let name = self.fname.as_deref().or_else(last_part).unwrap_or_default();
+        let is_plain = Path::new(name).components().eq([Component::Normal(name.as_ref())]);
+        ensure!(is_plain, "{name:?} is not a file's name; give one as fname");
+        let hash = self.file_hash.as_deref().map(Hash::parse).transpose()?;
+        let folder = self.cache_dir.map_or_else(keras_home, Ok)?.join(self.cache_subdir);
+        let (path, unpacked) = (folder.join(name), folder.join(format!("{name}_extracted")));
+
+        let is_intact = || hash.as_ref().is_none_or(|hash| hash.check_file(&path).is_ok());
+        if self.force_download || !path.is_file() || !is_intact() {
+            std::fs::create_dir_all(&folder).map_err(about(&folder))?;
+            let mut file = atomic::File::create(&path)?;
+            download(origin, &mut file, hash.as_ref(), self.verbose)?;
+            if unpacked.is_dir() {
+                std::fs::remove_dir_all(&unpacked).map_err(about(&unpacked))?;
+            }
+            file.commit()?;
+        }
+        if self.extract && !unpacked.is_dir() {
+            extract(&path, &unpacked, |_| Ok(()))?;
+        }
+        Ok(if self.extract { unpacked } else { path })
+    }
+}
