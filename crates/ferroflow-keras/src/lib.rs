@@ -24,8 +24,8 @@ pub mod backend;
 pub mod callbacks;
 mod config;
 pub mod constraints;
-pub mod distribute;
 pub mod datasets;
+pub mod distribute;
 mod engine;
 mod fetching;
 // Its home is `ferroflow::hub`.

@@ -7,7 +7,8 @@ use std::fs::{self, File};
 use std::io::{BufRead, BufReader, Read};
 use std::path::{Component, Path, PathBuf};
 
-use ferroflow_formats::{DEFAULT_MAX_BYTES, archive};
+use ferroflow_formats::archive;
+use tf::internal::UNPACKED_BYTES;
 
 use super::about;
 use crate::prelude::*;
@@ -42,7 +43,7 @@ fn unzip(mut zip: archive::Reader, folder: &Path) -> Result<()> {
         if name.ends_with('/') {
             fs::create_dir_all(path)?;
         } else {
-            write(&path, &mut &zip.read(&name, DEFAULT_MAX_BYTES)?[..])?;
+            write(&path, &mut &zip.read(&name, UNPACKED_BYTES.get())?[..])?;
         }
     }
     Ok(())
@@ -55,6 +56,9 @@ fn untar(stream: &mut dyn Read, folder: &Path) -> Result<()> {
         match entry.header().entry_type() {
             tar::EntryType::XGlobalHeader => {}
             tar::EntryType::Directory => fs::create_dir_all(inside(folder, &name)?)?,
+            tar::EntryType::Regular if entry.size() > UNPACKED_BYTES.get() as u64 => {
+                return Err(error!(ResourceExhausted, "the entry {name:?} is larger than Limits::max_unpacked_bytes"));
+            }
             tar::EntryType::Regular => write(&inside(folder, &name)?, &mut entry)?,
             _ => return Err(error!(PermissionDenied, "the entry {name:?} is a link or a special file")),
         }

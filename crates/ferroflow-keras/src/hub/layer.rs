@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use tf::ConcreteFunction;
-use tf::saved_model::{RestoredFunction, SavedModel};
+use tf::saved_model::RestoredFunction;
 
 use super::Load;
 use crate::prelude::*;
@@ -40,7 +40,7 @@ pub struct KerasLayer {
     handle: String,
     signature: Option<String>,
     output_key: Option<String>,
-    model: SavedModel,
+    weights: Vec<Variable>,
     callable: Callable,
     penalties: Box<[RestoredFunction]>,
 }
@@ -68,7 +68,10 @@ impl KerasLayer {
         };
         let penalties =
             (0..).map_while(|index| model.function(&format!("regularization_losses.{index}")).ok()).collect();
-        Ok(Self { handle: handle.to_string_lossy().into_owned(), signature, output_key, model, callable, penalties })
+        // A model that lists its variables leaves out those of its optimizer and metrics.
+        let listed: Vec<_> = (0..).map_while(|index| model.variable(&format!("variables.{index}")).ok()).collect();
+        let weights = if listed.is_empty() { model.variables() } else { listed };
+        Ok(Self { handle: handle.to_string_lossy().into_owned(), signature, output_key, weights, callable, penalties })
     }
 }
 

@@ -46,6 +46,9 @@ pub use wrappers::*;
 
 pub use crate::{BuildContext, Call, CallContext, Layer, Shared};
 
+/// The first item of a [`Sequential`](crate::Sequential) model, which is its [`Input`](crate::Input).
+pub type InputLayer = crate::Input;
+
 crate::config::family! {
     Layer "layer" in "keras.layers":
     Activation, ELU, LeakyReLU, PReLU, ReLU, Softmax,

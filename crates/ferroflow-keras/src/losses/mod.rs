@@ -157,7 +157,7 @@ macro_rules! losses {
                     reduction: super::Reduction as into = super::Reduction::SumOverBatchSize,
                     $($options)*
                 }
-                harmless ["fn"]
+                harmless ["fn", "label_smoothing=0.0"]
             }
         }
 

@@ -45,7 +45,7 @@ impl Metric for R2Score {
             tf::multiply(&truth, &weights),
             tf::multiply(tf::square(&truth), &weights),
             tf::multiply(math::squared_difference(&truth, &predicted), &weights),
-            tf::ones_like(&weights),
+            tf::cast(weights.not_equal(0), DType::Float64),
         ];
         let add =
             |(sum, term): (&Variable, _)| sum.assign_add(tf::reduce_sum(tf::reshape(term, [-1, outputs as i64]), 0));
@@ -54,7 +54,7 @@ impl Metric for R2Score {
 
     fn result(&self) -> Result<Tensor> {
         self.check_declared()?;
-        let Some([weight, sum, squares, errors, values]) = self.sums.made() else { return tf::cast(0, floatx()) };
+        let Some([weight, sum, squares, errors, samples]) = self.sums.made() else { return tf::cast(0, floatx()) };
         let spread = tf::subtract(squares, math::divide_no_nan(tf::square(sum), weight))?;
         let of_constant = tf::cast(tf::equal(errors, 0), DType::Float64);
         let scores = tf::where_(spread.greater(0), 1.0 - math::divide_no_nan(errors, &spread)?, of_constant)?;
@@ -64,7 +64,7 @@ impl Metric for R2Score {
             None => scores,
         };
         if self.num_regressors > 0 {
-            let freedom = (tf::reduce_sum(values, ())? - 1).eval()?;
+            let freedom = (tf::reduce_max(samples, ())? - 1).eval()?;
             let left = (&freedom - self.num_regressors as f64).eval()?;
             score = tf::where_(left.greater(0), 1.0 - (1.0 - &score) * freedom / &left, &score)?;
         }

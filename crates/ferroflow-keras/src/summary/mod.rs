@@ -14,6 +14,9 @@
 
 pub mod v1;
 
+#[doc(no_inline)]
+pub use v1::{FileWriter, merge, merge_all};
+
 use std::cell::RefCell;
 use std::path::Path;
 use std::sync::Arc;

@@ -164,6 +164,8 @@ fn metrics_compute_what_keras_does() -> Result<()> {
     check_all("metrics", AnyMetric::from("?").check().unwrap_err(), &["HammingLoss"], |record| {
         let ([y_true, y_pred, weights], metric) = (scored(record), AnyMetric::from_json(&record["object"])?);
         let metric = AnyMetric::from_json(&metric.to_json()?)?;
+        // Keras cuts the fractions off an IoU's weights, and warns of that. Ferroflow keeps them.
+        let weights = if metric.get()?.class_name().ends_with("IoU") { tf::math::floor(weights)? } else { weights };
         let figure = |weights: Option<&Tensor>| {
             metric.get()?.reset_state()?;
             for half in [0..5, 5..12] {

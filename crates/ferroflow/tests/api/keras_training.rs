@@ -76,19 +76,30 @@ fn callbacks_act_on_a_figure() -> Result<()> {
     Ok(())
 }
 
+/// The place of an error is in its text, after its message.
+#[track_caller]
+fn assert_named<T: std::fmt::Debug>(result: Result<T>, words: &[&str]) {
+    let error = result.unwrap_err();
+    assert!(
+        error.kind() == ErrorKind::InvalidArgument && words.iter().all(|word| error.to_string().contains(word)),
+        "{error:?}"
+    );
+}
+
 #[test]
 fn bad_input_is_named_before_any_weight_changes() -> Result<()> {
     let (x, y) = line()?;
-    let mut model = keras::sequential![keras::Input::new([1]), Dense::new(2).name("head")]?;
+    let mut model = keras::sequential![InputLayer::new([1]), Dense::new(2).name("head")]?;
     assert_fails(model.fit(&x, &y, quiet(1)), ErrorKind::FailedPrecondition, "not compiled");
     assert_invalid(model.compile("adom", "mse", ()), "Adam, ");
     model.compile("sgd", "sparse_categorical_crossentropy", ())?;
     let before = weights(&model);
     assert_invalid(model.fit(&x, tf::constant([0, 1]), quiet(1)), "x has 4 samples, but y");
-    assert_invalid(model.fit(&x, tf::constant([0, 1, 0, 2]), quiet(1).batch_size(1).shuffle(false)), "head");
+    let late_label = model.fit(&x, tf::constant([0, 1, 0, 2]), quiet(1).batch_size(1).shuffle(false));
+    assert_named(late_label, &["label 2 is out of range", "\"head\""]);
     assert_invalid(model.fit(tf::zeros([4, 3], ()), tf::constant([0, 1, 0, 1]), quiet(1)), "shape");
     assert_eq!(weights(&model), before);
-    assert_invalid(Conv2D::new(1, 3).name("edges").apply(&x), "edges");
+    assert_named(Conv2D::new(1, 3).name("edges").apply(&x), &["layer \"edges\"", "(4, 1)"]);
     assert_invalid(StringLookup::new().apply(tf::constant(["a"])), "no vocabulary");
     assert_invalid(StringLookup::new().vocabulary(["a", "a"]).apply(tf::constant(["a"])), "twice");
     assert_invalid(
