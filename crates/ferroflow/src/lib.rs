@@ -40,7 +40,7 @@ pub use ferroflow_data as data;
 #[doc(inline)]
 pub use ferroflow_keras as keras;
 #[doc(inline)]
-pub use ferroflow_keras::summary;
+pub use ferroflow_keras::{hub, summary};
 #[doc(inline)]
 pub use ferroflow_lite as lite;
 #[doc(inline)]
@@ -69,6 +69,3 @@ mod guides {
     #[doc = include_str!("../../../README.md")]
     struct Readme;
 }
-pub use ferroflow_keras as keras;
-#[doc(inline)]
-pub use ferroflow_keras::{hub, summary};

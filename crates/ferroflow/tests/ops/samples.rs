@@ -17,6 +17,8 @@ pub const NEED_SPECIAL_INPUTS: &[&str] = &[
     "LRNGrad",
     "Cholesky",
     "CropAndResize",
+    "ImageProjectiveTransformV2",
+    "ImageProjectiveTransformV3",
     "RGBToHSV",
     "MatrixSolveLs",
     "LogMatrixDeterminant",
@@ -61,6 +63,8 @@ const ROWS: &[Row] = &[
     ("CropAndResize", &[&[1, 2, 2, 1], &[1, 4]], |op, x| {
         op.input(&x[0]).input(narrow(tf::sigmoid(&x[1]))).input([0]).input([2, 3]).output()
     }),
+    ("ImageProjectiveTransformV2", &[&[1, 2, 3, 1]], |op, x| quarter_turn(op, x).output()),
+    ("ImageProjectiveTransformV3", &[&[1, 2, 3, 1]], |op, x| quarter_turn(op, x).input(0f32).output()),
     ("LogMatrixDeterminant", &[&[2, 3, 3]], |op, x| second(op.inputs(x))),
     ("MatrixSolveLs", &[&[3, 2], &[3, 2]], |op, x| op.inputs(x).input(0.5).output()),
     ("MatrixSolveLs", &[&[2, 3], &[2, 1]], |op, x| op.inputs(x).input(0.5).output()),
@@ -231,4 +235,9 @@ pub fn written() -> Result<Vec<(&'static str, Sample)>> {
         }
     }
     Ok(samples)
+}
+
+/// TensorFlow's gradient of a projective transform is exact only where whole pixels move.
+fn quarter_turn(op: OpBuilder, x: &[Variable]) -> OpBuilder {
+    op.input(&x[0]).input([[0f32, -1., 2., 1., 0., 0., 0., 0.]]).input([3, 2]).attr("interpolation", "BILINEAR")
 }

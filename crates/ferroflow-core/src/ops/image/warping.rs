@@ -47,6 +47,7 @@ pub(super) fn ops() -> Vec<OpDef> {
                 Ok([batch, height, width, channels])
             })
             .kernel(project)
+            .gradient(0, move |forward, grad| warp_back(name, forward, grad))
     });
     let crop =
         OpDef::new("CropAndResize", "(image: T, boxes: float32, box_ind: int32, crop_size: int32) -> (crops: float32)")
@@ -218,4 +219,22 @@ fn project(call: &mut Call) -> Result<Tensor> {
         }
     }
     cast(&output, call.specs[0].dtype)
+}
+
+/// TensorFlow's gradient of a projective transform: `grad` under the inverse one. It is exact where pixels only move.
+fn warp_back(name: &str, forward: &Operation, grad: &Tensor) -> Result<Tensor> {
+    let (inputs, text) = (forward.inputs(), |attr| forward.op().text(attr));
+    let entry = |index: usize| inputs[1].slice(s![.., index]);
+    let [a, b, c, d, e, f, g, h] =
+        [entry(0)?, entry(1)?, entry(2)?, entry(3)?, entry(4)?, entry(5)?, entry(6)?, entry(7)?];
+    // The adjugate is the inverse up to a factor, which is chosen to make the ninth entry 1.
+    let top = [&e - &f * &h, &c * &h - &b, &b * &f - &c * &e];
+    let middle = [&f * &g - &d, &a - &c * &g, &c * &d - &a * &f];
+    let bottom = [&d * &h - &e * &g, &b * &g - &a * &h];
+    let ninth = (&a * &e - &b * &d).eval()?;
+    let inverse = top.into_iter().chain(middle).chain(bottom).map(|entry| (entry / &ninth).eval());
+    let inverse = tf::stack(inverse.collect::<Result<Vec<_>>>()?, 1);
+    let call = op(name).input(grad).input(inverse).input(tf::shape(&inputs[0], ())?.slice(s![1..3]));
+    let call = if inputs.len() > 3 { call.input(0f32) } else { call };
+    call.attr("interpolation", text("interpolation")).attr("fill_mode", text("fill_mode")).output()
 }

@@ -168,6 +168,10 @@ impl Layer for Discretization {
         let narrow: Vec<_> = boundaries.iter().map(|&boundary| boundary as f32).collect();
         let x = crate::losses::weighting::as_float(inputs.single()?)?;
         let indices = op("Bucketize").input(x).attr("boundaries", narrow).output()?;
+        if self.output_mode == OutputMode::Int {
+            // As in Keras, this one layer's indices are `int32`.
+            return Ok(indices.into());
+        }
         self.output_mode.refuse_tf_idf()?.encode(&indices, boundaries.len() + 1, floatx()).into_tensors()
     }
 }
