@@ -134,3 +134,19 @@ fn tensors_are_saved_and_restored_by_name() -> Result<()> {
     assert_fails(tf::io::save_v2(prefix, ["x"], ["2 0,1"], tf::constant([1])), ErrorKind::Unimplemented, "slice");
     Ok(())
 }
+
+#[test]
+fn making_and_rearranging() -> Result<()> {
+    assert_eq!(tf::constant(1u8)?.dtype(), tf::dtypes::uint8);
+    assert_same((tf::zeros_like([7, 8]), tf::ones_like([7, 8])), [[0, 0], [1, 1]]);
+    assert_same(tf::rank(SQUARE), 2);
+    assert_same(tf::squeeze([[[1], [2]]], ()), [1, 2]);
+    assert_same(tf::roll([1, 2, 3], 1, 0), [3, 1, 2]);
+    assert_same(tf::repeat([1, 2], [2, 1], 0), [1, 1, 2]);
+    assert_same(tf::split([1, 2, 3, 4], 2, 0)?.to_vec(), SQUARE);
+    assert_same(tf::meshgrid([[1, 2], [3, 4]], ())?.to_vec(), [[[1, 2], [1, 2]], [[3, 3], [4, 4]]]);
+    let (values, places) = tf::unique([9, 4, 9], ())?;
+    assert_same(values, [9, 4]);
+    assert_same(places, [0, 1, 0]);
+    Ok(())
+}

@@ -41,6 +41,8 @@ fn solving() -> Result<()> {
     assert_close(linalg::cholesky_solve(&factor, [[8f32], [22.]]), [[1], [2]]);
     assert_close(linalg::triangular_solve(SPD, [[4f32], [22.]], ()), [[1], [2]]);
     assert_invalid(linalg::inv([[1., 2.], [2., 4.]], ()), "not invertible");
+    assert_invalid(linalg::solve([[1., 2.], [2., 4.]], [[1.], [1.]], ()), "not invertible");
+    assert_close(linalg::det([[1., 2.], [2., 4.]]), 0);
     assert_invalid(linalg::det(TALL), "square");
     Ok(())
 }

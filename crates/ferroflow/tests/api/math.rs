@@ -91,3 +91,36 @@ fn products_and_parts_of_matrices() -> Result<()> {
     assert_close(linalg::global_norm([tf::constant([3.])?, tf::constant([[4.]])?]), 5);
     Ok(())
 }
+
+#[test]
+fn arithmetic_and_rounding() {
+    assert_close((math::subtract(5., 2.), math::maximum(5., 2.), math::minimum(5., 2.)), [3, 5, 2]);
+    assert_same(math::divide(1, 4), 0.25);
+    assert_close((math::expm1(LN_2), math::log1p(E - 1.), math::cos(PI), math::tan(FRAC_PI_4)), [1, 1, -1, 1]);
+    assert_close((math::sinh(LN_2), math::cosh(LN_2)), [0.75, 1.25]);
+    assert_close((math::sign(-1.5), math::ceil(-1.5), math::floor(-1.5)), [-1, -1, -2]);
+    assert_close(math::imag(math::conj(math::complex(1., 2.))), -2);
+}
+
+#[test]
+fn comparisons_and_logic() {
+    let (x, a, b) = ([1, 2, 3], [true, true, false], [true, false, false]);
+    assert_same((math::equal(x, 2), math::not_equal(x, 2)), [[false, true, false], [true, false, true]]);
+    assert_same((math::less(x, 2), math::less_equal(x, 2), math::greater_equal(x, 2)), [b, a, [false, true, true]]);
+    assert_same(
+        (math::logical_or(a, b), math::logical_xor(a, b), math::logical_not(b)),
+        [a, [false, true, false], [false, true, true]],
+    );
+    let odd = [f64::NAN, f64::INFINITY, 0.];
+    assert_same((math::is_nan(odd), math::is_finite(odd)), [b, [false, false, true]]);
+}
+
+#[test]
+fn scans_counts_and_extremes() -> Result<()> {
+    let x = [2, 5, 1, 2];
+    assert_same((math::argmax(x, ()), math::argmin(x, ())), [1i64, 2]);
+    assert_same((math::cumsum(x, ()), math::cumprod(x, ())), [[2, 7, 8, 10], [2, 10, 10, 20]]);
+    assert_same(math::bincount(x, ()), [0, 1, 2, 0, 0, 1]);
+    assert_same(math::top_k(x, 2)?, [[5, 2], [1, 0]]);
+    Ok(())
+}

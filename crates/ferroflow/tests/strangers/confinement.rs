@@ -3,7 +3,7 @@
 use std::fs;
 
 use ferroflow::{self as tf, ErrorKind, Result, keras};
-use ferroflow_formats::proto::{AttrKind, AttrList};
+use ferroflow_formats::proto::{self, AttrKind, AttrList};
 use serde_json::json;
 
 use crate::crafting::{constant, node, run, text};
@@ -88,5 +88,45 @@ fn an_asset_cannot_be_a_link_to_outside_nor_any_file_a_pipe() -> Result<()> {
         assert!(std::process::Command::new("mkfifo").arg(folder.join(file)).status()?.success());
         assert_invalid(load(), "not a regular file");
     }
+    Ok(())
+}
+
+#[test]
+fn a_meta_graph_touches_no_file() -> Result<()> {
+    let (folder, graph) = (tempfile::tempdir()?, tf::Graph::new());
+    let (meta, note) = (folder.path().join("model.meta"), folder.path().join("note"));
+    let node = vec![constant("path", &[], text(&note)), node("write", "WriteFile", &["path", "path"], [])];
+    let graph_def = Some(proto::GraphDef { node, ..Default::default() });
+    proto::write(&meta, &proto::MetaGraphDef { graph_def, ..Default::default() })?;
+    graph.as_default(|| tf::compat::v1::train::import_meta_graph(&meta))?;
+    assert_fails(tf::Session::new(&graph).run(["write"], ()), ErrorKind::PermissionDenied, "WriteFile");
+    assert!(!note.exists());
+    Ok(())
+}
+
+#[cfg(unix)]
+#[test]
+fn a_keras_folders_weights_may_be_links_but_not_its_vocabulary() -> Result<()> {
+    let parent = tempfile::tempdir()?;
+    let (zipped, folder) = (parent.path().join("model.keras"), parent.path().join("model"));
+    let vocabulary = folder.join("assets/layers/string_lookup/vocabulary.txt");
+    let lookup = keras::Layer::shared(keras::layers::StringLookup::new());
+    lookup.adapt(["cat"])?;
+    keras::sequential![keras::Input::new([1]).dtype(tf::string), &lookup]?.save(&zipped)?;
+    fs::create_dir_all(vocabulary.parent().unwrap())?;
+    let link = |content: &[u8], at: &std::path::Path| {
+        let outside = parent.path().join(at.file_name().unwrap());
+        fs::write(&outside, content).and_then(|()| std::os::unix::fs::symlink(outside, at))
+    };
+    let mut archive = ferroflow_formats::archive::Reader::open(zipped)?;
+    for name in ["config.json", "metadata.json", "model.weights.h5"] {
+        link(&archive.read(name, usize::MAX)?, &folder.join(name))?;
+    }
+    let look_up = || keras::models::load_model(&folder, ())?.apply(tf::constant([["dog"]]));
+
+    fs::write(&vocabulary, "[UNK]\ndog")?;
+    assert_same(look_up(), [[1i64]]);
+    fs::remove_file(&vocabulary).and_then(|()| link(b"[UNK]\nsecret", &vocabulary))?;
+    assert_fails(look_up(), ErrorKind::PermissionDenied, "outside the model's folder");
     Ok(())
 }

@@ -154,6 +154,13 @@ fn lists_are_bounded_in_length_and_in_depth() -> Result<()> {
 }
 
 #[test]
+fn a_long_chain_of_nodes_takes_no_stack() {
+    let link = |at: usize| node(&format!("n{at}"), "Neg", &[&format!("n{}", at - 1)], []);
+    let nodes = (1..=20_000).rev().map(link).chain([constant("n0", &[], ones())]);
+    assert_close(run(nodes.collect(), vec![], "n20000:0", ()), 1);
+}
+
+#[test]
 fn deeply_nested_text_and_messages_are_refused() {
     assert_fails(keras::models::model_from_json(&"[".repeat(100_000)), ErrorKind::DataLoss, "recursion limit");
     let wrap = |inner, _| {
