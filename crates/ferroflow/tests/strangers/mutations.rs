@@ -74,7 +74,7 @@ mutation_tests! {
     checkpoint_objects: 60 of protobuf, [objects()?];
     tfrecord: 200 of bytes, [record_file("")?, record_file("GZIP")?, record_file("ZLIB")?];
     example: 1000 of protobuf bytes, records()?;
-    keras_config: 600 of json, configs()?;
+    keras_config: 600 of json, [configs()?, layer_configs()?].concat();
     keras_file: 100 of bytes, read("data/keras", "regression_keras2.h5 regression_keras3.keras time_major_keras2.h5")?;
     keras_metadata: 60 of protobuf, read("data/keras", "regression_keras2/keras_metadata.pb")?;
     tflite: 400 of words words bytes, read("api/lite", "assorted.tflite dynamic_range.tflite int8.tflite lstm.tflite variable.tflite")?;
@@ -138,6 +138,19 @@ fn frozen_networks() -> Result<Vec<Vec<u8>>> {
         Ok(tf::convert_variables_to_constants(&function)?.to_bytes())
     };
     networks.into_iter().map(freeze).collect()
+}
+
+/// A config of each kind of layer, as Keras recorded it.
+fn layer_configs() -> Result<Vec<Vec<u8>>> {
+    let file = flate2::read::GzDecoder::new(fs::File::open(fixture("api/keras_records/records.json.gz"))?);
+    let records: serde_json::Value =
+        serde_json::from_reader(std::io::BufReader::new(file)).expect("the records are JSON");
+    Ok(records["layers"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .map(|record| record["model"].to_string().into_bytes())
+        .collect())
 }
 
 /// The configs that each version of Keras wrote into the fixtures.
