@@ -133,6 +133,37 @@ def write_mixed() -> None:
     record("mixed", {"x": X, "words": WORDS}, serve(tf.constant(X), tf.constant(WORDS)))
 
 
+def write_older_ops() -> None:
+    """A graph of ops that old or quantisation-aware models hold. Each output is named after its node."""
+    raw, x = tf.raw_ops, np.random.default_rng(0).normal(size=(1, 4, 4, 2)).astype("float32")
+    with tf.Graph().as_default() as graph, v1.Session() as session:
+        image, two, margins = v1.placeholder(tf.float32, x.shape, "x"), [0.5, 2.0], [[1, 1], [0, 2]]
+        batched = raw.SpaceToBatch(input=image, paddings=margins, block_size=2)
+        words = tf.strings.as_string(tf.reshape(image, [-1, 2])[:3] > 0)
+        joined = raw.UnsortedSegmentJoin(inputs=words, segment_ids=[2, 0, 2], num_segments=3, separator="-")
+        outputs = [
+            batched,
+            raw.BatchToSpace(input=batched, crops=[[0, 1], [1, 0]], block_size=2),
+            raw.InTopK(predictions=image[0, :, :, 0], targets=[0, 1, 2, 3], k=2),
+            raw.Reverse(tensor=image, dims=[False, True, False, True]),
+            raw.LinSpace(start=image[0, 0, 0, 0], stop=3.0, num=5),
+            raw.ApproximateEqual(x=image, y=tf.zeros_like(image), tolerance=0.5),
+            raw.FakeQuantWithMinMaxArgs(inputs=image, min=-0.7, max=1.1, num_bits=3),
+            raw.FakeQuantWithMinMaxVars(inputs=image, min=0.2, max=1.0, narrow_range=True),
+            raw.FakeQuantWithMinMaxVarsPerChannel(inputs=image, min=[-1.0, -0.3], max=two, num_bits=4),
+            tf.strings.to_hash_bucket_fast(joined, 1000),
+        ]
+        values = {output.name: session.run(output, {image: x}) for output in outputs}
+        written = graph.as_graph_def()
+        # TensorFlow no longer makes this op, so its node is written by hand and its successor gives the value.
+        node = written.node.add(name="norm", op="BatchNormWithGlobalNormalization", input=["x", *["two"] * 4])
+        node.attr["variance_epsilon"].f, node.attr["scale_after_normalization"].b = 0.25, True
+        written.node.append(tf.constant(two, name="two").op.node_def)
+        values["norm:0"] = session.run(tf.nn.batch_normalization(tf.constant(x), *[tf.constant(two)] * 4, 0.25))
+    (DATA / "older_ops.pb").write_bytes(written.SerializeToString())
+    record("older_ops", {"x": x}, values)
+
+
 def main() -> None:
     shutil.rmtree(DATA, ignore_errors=True)
     DATA.mkdir()
@@ -140,6 +171,7 @@ def main() -> None:
         write_version_1(Path(scratch))
         write_version_2(Path(scratch))
     write_mixed()
+    write_older_ops()
 
 
 if __name__ == "__main__":

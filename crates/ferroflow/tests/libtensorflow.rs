@@ -40,9 +40,8 @@ fn an_op_without_a_native_kernel_runs_there() -> Result<()> {
     assert_close(op("MatrixSquareRoot").input([[4f32, 0.], [0., 9.]]).output(), [[2f32, 0.], [0., 3.]]);
     let factors = op("Lu").input([[0f32, 1.], [2., 0.]]).attr("output_idx_type", tf::int64).outputs()?;
     assert_same(&factors[1], [1i64, 0]);
-    let joined =
-        op("UnsortedSegmentJoin").input(["a", "a string too long to be held inline"]).input([0, 0]).input(1).output();
-    assert_same(joined, ["aa string too long to be held inline"]);
+    let words = ["a", "a string too long to be held inline"];
+    assert_same(op("DeepCopy").input(words).output(), words);
     assert_fails(op("MatrixSquareRoot").input([[1f32, 2.]]).output(), ErrorKind::InvalidArgument, "square");
     assert_fails(op("NoSuchOp").output(), ErrorKind::Unimplemented, "not even on TensorFlow's runtime");
 

@@ -12,6 +12,7 @@ pub(super) fn ops() -> Vec<OpDef> {
         unsorted("UnsortedSegmentProd", "T in numbers", Combine::Multiply).gradient(0, product_gradient),
         unsorted("UnsortedSegmentMax", "T in real | bool", Combine::Max).gradient(0, extreme_gradient),
         unsorted("UnsortedSegmentMin", "T in real | bool", Combine::Min).gradient(0, extreme_gradient),
+        join(),
         sorted("SegmentSum", "T in numbers", Combine::Add).gradient(0, sum_gradient),
         sorted("SegmentProd", "T in numbers", Combine::Multiply).gradient(0, product_gradient),
         sorted("SegmentMax", "T in real", Combine::Max).gradient(0, extreme_gradient),
@@ -64,6 +65,28 @@ fn unsorted(name: &'static str, dtypes: &'static str, how: Combine) -> OpDef {
             let mut output = filled(&how.finite_identity(data.dtype())?, dims)?;
             rows::scatter(Update::Combine(how), &mut output, &positions, data).map(|()| output)
         })
+}
+
+fn join() -> OpDef {
+    OpDef::new(
+        "UnsortedSegmentJoin",
+        "(inputs: string, segment_ids: Tindices, num_segments: Tnumsegments) -> (output: string)",
+    )
+    .attrs("separator: string = ''; Tindices in index; Tnumsegments in index = int32")
+    .shape(|args| Ok(stacked(args.size(2)?, row_dims(args, 0, 1)?)))
+    .kernel(|call| {
+        let (dims, mut output) = (call.output_dims(0), call.allocate(0)?);
+        let (segments, width) = (rows::positions(call.input(1), &dims[..1], Skip::Nothing)?, output.count() / dims[0]);
+        let target = |index: usize| segments[index / width] * width + index % width;
+        let mut order = Vec::from_iter(0..call.input(0).count());
+        order.sort_by_key(|&index| target(index));
+        for group in order.chunk_by(|&first, &next| target(first) == target(next)) {
+            let parts = group.iter().map(|&index| &call.input(0).strings()[index]);
+            output.strings_mut()[target(group[0])] = super::strings::join(parts, call.raw_text("separator"));
+        }
+        Ok(output)
+    })
+    .not_differentiable()
 }
 
 /// The number of segments that the rising ids of an input imply.

@@ -225,3 +225,13 @@ fn arrays_are_written_for_numpy() -> Result<()> {
     assert_same(np::load(npy), np::load_npz(npz)?.get("output_0"));
     Ok(())
 }
+
+#[test]
+fn ops_of_old_and_quantisation_aware_graphs_give_tensorflow_s_values() -> Result<()> {
+    let session = Session::new(&Graph::from_graph_def(GraphDef::read(fixture("older_ops.pb"))?)?);
+    let (inputs, expected) = (recorded("older_ops.inputs")?, recorded("older_ops.outputs")?);
+    let outputs = session.run(expected.names(), [("x", &inputs)])?;
+    assert_eq!(outputs.len(), 11);
+    outputs.iter().zip(&expected).for_each(|(output, expected)| assert_close(output, expected));
+    Ok(())
+}

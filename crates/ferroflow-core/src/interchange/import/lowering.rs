@@ -2,6 +2,7 @@
 
 use ferroflow_formats::proto::{AttrKind, NodeDef};
 
+use super::spelled::spelling;
 use super::{FileAccess, Importer, Lazy, Scope, Value, attr, required, tensors, values};
 use crate::control::is_true;
 use crate::interchange::values::{read_attr, read_tensor};
@@ -63,6 +64,10 @@ fn lowering<'a>(op: &str) -> Option<Lowering<'a>> {
         | "TensorArrayWriteV3"
         | "TensorArrayScatterV3"
         | "TensorArraySplitV3" => Scope::tensor_array,
+        _ if spelling(op).is_some() => |_, node, inputs| {
+            let spelled = spelling(&node.op).map(|spell| spell(node, &tensors(inputs)?));
+            spelled.transpose().map(values)
+        },
         _ => return None,
     })
 }

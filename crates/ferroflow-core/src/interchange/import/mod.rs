@@ -13,6 +13,7 @@ mod lowering;
 mod naming;
 mod resources;
 mod scope;
+mod spelled;
 mod survey;
 
 use std::path::PathBuf;

@@ -80,7 +80,7 @@ pub(super) fn ops() -> Vec<OpDef> {
     ]
 }
 
-pub(super) fn join<'a>(parts: impl IntoIterator<Item = &'a ByteString>, separator: &[u8]) -> ByteString {
+pub(in crate::ops) fn join<'a>(parts: impl IntoIterator<Item = &'a ByteString>, separator: &[u8]) -> ByteString {
     parts.into_iter().map(|part| &**part).collect::<Vec<_>>().join(separator).into()
 }
 

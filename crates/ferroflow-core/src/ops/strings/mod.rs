@@ -7,6 +7,8 @@ mod patterns;
 mod splitting;
 mod unicode;
 
+pub(super) use editing::join;
+
 use super::prelude::*;
 use crate::ByteString;
 use crate::element::Stored;
