@@ -11,6 +11,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import keras
 import numpy as np
 import tensorflow as tf
 from tensorboard.backend.event_processing.plugin_event_accumulator import EventAccumulator
@@ -46,8 +47,19 @@ def arrays(path: Path, _: Arrays) -> list[Arrays]:
     return [dict(np.load(path)) if path.suffix == ".npz" else {"output_0": np.load(path)}]
 
 
+def keras_model(path: Path, inputs: Arrays) -> list[Arrays]:
+    model, tensors = keras.saving.load_model(path), [tf.constant(value) for value in inputs.values()]
+    try:
+        outputs = model(tensors, training=False)
+    except tf.errors.OpError:
+        # On a CPU only XLA has kernels for some layouts and dilations.
+        outputs = tf.function(model, jit_compile=True)(tensors, training=False)
+    return [{f"output_{index}": output for index, output in enumerate(keras.tree.flatten(outputs))}]
+
+
 READERS: dict[str, Callable[[Path, Arrays], list[Arrays]]] = {
     ".saved_model": saved_model,
+    ".keras": keras_model,
     ".pb": graph_def,
     ".index": checkpoint,
     ".npy": arrays,
@@ -81,6 +93,13 @@ def check_events(folder: Path) -> None:
     print("events read back")
 
 
+def compare(got: Any, wanted: Any, what: str) -> None:
+    if wanted.dtype.kind in "SU":
+        np.testing.assert_array_equal(got.astype(wanted.dtype), wanted, what)
+    else:
+        np.testing.assert_allclose(got, wanted, 1e-4, 1e-5, err_msg=what)
+
+
 def main() -> None:
     folder, seen = Path(sys.argv[1]), set()
     for path in sorted(folder.iterdir()):
@@ -89,7 +108,7 @@ def main() -> None:
             inputs, want = (dict(np.load(folder / f"{name}.{side}.npz")) for side in ("inputs", "outputs"))
             for got in READERS[dot + kind](path, inputs):
                 for key, value in want.items():
-                    np.testing.assert_allclose(np.asarray(got[key]), value, 1e-4, 1e-5, err_msg=f"{path.name} {key}")
+                    compare(np.asarray(got[key]), value, f"{path.name} {key}")
             seen.add(dot + kind)
             print(f"{path.name} reads back")
     check_ops(folder / "ops.json")

@@ -7,7 +7,8 @@ use ferroflow::keras::{self, layers::*};
 fn reviews() -> (Vec<String>, Vec<f32>) {
     let mut opinions = Vec::new();
     for (word, is_praise) in [("good", true), ("superb", true), ("bad", false), ("dull", false)] {
-        opinions.extend([(word.to_owned(), is_praise), (format!("not {word}"), !is_praise)]);
+        opinions
+            .extend(["", "very ", "not "].map(|adverb| (format!("{adverb}{word}"), is_praise != (adverb == "not "))));
     }
     let mut reviews = Vec::new();
     for subject in ["plot", "film", "music", "ending", "script"] {
@@ -34,7 +35,7 @@ fn main() -> tf::Result<()> {
         Dense::new(1).activation("sigmoid"),
     ]?;
     model.compile(keras::optimizers::Adam::new().learning_rate(0.01), "binary_crossentropy", ["accuracy"])?;
-    model.fit(texts, tf::constant(labels), keras::Fit::new().epochs(30).batch_size(16).validation_split(0.2))?;
+    model.fit(texts, tf::constant(labels), keras::Fit::new().epochs(12).validation_split(0.2))?;
 
     let review = "The script was not dull, and the cast was bad.";
     println!("{review} Positive: {:.2}", model.predict(tf::constant([review]), ())?[0].item::<f32>()?);

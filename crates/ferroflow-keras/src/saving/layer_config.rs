@@ -97,8 +97,9 @@ impl AnyLayer {
             config.put("activity_regularizer", &regularizer)?;
         }
         let own = self.read().config().map_err(|error| error.context(format_args!("layer {:?}", self.name())))?;
-        // Keras 3 refuses this option of Keras 2 even where it is off.
-        config.0.extend(own.0.into_iter().filter(|(key, value)| !(key == "time_major" && *value == false)));
+        config.0.extend(own.0);
+        let class = self.class_name();
+        config.0.retain(|key, value| !is_refused_by_keras(&class, key, value));
         Ok(config)
     }
 
@@ -203,5 +204,15 @@ impl ConfigValue for AnyLayer {
         };
         SHARED.with_borrow_mut(|shared| shared.as_mut().zip(id).map(|(shared, id)| shared.insert(id, layer.clone())));
         Ok(layer)
+    }
+}
+
+/// Entries that change nothing, and with which Keras 3 would not load the layer.
+fn is_refused_by_keras(class: &str, key: &str, value: &Value) -> bool {
+    match key {
+        "time_major" => *value == false,
+        "trainable" => ["Discretization", "SpatialDropout1D", "SpatialDropout2D", "SpatialDropout3D"].contains(&class),
+        "data_format" => class == "SpatialDropout1D" && *value == "channels_last",
+        _ => false,
     }
 }

@@ -239,5 +239,5 @@ pub fn written() -> Result<Vec<(&'static str, Sample)>> {
 
 /// TensorFlow's gradient of a projective transform is exact only where whole pixels move.
 fn quarter_turn(op: OpBuilder, x: &[Variable]) -> OpBuilder {
-    op.input(&x[0]).input([[0f32, -1., 2., 1., 0., 0., 0., 0.]]).input([3, 2]).attr("interpolation", "BILINEAR")
+    op.input(narrow(&x[0])).input([[0f32, -1., 2., 1., 0., 0., 0., 0.]]).input([3, 2]).attr("interpolation", "BILINEAR")
 }

@@ -164,7 +164,8 @@ impl<const N: usize> From<[usize; N]> for NGrams {
 
 impl ConfigValue for NGrams {
     fn to_json(&self) -> Result<serde_json::Value> {
-        Ok(serde_json::json!({"class_name": "__tuple__", "config": self.0}))
+        let is_all_up_to = (1..=255).contains(&self.0.len()) && self.0.iter().copied().eq(1..=self.0.len());
+        if is_all_up_to { self.0.len().to_json() } else { self.0.to_json() }
     }
 
     fn from_json(value: &serde_json::Value) -> Result<Self> {
