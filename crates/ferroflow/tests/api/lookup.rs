@@ -26,7 +26,7 @@ fn a_vocabulary_file_with_buckets_gives_tensorflows_ids() -> Result<()> {
     let lines = || read(TextFileIndex::WholeLine, tf::int64, TextFileIndex::LineNumber);
     assert_fails(StaticHashTable::new(lines(), -1), ErrorKind::NotFound, "words.txt");
 
-    std::fs::write(&path, "a\r\nb\n")?;
+    std::fs::write(&path, "\u{feff}a\r\nb\n\r\n")?;
     let vocabulary = StaticVocabularyTable::new(lines(), 5)?;
     assert_same(vocabulary.lookup(["b", "a", "hello"]), [1i64, 0, 3]);
     assert_same(vocabulary.size(), 7i64);
