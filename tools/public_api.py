@@ -33,11 +33,18 @@ def plain(markup: str) -> str:
 def declarations(page: Path) -> Iterator[str]:
     path = "::".join([*page.relative_to(DOCS).parent.parts, page.stem.split(".")[1]])
     markup = INHERITED.sub("", page.read_text()).split('<h2 id="implementors"')[0]
+    traits = []
     for found in DECLARATION.finditer(markup):
         text = plain(found["item"] or found["impl"] or found["member"])
-        if not INCIDENTAL.match(text):
+        if INCIDENTAL.match(text) or re.fullmatch(r"impl \w+|type Output = Expr", text):
+            continue
+        if simple := re.fullmatch(rf"impl (\S+) for {page.stem.split('.')[1]}", text):
+            traits.append(simple[1])
+        else:
             # A macro's body is not its interface.
             yield f"{path}: {'macro' if text.startswith('macro_rules!') else text}\n"
+    if traits:
+        yield f"{path}: implements {' '.join(sorted(traits))}\n"
 
 
 def main() -> None:
