@@ -169,7 +169,10 @@ def preprocessing_layers() -> list[dict[str, Any]]:
         record(L.RandomCrop(3, 3), (3, 3, 1)),
     ]
     for mode in ("one_hot", "multi_hot", "count"):
-        found += [record(L.CategoryEncoding(8, mode), IDS), record(L.IntegerLookup(output_mode=mode), IDS, adapt=IDS[0])]
+        found += [
+            record(L.CategoryEncoding(8, mode), IDS),
+            record(L.IntegerLookup(output_mode=mode), IDS, adapt=IDS[0]),
+        ]
         found += [record(L.StringLookup(output_mode=mode, mask_token=""), WORDS, adapt=WORDS[1])]
     # A range of one value makes a random layer repeatable.
     fixed = [
