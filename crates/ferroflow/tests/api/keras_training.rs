@@ -216,6 +216,10 @@ fn summaries_reach_event_files() -> Result<()> {
     let graph = events(&folder.join("graph"))?;
     assert_eq!((graph.len(), graph[0].2.item::<f32>()?, &*graph[1].1), (2, 0.25, "spread"));
 
+    let merged = summary::merge([summary::v1::scalar("a", 1f32), summary::v1::scalar("b", 2f32)])?;
+    summary::FileWriter::new(folder.join("merged"))?.add_summary(&merged, 1)?;
+    assert_eq!(Vec::from_iter(events(&folder.join("merged"))?.iter().flat_map(|event| numbers(&event.2))), [1.0, 2.0]);
+
     let (x, y) = line()?;
     regression(0.0)?.fit(
         &x,

@@ -14,6 +14,7 @@ mod graph_mode;
 mod image;
 mod io;
 mod keras_files;
+mod keras_parts;
 mod keras_records;
 mod keras_training;
 mod keras_utils;
