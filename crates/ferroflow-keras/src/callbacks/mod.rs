@@ -108,6 +108,7 @@ macro_rules! builders {
         $(#[$doc])*
         #[derive(Debug)]
         #[must_use]
+        #[non_exhaustive]
         pub struct $name {
             $($argument: $argument_type,)*
             $($option: $type,)*

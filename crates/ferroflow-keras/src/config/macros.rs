@@ -22,6 +22,7 @@ macro_rules! configurable {
         $(#[$doc])*
         #[derive(Debug, ::ferroflow::Module)]
         #[must_use]
+        #[non_exhaustive]
         pub struct $name $(<const $n: usize>)? {
             $(pub(crate) $argument: $argument_type,)*
             $($(pub(crate) $option: $type,)*)?

@@ -137,6 +137,7 @@ impl ConfigValue for TensorShape {
     }
 }
 
+#[doc(hidden)]
 impl ConfigValue for Value {
     fn to_json(&self) -> Result<Value> {
         Ok(self.clone())

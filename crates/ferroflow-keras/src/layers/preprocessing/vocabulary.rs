@@ -84,6 +84,32 @@ impl Token {
 #[derive(Clone, Debug)]
 pub struct Vocabulary(pub(crate) Vec<Token>);
 
+impl Vocabulary {
+    /// The tokens of a UTF-8 file, one on each line, without empty lines or the spaces around a token.
+    ///
+    /// ```
+    /// use ferroflow::keras::layers::{IntegerLookup, Layer, StringLookup, Vocabulary};
+    ///
+    /// # let folder = tempfile::tempdir()?;
+    /// # let path = folder.path().join("words.txt");
+    /// std::fs::write(&path, "\u{feff}12 \r\n\r\n7\r\n")?;
+    /// let words = StringLookup::new().vocabulary(Vocabulary::read(&path)?);
+    /// assert_eq!(words.apply(ferroflow::constant(["7", "12"]))?[0].to_vec::<i64>()?, [2, 1]);
+    /// let numbers = IntegerLookup::new().vocabulary(Vocabulary::read(&path)?);
+    /// assert_eq!(numbers.apply(ferroflow::constant([7i64, 8]))?[0].to_vec::<i64>()?, [2, 0]);
+    /// # ferroflow::Result::<()>::Ok(())
+    /// ```
+    ///
+    /// # Errors
+    /// If the file cannot be read, or is not UTF-8.
+    pub fn read(path: impl AsRef<std::path::Path>) -> Result<Self> {
+        let text =
+            std::fs::read_to_string(&path).map_err(|cause| tf::Error::from(cause).context(path.as_ref().display()))?;
+        let tokens = text.trim_start_matches('\u{feff}').lines().map(str::trim).filter(|token| !token.is_empty());
+        Ok(Self(tokens.map(Token::from).collect()))
+    }
+}
+
 impl<T: Into<Token>> From<Vec<T>> for Vocabulary {
     fn from(tokens: Vec<T>) -> Self {
         Self(tokens.into_iter().map(Into::into).collect())
@@ -102,7 +128,10 @@ impl ConfigValue for Vocabulary {
     }
 
     fn from_json(value: &Value) -> Result<Self> {
-        ensure!(!value.is_string(), "a vocabulary that is the name of a file is not read; give the tokens");
+        ensure!(
+            !value.is_string(),
+            "a vocabulary that is the name of a file is not read; give the tokens, or Vocabulary::read"
+        );
         Vec::from_json(value).map(Self)
     }
 
