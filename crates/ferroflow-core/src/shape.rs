@@ -182,6 +182,7 @@ impl TensorShape {
     }
 
     /// The product of the sizes, if they are known.
+    #[inline]
     pub fn num_elements(&self) -> Option<usize> {
         self.is_fully_defined().then(|| dim::product(&self.dims))
     }

@@ -52,7 +52,7 @@ impl LayerNorm<'_> {
     pub fn forward(&self, x: &[f32], beta: &[f32], out: &mut [f32]) {
         let width = self.gamma.len();
         assert!(x.len() == out.len() && x.len().is_multiple_of(width), "the slices are not rows of {width}");
-        parallel::for_each_rows(out, width, x.len(), |first, out| {
+        parallel::for_each_rows(out, width, 2 * x.len(), |first, out| {
             for (x, out) in x[first * width..].chunks(GROUP / 4 * width).zip(out.chunks_mut(GROUP / 4 * width)) {
                 dispatch!(simd => self.forward_group(simd, &x[..out.len()], beta, out));
             }

@@ -26,6 +26,9 @@ pub(super) fn to_fewer_ops(rewriter: &mut Rewriter) -> Result<()> {
             "TensorListGetItem" => |rewriter, _, node| {
                 listed_row(rewriter.old, node).map(|(rows, row)| rewriter.value(rows).slice(crate::s![row]))
             },
+            "TensorListStack" => |rewriter, _, node| {
+                listed_items(rewriter.old, node).map(|items| crate::stack(rewriter.values(&items), 0))
+            },
             "BatchMatMul" | "BatchMatMulV2" => tall_product,
             "FusedBatchNorm" | "FusedBatchNormV2" | "FusedBatchNormV3" => batch_norm,
             "AddV2" => layer_norm,
@@ -73,6 +76,20 @@ fn listed_row(old: &Analysis, node: &Node) -> Option<(Edge, usize)> {
     let rows = old.made_by(node.inputs[0], &["TensorListFromTensor"])?.inputs[0];
     let row = usize::try_from(old.node(node.inputs[1].node).constant()?.item::<i32>().ok()?).ok()?;
     (row < old.dims(rows)[0] && old.dims(rows)[1..] == *node.outputs[0].shape.raw()).then_some((rows, row))
+}
+
+/// The items that a node stacks, where an unrolled loop has put each in its place in a list.
+fn listed_items(old: &Analysis, node: &Node) -> Option<Vec<Edge>> {
+    let (&count, item_dims) = node.outputs[0].shape.raw().split_first()?;
+    let (mut items, mut maker) = (rustc_hash::FxHashMap::default(), old.node(node.inputs[0].node));
+    while maker.op.name() == "TensorListSetItem" {
+        let (index, item) = (old.node(maker.inputs[1].node).constant()?.item::<i32>().ok()?, maker.inputs[2]);
+        let fits = old.program.spec(item).dtype == node.outputs[0].dtype && old.dims(item) == item_dims;
+        items.entry(usize::try_from(index).ok().filter(|&index| fits && index < count)?).or_insert(item);
+        maker = old.node(maker.inputs[0].node);
+    }
+    (maker.constant()?.object::<crate::ops::lists::List>()?.len == count).then_some(())?;
+    (0..count).map(|index| items.get(&index).copied()).collect()
 }
 
 /// Where each step of a loop multiplies its row by one matrix, all rows are multiplied at once. Each step asks for that

@@ -1,5 +1,6 @@
 //! Plans: programs made ready to run on arguments of particular shapes.
 
+mod action;
 mod schedule;
 mod teamwork;
 

@@ -5,9 +5,10 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
+use super::action::Action;
 use crate::graph::{Edge, Node, Program};
+use crate::op::Outputs;
 use crate::op::dispatch::{Inputs, describe};
-use crate::op::{Outputs, execute, infer};
 use crate::{Result, Tensor, profiler};
 
 /// The arguments start in the first slots.
@@ -19,6 +20,7 @@ pub(super) struct Schedule {
 
 struct Step {
     node: Arc<Node>,
+    action: Action,
     inputs: SmallVec<[Source; 3]>,
     /// `None` for an output that nothing reads.
     outputs: SmallVec<[Option<usize>; 2]>,
@@ -70,7 +72,12 @@ impl Schedule {
             .filter(|(_, node)| node.constant().is_none())
         {
             let outputs = (0..node.outputs.len()).map(|output| slots.write(Edge { node: index, output })).collect();
-            steps.push(Step { node: node.clone(), inputs: slots.read_all(&node.inputs), outputs });
+            steps.push(Step {
+                node: node.clone(),
+                action: Action::of(program, node),
+                inputs: slots.read_all(&node.inputs),
+                outputs,
+            });
         }
         steps.reverse();
         Self { slot_count: slots.count, steps, results }
@@ -80,15 +87,11 @@ impl Schedule {
         let mut slots: SmallVec<[_; 32]> = arguments.into_iter().map(Some).collect();
         slots.resize(self.slot_count, None);
         let (mut inputs, is_profiled) = (Inputs::new(), profiler::is_on());
-        for Step { node, inputs: sources, outputs: targets } in &self.steps {
-            inputs.extend(sources.iter().map(|source| source.fetch(&mut slots, prepared)));
+        for Step { node, action, inputs: sources, outputs: targets } in &self.steps {
+            sources.iter().for_each(|source| inputs.push(source.fetch(&mut slots, prepared)));
             let span = is_profiled.then(|| profiler::Span::begin(node, &inputs));
-            let outputs = if node.is_checked {
-                execute(&node.op, &mut inputs, &node.outputs)
-            } else {
-                infer(&node.op, &inputs).and_then(|checked| execute(&node.op, &mut inputs, &checked.specs))
-            };
-            let outputs = outputs.map_err(|error| describe(error, &node.op, &inputs, node.site()))?;
+            let outputs =
+                action.run(node, &mut inputs).map_err(|error| describe(error, &node.op, &inputs, node.site()))?;
             span.into_iter().for_each(profiler::Span::end);
             inputs.clear();
             for (output, target) in outputs.into_iter().zip(targets) {
