@@ -12,7 +12,7 @@ use crate::window::Window;
 use crate::{Epilogue, Weights};
 
 /// About the elements of a band of the widest result.
-const BAND: usize = 40 << 10;
+const BAND: usize = 80 << 10;
 
 /// A convolution, whose input is the result of the one before.
 #[derive(Clone, Copy)]
@@ -130,7 +130,7 @@ mod tests {
     #[test]
     fn matches_one_stage_after_another() {
         check(40, |rng| {
-            let (batch, mut sizes, mut channels) = (rng.usize(1..3), [rng.usize(9..40), pick(rng, &[5, 300])], 3);
+            let (batch, mut sizes, mut channels) = (rng.usize(1..3), [rng.usize(9..40), pick(rng, &[5, 600])], 3);
             let mut convs = Vec::new();
             for _ in 0..rng.usize(1..4) {
                 let (size, stride) = (pick(rng, &[1, 3]), pick(rng, &[1, 1, 2]));
