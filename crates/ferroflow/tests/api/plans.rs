@@ -124,6 +124,23 @@ fn a_loop_of_known_length_is_unrolled_around_one_copy_of_its_weights() -> Result
 }
 
 #[test]
+fn an_unrolled_loop_stacks_its_outputs_without_a_list() -> Result<()> {
+    tf::random::set_seed(10);
+    let rows = noise([4, 6])?;
+    let step = |state: Tensor, row: Tensor| {
+        let halves = tf::split(row, 2, 0)?;
+        tf::tanh(state * &halves[0] + &halves[1])
+    };
+    let scan = |rows: Tensor| tf::scan(step, rows, tf::ones([3], ()));
+    let traced = tf::function(scan).input_signature([tf::TensorSpec::new([-1, 6], tf::float32)]);
+    let (states, profile) = tf::profiler::profile(|| traced.call(&rows));
+    assert_close(states, scan(rows.read_value()?));
+    let names = BTreeSet::from_iter(profile.events().iter().map(|event| event.op()));
+    assert!(names.contains("Pack") && !names.iter().any(|name| name.starts_with("TensorList")), "{names:?}");
+    Ok(())
+}
+
+#[test]
 fn elementwise_ops_become_one_pass() -> Result<()> {
     tf::random::set_seed(3);
     let (x, row, column) = (noise([300, 130])?, noise([130])?, noise([300, 1])?);
