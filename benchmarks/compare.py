@@ -62,7 +62,7 @@ def compare(job: str, name: str, scratch: Path) -> Row:
 
 def main() -> None:
     words = sys.argv[1:]
-    machine = measured("cargo", "bench", "-q", "-p", "ferroflow-kernels", "--bench", "kernels", "--", "none")[0].strip()
+    machine = measured("cargo", "bench", "-q", "--workspace", "--bench", "kernels", "--", "none")[0].strip()
     peak = float(machine.split()[-2]) * 1e9
     work = [("train", name) for name in workloads.TRAINING] + [("infer", name) for name in workloads.INFERENCE]
     rows = []

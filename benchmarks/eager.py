@@ -28,7 +28,7 @@ def tensorflow_seconds() -> dict[str, float]:
 
 
 def main() -> None:
-    ours = json.loads(subprocess.check_output(["cargo", "bench", "-q", "-p", "ferroflow", "--bench", "eager"]))
+    ours = json.loads(subprocess.check_output(["cargo", "bench", "-q", "--workspace", "--bench", "eager"]))
     for name, theirs in tensorflow_seconds().items():
         ratio = theirs / ours[name]
         print(

@@ -35,7 +35,8 @@ def main() -> None:
                 for index, output in enumerate(keras.tree.flatten(model(named if len(inputs) > 1 else inputs[0]))):
                     wanted = expected[f"{name}/output_{index}"]
                     np.testing.assert_allclose(output, wanted, 1e-4, 1e-5, err_msg=f"{name} as {ending}")
-                if f"{name}/y" in expected:
+                # Keras 3 builds a .h5 file's optimizer for no variables, so it cannot go on training from one, even its own.
+                if f"{name}/y" in expected and ending != ".h5":
                     model.fit(inputs[0], expected[f"{name}/y"], shuffle=False, verbose=0)
                     for index, weight in enumerate(model.get_weights()):
                         wanted = expected[f"{name}/resumed_{index}"]

@@ -168,6 +168,23 @@ impl Lstm<'_> {
     }
 }
 
+/// One step's new states, from the sums that go into its gates. Rows of `h` and `c` are `units` long.
+pub fn advance(units: usize, sums: &[f32], c_before: &[f32], h: &mut [f32], c: &mut [f32]) {
+    assert!([sums.len(), 4 * c_before.len(), 4 * c.len()] == [4 * h.len(); 3], "the slices do not match the step");
+    let (rows, cycles) = (h.len() / units, 12 * h.len());
+    let (tasks, h, c) =
+        (parallel::tasks_for(cycles).min(rows), BySample::new(h, rows, units), BySample::new(c, rows, units));
+    parallel::for_each(tasks, &|task| {
+        let mut gates = Scratch::new(4 * units);
+        for row in part(rows, tasks, task) {
+            // SAFETY: no other task has this row.
+            let (h, c) = unsafe { (h.rows(0, &(row..row + 1)), c.rows(0, &(row..row + 1))) };
+            let (sums, c_before) = (&sums[row * 4 * units..][..4 * units], &c_before[row * units..][..units]);
+            dispatch!(simd => activate(simd, sums, c_before, &mut gates, h, c));
+        }
+    });
+}
+
 /// One vector's worth of a gate, from `start`.
 #[inline(always)]
 fn span<S: Simd>(gate: usize, units: usize, start: usize) -> Range<usize> {
@@ -223,6 +240,22 @@ fn differentiate<S: Simd>(simd: S, [c_before, c]: [&[f32]; 2], dh: &[f32], dc: &
 mod tests {
     use super::*;
     use crate::testing::{assert_close, check, integers, pick};
+
+    #[test]
+    fn one_step_matches_the_naive_twin() {
+        check(20, |rng| {
+            let (rows, units) = (pick(rng, &[1, 3, 70]), pick(rng, &[1, 16, 37]));
+            let (sums, before) = (integers(rng, 4 * rows * units), integers(rng, rows * units));
+            let gate = |at: usize, gate: usize| sums[(4 * (at / units) + gate) * units + at % units];
+            let open = |at, index| 1. / (1. + (-gate(at, index)).exp());
+            let want =
+                Vec::from_iter((0..before.len()).map(|at| open(at, 1) * before[at] + open(at, 0) * gate(at, 2).tanh()));
+            let (mut h, mut c) = (before.clone(), before.clone());
+            advance(units, &sums, &before, &mut h, &mut c);
+            assert_close(&c, &want, 1e-5);
+            assert_close(&h, &Vec::from_iter((0..h.len()).map(|at| open(at, 3) * want[at].tanh())), 1e-5);
+        });
+    }
 
     /// The states of all steps, one number at a time.
     fn naive(lstm: &Lstm, shares: &[f64], first: [&[f64]; 2]) -> [Vec<f64>; 2] {

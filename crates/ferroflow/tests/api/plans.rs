@@ -141,6 +141,22 @@ fn an_unrolled_loop_stacks_its_outputs_without_a_list() -> Result<()> {
 }
 
 #[test]
+fn an_lstm_s_gates_become_one_op() -> Result<()> {
+    tf::random::set_seed(11);
+    let (sums, first) = (noise([3, 20])?, noise([3, 5])?);
+    let steps = |sums: Tensor, order: [usize; 4]| {
+        let (parts, mut states) = (tf::split(sums, 4, 1)?, vec![first.read_value()?]);
+        let [i, f, g, o] = order.map(|gate| &parts[gate]);
+        let c = (tf::sigmoid(f)? * &states[0] + tf::tanh(g)? * tf::sigmoid(i)).eval()?;
+        states.extend([(tf::sigmoid(o)? * tf::tanh(&c)).eval()?, c]);
+        Ok(states.into())
+    };
+    assert_eq!(planned(&sums, |sums| steps(sums, [0, 1, 2, 3])), ops(["FusedLSTMGates"]));
+    assert!(!planned(&sums, |sums| steps(sums, [0, 2, 1, 3])).contains("FusedLSTMGates"));
+    Ok(())
+}
+
+#[test]
 fn elementwise_ops_become_one_pass() -> Result<()> {
     tf::random::set_seed(3);
     let (x, row, column) = (noise([300, 130])?, noise([130])?, noise([300, 1])?);

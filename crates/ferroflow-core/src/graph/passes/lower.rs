@@ -3,15 +3,22 @@
 use super::rewriter::Rewriter;
 use crate::graph::analysis::Analysis;
 use crate::graph::{Edge, Node};
+use crate::ops::lists::List;
 use crate::shape::dim;
-use crate::{DType, Result, Tensor, math, nn, op, reshape};
+use crate::{DType, Result, Tensor, TensorShape, math, nn, op, reshape};
 
 type Rule = fn(&Rewriter, usize, &Node) -> Option<Result<Tensor>>;
 
 pub(super) fn to_fewer_ops(rewriter: &mut Rewriter) -> Result<()> {
     let old = rewriter.old;
     for (index, node) in old.steps() {
+        if super::gates::fuse(rewriter, index, node)? {
+            continue;
+        }
         let rule: Rule = match node.op.name() {
+            "TensorListStack" => |rewriter, _, node| {
+                listed_items(rewriter.old, node).map(|items| crate::stack(rewriter.values(&items), 0))
+            },
             _ if !node.is_checked
                 || node.outputs.first().is_none_or(|spec| spec.shape.num_elements().unwrap_or(0) == 0) =>
             {
@@ -25,9 +32,6 @@ pub(super) fn to_fewer_ops(rewriter: &mut Rewriter) -> Result<()> {
             "MatMul" => product_of_rows,
             "TensorListGetItem" => |rewriter, _, node| {
                 listed_row(rewriter.old, node).map(|(rows, row)| rewriter.value(rows).slice(crate::s![row]))
-            },
-            "TensorListStack" => |rewriter, _, node| {
-                listed_items(rewriter.old, node).map(|items| crate::stack(rewriter.values(&items), 0))
             },
             "BatchMatMul" | "BatchMatMulV2" => tall_product,
             "FusedBatchNorm" | "FusedBatchNormV2" | "FusedBatchNormV3" => batch_norm,
@@ -80,16 +84,20 @@ fn listed_row(old: &Analysis, node: &Node) -> Option<(Edge, usize)> {
 
 /// The items that a node stacks, where an unrolled loop has put each in its place in a list.
 fn listed_items(old: &Analysis, node: &Node) -> Option<Vec<Edge>> {
-    let (&count, item_dims) = node.outputs[0].shape.raw().split_first()?;
-    let (mut items, mut maker) = (rustc_hash::FxHashMap::default(), old.node(node.inputs[0].node));
+    let (mut writes, mut maker) = (Vec::new(), old.node(node.inputs[0].node));
     while maker.op.name() == "TensorListSetItem" {
-        let (index, item) = (old.node(maker.inputs[1].node).constant()?.item::<i32>().ok()?, maker.inputs[2]);
-        let fits = old.program.spec(item).dtype == node.outputs[0].dtype && old.dims(item) == item_dims;
-        items.entry(usize::try_from(index).ok().filter(|&index| fits && index < count)?).or_insert(item);
+        let index = old.node(maker.inputs[1].node).constant()?.item::<i32>().ok()?;
+        writes.push((usize::try_from(index).ok()?, maker.inputs[2]));
         maker = old.node(maker.inputs[0].node);
     }
-    (maker.constant()?.object::<crate::ops::lists::List>()?.len == count).then_some(())?;
-    (0..count).map(|index| items.get(&index).copied()).collect()
+    writes.sort_by_key(|&(index, _)| index);
+    let (list, item) = (maker.constant()?.object::<List>()?, old.program.spec(writes.first()?.1));
+    let is_filled_once = writes.iter().map(|&(index, _)| index).eq(0..list.len);
+    let are_alike = item.shape.is_fully_defined() && writes.iter().all(|&(_, edge)| old.program.spec(edge) == item);
+    let fits = [list.dtype, node.outputs[0].dtype] == [item.dtype; 2]
+        && list.shape.is_compatible_with(&item.shape)
+        && node.outputs[0].shape.is_compatible_with(&TensorShape::from([list.len]).concatenate(&item.shape));
+    (is_filled_once && are_alike && fits).then(|| writes.into_iter().map(|(_, edge)| edge).collect())
 }
 
 /// Where each step of a loop multiplies its row by one matrix, all rows are multiplied at once. Each step asks for that
@@ -125,7 +133,7 @@ fn batch_norm(rewriter: &Rewriter, index: usize, node: &Node) -> Option<Result<T
 }
 
 /// The first result of `find` on the two inputs of a node, in either order.
-fn either<R>(node: &Node, find: impl Fn(Edge, Edge) -> Option<R>) -> Option<R> {
+pub(super) fn either<R>(node: &Node, find: impl Fn(Edge, Edge) -> Option<R>) -> Option<R> {
     find(node.inputs[0], node.inputs[1]).or_else(|| find(node.inputs[1], node.inputs[0]))
 }
 

@@ -3,6 +3,7 @@
 mod attention;
 mod chains;
 mod deduplicate;
+mod gates;
 mod lower;
 mod products;
 mod rewriter;

@@ -47,8 +47,11 @@ impl Rewriter<'_> {
     /// Gives what stands for a node's first output, in that output's shape.
     pub(super) fn replace(&mut self, index: usize, value: Tensor) -> Result<()> {
         let shape = &self.old.node(index).outputs[0].shape;
-        self.values[index] =
-            Outputs::from_iter([if value.shape() == shape { value } else { crate::reshape(value, shape)? }]);
+        self.values[index] = Outputs::from_iter([if shape.is_compatible_with(value.shape()) {
+            value
+        } else {
+            crate::reshape(value, shape)?
+        }]);
         Ok(())
     }
 

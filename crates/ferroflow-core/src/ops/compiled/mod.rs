@@ -75,3 +75,23 @@ impl Kernel for FusedAttention {
         dim::product(&self.1.shape.raw()[..3]) * self.0.keys * (self.0.key_width + self.0.value_width)
     }
 }
+
+/// An LSTM step's `h` and `c`, which are both like this, from its gates' sums and the last `c`.
+pub(crate) struct FusedGates(pub TensorSpec);
+
+impl Kernel for FusedGates {
+    fn name(&self) -> &'static str {
+        "FusedLSTMGates"
+    }
+
+    fn outputs(&self) -> Vec<TensorSpec> {
+        vec![self.0.clone(); 2]
+    }
+
+    fn run(&self, inputs: &mut [Tensor]) -> Result<Outputs> {
+        let dims = self.0.shape.raw();
+        let (mut h, mut c) = (Tensor::allocate(DType::Float32, dims)?, Tensor::allocate(DType::Float32, dims)?);
+        ferroflow_kernels::lstm::advance(dims[1], inputs[0].data(), inputs[1].data(), h.data_mut(), c.data_mut());
+        Ok(Outputs::from_buf([h, c]))
+    }
+}
