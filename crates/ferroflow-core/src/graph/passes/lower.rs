@@ -90,14 +90,16 @@ fn listed_items(old: &Analysis, node: &Node) -> Option<Vec<Edge>> {
         writes.push((usize::try_from(index).ok()?, maker.inputs[2]));
         maker = old.node(maker.inputs[0].node);
     }
+    // The latest write to a place counts, and was met first.
     writes.sort_by_key(|&(index, _)| index);
+    writes.dedup_by_key(|&mut (index, _)| index);
     let (list, item) = (maker.constant()?.object::<List>()?, old.program.spec(writes.first()?.1));
-    let is_filled_once = writes.iter().map(|&(index, _)| index).eq(0..list.len);
+    let is_filled = writes.iter().map(|&(index, _)| index).eq(0..list.len);
     let are_alike = item.shape.is_fully_defined() && writes.iter().all(|&(_, edge)| old.program.spec(edge) == item);
     let fits = [list.dtype, node.outputs[0].dtype] == [item.dtype; 2]
         && list.shape.is_compatible_with(&item.shape)
         && node.outputs[0].shape.is_compatible_with(&TensorShape::from([list.len]).concatenate(&item.shape));
-    (is_filled_once && are_alike && fits).then(|| writes.into_iter().map(|(_, edge)| edge).collect())
+    (is_filled && are_alike && fits).then(|| writes.into_iter().map(|(_, edge)| edge).collect())
 }
 
 /// Where each step of a loop multiplies its row by one matrix, all rows are multiplied at once. Each step asks for that
