@@ -2,13 +2,13 @@
 //!
 //! A task takes some queries through every head, so its scores stay in the cache and nothing is transposed in memory.
 
-use crate::matmul::{Product, matmul};
+use crate::matmul::{Product, Windows};
 use crate::parallel;
 use crate::scratch::Scratch;
 use crate::simd::dispatch;
 use crate::softmax::softmax;
 
-/// Enough queries to be worth copying a head's keys and values for.
+/// Enough queries to be worth packing a head's keys and values for.
 const QUERIES_AT_ONCE: usize = 128;
 
 /// The sizes, none of which is zero.
@@ -29,13 +29,6 @@ pub struct Attention {
 }
 
 impl Attention {
-    /// Copies one head out of whole rows, times `scale`.
-    fn take_head(&self, rows: &[f32], head: usize, width: usize, scale: f32, out: &mut [f32]) {
-        dispatch!(_ => for (out, row) in out.chunks_exact_mut(width).zip(rows.chunks_exact(self.heads * width)) {
-            out.iter_mut().zip(&row[head * width..]).for_each(|(out, value)| *out = value * scale);
-        });
-    }
-
     /// Writes `[batch, queries, heads, value_width]`.
     pub fn forward(&self, [q, k, v]: [&[f32]; 3], out: &mut [f32]) {
         let Self { queries, keys, heads, key_width, value_width, scale } = *self;
@@ -52,36 +45,23 @@ impl Attention {
                     out.split_off_mut(..count * heads * value_width).expect("the rows are the task's"),
                     row / queries * keys,
                 );
-                let lens = [
-                    count * key_width,
-                    keys * key_width,
-                    keys * value_width,
-                    count * keys,
-                    count * keys,
-                    count * value_width,
-                ];
+                let lens = [count * heads * key_width, count * keys, count * keys, count * value_width];
                 let mut scratch = Scratch::<f32>::new(lens.iter().map(|len| len.next_multiple_of(16)).sum());
                 let mut rest = &mut scratch[..];
-                let [query, key, value, scores, weights, result] = lens.map(|len| {
+                let [query, scores, weights, result] = lens.map(|len| {
                     &mut rest.split_off_mut(..len.next_multiple_of(16)).expect("there is room for each")[..len]
                 });
+                let given = &q[row * heads * key_width..];
+                dispatch!(_ => query.iter_mut().zip(given).for_each(|(scaled, value)| *scaled = value * scale));
+                let scoring = Product { m: count, n: keys, k: key_width, transpose_a: false, transpose_b: true };
+                let weighing = Product { n: value_width, k: keys, transpose_b: false, ..scoring };
                 for head in 0..heads {
-                    self.take_head(&q[row * heads * key_width..], head, key_width, scale, query);
-                    self.take_head(&k[first_key * heads * key_width..], head, key_width, 1., key);
-                    self.take_head(&v[first_key * heads * value_width..], head, value_width, 1., value);
-                    matmul(
-                        Product { m: count, n: keys, k: key_width, transpose_a: false, transpose_b: true },
-                        query,
-                        key,
-                        scores,
-                    );
+                    let first = first_key * heads + head;
+                    let (key, value) = (&k[first * key_width..], &v[first * value_width..]);
+                    let of_keys = Windows { a_stride: heads * key_width, b_stride: heads * key_width };
+                    of_keys.matmul(scoring, &query[head * key_width..], key, scores);
                     softmax(scores, keys, weights);
-                    matmul(
-                        Product { m: count, n: value_width, k: keys, transpose_a: false, transpose_b: false },
-                        weights,
-                        value,
-                        result,
-                    );
+                    Windows { a_stride: keys, b_stride: heads * value_width }.matmul(weighing, weights, value, result);
                     for (row, result) in own.chunks_exact_mut(heads * value_width).zip(result.chunks_exact(value_width))
                     {
                         row[head * value_width..][..value_width].copy_from_slice(result);

@@ -12,6 +12,10 @@ const CACHE_LINE: usize = 64;
 /// Up to this size glibc's `malloc` has a cache for each thread, which its `calloc` does not use.
 const SMALL: usize = 960;
 
+const HUGE_PAGE: usize = 2 << 20;
+/// Larger buffers stay untouched until they are used, which may be never.
+const LARGEST_WRITTEN: usize = 16 * HUGE_PAGE;
+
 /// A run of initialised bytes, aligned for the elements that it was made for.
 pub struct Buffer {
     allocation: NonNull<u8>,
@@ -28,6 +32,10 @@ unsafe impl Sync for Buffer {}
 impl Buffer {
     /// `len` zero bytes, or `None` if the system cannot provide them. All but the smallest start on a cache line.
     pub fn zeroed(len: usize) -> Option<Self> {
+        #[cfg(target_os = "linux")]
+        if (HUGE_PAGE..=LARGEST_WRITTEN).contains(&len) {
+            return Self::on_huge_pages(len);
+        }
         // Asking the allocator for cache-line alignment would make it write the zeros itself rather than hand out
         // untouched pages, so the slack is added here.
         let slack = if len > CACHE_LINE { CACHE_LINE - ELEMENT_ALIGN } else { 0 };
@@ -41,6 +49,19 @@ impl Buffer {
         }
         let start = if slack == 0 { 0 } else { allocation.addr().get().wrapping_neg() % CACHE_LINE };
         Some(Self { allocation, layout, start, len })
+    }
+
+    /// Small pages each cost a fault, and a walk of the page tables whenever a kernel streams through them.
+    #[cfg(target_os = "linux")]
+    fn on_huge_pages(len: usize) -> Option<Self> {
+        let layout = Layout::from_size_align(len, HUGE_PAGE).ok()?;
+        // SAFETY: the layout's size is not zero. The advice changes no contents, and may be refused.
+        unsafe {
+            let allocation = NonNull::new(alloc::alloc(layout))?;
+            libc::madvise(allocation.as_ptr().cast(), len - len % HUGE_PAGE, libc::MADV_HUGEPAGE);
+            allocation.write_bytes(0, len);
+            Some(Self { allocation, layout, start: 0, len })
+        }
     }
 
     /// Takes over a vector's memory without copying it.
@@ -87,7 +108,7 @@ mod tests {
 
     #[test]
     fn zeroed_buffers_are_aligned_and_zero() {
-        for len in [0, 1, 64, 65, 100_000] {
+        for len in [0, 1, 64, 65, 100_000, 3_000_000] {
             let buffer = Buffer::zeroed(len).unwrap();
             assert_eq!(buffer.bytes(), vec![0; len]);
             assert!(buffer.fits_any_element());

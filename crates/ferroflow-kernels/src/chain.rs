@@ -42,6 +42,8 @@ pub enum Input<'a> {
     Floats(&'a [f32], &'a [usize], &'a [usize]),
     /// Likewise, bytes that are 1 or 0.
     Flags(&'a [u8], &'a [usize], &'a [usize]),
+    /// Zeros, to which rows of this width are added. Each pair is a row's place and its index, and they are sorted.
+    Rows(&'a [f32], usize, &'a [(usize, usize)]),
     /// What the output of this number holds beforehand, which must be floats.
     Output(usize),
 }
@@ -212,6 +214,7 @@ enum Source<'a> {
     Scalar(f32),
     Floats(Reader<'a>, &'a [usize]),
     Flags(Reader<'a>, &'a [usize]),
+    Rows(&'a [f32], usize, &'a [(usize, usize)]),
     Output(usize),
 }
 
@@ -227,6 +230,7 @@ impl<'a> Source<'a> {
             Input::Flags(bytes, dims, full) => {
                 Self::Flags(Reader::new(&Operand::Data { bytes, width: 1, dims }, full, len, block, room), full)
             }
+            Input::Rows(values, width, places) => Self::Rows(values, width, places),
             Input::Output(output) => Self::Output(output),
         }
     }
@@ -242,6 +246,7 @@ impl<'a> Source<'a> {
                 dispatch!(_ => own.iter_mut().zip(flags).for_each(|(value, &flag)| *value = flag.into()));
                 None
             }
+            Self::Rows(values, width, places) => add_rows(values, *width, places, start, own),
             Self::Output(output) => {
                 own.copy_from_slice(registers[*output]);
                 None
@@ -250,6 +255,33 @@ impl<'a> Source<'a> {
         registers[register] = own;
         side
     }
+}
+
+/// The block from `start` of an [`Input::Rows`], unless it was put in `out`. Blocks come in order, so rows before it are dropped.
+fn add_rows(
+    values: &[f32],
+    width: usize,
+    places: &mut &[(usize, usize)],
+    start: usize,
+    out: &mut [f32],
+) -> Option<Side<'static>> {
+    let end = start + out.len();
+    *places = &places[places.iter().take_while(|(place, _)| (place + 1) * width <= start).count()..];
+    let count = places.iter().take_while(|(place, _)| place * width < end).count();
+    if count == 0 {
+        return Some(Side::All(0.));
+    }
+    out.fill(0.);
+    dispatch!(_ => for &(place, row) in &places[..count] {
+        let first = start.max(place * width);
+        let terms = &values[row * width..][first - place * width..width];
+        out[first - start..].iter_mut().zip(terms).for_each(|(sum, term)| *sum += term);
+    });
+    // The rows lie anywhere in memory.
+    for &(_, row) in places[count..].iter().take(4) {
+        values[row * width..][..width.min(BLOCK)].chunks(16).for_each(|line| prefetch::<true>(line.as_ptr().cast()));
+    }
+    None
 }
 
 #[cfg(test)]
@@ -283,6 +315,10 @@ mod tests {
             let (flags, mut updated): (Vec<u8>, _) = ((0..len).map(|_| rng.u8(..2)).collect(), integers(rng, len));
             let spread = |at: &dyn Fn(usize) -> f32| (0..len).map(at).collect::<Vec<_>>();
             let (by_row, by_column) = (spread(&|i| row[i % columns]), spread(&|i| column[i / columns]));
+            let mut places = Vec::from_iter((0..rng.usize(..9)).map(|row| (rng.usize(..rows), row)));
+            places.sort_unstable();
+            let added = integers(rng, places.len() * columns);
+            let terms = |i| places.iter().filter(move |(place, _)| *place == i / columns);
             let expanded = vec![
                 whole.clone(),
                 by_row,
@@ -290,6 +326,7 @@ mod tests {
                 vec![scalar[0]; len],
                 spread(&|i| flags[i].into()),
                 updated.clone(),
+                spread(&|i| terms(i).fold(0., |sum, (_, row)| sum + added[row * columns + i % columns])),
             ];
             let step = |known: usize| match rng.u8(..4) {
                 0 => Step::Unary(pick(rng, &[Unary::Tanh, Unary::Neg]), rng.usize(..known)),
@@ -300,7 +337,7 @@ mod tests {
                     rng.usize(..known),
                 ),
             };
-            let steps: Vec<_> = (6..18).map(step).collect();
+            let steps: Vec<_> = (7..18).map(step).collect();
             let results = vec![rng.usize(..18), rng.usize(..18), 17];
 
             let (mut fresh, mut truth, column_dims) = (vec![f32::NAN; len], vec![9; len], [rows, 1]);
@@ -311,9 +348,10 @@ mod tests {
                 Input::Floats(&scalar, &[], &full),
                 Input::Flags(&flags, &full, &full),
                 Input::Output(0),
+                Input::Rows(&added, columns, &places),
             ];
             let mut outputs = [Output::Floats(&mut updated), Output::Flags(&mut truth), Output::Floats(&mut fresh)];
-            Chain::new(6, steps.clone(), results.clone()).run(len, &inputs, &mut outputs);
+            Chain::new(7, steps.clone(), results.clone()).run(len, &inputs, &mut outputs);
             let want = naive(&steps, expanded);
             assert_close(&updated, &want[results[0]], 0.);
             assert_eq!(truth, want[results[1]].iter().map(|&value| u8::from(value != 0.)).collect::<Vec<_>>());

@@ -65,7 +65,8 @@ fn block<S: Simd>(simd: S, x: &[f32], classes: usize, log: bool, powers: &mut [f
             let (max, log_sum) = (Reduction::Max.run(simd, x), sum.ln());
             map!(simd, out, |x| x - max - log_sum);
         } else {
-            map!(simd, out, |powers| powers / sum);
+            let share = sum.recip();
+            map!(simd, out, |powers| powers * share);
         }
     }
 }

@@ -6,6 +6,7 @@ use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 
 use ferroflow_kernels::conv::Conv;
+use ferroflow_kernels::lstm::Lstm;
 use ferroflow_kernels::matmul::{Product, matmul};
 use ferroflow_kernels::pool::Pool;
 use ferroflow_kernels::random::Philox;
@@ -59,6 +60,16 @@ fn digest(x: &[f32], out: &mut [f32]) -> u64 {
     }
     for shape @ [outer, _, inner] in [[1, 200_000, 1], [1, 20_000, 10], [2, 1000, 100], [1, 40, 5000]] {
         run(outer * inner, &|out| reduce(Reduction::Sum, x, shape, out));
+    }
+    for (batch, units) in [(1, 100), (2, 150)] {
+        let (lstm, state) =
+            (Lstm { steps: 3, batch, units, recurrent: &x[..4 * units * units], mask: None }, batch * units);
+        run(20 * state, &|out| {
+            out.iter_mut().zip(x).for_each(|(out, x)| *out = (x - 0.5) / 8.);
+            let (gates, states) = out.split_at_mut(12 * state);
+            let (h, c) = states.split_at_mut(4 * state);
+            lstm.forward(gates, h, c);
+        });
     }
     let (pool, image) = (Pool { batch: 7, rows: axis, cols: axis, channels: 20 }, &x[..56_000]);
     run(image.len(), &|out| pool.average(image, out));

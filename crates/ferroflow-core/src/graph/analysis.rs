@@ -87,6 +87,11 @@ impl<'a> Analysis<'a> {
         Some(self.node(edge.node)).filter(|node| node.is_checked && ops.contains(&node.op.name()))
     }
 
+    /// As [`made_by`](Self::made_by), for an edge that one node alone reads, and that a fusion can therefore do away with.
+    pub(super) fn private(&self, edge: Edge, ops: &[&str]) -> Option<&'a Node> {
+        self.made_by(edge, ops).filter(|_| self.only_user(edge).is_some())
+    }
+
     pub(super) fn dims(&self, edge: Edge) -> &'a [usize] {
         self.program.spec(edge).shape.raw()
     }

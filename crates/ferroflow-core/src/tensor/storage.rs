@@ -61,7 +61,8 @@ impl Tensor {
     pub(crate) fn zeros(dtype: DType, dims: &[usize]) -> Result<Self> {
         let mut tensor = Self::allocate(dtype, dims)?;
         if workspace::is_active() {
-            tensor.bytes_mut().fill(0);
+            let cycles = tensor.bytes().len() / 16;
+            ferroflow_kernels::parallel::for_each_rows(tensor.bytes_mut(), 1, cycles, |_, bytes| bytes.fill(0));
         }
         Ok(tensor)
     }

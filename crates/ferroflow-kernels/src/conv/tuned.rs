@@ -124,6 +124,7 @@ fn run(conv: &Conv, pass: Pass, a: &[f32], b: Right, epilogue: &Epilogue, out: &
         depthwise,
         b,
         epilogue,
+        later: &[],
     };
     // SAFETY: the geometry lists each row once, with only the terms whose source is inside the image, and each group
     // has its own channels of the slices, whose lengths match `conv`.

@@ -28,6 +28,21 @@ const ERFC: [f32; 10] = [
     -0.0012435454,
     -0.00041144097,
 ];
+/// `log2(Φ(-x))` for `x` from 0 to 6, weighted by a power of `Φ(-x)`. `Φ` is the standard normal distribution function.
+const NORMAL_TAIL: [f32; 10] = [
+    -1.0,
+    -1.1511118,
+    -0.4591488,
+    -0.052669697,
+    0.0072932024,
+    -0.00028971257,
+    -0.00013662099,
+    3.38374e-05,
+    -3.455204e-06,
+    1.3913261e-07,
+];
+/// `2^r` for `|r| <= 0.5`.
+const EXP2: [f32; 6] = [1.0, 0.6931469, 0.24022238, 0.05550857, 0.0096717, 0.0013228907];
 /// `(sin(r) - r) / r³` in `r²`, for `|r| <= π/2`.
 const SIN: [f32; 5] = [-0.16666667, 0.008333349, -0.00019842772, 2.760958e-06, -2.5199713e-08];
 /// The series of `2 (atanh(s) - s) / s³` in `s²`.
@@ -149,6 +164,36 @@ pub fn erfc<S: Simd>(x: Vector<S>) -> Vector<S> {
     let scaled = polynomial::<S, _>((a - 2.) / (a + 2.), ERFC) / a.mul_add(2., 1.);
     let positive = scale::<S>(scaled.mul_add(p, scaled), n);
     x.simd_lt(0.).select(-positive + 2., positive)
+}
+
+/// `2^x`, for `x` from -126 to 0.
+#[inline(always)]
+fn exp2<S: Simd>(x: Vector<S>) -> Vector<S> {
+    let shifted = x + ROUNDER;
+    let fraction = polynomial::<S, _>(x - (shifted - ROUNDER), EXP2);
+    (fraction.bitcast::<S::i32s>() + (shifted.bitcast::<S::i32s>() << 23)).bitcast()
+}
+
+/// `Φ(x)` to within 2e-7, in a third of the time that `erfc` takes to be exact in the far tail too.
+#[inline(always)]
+fn normal_distribution<S: Simd>(x: Vector<S>) -> Vector<S> {
+    let tail = exp2::<S>(polynomial::<S, _>(x.abs(), NORMAL_TAIL));
+    let tail = x.abs().simd_lt(6.).select(tail, splat(x.token(), 0.));
+    x.simd_lt(0.).select(tail, -tail + 1.)
+}
+
+#[inline(always)]
+pub fn gelu<S: Simd>(x: Vector<S>) -> Vector<S> {
+    x * normal_distribution::<S>(x)
+}
+
+/// `Φ(x) + x φ(x)`.
+#[inline(always)]
+pub fn gelu_slope<S: Simd>(x: Vector<S>) -> Vector<S> {
+    const PEAK: f32 = std::f32::consts::FRAC_2_SQRT_PI * FRAC_1_SQRT_2 / 2.;
+    let bell = exp2::<S>(at_least::<S>(x * x * (-0.5 * LOG2_E), -60.));
+    let bell = x.abs().simd_lt(9.).select(bell, splat(x.token(), 0.));
+    (x * PEAK).mul_add(bell, normal_distribution::<S>(x))
 }
 
 /// The sine, or with `COSINE` the cosine.

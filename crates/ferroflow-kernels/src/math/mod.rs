@@ -38,6 +38,8 @@ pub enum Unary {
     /// Propagates NaN.
     Relu6,
     Elu,
+    /// Within `2e-7 |x|`, rather than a few units in the last place.
+    Gelu,
     Floor,
     Ceil,
     /// Ties go to the even neighbour.
@@ -58,7 +60,7 @@ impl Unary {
             Self::Abs | Self::Neg | Self::Square | Self::Relu | Self::Relu6 => 2,
             Self::Floor | Self::Ceil | Self::Round => 2,
             Self::Sqrt | Self::Rsqrt | Self::Reciprocal => 10,
-            Self::Exp | Self::Expm1 | Self::Log | Self::Tanh | Self::Sigmoid | Self::Elu => 18,
+            Self::Exp | Self::Expm1 | Self::Log | Self::Tanh | Self::Sigmoid | Self::Elu | Self::Gelu => 18,
             Self::Log1p | Self::Erf | Self::Erfc | Self::Softplus | Self::Sin | Self::Cos => 30,
         }
     }
@@ -84,6 +86,7 @@ impl Unary {
             Self::Relu => map!(simd, out, |x| at_least::<S>(x, 0.)),
             Self::Relu6 => map!(simd, out, |x| at_most::<S>(at_least::<S>(x, 0.), 6.)),
             Self::Elu => map!(simd, out, |x| x.simd_lt(0.).select(f::expm1::<S>(x), x)),
+            Self::Gelu => map!(simd, out, |x| f::gelu::<S>(x)),
             Self::Floor => map!(simd, out, |x| x.floor()),
             Self::Ceil => map!(simd, out, |x| x.ceil()),
             Self::Round => map!(simd, out, |x| x.round_ties_even()),
@@ -115,6 +118,8 @@ pub enum Binary {
     ReluGrad,
     /// Of `(g, x)`: `g` where `0 < x < 6`, else zero.
     Relu6Grad,
+    /// Of `(g, x)`: `g` times the slope of GELU at `x`, which is within `3e-7`.
+    GeluGrad,
     /// Of `(y, g)`: `g (1 - y²)`.
     TanhGrad,
     /// Of `(y, g)`: `g y (1 - y)`.
@@ -170,7 +175,11 @@ impl Binary {
 
     /// About the cycles that 16 elements take.
     pub fn cost(self) -> usize {
-        if self == Self::Div { 6 } else { 3 }
+        match self {
+            Self::GeluGrad => 30,
+            Self::Div => 6,
+            _ => 3,
+        }
     }
 
     #[inline(always)]
@@ -186,6 +195,7 @@ impl Binary {
             Self::SquaredDifference => map_sides!(simd, out, |a, b| (a - b) * (a - b)),
             Self::ReluGrad => map_sides!(simd, out, |a, b| b.simd_gt(0.).select(a, zero)),
             Self::Relu6Grad => map_sides!(simd, out, |a, b| (b.simd_gt(0.) & b.simd_lt(6.)).select(a, zero)),
+            Self::GeluGrad => map_sides!(simd, out, |a, b| a * f::gelu_slope::<S>(b)),
             Self::TanhGrad => map_sides!(simd, out, |a, b| b * (one - a * a)),
             Self::SigmoidGrad => map_sides!(simd, out, |a, b| b * a * (one - a)),
             Self::Greater => map_sides!(simd, out, |a, b| a.simd_gt(b).select(one, zero)),

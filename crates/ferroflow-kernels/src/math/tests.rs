@@ -3,7 +3,7 @@
 use fastrand::Rng;
 
 use super::{Binary, Unary};
-use crate::testing::{check, output};
+use crate::testing::{assert_close, check, output};
 
 fn arguments(rng: &mut Rng) -> Vec<f32> {
     let edges = [0., 0.5, 1., 2.5, 6., 88.72, 88.73, 103.9, 1e-45, 1e-40, 1e6, f32::MAX, f32::INFINITY, f32::NAN];
@@ -65,6 +65,23 @@ fn unary_maps_are_accurate_everywhere() {
                 assert!(alone.iter().zip(in_bulk).all(|(&a, &b)| ulps(a, b) == 0), "{op:?} depends on position");
             }
         }
+    });
+}
+
+#[test]
+fn gelu_and_its_slope_are_close_everywhere() {
+    use std::f64::consts::{SQRT_2, TAU};
+    check(1, |rng| {
+        let x = arguments(rng);
+        let normal = |x: f64| libm::erfc(-x / SQRT_2) / 2.;
+        for (&x, got) in x.iter().zip(output(x.len(), |out| Unary::Gelu.apply(&x, out))) {
+            let (x, got) = (f64::from(x), f64::from(got));
+            let is_close = (got - x * normal(x)).abs() <= 2e-7 * x.abs().max(1e-37);
+            assert!(is_close || ulps(got as f32, (x * normal(x)) as f32) == 0, "GELU({x:e}) = {got:e}");
+        }
+        let slope = |x: f64| (normal(x) + x * (-x * x / 2.).exp() / TAU.sqrt()) as f32;
+        let got = output(x.len(), |out| Binary::GeluGrad.apply(&vec![1.; x.len()], &x, out));
+        assert_close(&got, &Vec::from_iter(x.iter().map(|&x| slope(x.into()))), 3e-7);
     });
 }
 

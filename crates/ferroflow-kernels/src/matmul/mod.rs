@@ -8,6 +8,7 @@ mod tuned;
 use bytemuck::{cast_slice, cast_slice_mut};
 use num_complex::{Complex32, Complex64};
 
+pub(crate) use self::tuned::Windows;
 use crate::number::is;
 use crate::{Epilogue, Number, Packed, Weights};
 
@@ -77,8 +78,13 @@ pub fn batch_matmul<T: Number>(p: Product, batches: usize, pair: &Pair, a: &[T],
 
 /// `a` times `b`, finished by `epilogue`.
 pub fn matmul_fused(p: Product, a: &[f32], b: Weights, epilogue: &Epilogue, out: &mut [f32]) {
+    matmul_fetching(p, a, b, epilogue, &[], out);
+}
+
+/// [`matmul_fused`] on operands that are in the cache, which meanwhile brings `later` there.
+pub(crate) fn matmul_fetching(p: Product, a: &[f32], b: Weights, epilogue: &Epilogue, later: &[f32], out: &mut [f32]) {
     assert_eq!(out.len(), p.lens()[2], "the output does not match {p:?}");
-    tuned::tiled(p, &|_| (0, 0), a, b, epilogue, out);
+    tuned::tiled(p, &|_| (0, 0), a, b, epilogue, later, out);
 }
 
 /// Packs `b` for [`matmul_fused`] with any `m`, or gives `None` if there is no memory for it.

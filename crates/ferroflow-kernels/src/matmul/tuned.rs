@@ -21,7 +21,7 @@ pub fn batch(p: Product, pair: &Pair, a: &[f32], b: &[f32], out: &mut [f32]) {
         return batch(p, &swapped, b, a, out);
     }
     if p.m > 1 || !(p.transpose_b || p.n == 1) {
-        return tiled(p, pair, a, Weights::Plain(b), &Epilogue::default(), out);
+        return tiled(p, pair, a, Weights::Plain(b), &Epilogue::default(), &[], out);
     }
     parallel::for_each_rows(out, 1, out.len() * (p.k / 8 + 8), |mut start, mut out| {
         while let Some(run) = out.split_off_mut(..out.len().min(p.n - start % p.n)).filter(|run| !run.is_empty()) {
@@ -54,7 +54,7 @@ pub fn matrix(p: Product, b: &[f32]) -> Matrix<'_> {
 }
 
 /// `out` must hold a whole number of results.
-pub fn tiled(p: Product, pair: &Pair, a: &[f32], b: Weights, epilogue: &Epilogue, out: &mut [f32]) {
+pub fn tiled(p: Product, pair: &Pair, a: &[f32], b: Weights, epilogue: &Epilogue, later: &[f32], out: &mut [f32]) {
     let [a_len, b_len, out_len] = p.lens();
     let origin = |batch| {
         let (i, j) = pair(batch);
@@ -62,36 +62,88 @@ pub fn tiled(p: Product, pair: &Pair, a: &[f32], b: Weights, epilogue: &Epilogue
         Origin { a: i * a_len, b: j * b_len, c: batch * out_len, bias: 0 }
     };
     assert!(a.len() >= a_len, "`a` does not match {p:?}");
-    let product = Tiled {
-        batches: out.len().checked_div(out_len).unwrap_or(0),
-        m: p.m,
-        n: p.n,
-        k: p.k,
-        origin: &origin,
-        a,
-        gather: &p,
-        a_step: p.a_strides().1 as isize,
-        row_footprint: p.k,
-        depthwise: false,
-        b: match b {
-            Weights::Plain(b) => Right::Strided(matrix(p, b)),
-            Weights::Packed(b) => Right::Packed(b.view()),
-        },
-        epilogue,
+    let b = match b {
+        Weights::Plain(b) => Right::Strided(matrix(p, b)),
+        Weights::Packed(b) => Right::Packed(b.view()),
     };
     // SAFETY: each origin is checked to start a whole matrix of `a`, within which the strides stay, and each product
     // has its own matrix of `out`.
-    unsafe { product.run(out, p.n) }
+    unsafe { Rows { p, a_strides: p.a_strides(), later }.multiply(&origin, a, b, epilogue, out) }
 }
 
-impl Gather for Product {
+/// Operands that are some of the columns of wider matrices.
+#[derive(Clone, Copy)]
+pub struct Windows {
+    /// The distance between the rows of `a`, which is not transposed.
+    pub a_stride: usize,
+    /// The distance between the stored rows of `b`.
+    pub b_stride: usize,
+}
+
+impl Windows {
+    /// `a` times `b`. No size is zero.
+    pub fn matmul(self, p: Product, a: &[f32], b: &[f32], out: &mut [f32]) {
+        let fits = a.len() >= (p.m - 1) * self.a_stride + p.k && out.len() == p.m * p.n;
+        assert!(fits && !p.transpose_a, "the slices do not match {p:?}");
+        let origin = |_| Origin { a: 0, b: 0, c: 0, bias: 0 };
+        let b = if p.transpose_b {
+            Matrix::transposed(b, self.b_stride, p.k, 0)
+        } else {
+            Matrix::row_major(b, self.b_stride)
+        };
+        let rows = Rows { p, a_strides: (self.a_stride, 1), later: &[] };
+        // SAFETY: the last row of `a` is checked to end within it, and `out` to be the result's size.
+        unsafe { rows.multiply(&origin, a, Right::Strided(b), &Epilogue::default(), out) }
+    }
+}
+
+/// A product, with the steps in `a` to the next row and to the next term.
+struct Rows<'a> {
+    p: Product,
+    a_strides: (usize, usize),
+    later: &'a [f32],
+}
+
+impl Rows<'_> {
+    /// # Safety
+    /// As for [`Tiled::run`].
+    unsafe fn multiply(
+        &self,
+        origin: &(dyn Fn(usize) -> Origin + Sync),
+        a: &[f32],
+        b: Right,
+        epilogue: &Epilogue,
+        out: &mut [f32],
+    ) {
+        let Product { m, n, k, .. } = self.p;
+        let (batches, a_step) = (out.len().checked_div(self.p.lens()[2]).unwrap_or(0), self.a_strides.1 as isize);
+        let product = Tiled {
+            batches,
+            m,
+            n,
+            k,
+            origin,
+            a,
+            gather: self,
+            a_step,
+            row_footprint: k,
+            depthwise: false,
+            b,
+            epilogue,
+            later: self.later,
+        };
+        // SAFETY: the caller's promise is passed on.
+        unsafe { product.run(out, n) }
+    }
+}
+
+impl Gather for Rows<'_> {
     fn rows(&self, rows: Range<usize>, regions: &mut Regions) {
-        let stride = self.a_strides().0;
-        regions.rows.extend(rows.map(|row| Row { a: row * stride, c: row * self.n }));
+        regions.rows.extend(rows.map(|row| Row { a: row * self.a_strides.0, c: row * self.p.n }));
         regions.close(Class::default());
     }
 
     fn segments(&self, _: Class, segments: &mut Segments) {
-        segments.push(Segment { a: 0, b: 0, len: self.k });
+        segments.push(Segment { a: 0, b: 0, len: self.p.k });
     }
 }

@@ -62,12 +62,20 @@ pub struct Block<'a> {
 pub struct Ahead {
     next: *const u8,
     step: usize,
+    /// How far each tile's start lies after the last one's, unless it goes on where that one stopped.
+    across: Option<usize>,
 }
 
 impl Ahead {
+    /// Fetches a row for each term, and goes across `columns` of them in the course of `tiles`.
+    pub fn rows(values: &[f32], stride: usize, columns: usize, tiles: usize) -> Self {
+        let across = (columns * size_of::<f32>()).div_ceil(tiles.max(1)).min(CACHE_LINE);
+        Self { next: values.as_ptr().cast(), step: stride * size_of::<f32>(), across: Some(across) }
+    }
     /// Spreads the fetching of `values` over about `steps` terms, at no more than a cache line for each.
     pub fn new(values: &[f32], steps: usize) -> Self {
-        Self { next: values.as_ptr().cast(), step: size_of_val(values).div_ceil(steps.max(1)).min(CACHE_LINE) }
+        let step = size_of_val(values).div_ceil(steps.max(1)).min(CACHE_LINE);
+        Self { next: values.as_ptr().cast(), step, across: None }
     }
 
     #[inline(always)]
@@ -157,25 +165,33 @@ unsafe fn tiles<S: Simd, const HEIGHT: usize, const VECTORS: usize, const DEPTHW
     simd.vectorize(
         #[inline(always)]
         || {
-            let mut fetching = *ahead;
             for rows in rows.as_chunks::<HEIGHT>().0 {
-                // The stores come all at once, and would otherwise wait for their lines one after another.
-                unroll!(r in HEIGHT {
-                    unroll!(v in VECTORS {
-                        if (v * size_of::<Vector<S>>()).is_multiple_of(CACHE_LINE) {
-                            prefetch::<true>(block.c.wrapping_add(rows[r].c + v * lanes::<S>()).cast());
-                        }
-                    });
-                });
+                // A tile's ending touches its lines all at once, and would otherwise wait for them one after another.
+                fetch_tile::<S, HEIGHT, VECTORS>(block.c, rows);
+                if let Some(residual) = block.residual {
+                    fetch_tile::<S, HEIGHT, VECTORS>(residual, rows);
+                }
+                let mut fetching = *ahead;
                 // SAFETY: the caller's promise is passed on.
                 unsafe {
                     let sums = sum::<S, HEIGHT, VECTORS, DEPTHWISE>(simd, block, rows, &mut fetching);
                     finish(simd, block, rows, sums);
                 }
+                ahead.next = ahead.across.map_or(fetching.next, |across| ahead.next.wrapping_add(across));
             }
-            *ahead = fetching;
         },
     );
+}
+
+#[inline(always)]
+fn fetch_tile<S: Simd, const HEIGHT: usize, const VECTORS: usize>(array: *const f32, rows: &[Row; HEIGHT]) {
+    unroll!(r in HEIGHT {
+        unroll!(v in VECTORS {
+            if (v * size_of::<Vector<S>>()).is_multiple_of(CACHE_LINE) {
+                prefetch::<true>(array.wrapping_add(rows[r].c + v * lanes::<S>()).cast());
+            }
+        });
+    });
 }
 
 /// An array expression would fill the tile with a loop, whose index would keep it in memory.

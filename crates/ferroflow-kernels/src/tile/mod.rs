@@ -129,6 +129,8 @@ pub(crate) struct Tiled<'a> {
     pub depthwise: bool,
     pub b: Right<'a>,
     pub epilogue: &'a Epilogue<'a>,
+    /// What the caller will read next. If there is any, it is fetched meanwhile, and the operands are not.
+    pub later: &'a [f32],
 }
 
 /// How a batch is cut. The cuts along `k` set the order of summation, so they depend on the shape alone.
@@ -246,7 +248,12 @@ impl Tiled<'_> {
         // With very few rows the time goes on loading `B`.
         let cycles = (batches * (m + 2) * n.div_ceil(panels.lanes)).saturating_mul(k + 4) / (16 / panels.lanes).min(2);
         let (wanted, threads, copies) = (parallel::tasks_for(cycles), parallel::threads(), batches * splits);
-        let mut row_parts = m.div_ceil((CACHED / self.row_footprint.clamp(1, block_terms)).clamp(256, 1024));
+        let mut rows = (CACHED / self.row_footprint.clamp(1, block_terms)).clamp(256, 1024);
+        if n >= 256 && k * n <= CACHED / 2 {
+            // All of `B` stays at hand, and a wide result is written faster if its panels fill a few pages together.
+            rows = rows.min((CACHED / 2 / n).max(96));
+        }
+        let mut row_parts = m.div_ceil(rows);
         let mut column_parts = 1;
         // Cutting by rows leaves each thread the part of the input that it has just written, but all of `B` to read.
         let by_rows = m >= n || m * (self.row_footprint + n) >= k * n || (m >= FEW_ROWS && k * n <= CACHED);
@@ -298,18 +305,11 @@ impl Tiled<'_> {
                     self.panel(plan, batch, origin, [terms.clone(), columns.clone()], regions.rows.len(), &mut scratch);
                 // What comes next is mostly in main memory, so it is fetched during this panel.
                 let is_last_panel = panel + 1 == panels.end;
-                let mut ahead_in_b = match self.b {
-                    Right::Packed(packed) if !(is_last && is_last_panel) => {
-                        let (block, panel) = if is_last_panel { (block + 1, panels.start) } else { (block, panel + 1) };
-                        Some(packed.block(batch, block_terms(block), plan.panels.columns(panel)))
-                    }
-                    Right::Strided(matrix) if !is_last && matrix.band.is_none() && self.n <= columns.len() => {
-                        let Range { start, end } = block_terms(block + 1);
-                        matrix.values.get(start * matrix.row_stride..end * matrix.row_stride)
-                    }
-                    _ => None,
-                }
-                .map(|next| Ahead::new(next, tiles * terms.len()));
+                let mut ahead_in_b = (self.later.is_empty() && !(is_last && is_last_panel))
+                    .then(|| if is_last_panel { (block + 1, panels.start) } else { (block, panel + 1) })
+                    .and_then(|(block, panel)| {
+                        self.fetching(batch, origin, [block_terms(block), plan.panels.columns(panel)], tiles)
+                    });
                 let ahead = ahead_in_b.as_mut().unwrap_or(&mut ahead_in_a);
                 let at = origin.c + columns.start;
                 let (mut first_row, mut first_segment) = (0, 0);
@@ -339,11 +339,32 @@ impl Tiled<'_> {
         }
     }
 
+    /// How `tiles` tiles can fetch a block of `B`, if that is worth doing.
+    fn fetching(
+        &self,
+        batch: usize,
+        origin: Origin,
+        [terms, columns]: [Range<usize>; 2],
+        tiles: usize,
+    ) -> Option<Ahead> {
+        let steps = tiles * terms.len();
+        let matrix = match self.b {
+            Right::Packed(packed) => return Some(Ahead::new(packed.block(batch, terms, columns), steps)),
+            Right::Strided(matrix) => Some(matrix.offset(origin.b)).filter(|matrix| matrix.band.is_none())?,
+        };
+        let (stride, values) =
+            (matrix.row_stride, matrix.values.get(terms.start * matrix.row_stride + columns.start..)?);
+        if columns.len() == self.n {
+            return values.get(..terms.len() * stride).map(|values| Ahead::new(values, steps));
+        }
+        (self.k * self.n > CACHED).then(|| Ahead::rows(values, stride, columns.len(), tiles))
+    }
+
     /// About the part of the input that the same number of rows after `rows` will read, where that is contiguous.
     fn input_after(&self, rows: Range<usize>) -> &[f32] {
         // A small input is in the cache already, perhaps in that of the core that will want it.
-        if self.batches > 1 || self.a_step != 1 || self.a.len() < 4 * CACHED {
-            return &self.a[..0];
+        if !self.later.is_empty() || self.batches > 1 || self.a_step != 1 || self.a.len() < 4 * CACHED {
+            return self.later;
         }
         let row_len = self.a.len() as f64 / self.m as f64;
         let rest = &self.a[((rows.end as f64 * row_len) as usize).min(self.a.len())..];

@@ -157,6 +157,61 @@ fn an_lstm_s_gates_become_one_op() -> Result<()> {
 }
 
 #[test]
+fn an_lstm_s_steps_become_one_op() -> Result<()> {
+    tf::random::set_seed(12);
+    let (x, first, kernel, recurrent, bias) =
+        (noise([5, 2, 3])?, noise([2, 4])?, noise([3, 16])?, noise([4, 16])?, noise([16])?);
+    let steps = |x: Tensor, order: &[usize]| {
+        let (rows, mut h, mut c) = (tf::unstack(x, ())?, first.read_value()?, tf::tanh(&first)?);
+        let mut states = Vec::new();
+        for &row in order {
+            let gates = tf::split(h.matmul(&recurrent)? + rows[row].matmul(&kernel) + &bias, 4, 1)?;
+            c = (tf::sigmoid(&gates[1])? * &c + tf::sigmoid(&gates[0])? * tf::tanh(&gates[2])).eval()?;
+            h = (tf::sigmoid(&gates[3])? * tf::tanh(&c)).eval()?;
+            states.extend([h.clone(), c.clone()]);
+        }
+        Ok(states.into())
+    };
+    let kinds = |order: &[usize]| {
+        let ops = planned(&x, |x| steps(x, order));
+        ["FusedLSTM", "FusedLSTMGates"].map(|op| ops.contains(op))
+    };
+    assert_eq!(kinds(&[0, 1, 2, 3, 4]), [true, false]);
+    assert_eq!(kinds(&[2, 3, 4, 0, 1, 1]), [true, true]);
+    assert_eq!(kinds(&[4, 2, 0]), [false, true]);
+    Ok(())
+}
+
+#[test]
+fn gelu_is_recognised() -> Result<()> {
+    use std::f32::consts::{FRAC_1_SQRT_2, SQRT_2};
+    tf::random::set_seed(13);
+    let x = noise([7, 9])?;
+    let with_erfc = |x: Tensor, scale: f32| Ok((0.5 * &x * math::erfc(-&x * scale)).eval()?.into());
+    let with_erf = |x: Tensor| Ok((&x * (0.5 * (1 + math::erf(&x / SQRT_2)?))).eval()?.into());
+    assert_eq!(planned(&x, |x| with_erfc(x, FRAC_1_SQRT_2)), ops(["FusedGelu"]));
+    assert_eq!(planned(&x, with_erf), ops(["FusedGelu"]));
+    assert_eq!(planned(&x, |x| with_erfc(x, 0.707)), ops(["FusedElementwise"]));
+    Ok(())
+}
+
+#[test]
+fn summed_rows_go_straight_into_a_chain() -> Result<()> {
+    tf::random::set_seed(14);
+    let (rows, table) = (noise([6, 300])?, noise([6, 300])?);
+    let summed = |rows: Tensor, ids: Tensor| {
+        let (sums, squares) =
+            (math::unsorted_segment_sum(&rows, &ids, 6)?, math::unsorted_segment_sum(&rows * &rows * 2, &ids, 6));
+        (sums * &table + squares).eval()
+    };
+    let ids = tf::constant([4, 0, -1, 4, 5, 4])?;
+    assert_eq!(planned(&rows, |rows| Ok(summed(rows, ids.clone())?.into())), ops(["FusedElementwise"]));
+    let refused = tf::function(|(rows, ids): (Tensor, Tensor)| summed(rows, ids)).call((&rows, &ids + 1));
+    assert!(refused.unwrap_err().to_string().contains("index 6 is not in [0, 6)"));
+    Ok(())
+}
+
+#[test]
 fn elementwise_ops_become_one_pass() -> Result<()> {
     tf::random::set_seed(3);
     let (x, row, column) = (noise([300, 130])?, noise([130])?, noise([300, 1])?);
@@ -243,9 +298,11 @@ fn fused_ops_match_their_expansions() -> Result<()> {
     let function = tf::function(|gates: Tensor| {
         let tape = GradientTape::new();
         tape.watch(&gates)?;
-        let normal = op("FusedLayerNorm").input(&gates).inputs([&row, &row]).attr("epsilon", 0.01).output();
+        let normal =
+            op("FusedLayerNorm").input(nn::gelu(&gates, false)).inputs([&row, &row]).attr("epsilon", 0.01).output();
         let states = op("FusedLSTM").input(normal).input(&recurrent).input(&mask).inputs([&state, &state]).outputs()?;
-        let loss = tf::sin(&states[0] * &states[1])?;
+        let later = op("FusedLSTM").input(&gates).input(&recurrent).input(&mask).inputs([&state, &state]).outputs()?;
+        let loss = tf::sin(&states[0] * &states[1] + &later[0])?;
         let (by_gates, by_weights) = tape.gradient(&loss, (&gates, [&recurrent, &state, &row]))?;
         let flat =
             [loss, by_gates.to_tensor()?].map(Ok).into_iter().chain(by_weights.iter().map(tf::Gradient::to_tensor));

@@ -85,6 +85,7 @@ const ROWS: &[Row] = &[
     ("FusedBatchNormV3 FusedBatchNormGradV3", IMAGE_AND_TWO_VECTORS, batch_norm),
     ("Gather", &[&[3, 2]], |op, x| op.inputs(x).input([2, 0, 2]).output()),
     ("Inv", &[&[3]], |op, x| op.input(tf::exp(&x[0])).output()),
+    ("FusedGelu FusedGeluGrad", &[&[5]], |op, x| op.input(narrow(&x[0])).output()),
     ("FusedLayerNorm FusedLayerNormGrad", &[&[2, 4], &[4], &[4]], |op, x| {
         op.inputs(x.iter().map(narrow)).attr("epsilon", 0.1).output()
     }),

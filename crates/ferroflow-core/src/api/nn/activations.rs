@@ -48,6 +48,7 @@ pub fn gelu(features: impl IntoTensor, approximate: bool) -> Result<Tensor> {
     let x = features.into_tensor()?;
     let step = match approximate {
         true => math::tanh((math::square(&x)? * 0.044_715 + 1) * &x * FRAC_2_PI.sqrt()),
+        false if x.dtype() == crate::DType::Float32 => return op("FusedGelu").input(x).output(),
         false => math::erf(&x * FRAC_1_SQRT_2),
     };
     (x * 0.5 * (step? + 1)).eval()

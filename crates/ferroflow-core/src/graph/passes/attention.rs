@@ -19,7 +19,7 @@ fn operands(node: &Node, pattern: &str) -> Option<[Edge; 2]> {
 pub(super) fn fuse(rewriter: &Rewriter, index: usize, node: &Node) -> Option<Result<Tensor>> {
     let (old, [weights, value]) = (rewriter.old, operands(node, "bhqk,bkhv->bqhv")?);
     // In training the gradient reads the weights, and then they must be kept.
-    let private = |edge: Edge, op: &str| old.made_by(edge, &[op]).filter(|_| old.only_user(edge).is_some());
+    let private = |edge, op| old.private(edge, &[op]);
     let unscaled = |edge: Edge| {
         let by_scalar = |product: &Node| {
             Some((product.inputs[0], old.scalar(product.inputs[1])?)).filter(|(x, _)| old.dims(*x) == old.dims(edge))

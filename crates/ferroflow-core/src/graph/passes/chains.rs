@@ -13,7 +13,7 @@ use crate::graph::analysis::Analysis;
 use crate::graph::{Edge, Node};
 use crate::ops::compiled::{ChainInput, FusedChain};
 use crate::shape::dim;
-use crate::{DType, Result, Tensor};
+use crate::{DType, Result};
 
 /// More nodes than this keep more blocks alive than the first-level cache holds.
 const MOST_NODES: usize = 40;
@@ -29,6 +29,8 @@ enum Link {
     /// The same numbers in the same order.
     Same,
     Read,
+    /// Rows that are summed into zeros, as an embedding's gradient is.
+    Rows,
     /// An assignment, perhaps of a function of the old value and the operand.
     Write(Option<Binary>),
 }
@@ -47,9 +49,12 @@ fn link(old: &Analysis, node: &Node) -> Option<(Link, usize)> {
         "LogicalOr" => Link::Binary(Binary::Maximum),
         "Less" => Link::Flipped(Binary::Greater),
         "LessEqual" => Link::Flipped(Binary::GreaterEqual),
+        "FusedGelu" => Link::Unary(Unary::Gelu),
+        "FusedGeluGrad" => Link::Binary(Binary::GeluGrad),
         "SelectV2" => Link::Select,
         "Reshape" => Link::Same,
         "Cast" if old.program.spec(node.inputs[0]).dtype == DType::Bool => Link::Same,
+        "UnsortedSegmentSum" if has_wide_rows(node) => Link::Rows,
         "ReadVariableOp" => Link::Read,
         "AssignVariableOp" => Link::Write(None),
         "AssignAddVariableOp" => Link::Write(Some(Binary::Add)),
@@ -71,16 +76,22 @@ fn link(old: &Analysis, node: &Node) -> Option<(Link, usize)> {
     specs.all(|spec| matches!(spec.dtype, DType::Float32 | DType::Bool) && is_broadcast(spec)).then_some((link, len))
 }
 
+/// Narrow rows are summed sooner than they are sorted.
+fn has_wide_rows(node: &Node) -> bool {
+    node.is_checked && node.outputs[0].shape.is_fully_defined() && dim::product(&node.outputs[0].shape.raw()[1..]) >= 8
+}
+
 /// The variable that a node uses, if it has a value that could be updated in place.
 fn variable_of(old: &Analysis, node: &Node) -> Option<crate::Variable> {
     let handle = old.node(node.inputs.first()?.node).constant()?;
     crate::ops::variables::variable(handle).ok().and_then(|_| crate::Variable::from_handle(handle))
 }
 
-/// The inputs that are numbers.
+/// The inputs that are read element by element.
 fn operands(node: &Node, link: Link) -> &[Edge] {
     match link {
         Link::Same => &node.inputs[..1],
+        Link::Rows => &[],
         Link::Read | Link::Write(_) => &node.inputs[1..],
         _ => &node.inputs,
     }
@@ -120,12 +131,12 @@ pub(super) fn fuse(rewriter: &mut Rewriter) -> Result<()> {
     fuser.close_all()
 }
 
-/// A read or a reshape costs nothing by itself, but a copy as the output of a chain.
+/// A read, a reshape or a sum of rows costs more as the output of a chain than by itself.
 fn is_worth_joining(old: &Analysis, index: usize, own: Link, len: usize) -> bool {
     let is_linked = |&user: &usize| {
         old.program.nodes.get(user).and_then(|user| link(old, user)).is_some_and(|(_, other)| other == len)
     };
-    let is_free = matches!(own, Link::Read) || old.node(index).op.name() == "Reshape";
+    let is_free = matches!(own, Link::Read | Link::Rows) || old.node(index).op.name() == "Reshape";
     !is_free || old.users(Edge { node: index, output: 0 }).iter().all(is_linked)
 }
 
@@ -136,6 +147,7 @@ impl Fuser<'_, '_> {
         for edge in &node.inputs {
             let Some(&other) = self.open.get(&edge.node).filter(|&&other| other != own) else { continue };
             if self.groups[other].len != len
+                || matches!(link, Link::Rows)
                 || self.groups[other].nodes.len() + self.groups[own].nodes.len() >= MOST_NODES
             {
                 self.close(other)?;
@@ -197,6 +209,8 @@ struct Builder {
     /// The value of each node of the group, and the latest of each variable by its handle's node.
     slots: FxHashMap<usize, Slot>,
     written: Vec<Edge>,
+    /// Those of each input of rows.
+    ids: Vec<Edge>,
 }
 
 impl Builder {
@@ -231,6 +245,11 @@ impl Builder {
         let (key, slot) = match link {
             Link::Same => (index, sources[0]),
             Link::Read => (index, self.variable(node.inputs[0])),
+            Link::Rows => {
+                self.inputs.push((node.inputs[0], ChainInput::Rows(node.outputs[0].shape.raw()[0])));
+                self.ids.push(node.inputs[1]);
+                (index, Slot::Input(self.inputs.len() - 1))
+            }
             Link::Write(function) => {
                 let before = self.variable(node.inputs[0]);
                 if !self.written.contains(&node.inputs[0]) {
@@ -280,7 +299,8 @@ impl Builder {
         let how = |input: &(Edge, ChainInput)| if is_written(&input) { ChainInput::Updated } else { input.1.clone() };
         let outputs = read.iter().map(|&node| old.node(node).outputs[0].clone()).collect();
         let kernel = FusedChain { chain, len, inputs: self.inputs.iter().map(how).collect(), outputs };
-        let inputs: Vec<Tensor> = self.inputs.iter().map(|&(edge, _)| rewriter.value(edge)).collect();
+        let inputs =
+            self.inputs.iter().map(|(edge, _)| edge).chain(&self.ids).map(|&edge| rewriter.value(edge)).collect();
         let outputs = rewriter.emit(nodes[nodes.len() - 1].0, kernel, inputs)?;
         read.into_iter().zip(outputs).try_for_each(|(node, output)| rewriter.replace(node, output))
     }

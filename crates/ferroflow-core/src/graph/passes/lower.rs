@@ -10,9 +10,9 @@ use crate::{DType, Result, Tensor, TensorShape, math, nn, op, reshape};
 type Rule = fn(&Rewriter, usize, &Node) -> Option<Result<Tensor>>;
 
 pub(super) fn to_fewer_ops(rewriter: &mut Rewriter) -> Result<()> {
-    let old = rewriter.old;
+    let (old, mut lstm_steps) = (rewriter.old, super::lstm::Steps::of(rewriter.old));
     for (index, node) in old.steps() {
-        if super::gates::fuse(rewriter, index, node)? {
+        if lstm_steps.fuse(rewriter, index, node)? {
             continue;
         }
         let rule: Rule = match node.op.name() {
@@ -36,6 +36,7 @@ pub(super) fn to_fewer_ops(rewriter: &mut Rewriter) -> Result<()> {
             "BatchMatMul" | "BatchMatMulV2" => tall_product,
             "FusedBatchNorm" | "FusedBatchNormV2" | "FusedBatchNormV3" => batch_norm,
             "AddV2" => layer_norm,
+            "Mul" => super::gelu::fuse,
             "ReluGrad" => relu_before_pool,
             "BiasAddGrad" => bias_before_pool,
             "AddN" => |rewriter, _, node| rewriter.values(&node.inputs).into_iter().map(Ok).reduce(math::add),
@@ -76,7 +77,7 @@ fn einsum(rewriter: &Rewriter, node: &Node) -> Option<Result<Tensor>> {
 }
 
 /// The tensor and the row of it that a node reads through a list, as an unrolled loop does.
-fn listed_row(old: &Analysis, node: &Node) -> Option<(Edge, usize)> {
+pub(super) fn listed_row(old: &Analysis, node: &Node) -> Option<(Edge, usize)> {
     let rows = old.made_by(node.inputs[0], &["TensorListFromTensor"])?.inputs[0];
     let row = usize::try_from(old.node(node.inputs[1].node).constant()?.item::<i32>().ok()?).ok()?;
     (row < old.dims(rows)[0] && old.dims(rows)[1..] == *node.outputs[0].shape.raw()).then_some((rows, row))

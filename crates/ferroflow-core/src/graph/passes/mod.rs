@@ -3,8 +3,9 @@
 mod attention;
 mod chains;
 mod deduplicate;
-mod gates;
+mod gelu;
 mod lower;
+mod lstm;
 mod products;
 mod rewriter;
 mod simplify;

@@ -1,7 +1,8 @@
 //! An LSTM with the usual activations, over a whole sequence whose steps come first.
 //!
 //! `gates` is the inputs' share of the gates. The states that come out have one step more, and start with the given ones.
-//! Where `mask` is false a sample keeps its states; an empty mask is true everywhere.
+//! Where `mask` is false a sample keeps its states; an empty mask is true everywhere. The gradients of the states may have
+//! fewer steps, which are the last ones.
 
 use ferroflow_kernels::lstm::Lstm;
 
@@ -38,13 +39,17 @@ pub(super) fn ops() -> Vec<OpDef> {
         )
         .shape(|args| {
             let [steps, batch, units] = sizes(args)?;
-            args.same_shape([3, 4, 5])?.merge_with(&[dim::add(steps, 1), batch, units].into())?;
+            let states = args.input(3).shape().merge_with(&[dim::add(steps, 1), batch, units].into())?;
+for [given, samples, width] in [args.ranked(4)?, args.ranked(5)?] {
+    states.merge_with(&[dim::UNKNOWN, samples, width].into())?;
+    ensure!(given == dim::UNKNOWN || given <= states.raw()[0], "a gradient has more steps than the states");
+}
             Ok(vec![args.input(0).shape().clone(), [batch, units].into(), [batch, units].into()])
         })
         .kernel(|call| {
             let (mut gates, mut dh0, mut dc0) = (call.inputs[0].take(), call.allocate(1)?, call.allocate(2)?);
             gates.unshare()?;
-            let upstream = [Some(call.input(4).data()), Some(call.input(5).data())];
+            let upstream = [call.input(4).data(), call.input(5).data()];
             sequence(call, gates.dims()).backward(gates.data_mut(), call.input(3).data(), upstream, dh0.data_mut(), dc0.data_mut());
             Ok([gates, dh0, dc0])
         })
@@ -80,8 +85,8 @@ fn backward(forward: &Operation, upstream: &[Gradient]) -> Result<Vec<Gradient>>
         return through_expansion(forward, upstream);
     }
     let call = op("FusedLSTMGrad").input(forward.output(2)).inputs(&forward.inputs()[1..3]).input(forward.output(1));
-    let [dgates, dh0, dc0] =
-        call.inputs((0..2).map(|output| upstream[output].or_zeros_like(forward.output(output)))).unpack()?;
+    let no_steps = tf::stop_gradient(forward.output(1))?.slice(s![..0])?;
+    let [dgates, dh0, dc0] = call.inputs(upstream[..2].iter().map(|given| given.or_zeros_like(&no_steps))).unpack()?;
     let before = tf::reshape(forward.output(0).slice(s![..-1]), [-1, units]);
     let drecurrent =
         tf::matmul(before, tf::reshape(&dgates, [-1, 4 * units]), tf::linalg::MatMul::new().transpose_a(true))?;
@@ -133,7 +138,11 @@ fn expanded_gradient(inputs: &[Tensor]) -> Result<Vec<Tensor>> {
         let recalled = tf::matmul(&dgates, &inputs[1], tf::linalg::MatMul::new().transpose_b(true));
         Ok((vec![masked(mask, recalled, dh)?, masked(mask, total * f, dc)?], vec![dgates]))
     };
-    let (c, dh, dc) = (&inputs[3], &inputs[4], &inputs[5]);
+    let all_steps = |last: &Tensor| {
+        let missing = (tf::shape(&inputs[3], ())?.slice(s![0])? - tf::shape(last, ())?.slice(s![0])).eval()?;
+        tf::pad(last, missing * tf::constant([[1, 0], [0, 0], [0, 0]]), ())
+    };
+    let (c, dh, dc) = (&inputs[3], &all_steps(&inputs[4])?, &all_steps(&inputs[5])?);
     let sequences =
         vec![inputs[0].clone(), c.slice(s![..-1])?, c.slice(s![1..])?, dh.slice(s![1..])?, dc.slice(s![1..])?];
     let backwards = with_mask(sequences, &inputs[2])

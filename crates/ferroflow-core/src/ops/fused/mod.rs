@@ -1,6 +1,7 @@
 //! Ops that do the work of many in one kernel. Each knows its expansion into TensorFlow's ops, which is what is exported,
 //! and what is differentiated where the kernel has no gradient of its own.
 
+mod gelu;
 mod layer_norm;
 mod lstm;
 
@@ -8,7 +9,7 @@ use super::prelude::*;
 use crate::{GradientOptions, GradientTape, UnconnectedGradients};
 
 pub(super) fn ops() -> Vec<OpDef> {
-    [layer_norm::ops(), lstm::ops()].into_iter().flatten().collect()
+    [gelu::ops(), layer_norm::ops(), lstm::ops()].into_iter().flatten().collect()
 }
 
 /// The gradients of the float `inputs` of `function`, from those of its outputs.
