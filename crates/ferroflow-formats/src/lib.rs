@@ -36,6 +36,7 @@ pub mod picture;
 pub mod proto;
 mod regular;
 mod sniff;
+pub mod text;
 pub mod tflite;
 pub mod tfrecord;
 pub mod wav;

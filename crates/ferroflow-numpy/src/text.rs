@@ -1,11 +1,11 @@
 //! Tables of numbers in text files.
 
-use std::io::{BufRead, BufReader, BufWriter, Write};
+use std::io::{BufWriter, Write};
 use std::path::Path;
 use std::str::FromStr;
 
 use ferroflow_core::{Element, Error};
-use ferroflow_formats::atomic;
+use ferroflow_formats::{atomic, text};
 
 use crate::prelude::*;
 
@@ -28,7 +28,8 @@ options! {
     from char => delimiter
 }
 
-/// The table in a text file, which may start with a byte-order mark and end its lines in CRLF.
+/// The table in a text file, which may start with a byte-order mark and end its lines in LF, CRLF or CR. Numbers may stand
+/// in double quotes, and rows without any text are passed over.
 ///
 /// # Errors
 /// With the file and the line, if a cell is not a number of the dtype or a row has another length.
@@ -38,7 +39,7 @@ pub fn loadtxt(fname: impl AsRef<Path>, options: impl Into<Loadtxt>) -> Result<N
 
 fn read(path: &Path, options: Loadtxt) -> Result<NDArray> {
     fn parsed<T: FromStr>(cell: &str) -> Option<T> {
-        cell.parse().ok()
+        cell.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')).unwrap_or(cell).parse().ok()
     }
 
     ensure!(options.ndmin <= 2, "loadtxt: ndmin must be 0, 1 or 2, not {}", options.ndmin);
@@ -66,11 +67,10 @@ fn read_cells<T: Element>(path: &Path, options: &Loadtxt, parse: &dyn Fn(&str) -
     let columns = options.usecols.clone().map(|columns| integers("usecols", &array(columns)?)).transpose()?;
     let (mut values, mut rows, mut width) = (Vec::new(), 0, None);
     let mut read_row = |line: &str| {
-        let line = line.trim_start_matches('\u{feff}');
         let line =
             line.split_once(&options.comments).filter(|_| !options.comments.is_empty()).map_or(line, |parts| parts.0);
         let mut cells: Vec<_> = match options.delimiter {
-            _ if line.trim().is_empty() => return Ok(()),
+            _ if line.chars().all(|mark| mark.is_whitespace() || Some(mark) == options.delimiter) => return Ok(()),
             Some(delimiter) => line.split(delimiter).map(str::trim).collect(),
             None => line.split_whitespace().collect(),
         };
@@ -90,13 +90,9 @@ fn read_cells<T: Element>(path: &Path, options: &Loadtxt, parse: &dyn Fn(&str) -
         rows += 1;
         Ok(())
     };
-    let file = std::fs::File::open(path).map_err(|error| placed(error.into(), ""))?;
-    for (index, line) in BufReader::new(file).split(b'\n').enumerate() {
-        let done = line.map_err(Error::from).and_then(|line| match index < options.skiprows {
-            true => Ok(()),
-            false => read_row(&String::from_utf8_lossy(&line)),
-        });
-        done.map_err(|error| placed(error, &format!(", line {}", index + 1)))?;
+    let bytes = std::fs::read(path).map_err(|error| placed(error.into(), ""))?;
+    for (index, line) in text::lines(&String::from_utf8_lossy(&bytes)).enumerate().skip(options.skiprows) {
+        read_row(line).map_err(|error| placed(error, &format!(", line {}", index + 1)))?;
     }
     NDArray::from_vec(values, [rows, width.unwrap_or(1)])
 }

@@ -55,9 +55,9 @@ pub struct CsvDataset;
 impl CsvDataset {
     /// A dataset with each record as a list of scalars, one for each column: float32, float64, int32, int64 or string.
     ///
-    /// Quoted cells may hold delimiters, line breaks and doubled quotes. Blank lines are passed over, except in a file
-    /// of one column, where they are empty cells. A record that does not fit is an error, when it is reached, that names
-    /// the file and the line.
+    /// Quoted cells may hold delimiters, line breaks and doubled quotes. Spaces around quotes or a number are dropped, but
+    /// as in TensorFlow those around bare text are kept. Blank lines are passed over, except in a file of one column, where
+    /// they are empty cells. A record that does not fit is an error, when it is reached, that names the file and the line.
     ///
     /// ```
     /// # use {ferroflow_core::{self as tf, DType, NDArray}, ferroflow_data::{Column, Csv, CsvDataset}};
@@ -122,7 +122,7 @@ impl Format {
     fn next_record<T>(&self, lines: &mut Lines, convert: impl Fn(&[Vec<u8>]) -> Result<T>) -> Result<Option<T>> {
         let may_be_blank = self.columns.len() == 1 && self.options.select_cols.is_none();
         while let Some(line) = lines.next_line()? {
-            if may_be_blank || !line.is_empty() {
+            if may_be_blank || line.iter().any(|&byte| byte != b' ') {
                 let number = lines.number;
                 return convert(&self.cells(line, lines)?).map(Some).map_err(|error| lines.at(number, error));
             }
@@ -137,7 +137,10 @@ impl Format {
         loop {
             for &byte in &line {
                 place = match (place, byte) {
-                    (Place::Start, b'"') if self.options.use_quote_delim => Place::Quoted,
+                    (Place::Start, b'"') if self.options.use_quote_delim => {
+    cell.clear();
+    Place::Quoted
+}
                     (Place::Quoted, b'"') => Place::AfterQuote,
                     (Place::Quoted, _) | (Place::AfterQuote, b'"') => {
                         cell.push(byte);
@@ -147,7 +150,12 @@ impl Format {
                         cells.push(std::mem::take(&mut cell));
                         Place::Start
                     }
-                    (Place::AfterQuote, _) => {
+                    (Place::Start, b' ') => {
+    cell.push(byte);
+    Place::Start
+}
+(Place::AfterQuote | Place::Closed, b' ') => Place::Closed,
+(Place::AfterQuote | Place::Closed, _) => {
                         let cause =
                             error!(InvalidArgument, "text follows a closing quote; write a quote inside a cell twice");
                         return Err(lines.at(lines.number, cause));
@@ -177,6 +185,7 @@ impl Format {
             let Some(cell) = cells.get(column) else {
                 bail!("there is no column {column} among {} cells", cells.len())
             };
+            let cell = if *dtype == DType::String { cell } else { cell.trim_ascii() };
             if cell.is_empty() || cell == self.options.na_value.as_bytes() {
                 return default
                     .clone()
@@ -191,17 +200,20 @@ impl Format {
 /// Where in a cell the next byte is.
 #[derive(Clone, Copy)]
 enum Place {
+    /// After nothing but spaces.
     Start,
     Plain,
     Quoted,
     AfterQuote,
+    /// In the spaces after a closing quote.
+    Closed,
 }
 
 fn parse(cell: &[u8], dtype: DType) -> Result<Tensor> {
     fn number<T: FromStr + tf::Element>(cell: &[u8]) -> Result<Tensor> {
         let text = String::from_utf8_lossy(cell);
         let number =
-            text.trim().parse::<T>().map_err(|_| error!(InvalidArgument, "`{text:.40}` is not {}", T::DTYPE))?;
+            text.parse::<T>().map_err(|_| error!(InvalidArgument, "`{text:.40}` is not {}", T::DTYPE))?;
         Tensor::from_vec(vec![number], ())
     }
 

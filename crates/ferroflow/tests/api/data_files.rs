@@ -72,6 +72,7 @@ fn csv_is_read_as_people_save_it() -> Result<()> {
     let saved = read("\u{feff}\"1\",\"a, \"\"b\"\"\r\nc\"\r\n\r\n 2 ,\r\n3,5\" nail\r\n", Csv::new())?;
     assert_eq!(shown(&saved), r#"1,b'a, "b"\r\nc' 2,b'?' 3,b'5" nail'"#);
     assert_eq!(saved.element_spec()?.to_string(), "[int32 (), string ()]");
+    assert_eq!(shown(&read("1, \"a,b\" \n  \n \"2\" , c\n", Csv::new())?), "1,b'a,b' 2,b' c'");
     let options = Csv::new().header(true).field_delim(';').na_value("NA").select_cols([2, 0]).use_quote_delim(false);
     assert_eq!(shown(&read("name;x;id\n\"a;0;7\nNA;0;8", options)?), r#"7,b'"a' 8,b'?'"#);
 

@@ -85,6 +85,8 @@ fn text_is_read_as_people_save_it() -> Result<()> {
     };
     let commas = || np::Loadtxt::from(',');
     assert_eq!(read("\u{feff}1, 2 # first\r\n\r\n3,4e1\r\n", commas())?, [[1, 2], [3, 40]]);
+    assert_eq!(read("\"1\",\"2\"\n,\n3,4\n", commas())?, [[1, 2], [3, 4]]);
+    assert_eq!(read("1 2\r3 4\r", np::Loadtxt::new())?.shape(), [2, 2]);
     assert_eq!(read("name,x\na,1\nb,-2", commas().skiprows(1).usecols(-1).dtype(np::int8))?.to_vec::<i8>()?, [1, -2]);
     assert_eq!(read("a\tb", np::Loadtxt::new().dtype(tf::string).ndmin(2))?, [["a", "b"]]);
     for (text, options, words) in [

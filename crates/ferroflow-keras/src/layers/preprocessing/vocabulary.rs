@@ -105,7 +105,7 @@ impl Vocabulary {
     pub fn read(path: impl AsRef<std::path::Path>) -> Result<Self> {
         let text =
             std::fs::read_to_string(&path).map_err(|cause| tf::Error::from(cause).context(path.as_ref().display()))?;
-        let tokens = text.trim_start_matches('\u{feff}').lines().map(str::trim).filter(|token| !token.is_empty());
+        let tokens = ferroflow_formats::text::lines(&text).map(str::trim).filter(|token| !token.is_empty());
         Ok(Self(tokens.map(Token::from).collect()))
     }
 }
