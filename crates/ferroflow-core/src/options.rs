@@ -3,8 +3,8 @@
 /// Declares an options type with private fields, defaults, and a builder method for each field. `()` converts into the
 /// defaults, and each type after `from` into the defaults with that one field set.
 ///
-/// A method takes the field's type, unless `as` says otherwise: `into` takes what converts into it, and for an `Option`
-/// `some` takes the content and `some_into` what converts into that.
+/// A method takes the declared type, or with `as into` what converts into it. `as some` and `as some_into` do the same for a
+/// field that is an `Option` of that type.
 #[doc(hidden)]
 #[macro_export]
 macro_rules! options {
@@ -17,7 +17,7 @@ macro_rules! options {
         #[derive(Clone, Debug)]
         #[must_use]
         pub struct $name {
-            $(pub(crate) $field: $type,)*
+            $(pub(crate) $field: $crate::stored!($type $(as $how)?),)*
         }
 
         impl $name {
@@ -49,6 +49,15 @@ macro_rules! options {
     };
 }
 
+/// The type of a field, in the notation of [`options!`].
+#[doc(hidden)]
+#[macro_export]
+macro_rules! stored {
+    ($type:ty as some) => { Option<$type> };
+    ($type:ty as some_into) => { Option<$type> };
+    ($type:ty $(as $how:ident)?) => { $type };
+}
+
 /// A builder method for one field, in the notation of [`options!`].
 #[doc(hidden)]
 #[macro_export]
@@ -60,10 +69,10 @@ macro_rules! setter {
         $crate::setter!(@ $(#[$doc])* $field: impl Into<$type>, $field.into());
     };
     ($(#[$doc:meta])* $field:ident: $type:ty as some) => {
-        $crate::setter!(@ $(#[$doc])* $field: <$type as IntoIterator>::Item, Some($field));
+        $crate::setter!(@ $(#[$doc])* $field: $type, Some($field));
     };
     ($(#[$doc:meta])* $field:ident: $type:ty as some_into) => {
-        $crate::setter!(@ $(#[$doc])* $field: impl Into<<$type as IntoIterator>::Item>, Some($field.into()));
+        $crate::setter!(@ $(#[$doc])* $field: impl Into<$type>, Some($field.into()));
     };
     ($(#[$doc:meta])* $field:ident: $type:ty as tensor) => {
         $crate::setter!(@ $(#[$doc])* $field: impl $crate::IntoTensor, Some($crate::IntoTensor::into_operand($field)));

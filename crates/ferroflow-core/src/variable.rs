@@ -52,9 +52,9 @@ options! {
         /// Whether tapes watch it by themselves and `fit` trains it. The default is true.
         trainable: bool = true,
         /// The dtype that a bare number takes, and any other initial value must have.
-        dtype: Option<DType> as some = None,
+        dtype: DType as some = None,
         /// A partial shape that later values must fit, instead of the initial value's.
-        shape: Option<TensorShape> as some_into = None,
+        shape: TensorShape as some_into = None,
     }
     from &str => name
 }

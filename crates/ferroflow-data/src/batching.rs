@@ -21,7 +21,7 @@ options! {
     /// The keyword arguments of [`Dataset::padded_batch`].
     PaddedBatch {
         /// A shape for each tensor of an element. An unknown size, as all are by default, is the greatest in the batch.
-        padded_shapes: Option<Vec<TensorShape>> as some_into = None,
+        padded_shapes: Vec<TensorShape> as some_into = None,
         /// One scalar to pad with, or a vector with one for each tensor; zero or the empty string by default.
         padding_values: TensorOption as tensor = None,
         /// Leaves out a last batch that is smaller than the others.
@@ -33,7 +33,7 @@ options! {
     /// The keyword arguments of [`Dataset::window`]. A shift converts into it.
     Window {
         /// How many elements lie from one window's start to the next one's; by default its size.
-        shift: Option<usize> as some = None,
+        shift: usize as some = None,
         /// How many lie from one element of a window to the next; 1 by default.
         stride: usize = 1,
         /// Leaves out the last windows, which are smaller than the others.

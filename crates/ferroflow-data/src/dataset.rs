@@ -33,7 +33,7 @@ options! {
     /// Settings for a whole pipeline. See [`Dataset::with_options`].
     Options {
         /// The most threads that one parallel `map` may use.
-        private_threadpool_size: Option<usize> as some = None,
+        private_threadpool_size: usize as some = None,
     }
 }
 

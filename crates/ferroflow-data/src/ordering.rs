@@ -10,7 +10,7 @@ options! {
     /// The keyword arguments of [`Dataset::shuffle`]. A seed converts into it.
     Shuffle {
         /// Decides the orders. By default `tf::random::set_seed` does, if it is called before the dataset is made.
-        seed: Option<u64> as some = None,
+        seed: u64 as some = None,
         /// Whether each epoch and repetition has an order of its own, as it has by default.
         reshuffle_each_iteration: bool = true,
     }
@@ -21,7 +21,7 @@ options! {
     /// The keyword argument of [`Dataset::repeat`]: a count, or `()` for no end.
     Repeat {
         /// The number of passes.
-        count: Option<usize> as some = None,
+        count: usize as some = None,
     }
     from usize => count
 }

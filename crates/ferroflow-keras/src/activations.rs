@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 pub use tf::math::{exp as exponential, sigmoid, softplus, softsign, tanh};
-pub use tf::nn::{elu, log_softmax, relu, relu6, selu, softmax, swish, swish as silu};
+pub use tf::nn::{elu, relu, relu6, selu, swish, swish as silu};
 
 use crate::engine::notes::with_logits;
 use crate::prelude::*;
@@ -71,6 +71,16 @@ pub fn gelu(x: impl IntoTensor) -> Result<Tensor> {
     nn::gelu(x, false)
 }
 
+/// [`nn::softmax`] along the last axis.
+pub fn softmax(x: impl IntoTensor) -> Result<Tensor> {
+    nn::softmax(x, ())
+}
+
+/// The logarithm of [`softmax`].
+pub fn log_softmax(x: impl IntoTensor) -> Result<Tensor> {
+    nn::log_softmax(x, ())
+}
+
 /// `x * tanh(softplus(x))`.
 pub fn mish(x: impl IntoTensor) -> Result<Tensor> {
     let x = x.into_tensor()?;
@@ -88,7 +98,7 @@ impl Activation {
             Self::Linear | Self::Unknown(_) => self.check().map(|()| x),
             Self::Relu => relu(x),
             Self::Relu6 => relu6(x),
-            Self::LeakyRelu => nn::leaky_relu(x, 0.2),
+            Self::LeakyRelu => nn::leaky_relu(x, ()),
             Self::Sigmoid => with_logits(&sigmoid(&x)?, Self::Sigmoid, x),
             Self::HardSigmoid => hard_sigmoid(x),
             Self::Keras2HardSigmoid => tf::clip_by_value(x * 0.2 + 0.5, 0, 1),

@@ -55,11 +55,11 @@ pub(crate) fn find(name: &str) -> Option<Builtin> {
 
         "RELU_N1_TO_1" => One(|node| tf::clip_by_value(node.input(0)?, -1, 1)),
         "RELU_0_TO_1" => One(|node| tf::clip_by_value(node.input(0)?, 0, 1)),
-        "LEAKY_RELU" => One(|node| nn::leaky_relu(node.input(0)?, node.float(0)?)),
+        "LEAKY_RELU" => One(|node| nn::leaky_relu(node.input(0)?, f64::from(node.float(0)?))),
         "PRELU" => One(|node| tf::where_(node.input(0)?.less(0), node.input(0)? * node.input(1)?, node.input(0)?)),
         "HARD_SWISH" => One(|node| (node.input(0)? * nn::relu6(node.input(0)? + 3) / 6).eval()),
         "GELU" => One(|node| nn::gelu(node.input(0)?, node.flag(0)?)),
-        "SOFTMAX" => One(|node| nn::softmax(node.input(0)? * node.float(0)?)),
+        "SOFTMAX" => One(|node| nn::softmax(node.input(0)? * node.float(0)?, ())),
         "L2_NORMALIZATION" => One(|node| node.activated(0, nn::l2_normalize(node.input(0)?, -1))),
         "LOCAL_RESPONSE_NORMALIZATION" => One(|node| {
             let call = node.call("LRN")?.attr("depth_radius", node.int(0)?).attr("bias", node.float(1)?);

@@ -15,7 +15,7 @@ tf::options! {
     /// The keyword arguments of [`Interpreter::new`].
     InterpreterOptions {
         /// The count of threads. There is one team of them, so this sets it for the whole process.
-        num_threads: Option<usize> as some = None,
+        num_threads: usize as some = None,
     }
 }
 

@@ -18,7 +18,7 @@ options! {
         /// The number of equal bins, 10 by default, or a rising vector of their edges.
         bins: TensorOption as tensor = None,
         /// The outer edges of equal bins; by default the least and greatest element.
-        range: Option<(f64, f64)> as some = None,
+        range: (f64, f64) as some = None,
         /// What each element adds to its bin, in place of one.
         weights: TensorOption as tensor = None,
         /// Scales the result so that the area under it is 1.

@@ -58,7 +58,7 @@ options! {
     /// The keyword arguments of [`eye`]. A dtype converts into it.
     Eye {
         /// The number of columns, NumPy's `M`, if it is not that of the rows.
-        m: Option<usize> as some = None,
+        m: usize as some = None,
         /// How far above the main diagonal the ones are.
         k: i64 = 0,
         /// The dtype; float64 by default.

@@ -121,7 +121,7 @@ options! {
     /// The keyword argument of [`default_rng`]: a number, or `()` for a seed from the system.
     Seed {
         /// Decides all that the generator draws.
-        seed: Option<u64> as some = None,
+        seed: u64 as some = None,
     }
     from u64 => seed
 }

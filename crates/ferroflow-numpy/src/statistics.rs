@@ -51,7 +51,7 @@ options! {
     /// The keyword arguments of [`average`]. An axis converts into it.
     Average {
         /// The axis to reduce; all by default.
-        axis: Option<i64> as some = None,
+        axis: i64 as some = None,
         /// A weight for each element, or with an axis for each position along it; ones by default.
         weights: TensorOption as tensor = None,
         /// Keeps each reduced axis, with size 1.

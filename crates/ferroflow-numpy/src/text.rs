@@ -15,7 +15,7 @@ options! {
         /// The dtype: real, or `tf::string` for the cells as they are. It is float64 by default.
         dtype: DType = DType::Float64,
         /// What parts the cells of a line; any whitespace by default.
-        delimiter: Option<char> as some = None,
+        delimiter: char as some = None,
         /// What starts a comment; `#` by default, and nothing if empty.
         comments: String as into = "#".into(),
         /// The number of lines to pass over at the start.

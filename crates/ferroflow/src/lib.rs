@@ -21,6 +21,9 @@
 //! A function's keyword arguments are its last value: `()` gives the defaults, and the commonest option stands for itself.
 //! Functions return a [`Result`] and take one too, so calls nest without `?`. Operators give an [`Expr`].
 //!
+//! What these pages do not show is not part of the API, and may change in any release. That includes a trait's required
+//! methods: where none is shown, the trait is for Ferroflow to implement.
+//!
 //! # Features
 //!
 //! | Feature | By default | What it adds |
@@ -31,20 +34,48 @@
 //! | `unicode-script` | on | The table behind `strings::unicode_script` |
 //! | `libtensorflow` | off | TensorFlow's own C runtime as a second engine, loaded at run time |
 //! | `mpi` | off | Training across the processes of `mpirun`, with Open MPI loaded at run time |
-//! | `ndarray` | off | Conversions to and from the `ndarray` crate |
+//! | `ndarray` | off | Conversions to and from version 0.17 of the `ndarray` crate |
 
 pub use ferroflow_core::dtypes::*;
 pub use ferroflow_core::*;
 #[doc(inline)]
 pub use ferroflow_data as data;
-#[doc(inline)]
-pub use ferroflow_keras as keras;
+
 #[doc(inline)]
 pub use ferroflow_keras::{hub, summary};
 #[doc(inline)]
 pub use ferroflow_lite as lite;
 #[doc(inline)]
 pub use ferroflow_numpy as np;
+
+// `hub` and `summary` share Keras's crate, but not its namespace.
+pub mod keras {
+    //! Keras: layers, models and training, with Keras 3's names, defaults and numbers.
+    //!
+    //! ```
+    //! use ferroflow::{self as tf, keras, keras::layers::*};
+    //!
+    //! let input = keras::Input::new([1]);
+    //! let mut model = keras::Model::new(&input, Dense::new(1).apply(&input)?)?;
+    //! model.compile(keras::optimizers::SGD::new().learning_rate(0.1), "mse", ())?;
+    //!
+    //! let x = tf::constant([[0f32], [1.], [2.], [3.]])?;
+    //! let y = (&x * 2 + 1).eval()?;
+    //! model.fit(&x, &y, keras::Fit::new().epochs(200).verbose(0))?;
+    //! let prediction = model.predict(tf::constant([[10f32]]), ())?;
+    //! assert!((prediction[0].item::<f32>()? - 21.0).abs() < 0.01);
+    //! # tf::Result::<()>::Ok(())
+    //! ```
+
+    #[doc(inline)]
+    pub use ferroflow_keras::{
+        AnyLayer, Batch, BatchSource, BuildContext, Call, CallContext, Choice, Compile, Config, ConfigValue, Evaluate,
+        Fit, FromConfig, History, Input, Layer, Logs, LossWeights, Losses, Metrics, Model, OnBatch, Predict,
+        Sequential, Shared, Stackable, Weight, activations, applications, backend, callbacks, constraints, datasets,
+        distribute, initializers, layers, losses, metrics, models, optimizers, preprocessing, regularizers, saving,
+        sequential, utils,
+    };
+}
 
 #[cfg(doctest)]
 mod guides {

@@ -54,7 +54,7 @@ fn memory_is_flat_once_warm() -> Result<()> {
     model.compile("adam", "mse", ())?;
     let (images, targets, activations) =
         (tf::ones([32, 34, 34, 1], ())?, tf::ones([32, 10], ())?, 32 * 32 * 32 * 32 * 4);
-    let (allocated, _) = measure(5, || model.train_on_batch(&images, &targets).map(drop))?;
+    let (allocated, _) = measure(5, || model.train_on_batch(&images, &targets, ()).map(drop))?;
     assert!(allocated / 5 < activations / 20, "a warm step allocates {} bytes", allocated / 5);
     Ok(())
 }

@@ -55,7 +55,9 @@ impl Run {
         let pictures = given.pictures();
         let ranking = results::Ranking {
             top: self.top.unwrap_or(if labels.is_some() || !pictures.is_empty() { 5 } else { 0 }),
-            labels: labels.as_deref().map(|text| ferroflow_formats::text::lines(text.trim_end()).map(str::trim).collect()),
+            labels: labels
+                .as_deref()
+                .map(|text| ferroflow_formats::text::lines(text.trim_end()).map(str::trim).collect()),
             rows: pictures,
         };
         Ok(std::io::stdout().write_all(results::readable(&outputs, &ranking)?.as_bytes())?)

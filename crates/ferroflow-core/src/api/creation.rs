@@ -11,7 +11,7 @@ options! {
     /// Python's lone `dtype` keyword: a [`DType`], or `()` for the function's default.
     WithDType {
         /// The dtype of the result.
-        dtype: Option<DType> as some = None,
+        dtype: DType as some = None,
     }
     from DType => dtype
 }
@@ -238,7 +238,7 @@ options! {
     /// The keyword arguments of [`eye`]. A dtype converts into it.
     Eye {
         /// The number of columns, if it is not that of the rows.
-        num_columns: Option<usize> as some = None,
+        num_columns: usize as some = None,
         /// The dtype; float32 by default.
         dtype: DType = DType::Float32,
     }
@@ -262,7 +262,7 @@ options! {
         /// Where the new axis goes; last by default.
         axis: i64 = -1,
         /// The dtype; by default that of the values, or float32.
-        dtype: Option<DType> as some = None,
+        dtype: DType as some = None,
     }
     from DType => dtype
 }

@@ -20,7 +20,7 @@ options! {
     /// The keyword arguments of assertions. A message converts into it.
     Assertion {
         /// What the error starts with.
-        message: Option<String> as some_into = None,
+        message: String as some_into = None,
         /// How many items the error shows at each end of each axis: 3 by default, and -1 for all.
         summarize: i64 = 3,
     }

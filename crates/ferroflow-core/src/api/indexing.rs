@@ -65,7 +65,7 @@ options! {
     /// The keyword arguments of [`gather`]. An axis converts into it.
     Gather {
         /// The axis to pick from; by default the first after the batch axes.
-        axis: Option<i64> as some = None,
+        axis: i64 as some = None,
         /// How many leading axes `params` and `indices` share, each row having indices of its own.
         batch_dims: i64 = 0,
     }

@@ -60,7 +60,7 @@ options! {
     /// The keyword arguments of [`TextFileInitializer::new`].
     TextFile {
         /// How many lines to read; all by default.
-        vocab_size: Option<usize> as some = None,
+        vocab_size: usize as some = None,
         /// What separates the fields of a line; a tab by default.
         delimiter: char = '\t',
         /// What is added to line numbers.

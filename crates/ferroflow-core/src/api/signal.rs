@@ -151,7 +151,7 @@ options! {
     /// The keyword arguments of [`stft`].
     Stft {
         /// The length of each transform; by default the least power of two that holds a frame.
-        fft_length: Option<usize> as some = None,
+        fft_length: usize as some = None,
         /// What each frame is multiplied by; a periodic Hann window by default.
         window: TensorOption as tensor = None,
         /// See [`Frame::pad_end`].

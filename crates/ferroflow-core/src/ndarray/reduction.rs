@@ -10,7 +10,7 @@ options! {
     /// NumPy's lone `axis` keyword: a number, or `()` for the default, which for most functions is to flatten the array.
     Axis {
         /// The axis to work along.
-        axis: Option<i64> as some = None,
+        axis: i64 as some = None,
     }
     from i64 => axis
 }

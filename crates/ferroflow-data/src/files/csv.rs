@@ -41,7 +41,7 @@ options! {
         /// What counts as an empty cell besides, such as `NA`.
         na_value: String as into = String::new(),
         /// The positions of the columns to read, one for each of `record_defaults`; all by default.
-        select_cols: Option<Vec<usize>> as some_into = None,
+        select_cols: Vec<usize> as some_into = None,
         /// `GZIP`, `ZLIB`, or empty for none.
         compression_type: String as into = String::new(),
     }
@@ -138,9 +138,9 @@ impl Format {
             for &byte in &line {
                 place = match (place, byte) {
                     (Place::Start, b'"') if self.options.use_quote_delim => {
-    cell.clear();
-    Place::Quoted
-}
+                        cell.clear();
+                        Place::Quoted
+                    }
                     (Place::Quoted, b'"') => Place::AfterQuote,
                     (Place::Quoted, _) | (Place::AfterQuote, b'"') => {
                         cell.push(byte);
@@ -151,11 +151,11 @@ impl Format {
                         Place::Start
                     }
                     (Place::Start, b' ') => {
-    cell.push(byte);
-    Place::Start
-}
-(Place::AfterQuote | Place::Closed, b' ') => Place::Closed,
-(Place::AfterQuote | Place::Closed, _) => {
+                        cell.push(byte);
+                        Place::Start
+                    }
+                    (Place::AfterQuote | Place::Closed, b' ') => Place::Closed,
+                    (Place::AfterQuote | Place::Closed, _) => {
                         let cause =
                             error!(InvalidArgument, "text follows a closing quote; write a quote inside a cell twice");
                         return Err(lines.at(lines.number, cause));
@@ -212,8 +212,7 @@ enum Place {
 fn parse(cell: &[u8], dtype: DType) -> Result<Tensor> {
     fn number<T: FromStr + tf::Element>(cell: &[u8]) -> Result<Tensor> {
         let text = String::from_utf8_lossy(cell);
-        let number =
-            text.parse::<T>().map_err(|_| error!(InvalidArgument, "`{text:.40}` is not {}", T::DTYPE))?;
+        let number = text.parse::<T>().map_err(|_| error!(InvalidArgument, "`{text:.40}` is not {}", T::DTYPE))?;
         Tensor::from_vec(vec![number], ())
     }
 

@@ -141,7 +141,7 @@ options! {
         /// Whether each epoch has a random order, as by default, rather than that of the names.
         shuffle: bool = true,
         /// Decides the orders. See [`Shuffle::seed`].
-        seed: Option<u64> as some = None,
+        seed: u64 as some = None,
     }
 }
 

@@ -46,11 +46,11 @@ macro_rules! application {
                 /// Whether it ends in its classifier, as by default.
                 include_top: bool = true,
                 /// A file of weights; by default they are random.
-                weights: Option<std::path::PathBuf> as some_into = None,
+                weights: std::path::PathBuf as some_into = None,
                 /// The height, width and channels; by default 224 by 224 by 3, or any size without the classifier.
-                input_shape: Option<TensorShape> as some_into = None,
+                input_shape: TensorShape as some_into = None,
                 /// What follows the last features, if there is no classifier.
-                pooling: Option<super::GlobalPooling> as some_into = None,
+                pooling: super::GlobalPooling as some_into = None,
                 /// By default 1000.
                 classes: usize = 1000,
                 /// By default softmax.

@@ -49,7 +49,7 @@ macro_rules! hooks {
 }
 
 hooks! {
-    /// Hooks into `fit`. Epochs and batches count from 0, and an error that a hook returns ends the training.
+    /// Hooks into `fit`, `evaluate` and `predict`. Epochs and batches count from 0, and an error that a hook returns ends the run.
     ///
     /// ```
     /// use ferroflow::keras::callbacks::{Callback, Training};
@@ -87,12 +87,18 @@ hooks! {
     on_train_batch_begin(batch: usize);
     /// Runs after each step, with the epoch's figures so far.
     on_train_batch_end(batch: usize, logs: &Logs);
-    /// Runs before each validation.
+    /// Runs before each validation or evaluation.
     on_test_begin();
-    /// Runs after each step of a validation, with its figures so far.
+    /// Runs after each step of one, with its figures so far.
     on_test_batch_end(batch: usize, logs: &Logs);
-    /// Runs after each validation.
+    /// Runs after each validation or evaluation.
     on_test_end(logs: &Logs);
+    /// Runs before a prediction.
+    on_predict_begin();
+    /// Runs after each step of a prediction, with that step's outputs.
+    on_predict_batch_end(batch: usize, outputs: &Tensors);
+    /// Runs after a prediction.
+    on_predict_end();
 }
 
 /// Declares a callback that is its own builder, in the notation of `options!`.
@@ -111,7 +117,7 @@ macro_rules! builders {
         #[non_exhaustive]
         pub struct $name {
             $($argument: $argument_type,)*
-            $($option: $type,)*
+            $($option: tf::stored!($type $(as $how)?),)*
             $($field: $field_type,)*
         }
 
@@ -156,7 +162,7 @@ impl Training<'_> {
         self.steps
     }
 
-    /// Ends the training after this step, and the epoch's validation and callbacks.
+    /// Ends the training after this step, and the epoch's validation and callbacks. An evaluation or prediction goes on.
     pub fn stop(&mut self) {
         self.is_stopped = true;
     }

@@ -61,7 +61,7 @@ builders! {
             /// How many epochs without improvement end the training.
             patience: usize = 0,
             /// An improvement renews the patience only if it also beats this.
-            baseline: Option<f64> as some = None,
+            baseline: f64 as some = None,
             /// Whether the model ends with the weights of its best epoch.
             restore_best_weights: bool = false,
             /// Epochs before this one are not watched.
@@ -110,7 +110,7 @@ builders! {
             /// Whether to save the weights alone, in a `.weights.h5`.
             save_weights_only: bool = false,
             /// The figure that the first save must beat.
-            initial_value_threshold: Option<f64> as some = None,
+            initial_value_threshold: f64 as some = None,
             /// 1 prints a line for each save.
             verbose: u8 = 0,
         }

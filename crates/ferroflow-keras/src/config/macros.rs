@@ -25,7 +25,7 @@ macro_rules! configurable {
         #[non_exhaustive]
         pub struct $name $(<const $n: usize>)? {
             $(pub(crate) $argument: $argument_type,)*
-            $($(pub(crate) $option: $type,)*)?
+            $($(pub(crate) $option: ::ferroflow::stored!($type $(as $how)?),)*)?
             $($(pub(crate) $field: $field_type,)*)?
         }
 

@@ -64,6 +64,8 @@ scalars! {
     bool, "true or false", |value| value.as_bool().or_else(|| whole_number(value).map(|number| number != 0));
     i32, "an integer", |value| whole_number(value).and_then(|number| number.try_into().ok());
     i64, "an integer", |value| whole_number(value);
+    // Only seeds are of this type, and Python lets them be negative.
+    u64, "a seed", |value| value.as_u64().or_else(|| whole_number(value).map(i64::cast_unsigned));
     usize, "a size", |value| whole_number(value).and_then(|number| number.try_into().ok());
     f32, "a number", |value| value.as_f64().map(|number| number as f32);
     f64, "a number", |value| value.as_f64();

@@ -14,7 +14,7 @@ options! {
         /// The share for testing; by default 0.2.
         test_split: f64 = 0.2,
         /// The seed of the shuffle before the split; by default 113.
-        seed: u32 = 113,
+        seed: u64 = 113,
         /// Where the file comes from.
         source: Source as into = Source::new(),
     }
@@ -36,7 +36,7 @@ pub fn load_data(options: impl Into<Options>) -> Result<Splits> {
     source.read("california_housing.npz", hash, |path| {
         let arrays = ferroflow_numpy::load_npz(path)?;
         let (x, y) = (arrays.get("x")?, arrays.get("y")?);
-        let order = numpy_permutations(seed)(y.size().min(limit));
+        let order = numpy_permutations(seed)?(y.size().min(limit));
         let (training, test) = order.split_at(training_count(order.len(), test_split)?);
         let rows =
             |rows: &[usize]| Result::<_>::Ok((tf::gather(&x, rows, ())?.numpy()?, tf::gather(&y, rows, ())?.numpy()?));

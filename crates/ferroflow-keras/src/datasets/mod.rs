@@ -36,11 +36,11 @@ options! {
     /// Where a dataset's files come from. A path converts into the [`folder`](Self::folder).
     Source {
         /// A folder that holds the files under their published names. They are read as they are, and never downloaded.
-        folder: Option<PathBuf> as some_into = None,
+        folder: PathBuf as some_into = None,
         /// The URL of the folder to download from; by default Keras's.
         origin: String as into = "https://storage.googleapis.com/tensorflow/tf-keras-datasets".into(),
         /// By default `$KERAS_HOME`, or else `~/.keras`.
-        cache_dir: Option<PathBuf> as some_into = None,
+        cache_dir: PathBuf as some_into = None,
         /// 0 is silent, and 1, the default, shows a download's progress.
         verbose: u8 = 1,
     }

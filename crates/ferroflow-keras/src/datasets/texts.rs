@@ -14,13 +14,13 @@ options! {
     /// The options of [`imdb::load_data`] and [`reuters::load_data`].
     Words {
         /// Numbers from this on are out of the vocabulary. By default, as in Keras, only the highest is.
-        num_words: Option<usize> as some = None,
+        num_words: usize as some = None,
         /// Numbers below this are out of the vocabulary.
         skip_top: usize = 0,
         /// Texts of this length or more are left out.
-        maxlen: Option<usize> as some = None,
+        maxlen: usize as some = None,
         /// The seed of the shuffle; by default 113.
-        seed: u32 = 113,
+        seed: u64 = 113,
         /// What starts each text; by default 1.
         start_char: Option<i64> as into = Some(1),
         /// What stands for a word out of the vocabulary; by default 2. With `None`, such words are dropped.
@@ -28,7 +28,7 @@ options! {
         /// What is added to each word's rank; by default 3.
         index_from: i64 = 3,
         /// The share of Reuters that is for testing; by default 0.2. IMDB's split is fixed.
-        test_split: Option<f64> as some = None,
+        test_split: f64 as some = None,
         /// Where the file comes from.
         source: Source as into = Source::new(),
     }
@@ -48,7 +48,7 @@ pub mod imdb {
         let words = options.into();
         ensure!(words.test_split.is_none(), "IMDB's split is fixed, so it takes no test_split");
         words.source.read("imdb.npz", "69664113be75683a8fe16e3ed0ab59fda8886cb3cd7ada244f7d9544e4676b9f", |path| {
-            let (arrays, mut permutation) = (load_npz(path)?, numpy_permutations(words.seed));
+            let (arrays, mut permutation) = (load_npz(path)?, numpy_permutations(words.seed)?);
             let training = words.samples(&arrays, "_train", &mut permutation)?;
             let count = training.len();
             words.split([training, words.samples(&arrays, "_test", &mut permutation)?].concat(), count)
@@ -75,7 +75,7 @@ pub mod reuters {
     pub fn load_data(options: impl Into<Words>) -> Result<Splits<Vec<Vec<i64>>>> {
         let words = options.into();
         words.source.read("reuters.npz", "d6586e694ee56d7a4e65172e12b3e987c03096cb01eab99753921ef915959916", |path| {
-            let samples = words.samples(&load_npz(path)?, "", &mut numpy_permutations(words.seed))?;
+            let samples = words.samples(&load_npz(path)?, "", &mut numpy_permutations(words.seed)?)?;
             let count = training_count(samples.len(), words.test_split.unwrap_or(0.2))?;
             words.split(samples, count)
         })

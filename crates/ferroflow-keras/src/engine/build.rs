@@ -17,15 +17,15 @@ options! {
     /// The keyword arguments of [`BuildContext::add_weight`]. An initializer's name converts into it.
     Weight {
         /// Gives the first value; `glorot_uniform` by default, and zeros for integers.
-        initializer: Option<AnyInitializer> as some_into = None,
+        initializer: AnyInitializer as some_into = None,
         /// Adds a penalty on the weight to the loss.
-        regularizer: Option<AnyRegularizer> as some_into = None,
+        regularizer: AnyRegularizer as some_into = None,
         /// Is applied to the weight after each update.
-        constraint: Option<AnyConstraint> as some_into = None,
+        constraint: AnyConstraint as some_into = None,
         /// Whether training changes it, which is the default.
         trainable: bool = true,
         /// The dtype, if it is not the layer's.
-        dtype: Option<DType> as some = None,
+        dtype: DType as some = None,
     }
     from &str, AnyInitializer => initializer
 }

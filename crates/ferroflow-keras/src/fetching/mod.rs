@@ -17,13 +17,13 @@ options! {
     /// The options of [`get_file`].
     GetFile {
         /// The file's name in the cache; by default the last part of the URL.
-        fname: Option<String> as some_into = None,
+        fname: String as some_into = None,
         /// The SHA-256 or MD5 that the file must have, in hexadecimal.
-        file_hash: Option<String> as some_into = None,
+        file_hash: String as some_into = None,
         /// Whether to unpack the file, which is a zip, tar or gzipped tar archive without links, and return the folder.
         extract: bool = false,
         /// By default `$KERAS_HOME`, or else `~/.keras`.
-        cache_dir: Option<PathBuf> as some_into = None,
+        cache_dir: PathBuf as some_into = None,
         /// The folder inside the cache; by default `datasets`.
         cache_subdir: PathBuf as into = "datasets".into(),
         /// Whether to download even what is cached.

@@ -15,11 +15,11 @@ options! {
         /// Whether training changes the model's weights; by default not.
         trainable: bool = false,
         /// The signature to call. By default it is the saved object itself, or else its default signature.
-        signature: Option<String> as some_into = None,
+        signature: String as some_into = None,
         /// Which of several named outputs to return.
-        output_key: Option<String> as some_into = None,
+        output_key: String as some_into = None,
         /// The layer's name.
-        name: Option<String> as some_into = None,
+        name: String as some_into = None,
         /// How to fetch and load the model.
         load: Load as into = Load::new(),
     }

@@ -28,7 +28,7 @@ options! {
     /// The options of [`resolve`].
     Resolve {
         /// Where archives are unpacked; by default `$TFHUB_CACHE_DIR`, or else `hub` in Keras's cache.
-        cache_dir: Option<PathBuf> as some_into = None,
+        cache_dir: PathBuf as some_into = None,
         /// 0 is silent, and 1, the default, shows a download's progress.
         verbose: u8 = 1,
     }

@@ -12,7 +12,7 @@ configurable! {
             /// The length of each; 1 by default.
             gain: f64 = 1.0,
             /// Makes every call give the same values.
-            seed: Option<i64> as some = None,
+            seed: u64 as some = None,
         }
     }
 }

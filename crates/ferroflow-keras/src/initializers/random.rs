@@ -6,9 +6,9 @@ use super::Initializer;
 use crate::prelude::*;
 
 /// Draws values of a distribution. With a seed they are the same on every call, as in Keras.
-pub(super) fn draw(seed: Option<i64>, draw: impl FnOnce() -> Result<Tensor>) -> Result<Tensor> {
+pub(super) fn draw(seed: Option<u64>, draw: impl FnOnce() -> Result<Tensor>) -> Result<Tensor> {
     match seed {
-        Some(seed) => tf::internal::with_seeded_stream(seed.cast_unsigned(), 0, draw),
+        Some(seed) => tf::internal::with_seeded_stream(seed, 0, draw),
         None => draw(),
     }
 }
@@ -25,7 +25,7 @@ macro_rules! normals {
                     /// The standard deviation; 0.05 by default.
                     stddev: f64 = 0.05,
                     /// Makes every call give the same values.
-                    seed: Option<i64> as some = None,
+                    seed: u64 as some = None,
                 }
             }
         }
@@ -79,7 +79,7 @@ configurable! {
             /// The bound; 0.05 by default.
             maxval: f64 = 0.05,
             /// Makes every call give the same values.
-            seed: Option<i64> as some = None,
+            seed: u64 as some = None,
         }
     }
 
@@ -94,7 +94,7 @@ configurable! {
             /// `truncated_normal` by default.
             distribution: Distribution as into = Distribution::TruncatedNormal,
             /// Makes every call give the same values.
-            seed: Option<i64> as some = None,
+            seed: u64 as some = None,
         }
         harmless ["input_axes", "output_axes"]
     }
@@ -149,7 +149,7 @@ macro_rules! presets {
                 new()
                 options {
                     /// Makes every call give the same values.
-                    seed: Option<i64> as some = None,
+                    seed: u64 as some = None,
                 }
                 harmless ["input_axes", "output_axes"]
             }

@@ -12,7 +12,7 @@ configurable! {
         new()
         options {
             /// The greatest output.
-            max_value: Option<f64> as some = None,
+            max_value: f64 as some = None,
             /// The slope below the threshold.
             negative_slope: f64 = 0.0,
             /// The input at or below which the output is damped.
@@ -36,11 +36,11 @@ configurable! {
             /// The slopes' first value; by default zeros.
             alpha_initializer: AnyInitializer as into = "zeros".into(),
             /// A penalty on the slopes.
-            alpha_regularizer: Option<AnyRegularizer> as some_into = None,
+            alpha_regularizer: AnyRegularizer as some_into = None,
             /// What the slopes are kept to.
-            alpha_constraint: Option<AnyConstraint> as some_into = None,
+            alpha_constraint: AnyConstraint as some_into = None,
             /// The axes along which one slope serves all.
-            shared_axes: Option<Axes> as some_into = None,
+            shared_axes: Axes as some_into = None,
         }
         state { alpha: Option<Variable>, }
     }
@@ -100,7 +100,7 @@ impl Layer for LeakyReLU {
     passes_masks!();
 
     fn call(&self, inputs: &Tensors, _: &CallContext) -> Result<Tensors> {
-        nn::leaky_relu(inputs, self.negative_slope as f32).into_tensors()
+        nn::leaky_relu(inputs, self.negative_slope).into_tensors()
     }
 }
 
@@ -157,7 +157,7 @@ pub(super) fn masked_softmax(scores: &Tensor, axes: &Axes, mask: Option<&Tensor>
     let x = mask.map_or(Ok(scores.clone()), |mask| tf::where_(mask, scores, very_negative(scores.dtype())))?;
     let weights = match axes.0[..] {
         [axis] if resolve(axis, x.shape())? + 1 == rank_of(x.shape())? => activations::Activation::Softmax.apply(x)?,
-        [axis] => move_axis(&nn::softmax(move_axis(&x, axis, -1))?, -1, axis)?,
+        [axis] => nn::softmax(x, axis)?,
         _ => tf::exp(&x - tf::reduce_logsumexp(&x, axes.kept()))?,
     };
     mask.into_iter().try_fold(weights, |weights, mask| tf::multiply(weights, tf::cast(mask, scores.dtype())))

@@ -36,29 +36,29 @@ configurable! {
         new(num_heads: usize, key_dim: usize)
         options {
             /// The size of each head's values; by default `key_dim`.
-            value_dim: Option<usize> as some = None,
+            value_dim: usize as some = None,
             /// The dropout rate of the attention weights.
             dropout: f64 = 0.0,
             /// Whether the projections have biases, as they do by default.
             use_bias: bool = true,
             /// The sizes that replace the query's last in the output; by default that one.
-            output_shape: Option<Vec<usize>> as some_into = None,
+            output_shape: Vec<usize> as some_into = None,
             /// The axes to attend over; by default all but the batch and the features.
-            attention_axes: Option<Vec<i64>> as some_into = None,
+            attention_axes: Vec<i64> as some_into = None,
             /// The kernels' first value; by default Glorot's uniform.
             kernel_initializer: AnyInitializer as into = "glorot_uniform".into(),
             /// The biases' first value; by default zeros.
             bias_initializer: AnyInitializer as into = "zeros".into(),
             /// A penalty on the kernels.
-            kernel_regularizer: Option<AnyRegularizer> as some_into = None,
+            kernel_regularizer: AnyRegularizer as some_into = None,
             /// A penalty on the biases.
-            bias_regularizer: Option<AnyRegularizer> as some_into = None,
+            bias_regularizer: AnyRegularizer as some_into = None,
             /// What the kernels are kept to.
-            kernel_constraint: Option<AnyConstraint> as some_into = None,
+            kernel_constraint: AnyConstraint as some_into = None,
             /// What the biases are kept to.
-            bias_constraint: Option<AnyConstraint> as some_into = None,
+            bias_constraint: AnyConstraint as some_into = None,
             /// A seed for the dropout.
-            seed: Option<i64> as some = None,
+            seed: u64 as some = None,
         }
         state {
             query_dense: Option<AnyLayer>,
@@ -81,7 +81,7 @@ configurable! {
             /// The dropout rate of the attention weights.
             dropout: f64 = 0.0,
             /// A seed for the dropout.
-            seed: Option<i64> as some = None,
+            seed: u64 as some = None,
         }
         state { scale: Option<Variable>, concat_score_weight: Option<Variable>, }
     }
@@ -95,7 +95,7 @@ configurable! {
             /// The dropout rate of the attention weights.
             dropout: f64 = 0.0,
             /// A seed for the dropout.
-            seed: Option<i64> as some = None,
+            seed: u64 as some = None,
         }
         state { scale: Option<Variable>, }
     }
@@ -234,12 +234,12 @@ impl Layer for MultiHeadAttention {
 }
 
 /// The values weighted by the softmax of `scores`.
-fn attend(inputs: &Tensors, scores: Tensor, rate: f64, seed: Option<i64>, context: &CallContext) -> Result<Tensors> {
+fn attend(inputs: &Tensors, scores: Tensor, rate: f64, seed: Option<u64>, context: &CallContext) -> Result<Tensors> {
     let [query, value, _] = query_value_key(inputs)?;
     let visible =
         [mask_of(value).map(|mask| tf::expand_dims(mask, -2)), causal_mask(query, value, context).transpose()];
     let penalty = |mask: Tensor| tf::cast(!mask, query.dtype()).map(|hidden| hidden * very_negative(query.dtype()));
-    let weights = nn::softmax(intersection(visible)?.map(penalty).into_iter().try_fold(scores, tf::add))?;
+    let weights = nn::softmax(intersection(visible)?.map(penalty).into_iter().try_fold(scores, tf::add), ())?;
     let weights = dropout(&weights, if context.training() { rate } else { 0.0 }, None, seed)?;
     let keep = |output, mask| tf::multiply(output, tf::cast(tf::expand_dims(mask, -1), query.dtype()));
     let output = mask_of(query).into_iter().try_fold(weights.matmul(value)?, keep)?;

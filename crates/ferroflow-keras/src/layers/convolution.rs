@@ -70,7 +70,7 @@ convolution! {
         new(filters: usize, kernel_size: Sizes<N> as into)
         options {
             /// What is added to the end of each spatial axis of the output.
-            output_padding: Option<Vec<usize>> as some_into = None,
+            output_padding: Vec<usize> as some_into = None,
         }
         harmless ["groups=1"]
     }
@@ -87,9 +87,9 @@ convolution! {
             /// The kernel's first value; by default Glorot's uniform.
             depthwise_initializer: AnyInitializer as into = "glorot_uniform".into(),
             /// A penalty on the kernel.
-            depthwise_regularizer: Option<AnyRegularizer> as some_into = None,
+            depthwise_regularizer: AnyRegularizer as some_into = None,
             /// What the kernel is kept to.
-            depthwise_constraint: Option<AnyConstraint> as some_into = None,
+            depthwise_constraint: AnyConstraint as some_into = None,
         }
         state { kernel: Option<Variable>, }
         harmless ["groups=1", "kernel_initializer"]
@@ -109,13 +109,13 @@ convolution! {
             /// The pointwise kernel's first value; by default Glorot's uniform.
             pointwise_initializer: AnyInitializer as into = "glorot_uniform".into(),
             /// A penalty on the depthwise kernel.
-            depthwise_regularizer: Option<AnyRegularizer> as some_into = None,
+            depthwise_regularizer: AnyRegularizer as some_into = None,
             /// A penalty on the pointwise kernel.
-            pointwise_regularizer: Option<AnyRegularizer> as some_into = None,
+            pointwise_regularizer: AnyRegularizer as some_into = None,
             /// What the depthwise kernel is kept to.
-            depthwise_constraint: Option<AnyConstraint> as some_into = None,
+            depthwise_constraint: AnyConstraint as some_into = None,
             /// What the pointwise kernel is kept to.
-            pointwise_constraint: Option<AnyConstraint> as some_into = None,
+            pointwise_constraint: AnyConstraint as some_into = None,
         }
         state { depthwise_kernel: Option<Variable>, pointwise_kernel: Option<Variable>, }
         harmless ["groups=1", "kernel_initializer", "kernel_regularizer", "kernel_constraint"]

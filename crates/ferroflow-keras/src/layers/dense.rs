@@ -19,9 +19,9 @@ macro_rules! with_bias {
                     /// The bias's first value; by default zeros.
                     bias_initializer: AnyInitializer as into = "zeros".into(),
                     /// A penalty on the bias.
-                    bias_regularizer: Option<AnyRegularizer> as some_into = None,
+                    bias_regularizer: AnyRegularizer as some_into = None,
                     /// What the bias is kept to.
-                    bias_constraint: Option<AnyConstraint> as some_into = None,
+                    bias_constraint: AnyConstraint as some_into = None,
                 }
                 state { $($state)* bias: Option<Variable>, }
                 $($rest)*
@@ -58,9 +58,9 @@ macro_rules! with_kernel {
                     /// The kernel's first value; by default Glorot's uniform.
                     kernel_initializer: AnyInitializer as into = "glorot_uniform".into(),
                     /// A penalty on the kernel.
-                    kernel_regularizer: Option<AnyRegularizer> as some_into = None,
+                    kernel_regularizer: AnyRegularizer as some_into = None,
                     /// What the kernel is kept to.
-                    kernel_constraint: Option<AnyConstraint> as some_into = None,
+                    kernel_constraint: AnyConstraint as some_into = None,
                 }
                 state { kernel: Option<Variable>, }
                 $($rest)*

@@ -13,7 +13,7 @@ with_kernel! {
         new(equation: String as into, output_shape: OutputShape as into)
         options {
             /// The letters of the output's axes that get a bias; by default there is no bias.
-            bias_axes: Option<String> as some_into = None,
+            bias_axes: String as some_into = None,
         }
     }
 }

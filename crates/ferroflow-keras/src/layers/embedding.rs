@@ -10,9 +10,9 @@ configurable! {
             /// The table's first value; by default uniform within 0.05.
             embeddings_initializer: AnyInitializer as into = "uniform".into(),
             /// A penalty on the table.
-            embeddings_regularizer: Option<AnyRegularizer> as some_into = None,
+            embeddings_regularizer: AnyRegularizer as some_into = None,
             /// What the table is kept to.
-            embeddings_constraint: Option<AnyConstraint> as some_into = None,
+            embeddings_constraint: AnyConstraint as some_into = None,
             /// Whether 0 is padding, which later layers skip.
             mask_zero: bool = false,
         }

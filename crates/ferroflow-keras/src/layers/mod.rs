@@ -44,9 +44,9 @@ pub use resizing::*;
 pub use standardizing::{Normalization, Numbers};
 pub use wrappers::*;
 
-pub use crate::{BuildContext, Call, CallContext, Layer, Shared};
+pub use crate::{BuildContext, Call, CallContext, Input, Layer, Shared};
 
-/// The first item of a [`Sequential`](crate::Sequential) model, which is its [`Input`](crate::Input).
+/// The first item of a [`Sequential`](crate::Sequential) model, which is its [`Input`].
 pub type InputLayer = crate::Input;
 
 crate::config::family! {

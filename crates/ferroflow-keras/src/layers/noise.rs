@@ -16,7 +16,7 @@ macro_rules! noisy {
                 options {
                     $($options)*
                     /// A seed of the layer's own.
-                    seed: Option<i64> as some = None,
+                    seed: u64 as some = None,
                 }
                 $($rest)*
             }
@@ -40,7 +40,7 @@ noisy! {
         new(rate: f64)
         options {
             /// The shape of the choices, with 1 where one choice serves a whole axis and -1 for the input's size.
-            noise_shape: Option<TensorShape> as some_into = None,
+            noise_shape: TensorShape as some_into = None,
         }
     }
 
@@ -60,7 +60,7 @@ noisy! {
         new(rate: f64)
         options {
             /// As for [`Dropout::noise_shape`].
-            noise_shape: Option<TensorShape> as some_into = None,
+            noise_shape: TensorShape as some_into = None,
         }
     }
 
@@ -85,12 +85,12 @@ fn noise_sizes(x: &Tensor, shape: Option<&TensorShape>) -> Result<Tensor> {
     tf::stack(sizes, 0)
 }
 
-pub(super) fn dropout(x: &Tensor, rate: f64, shape: Option<&TensorShape>, seed: Option<i64>) -> Result<Tensor> {
+pub(super) fn dropout(x: &Tensor, rate: f64, shape: Option<&TensorShape>, seed: Option<u64>) -> Result<Tensor> {
     let options = nn::Dropout::new().noise_shape(noise_sizes(x, shape));
     nn::dropout(x, rate, seed.into_iter().fold(options, nn::Dropout::seed))
 }
 
-fn normal_like(x: &Tensor, stddev: f64, seed: Option<i64>) -> Result<Tensor> {
+fn normal_like(x: &Tensor, stddev: f64, seed: Option<u64>) -> Result<Tensor> {
     let options = random::Normal::new().dtype(x.dtype()).stddev(stddev);
     random::normal(tf::shape(x, ()), seed.into_iter().fold(options, random::Normal::seed))
 }

@@ -22,13 +22,13 @@ macro_rules! affine {
                     /// The scale's first value; by default ones.
                     gamma_initializer: AnyInitializer as into = "ones".into(),
                     /// A penalty on the offset.
-                    beta_regularizer: Option<AnyRegularizer> as some_into = None,
+                    beta_regularizer: AnyRegularizer as some_into = None,
                     /// A penalty on the scale.
-                    gamma_regularizer: Option<AnyRegularizer> as some_into = None,
+                    gamma_regularizer: AnyRegularizer as some_into = None,
                     /// What the offset is kept to.
-                    beta_constraint: Option<AnyConstraint> as some_into = None,
+                    beta_constraint: AnyConstraint as some_into = None,
                     /// What the scale is kept to.
-                    gamma_constraint: Option<AnyConstraint> as some_into = None,
+                    gamma_constraint: AnyConstraint as some_into = None,
                 }
                 state { gamma: Option<Variable>, beta: Option<Variable>, $($state)* }
                 $($rest)*

@@ -11,7 +11,7 @@ macro_rules! poolings {
                 new(pool_size: Sizes<N> as into)
                 options {
                     /// How far the window moves at each step; by default its size.
-                    strides: Option<Sizes<N>> as some_into = None,
+                    strides: Sizes<N> as some_into = None,
                     /// By default `"valid"`.
                     padding: Padding as into = Padding::Valid,
                     /// By default the channels are last.

@@ -52,11 +52,11 @@ configurable! {
         new()
         options {
             /// The axes along which each index has statistics of its own; with none, all values share them.
-            axis: Option<Axes> as some_into = Some((-1).into()),
+            axis: Axes as some_into = Some((-1).into()),
             /// The mean, if it is not to be adapted.
-            mean: Option<Numbers> as some_into = None,
+            mean: Numbers as some_into = None,
             /// The variance, if it is not to be adapted.
-            variance: Option<Numbers> as some_into = None,
+            variance: Numbers as some_into = None,
             /// Turns standardized values back into the original ones instead.
             invert: bool = false,
         }

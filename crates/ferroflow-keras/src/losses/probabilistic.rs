@@ -74,7 +74,7 @@ losses! {
         let (targets, scores) = (classes_last(y_true, loss.axis)?, classes_last(y_pred, loss.axis)?);
         let classes = tf::cast(tf::shape(&targets, ())?.slice(s![-1]), targets.dtype())?;
         let targets = targets * (1.0 - loss.label_smoothing) + loss.label_smoothing / classes;
-        let scores = if loss.from_logits { nn::softmax(scores)? } else { scores };
+        let scores = if loss.from_logits { nn::softmax(scores, ())? } else { scores };
         let p = clipped(&scores / tf::reduce_sum(&scores, tf::Reduce::from(-1).keepdims(true)))?;
         let weights = loss.alpha.tensor(p.dtype())? * tf::pow(1.0 - &p, loss.gamma);
         tf::negative(tf::reduce_sum(weights * targets * math::log(p), -1))
@@ -114,7 +114,7 @@ losses! {
         /// Whether the predictions are logits rather than probabilities.
         from_logits: bool = false,
         /// A class whose samples do not count, such as -1.
-        ignore_class: Option<i64> as some = None,
+        ignore_class: i64 as some = None,
         /// The axis of the classes; the last by default.
         axis: i64 = -1,
     } |loss, y_true, y_pred| {

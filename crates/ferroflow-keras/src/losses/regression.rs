@@ -69,7 +69,7 @@ losses! {
     /// One minus the overlap of two masks: `1 - 2 * sum(y_true * y_pred) / (sum(y_true) + sum(y_pred))`.
     Dice {
         /// The axes to sum over; all by default.
-        axis: Option<Axes> as some_into = None,
+        axis: Axes as some_into = None,
     } |loss, y_true, y_pred| {
         let sum = |x: tf::Expr| tf::reduce_sum(x, loss.axis.as_ref().map_or_else(tf::Reduce::new, Axes::dropped));
         (1.0 - 2.0 * sum(y_true * y_pred)? / (sum(y_true + y_pred)? + epsilon())).eval()
@@ -82,7 +82,7 @@ losses! {
         /// The weight of false negatives; 0.5 by default.
         beta: f64 = 0.5,
         /// The axes to sum over; all by default.
-        axis: Option<Axes> as some_into = None,
+        axis: Axes as some_into = None,
     } |loss, y_true, y_pred| {
         let sum = |x: tf::Expr| tf::reduce_sum(x, loss.axis.as_ref().map_or_else(tf::Reduce::new, Axes::dropped));
         let mistakes = sum((1.0 - y_true) * y_pred)? * loss.alpha + sum(y_true * (1.0 - y_pred))? * loss.beta;

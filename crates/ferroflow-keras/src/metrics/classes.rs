@@ -77,9 +77,9 @@ macro_rules! f_scores {
                     /// Its key in the logs.
                     name: String as into = $key.into(),
                     /// `"micro"`, `"macro"` or `"weighted"`. By default each class has a score.
-                    average: Option<Average> as some_into = None,
+                    average: Average as some_into = None,
                     /// A prediction above this is positive. By default a sample's highest is.
-                    threshold: Option<f64> as some = None,
+                    threshold: f64 as some = None,
                     $($options)*
                 }
                 state { counts: State, }
@@ -117,7 +117,7 @@ mean_metrics! {
         /// `"multilabel"`, the default, or `"multiclass"`, where a sample is right or wrong as a whole.
         mode: String as into = "multilabel".into(),
         /// A prediction above this is positive. By default a sample's highest is.
-        threshold: Option<f64> as some = None,
+        threshold: f64 as some = None,
     } |metric, y_true, y_pred| {
         check_same_shape(y_true, y_pred)?;
         let predicted = tf::cast(chosen(y_pred, metric.threshold), y_true.dtype())?;

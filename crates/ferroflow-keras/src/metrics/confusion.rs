@@ -129,7 +129,7 @@ macro_rules! thresholded {
                     /// Its key in the logs.
                     name: String as into = snake_case(stringify!($name)),
                     /// A prediction above this is positive: by default 0.5. Several give a figure each.
-                    thresholds: Option<Numbers> as some_into = None,
+                    thresholds: Numbers as some_into = None,
                     $($options)*
                 }
                 state { counts: State, }
@@ -162,16 +162,16 @@ thresholded! {
     /// The share of the predicted positives that are positive.
     Precision {
         /// Only the so many highest predictions of a sample can be positive.
-        top_k: Option<usize> as some = None,
+        top_k: usize as some = None,
         /// Counts this class alone.
-        class_id: Option<usize> as some = None,
+        class_id: usize as some = None,
     } |metric| (metric.top_k, metric.class_id), |counts| counts.precision();
     /// The share of the positives that are predicted.
     Recall {
         /// Only the so many highest predictions of a sample can be positive.
-        top_k: Option<usize> as some = None,
+        top_k: usize as some = None,
         /// Counts this class alone.
-        class_id: Option<usize> as some = None,
+        class_id: usize as some = None,
     } |metric| (metric.top_k, metric.class_id), |counts| counts.recall();
     /// The count of positives that are predicted.
     TruePositives {} |metric| (None, None), |counts| Ok(counts.true_positives);

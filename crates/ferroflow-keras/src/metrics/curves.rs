@@ -29,11 +29,11 @@ configurable! {
             /// `"interpolation"`, the default, `"minoring"` or `"majoring"`.
             summation_method: String as into = "interpolation".into(),
             /// The thresholds, instead of evenly spaced ones.
-            thresholds: Option<Vec<f64>> as some_into = None,
+            thresholds: Vec<f64> as some_into = None,
             /// Whether to average an area for each label, rather than pool the labels.
             multi_label: bool = false,
             /// A weight for each label.
-            label_weights: Option<Vec<f64>> as some_into = None,
+            label_weights: Vec<f64> as some_into = None,
             /// Whether the predictions are logits rather than probabilities.
             from_logits: bool = false,
         }
@@ -121,7 +121,7 @@ macro_rules! constrained {
                     /// How many evenly spaced thresholds are tried; 200 by default.
                     num_thresholds: usize = 200,
                     /// Counts this class alone.
-                    class_id: Option<usize> as some = None,
+                    class_id: usize as some = None,
                 }
                 state { counts: State, }
             }

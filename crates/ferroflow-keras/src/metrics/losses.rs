@@ -35,7 +35,7 @@ of_losses! {
         /// Whether the predictions are logits rather than probabilities.
         from_logits: bool = false,
         /// A class whose samples do not count.
-        ignore_class: Option<i64> as some = None,
+        ignore_class: i64 as some = None,
         /// The axis of the classes; the last by default.
         axis: i64 = -1,
     };

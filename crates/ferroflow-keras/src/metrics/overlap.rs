@@ -42,7 +42,7 @@ macro_rules! overlaps {
                     /// Its key in the logs.
                     name: String as into = snake_case(stringify!($name)),
                     /// Targets of this class are left out.
-                    ignore_class: Option<i64> as some = None,
+                    ignore_class: i64 as some = None,
                     /// Whether the targets are class numbers, as by default, rather than one-hot.
                     sparse_y_true: bool = true,
                     /// Whether the predictions are class numbers, as by default, rather than scores.

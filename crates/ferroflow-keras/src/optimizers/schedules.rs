@@ -92,7 +92,7 @@ configurable! {
             /// The share of the rate that is left at the end; 0 by default.
             alpha: f64 = 0.0,
             /// The rate to rise to first.
-            warmup_target: Option<f64> as some = None,
+            warmup_target: f64 as some = None,
             /// The steps that the rise takes.
             warmup_steps: usize = 0,
         }

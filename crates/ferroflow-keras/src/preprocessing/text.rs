@@ -91,7 +91,7 @@ impl Tokenizer {
 
     setter!(
         /// Words whose numbers are this or more are out of the vocabulary.
-        num_words: Option<usize> as some
+        num_words: usize as some
     );
     setter!(
         /// How texts are cut into words.
@@ -103,7 +103,7 @@ impl Tokenizer {
     );
     setter!(
         /// The word, numbered 1, that stands for those out of the vocabulary. Without one, they are dropped.
-        oov_token: Option<String> as some_into
+        oov_token: String as some_into
     );
 
     /// Each word's number.

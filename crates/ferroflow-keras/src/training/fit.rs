@@ -62,11 +62,11 @@ impl<'a> Fit<'a> {
     setter!(#[doc = "The number of the epoch to stop before."] epochs: usize);
     setter!(#[doc = "The number of the first epoch, for a run that is resumed."] initial_epoch: usize);
     setter!(#[doc = "The samples in a step. A dataset makes its own batches."] batch_size: usize);
-    setter!(#[doc = "Ends each epoch after so many steps. The next goes on from there."] steps_per_epoch: Option<usize> as some);
+    setter!(#[doc = "Ends each epoch after so many steps. The next goes on from there."] steps_per_epoch: usize as some);
     setter!(#[doc = "Whether each epoch takes the samples in a new order. A dataset has its own."] shuffle: bool);
     setter!(#[doc = "0 prints nothing, 1 a progress bar, and 2 a line for each epoch, as 1 does into a pipe."] verbose: u8);
-    setter!(#[doc = "The most steps that a validation takes."] validation_steps: Option<usize> as some);
-    setter!(#[doc = "The samples in a step of validation, if not `batch_size`."] validation_batch_size: Option<usize> as some);
+    setter!(#[doc = "The most steps that a validation takes."] validation_steps: usize as some);
+    setter!(#[doc = "The samples in a step of validation, if not `batch_size`."] validation_batch_size: usize as some);
     setter!(#[doc = "Validates only after every so many epochs."] validation_freq: usize);
 
     /// How much the samples of each of these classes count in the loss. Others count once.
@@ -108,18 +108,6 @@ impl<'a> Fit<'a> {
     pub fn callback(mut self, callback: impl Callback + 'a) -> Self {
         self.callbacks.push(Box::new(callback));
         self
-    }
-}
-
-impl Default for Fit<'_> {
-    fn default() -> Self {
-        Self::new()
-    }
-}
-
-impl From<()> for Fit<'_> {
-    fn from((): ()) -> Self {
-        Self::new()
     }
 }
 
@@ -221,11 +209,13 @@ impl Model {
             })?;
             replica.end_epoch(self)?;
             if let Some(validation) = validation.as_deref().filter(|_| (epoch + 1) % options.validation_freq == 0) {
-                callbacks.each(|callback, training| callback.on_test_begin(training))?;
-                let figures = self.test_pass(&replica, validation, options.validation_steps, &mut |step, logs| {
-                    callbacks.each(|callback, training| callback.on_test_batch_end(step, logs, training))
-                })?;
-                callbacks.each(|callback, training| callback.on_test_end(&figures, training))?;
+                let figures = self.test_pass(
+                    &replica,
+                    validation,
+                    options.validation_steps,
+                    &mut callbacks,
+                    &mut Progress::new(0, None),
+                )?;
                 figures.iter().for_each(|(name, value)| logs.insert(format!("val_{name}"), value));
             }
             progress.finish(&logs);

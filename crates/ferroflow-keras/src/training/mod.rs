@@ -5,6 +5,7 @@ pub(crate) mod compile;
 mod evaluate;
 mod fit;
 mod logs;
+mod options;
 pub(crate) mod per_output;
 mod replica;
 mod steps;
@@ -12,9 +13,9 @@ mod traced;
 
 pub use batches::{Batch, BatchSource};
 pub use compile::Compile;
-pub use evaluate::{Evaluate, Predict};
 pub use fit::Fit;
 pub use logs::{History, Logs};
+pub use options::{Evaluate, OnBatch, Predict};
 pub use per_output::{LossWeights, Losses, Metrics};
 
 use traced::Traced;

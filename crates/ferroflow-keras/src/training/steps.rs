@@ -1,5 +1,6 @@
 //! One step of training or evaluation.
 
+use super::OnBatch;
 use super::compile::{Logged, Output};
 use super::logs::Averages;
 use super::replica::{Replica, Turn};
@@ -44,7 +45,7 @@ impl Model {
     ///     model.optimizer()?.apply_gradients(gradients.iter().zip(&weights))?;
     ///     Tensors::named([("loss", loss), ("norm", tf::linalg::global_norm(&gradients)?)])
     /// });
-    /// let logs = model.train_on_batch(tf::constant([[0f32]]), tf::constant([[3f32]]))?;
+    /// let logs = model.train_on_batch(tf::constant([[0f32]]), tf::constant([[3f32]]), ())?;
     /// assert_eq!((logs.get("loss")?, logs.get("norm")?), (9.0, 6.0));
     /// # tf::Result::<()>::Ok(())
     /// ```
@@ -112,16 +113,26 @@ impl Model {
     ///
     /// # Errors
     /// As [`fit`](Self::fit).
-    pub fn train_on_batch(&self, x: impl IntoTensors, y: impl IntoTensors) -> Result<Logs> {
-        self.begin_pass(Phase::Train, &Replica::default())?.step(Turn::alone(Batch::new(x, y)?)?)
+    pub fn train_on_batch(
+        &self,
+        x: impl IntoTensors,
+        y: impl IntoTensors,
+        options: impl Into<OnBatch>,
+    ) -> Result<Logs> {
+        self.step_once(Phase::Train, Batch::new(x, y)?, options.into())
     }
 
     /// The loss and metrics of one batch.
     ///
     /// # Errors
     /// As [`evaluate`](Self::evaluate).
-    pub fn test_on_batch(&self, x: impl IntoTensors, y: impl IntoTensors) -> Result<Logs> {
-        self.begin_pass(Phase::Test, &Replica::default())?.step(Turn::alone(Batch::new(x, y)?)?)
+    pub fn test_on_batch(&self, x: impl IntoTensors, y: impl IntoTensors, options: impl Into<OnBatch>) -> Result<Logs> {
+        self.step_once(Phase::Test, Batch::new(x, y)?, options.into())
+    }
+
+    fn step_once(&self, phase: Phase, batch: Batch, options: OnBatch) -> Result<Logs> {
+        let batch = batch.with_sample_weight(options.sample_weight)?.weighted_by_class(&options.class_weight)?;
+        self.begin_pass(phase, &Replica::default())?.step(Turn::alone(batch)?)
     }
 
     fn compared<'a>(&'a self, batch: &Batch, y_pred: &'a Tensors) -> Result<Vec<Compared<'a>>> {

@@ -8,7 +8,7 @@ options! {
     /// The options of [`to_categorical`].
     Classes {
         /// By default one more than the highest label.
-        num_classes: Option<usize> as some = None,
+        num_classes: usize as some = None,
     }
     from usize => num_classes
 }
@@ -52,7 +52,7 @@ options! {
     /// The options of [`pad_sequences`].
     PadSequences {
         /// By default the longest sequence's length.
-        maxlen: Option<usize> as some = None,
+        maxlen: usize as some = None,
         /// By default `int32`.
         dtype: DType = DType::Int32,
         /// Where a short sequence is filled; by default at the start.

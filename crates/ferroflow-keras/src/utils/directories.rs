@@ -39,7 +39,7 @@ struct Listing {
     class_names: Option<Vec<String>>,
     batch_size: usize,
     shuffle: bool,
-    seed: Option<u32>,
+    seed: Option<u64>,
     validation_split: Option<f64>,
     subset: Option<Subset>,
 }
@@ -52,17 +52,17 @@ macro_rules! directory_options {
                 /// By default `"int"`.
                 label_mode: LabelMode as into = LabelMode::Int,
                 /// The folders to use, in the order of their labels; by default all, sorted by name.
-                class_names: Option<Vec<String>> as some = None,
+                class_names: Vec<String> as some = None,
                 /// By default 32.
                 batch_size: usize = 32,
                 /// Whether each pass has the files in a new order, as it has by default.
                 shuffle: bool = true,
                 /// The seed of that order and of the split, which is then the one that Keras makes.
-                seed: Option<u32> as some = None,
+                seed: u64 as some = None,
                 /// The share of the files that is held back.
-                validation_split: Option<f64> as some = None,
+                validation_split: f64 as some = None,
                 /// Which side of that split to give.
-                subset: Option<Subset> as some_into = None,
+                subset: Subset as some_into = None,
                 $($own)*
             }
         }
@@ -92,7 +92,7 @@ directory_options! {
     /// The options of [`text_dataset_from_directory`].
     TextDirectory {
         /// The most bytes to keep of a text.
-        max_length: Option<usize> as some = None,
+        max_length: usize as some = None,
     }
 }
 
@@ -237,7 +237,10 @@ impl Listing {
     /// The positions of the files that are in the chosen subset.
     fn chosen(&self, count: usize) -> Result<Vec<usize>> {
         let seed = self.seed.filter(|_| self.shuffle);
-        let mut order = seed.map_or_else(|| (0..count).collect(), |seed| numpy_permutations(seed)(count));
+        let mut order = seed
+            .map(numpy_permutations)
+            .transpose()?
+            .map_or_else(|| (0..count).collect(), |mut permutation| permutation(count));
         ensure!(self.validation_split.is_some() == self.subset.is_some(), "validation_split and subset go together");
         let Some(share) = self.validation_split else { return Ok(order) };
         ensure!(0.0 < share && share < 1.0, "validation_split must be between 0 and 1, not {share}");
@@ -269,7 +272,7 @@ impl Listing {
 
         let mut rows = Dataset::range(file_paths.len())?;
         if self.shuffle {
-            rows = rows.shuffle(file_paths.len(), self.seed.map_or_else(Shuffle::new, |seed| u64::from(seed).into()));
+            rows = rows.shuffle(file_paths.len(), self.seed.map_or_else(Shuffle::new, Shuffle::from));
         }
         let (files, numbers, classes) = (file_paths.clone(), labels.clone(), class_names.len());
         let example = move |row: Tensor| {

@@ -38,7 +38,7 @@ options! {
         /// By default RGB.
         color_mode: ColorMode as into = ColorMode::Rgb,
         /// The height and width to resize to.
-        target_size: Option<[usize; 2]> as some = None,
+        target_size: [usize; 2] as some = None,
         /// A method of [`tf::image::resize`]; by default `"nearest"`. The others also smooth what they shrink.
         interpolation: String as into = "nearest".into(),
         /// Whether to crop to the target's proportions before resizing.

@@ -16,6 +16,7 @@ pub use plots::{PlotModel, plot_history, plot_model};
 pub use timeseries::{Timeseries, timeseries_dataset_from_array};
 
 pub use crate::fetching::{GetFile, get_file};
+use crate::prelude::{Result, error};
 
 /// Seeds all randomness: initial weights, dropout and shuffling. See [`ferroflow_core::random::set_seed`].
 pub fn set_random_seed(seed: u64) {
@@ -23,9 +24,11 @@ pub fn set_random_seed(seed: u64) {
 }
 
 /// The permutations of NumPy's `RandomState(seed)`, so that a seed splits data here as it does in Python.
-pub(crate) fn numpy_permutations(seed: u32) -> impl FnMut(usize) -> Vec<usize> {
+pub(crate) fn numpy_permutations(seed: u64) -> Result<impl FnMut(usize) -> Vec<usize>> {
+    let seed = u32::try_from(seed)
+        .map_err(|_| error!(InvalidArgument, "as in NumPy, the seed must be below 2³², not {seed}"))?;
     let mut twister = rand_mt::Mt::new(seed);
-    move |count| {
+    Ok(move |count: usize| {
         let mut order: Vec<_> = (0..count).collect();
         for last in (1..count).rev() {
             let mask = usize::MAX >> last.leading_zeros();
@@ -33,5 +36,5 @@ pub(crate) fn numpy_permutations(seed: u32) -> impl FnMut(usize) -> Vec<usize> {
             order.swap(last, draws.find(|&draw| draw <= last).unwrap_or(last));
         }
         order
-    }
+    })
 }

@@ -16,11 +16,11 @@ options! {
         /// Whether each pass has the windows in a new order.
         shuffle: bool = false,
         /// The seed of that order.
-        seed: Option<u64> as some = None,
+        seed: u64 as some = None,
         /// The first step to use.
         start_index: usize = 0,
         /// The step before which windows end.
-        end_index: Option<usize> as some = None,
+        end_index: usize as some = None,
     }
 }
 

@@ -31,11 +31,8 @@ fn naive(lstm: &Lstm, shares: &[f64], first: [&[f64]; 2]) -> [Vec<f64>; 2] {
             };
             let (sigmoid, before) = (|x: f64| 1. / (1. + (-x).exp()), row * units + unit);
             let carry = sigmoid(gate(1)) * c[before] + sigmoid(gate(0)) * gate(2).tanh();
-            let next = if lstm.is_live(row / batch, row % batch) {
-                (sigmoid(gate(3)) * carry.tanh(), carry)
-            } else {
-                (h[before], c[before])
-            };
+            let next =
+                if lstm.is_live(row) { (sigmoid(gate(3)) * carry.tanh(), carry) } else { (h[before], c[before]) };
             h.push(next.0);
             c.push(next.1);
         }

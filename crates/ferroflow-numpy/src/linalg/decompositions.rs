@@ -26,7 +26,7 @@ options! {
     Lstsq {
         /// Singular values up to this share of the greatest count as zero. By default it is the dtype's epsilon times the
         /// longer side of `a`.
-        rcond: Option<f64> as some = None,
+        rcond: f64 as some = None,
     }
     from f64 => rcond
 }

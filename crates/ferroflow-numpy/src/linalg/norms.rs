@@ -34,7 +34,7 @@ options! {
     /// The keyword arguments of [`norm`]. An order converts into it.
     Norm {
         /// Which norm; by default the square root of the sum of squares.
-        ord: Option<Order> as some_into = None,
+        ord: Order as some_into = None,
         /// One axis for norms of vectors, or two for norms of matrices; all by default.
         axis: TensorOption as tensor = None,
         /// Keeps each reduced axis, with size 1.

@@ -50,7 +50,7 @@ fn a_manager_keeps_the_latest_and_resumes_training() -> Result<()> {
     let mut manager = CheckpointManager::new(&saved, folder.path(), 2)?;
     assert_eq!(manager.restore_or_initialize()?, None);
     for _ in 0..3 {
-        first.train_on_batch(&x, &x)?;
+        first.train_on_batch(&x, &x, ())?;
         manager.save()?;
     }
     assert_eq!(
@@ -61,7 +61,7 @@ fn a_manager_keeps_the_latest_and_resumes_training() -> Result<()> {
 
     let mut manager = CheckpointManager::new(&restored, folder.path(), None)?;
     assert_eq!(manager.restore_or_initialize()?, latest_checkpoint(folder.path())?.as_deref());
-    [&first, &second].iter().try_for_each(|model| model.train_on_batch(&x, &x).map(drop))?;
+    [&first, &second].iter().try_for_each(|model| model.train_on_batch(&x, &x, ()).map(drop))?;
     assert_eq!(first.get_weights()?, second.get_weights()?);
     assert!(manager.save()?.ends_with("ckpt-4"));
     Ok(())

@@ -57,7 +57,7 @@ fn penalties_add_to_the_loss_and_constraints_follow_a_step() -> Result<()> {
         model.build([1, 2])?;
         model.set_weights([[[3f32], [-4.]]])?;
         model.compile(keras::optimizers::SGD::new().learning_rate(0.0), "mse", ())?;
-        let loss = model.train_on_batch(tf::constant([[1f32, 0.]]), tf::constant([[3f32]]))?.get("loss")?;
+        let loss = model.train_on_batch(tf::constant([[1f32, 0.]]), tf::constant([[3f32]]), ())?.get("loss")?;
         Result::<_>::Ok([vec![loss], numbers(&model.weights()[0])].concat())
     };
     assert_close(step(dense().kernel_regularizer(regularizers::L1::new()))?, [100.07, 3., -4.]);
@@ -83,7 +83,7 @@ fn samples_classes_and_outputs_are_weighted() -> Result<()> {
     let mut model = keras::Model::new(&input, [&head("a")?, &head("b")?])?;
     let factors = keras::LossWeights::named([("a", 1.0), ("b", 0.5)]);
     model.compile_with(keras::Compile::new(still()).loss(["mae", "mse"]).loss_weights(factors))?;
-    assert_eq!(model.test_on_batch(&x, (&y, &y).into_tensors())?.get("loss")?, 2.5 + 0.5 * 6.5);
+    assert_eq!(model.test_on_batch(&x, (&y, &y).into_tensors(), ())?.get("loss")?, 2.5 + 0.5 * 6.5);
     assert!(model.to_string().contains("Total params: 4"));
     Ok(())
 }
@@ -108,4 +108,36 @@ fn the_backend_has_keras_settings() {
     assert_eq!([name(), name()], ["dense", "dense_1"]);
     backend::clear_session();
     assert_eq!(name(), "dense");
+}
+
+#[test]
+fn evaluation_and_prediction_take_callbacks_and_weights() -> Result<()> {
+    use keras::callbacks::{Callback, Training};
+
+    struct Recorder(Vec<String>);
+    impl Callback for Recorder {
+        fn on_test_batch_end(&mut self, batch: usize, logs: &keras::Logs, _: &mut Training) -> Result<()> {
+            self.0.push(format!("test {batch}: {}", logs.get("loss")?));
+            Ok(())
+        }
+
+        fn on_predict_batch_end(&mut self, batch: usize, outputs: &tf::Tensors, _: &mut Training) -> Result<()> {
+            self.0.push(format!("predict {batch}: {}", outputs.shape()?));
+            Ok(())
+        }
+    }
+
+    let mut model = keras::sequential![keras::Input::new([1]), Dense::new(1).kernel_initializer("ones")]?;
+    model.compile("sgd", "mse", ())?;
+    let (x, y, mut recorder) = (tf::constant([[1f32], [3.]])?, tf::zeros([2, 1], ())?, Recorder(Vec::new()));
+    let weights = tf::constant([2f32, 0.])?;
+    model.evaluate(
+        &x,
+        &y,
+        keras::Evaluate::new().batch_size(1).verbose(0).sample_weight(&weights).callback(&mut recorder),
+    )?;
+    model.predict(&x, keras::Predict::new().callback(&mut recorder))?;
+    assert_eq!(recorder.0, ["test 0: 2", "test 1: 1", "predict 0: (2, 1)"]);
+    assert_eq!(model.train_on_batch(&x, &y, keras::OnBatch::new().sample_weight(&weights))?.get("loss")?, 1.);
+    Ok(())
 }

@@ -52,7 +52,7 @@ fn segments_and_ranks() {
 #[test]
 fn activations_and_losses() {
     assert_close((nn::elu(-1.), nn::selu(1.), nn::swish(1.)), [1. / E - 1., 1.050_700_99, E / (1. + E)]);
-    assert_close(nn::log_softmax([5., 5.]), [-LN_2; 2]);
+    assert_close(nn::log_softmax([5., 5.], ()), [-LN_2; 2]);
     assert_close(nn::l2_loss([3., 4.]), 12.5);
     assert_close(nn::l2_normalize([3., 4.], ()), [0.6, 0.8]);
     assert_close(nn::zero_fraction([0, 1, 2, 3]), 0.25);

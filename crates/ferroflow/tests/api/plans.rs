@@ -162,7 +162,7 @@ fn an_lstm_s_steps_become_one_op() -> Result<()> {
     let (x, first, kernel, recurrent, bias) =
         (noise([5, 2, 3])?, noise([2, 4])?, noise([3, 16])?, noise([4, 16])?, noise([16])?);
     let steps = |x: Tensor, order: &[usize]| {
-        let (rows, mut h, mut c) = (tf::unstack(x, ())?, first.read_value()?, tf::tanh(&first)?);
+        let (rows, mut h, mut c) = (tf::unstack(x, 0)?, first.read_value()?, tf::tanh(&first)?);
         let mut states = Vec::new();
         for &row in order {
             let gates = tf::split(h.matmul(&recurrent)? + rows[row].matmul(&kernel) + &bias, 4, 1)?;
@@ -271,7 +271,7 @@ fn attention_is_recognised() -> Result<()> {
     let (queries, keys, values) = (noise([2, 5, 3, 4])?, noise([2, 7, 3, 4])?, noise([2, 7, 3, 6])?);
     let attend = |x: Tensor| {
         let scores = tf::einsum("aecd,abcd->acbe", [keys.read_value()?, (x * 0.5).eval()?])?;
-        Ok(tf::einsum("acbe,aecd->abcd", [nn::softmax(scores * 3)?, values.read_value()?])?.into())
+        Ok(tf::einsum("acbe,aecd->abcd", [nn::softmax(scores * 3, ())?, values.read_value()?])?.into())
     };
     assert_eq!(planned(&queries, attend), ops(["FusedAttention"]));
     Ok(())

@@ -25,7 +25,7 @@ fn model() -> Result<keras::Model> {
 
 /// The predictions after one more step, which depend on the weights, the compile settings and the optimizer's state.
 fn after_a_step(model: &keras::Model) -> Result<Tensor> {
-    model.train_on_batch(words(), tf::constant([1f32, -1.]))?;
+    model.train_on_batch(words(), tf::constant([1f32, -1.]), ())?;
     model.predict(words(), ())?.into_tensor()
 }
 

@@ -117,7 +117,7 @@ options! {
         /// Takes the whole image as the only box if there are none, which is otherwise an error.
         use_image_if_no_bounding_boxes: bool = false,
         /// Draws from a stream of this seed's own, which other calls do not disturb.
-        seed: Option<i64> as some = None,
+        seed: u64 as some = None,
     }
 }
 

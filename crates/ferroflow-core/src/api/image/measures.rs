@@ -84,7 +84,7 @@ fn similarity([a, b]: &[Tensor; 2], span: f64, options: &Ssim) -> Result<[Tensor
         "the images are smaller than the filter",
     )?;
     let offsets = cast(crate::range(side), DType::Float32)? - (side as f64 - 1.0) / 2.0;
-    let bell = crate::nn::softmax(math::square(offsets)? * (-0.5 / options.filter_sigma.powi(2)))?;
+    let bell = crate::nn::softmax(math::square(offsets)? * (-0.5 / options.filter_sigma.powi(2)), ())?;
     let blur = |x: Result<Tensor>| {
         filter_channels(
             &filter_channels(&x?, crate::reshape(&bell, [-1, 1, 1, 1]))?,

@@ -44,7 +44,7 @@ options! {
         /// Whether the least significant byte comes first, which is the default.
         little_endian: bool = true,
         /// The bytes to cut each string to, or to pad it to with zeros.
-        fixed_length: Option<usize> as some = None,
+        fixed_length: usize as some = None,
     }
 }
 

@@ -95,7 +95,7 @@ options! {
     Norm {
         /// The order: any positive number or infinity for vectors, and 1, 2 or infinity for matrices. By default the
         /// norm is the Euclidean one, which for matrices is Frobenius's.
-        ord: Option<f64> as some = None,
+        ord: f64 as some = None,
         /// One axis for vectors, or two for matrices. By default all the elements are one vector.
         axis: crate::options::TensorOption as tensor = None,
         /// Keeps each reduced axis, with size 1.

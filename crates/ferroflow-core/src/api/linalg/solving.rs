@@ -91,7 +91,7 @@ options! {
     Pinv {
         /// The share of the greatest singular value up to which one counts as zero. By default it is ten times the
         /// longer side times the dtype's precision.
-        rcond: Option<f64> as some = None,
+        rcond: f64 as some = None,
     }
 }
 

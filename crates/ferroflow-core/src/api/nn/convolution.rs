@@ -8,7 +8,7 @@ options! {
     /// The keyword arguments of convolutions. A `data_format` converts into it.
     Conv {
         /// Where the channels are; see [`WithDataFormat`](super::WithDataFormat).
-        data_format: Option<String> as some_into = None,
+        data_format: String as some_into = None,
         /// The distance between the inputs that neighbouring taps of a filter read; 1 by default.
         dilations: TensorOption as tensor = None,
     }

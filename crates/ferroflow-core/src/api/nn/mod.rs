@@ -35,7 +35,7 @@ options! {
         /// The shape of the random mask, which is broadcast against the input; the input's own by default.
         noise_shape: TensorOption as tensor = None,
         /// Draws from a stream of this seed's own, which other calls do not disturb.
-        seed: Option<i64> as some = None,
+        seed: u64 as some = None,
     }
 }
 
@@ -67,7 +67,7 @@ options! {
     /// The keyword arguments of [`embedding_lookup`].
     EmbeddingLookup {
         /// Scales down each embedding whose Euclidean norm is greater.
-        max_norm: Option<f64> as some = None,
+        max_norm: f64 as some = None,
     }
 }
 

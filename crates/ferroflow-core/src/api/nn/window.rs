@@ -7,7 +7,7 @@ options! {
     /// Python's lone `data_format` keyword: a name, or `()` for channels last.
     WithDataFormat {
         /// Where the channels are: `NWC`, `NHWC` or `NDHWC` for last, and `NCW`, `NCHW` or `NCDHW` for after the batch.
-        data_format: Option<String> as some_into = None,
+        data_format: String as some_into = None,
     }
     from &str => data_format
 }

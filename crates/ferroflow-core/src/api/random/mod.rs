@@ -27,9 +27,9 @@ pub fn set_seed(seed: u64) {
 }
 
 #[track_caller]
-pub(crate) fn seeded(name: &str, seed: Option<i64>) -> OpBuilder {
+pub(crate) fn seeded(name: &str, seed: Option<u64>) -> OpBuilder {
     // As in TensorFlow, two zeros mean that the op has no seed of its own.
-    seed.into_iter().fold(op(name), |call, seed| call.attr("seed", 1).attr("seed2", seed))
+    seed.into_iter().fold(op(name), |call, seed| call.attr("seed", 1).attr("seed2", seed.cast_signed()))
 }
 
 options! {
@@ -42,7 +42,7 @@ options! {
         /// The dtype; float32 by default.
         dtype: DType = DType::Float32,
         /// Draws from a stream of this seed's own, which other calls do not disturb.
-        seed: Option<i64> as some = None,
+        seed: u64 as some = None,
     }
     from DType => dtype
 }
@@ -79,7 +79,7 @@ options! {
         /// The dtype; float32 by default.
         dtype: DType = DType::Float32,
         /// Draws from a stream of this seed's own, which other calls do not disturb.
-        seed: Option<i64> as some = None,
+        seed: u64 as some = None,
     }
     from DType => dtype
 }
@@ -113,9 +113,9 @@ options! {
     /// Python's lone `seed` keyword: a number, or `()` for none.
     WithSeed {
         /// Draws from a stream of this seed's own, which other calls do not disturb.
-        seed: Option<i64> as some = None,
+        seed: u64 as some = None,
     }
-    from i64 => seed
+    from u64 => seed
 }
 
 /// The rows in a random order.
@@ -138,7 +138,7 @@ options! {
         /// The dtype; float32 by default.
         dtype: DType = DType::Float32,
         /// Draws from a stream of this seed's own, which other calls do not disturb.
-        seed: Option<i64> as some = None,
+        seed: u64 as some = None,
     }
     from DType => dtype
 }
@@ -159,7 +159,7 @@ options! {
         /// The dtype; float32 by default.
         dtype: DType = DType::Float32,
         /// Draws from a stream of this seed's own, which other calls do not disturb.
-        seed: Option<i64> as some = None,
+        seed: u64 as some = None,
     }
     from DType => dtype
 }

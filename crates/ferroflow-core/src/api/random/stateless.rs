@@ -16,7 +16,7 @@ impl Stream {
     }
 
     #[track_caller]
-    fn call(self, name: &str, first: Tensor, other_seed: Option<i64>) -> Result<OpBuilder> {
+    fn call(self, name: &str, first: Tensor, other_seed: Option<u64>) -> Result<OpBuilder> {
         ensure!(other_seed.is_none(), "{name}: the options cannot give a second seed");
         Ok(op(name).input(first).inputs(self.0).input(PHILOX))
     }

@@ -113,9 +113,9 @@ options! {
         /// What goes between the tokens; a space by default.
         separator: String as into = " ".into(),
         /// The tokens that pad each row on the left and on the right. By default there is no padding.
-        pad_values: Option<[String; 2]> as some = None,
+        pad_values: [String; 2] as some = None,
         /// How many of them; by default as many as leave one real token in each n-gram.
-        padding_width: Option<usize> as some = None,
+        padding_width: usize as some = None,
         /// Gives a row that is too short for any n-gram one of all its tokens.
         preserve_short_sequences: bool = false,
     }

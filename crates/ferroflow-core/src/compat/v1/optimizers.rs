@@ -56,9 +56,9 @@ options! {
     /// The keyword arguments of [`Optimizer::minimize`].
     Minimize {
         /// A variable to add 1 to after each update.
-        global_step: Option<Variable> as some = None,
+        global_step: Variable as some = None,
         /// The variables to train; by default the graph's trainable ones.
-        var_list: Option<Vec<Variable>> as some = None,
+        var_list: Vec<Variable> as some = None,
     }
     from Variable => global_step
 }

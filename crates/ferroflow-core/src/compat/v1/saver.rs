@@ -11,7 +11,7 @@ options! {
     /// The keyword arguments of [`Saver::save`].
     SaveOptions {
         /// A number to put after the path, with a dash.
-        global_step: Option<i64> as some = None,
+        global_step: i64 as some = None,
         /// Whether the graph is written too, as it is by default, to a `.meta` file.
         write_meta_graph: bool = true,
     }

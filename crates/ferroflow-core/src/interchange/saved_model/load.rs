@@ -17,7 +17,7 @@ options! {
     /// The keyword arguments of [`load`].
     LoadOptions {
         /// Which of several graphs to load; by default the only one, or the one tagged `serve`.
-        tags: Option<Vec<String>> as some = None,
+        tags: Vec<String> as some = None,
         /// Whether its ops may write files, and read ones outside its folder. By default that is an error.
         allow_file_access: bool = false,
     }

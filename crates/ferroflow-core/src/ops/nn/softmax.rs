@@ -33,7 +33,7 @@ pub(super) fn ops() -> Vec<OpDef> {
                 let (logits, labels) = (forward.input(0), forward.input(1));
                 let mut gradients = vec![unbroadcast(logits_gradient(forward, grads), logits)?.into()];
                 if forward.needs(1) && !grads[0].is_none() {
-                    let weighted = -(tf::expand_dims(&grads[0], -1)? * tf::nn::log_softmax(logits));
+                    let weighted = -(tf::expand_dims(&grads[0], -1)? * tf::nn::log_softmax(logits, ()));
                     gradients.push(unbroadcast(weighted, labels)?.into());
                 }
                 Ok(gradients)
@@ -81,7 +81,7 @@ fn logits_gradient(forward: &Operation, grads: &[Gradient]) -> Result<Tensor> {
     if grads[1].is_none() {
         return first_order;
     }
-    math::add(first_order, through_softmax(&tf::nn::softmax(forward.input(0))?, &grads[1].to_tensor()?))
+    math::add(first_order, through_softmax(&tf::nn::softmax(forward.input(0), ())?, &grads[1].to_tensor()?))
 }
 
 /// The logarithms of the probabilities, and the probabilities. Each has its own kernel's precision.

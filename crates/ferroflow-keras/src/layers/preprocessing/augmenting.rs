@@ -40,7 +40,7 @@ fn bounds(factor: &Numbers) -> Result<[f64; 2]> {
 }
 
 /// `N` independent numbers from 0 to 1 for each image. Separate draws with one seed could be equal.
-fn draws<const N: usize>(images: &Tensor, seed: Option<i64>) -> Result<[Tensor; N]> {
+fn draws<const N: usize>(images: &Tensor, seed: Option<u64>) -> Result<[Tensor; N]> {
     let options = seed.into_iter().fold(random::Uniform::new(), random::Uniform::seed);
     let rows = tf::unstack(random::uniform(tf::stack([size(N), size_of(images, 0)], 0), options), 0)?;
     Vec::from(rows).try_into().map_err(|_| error!(Internal, "another number of values was drawn"))
@@ -107,7 +107,7 @@ macro_rules! augmentations {
                 options {
                     $($options)*
                     /// Seeds the randomness, together with the global seed.
-                    seed: Option<i64> as some = None,
+                    seed: u64 as some = None,
                     /// Where the channels are; last by default.
                     data_format: DataFormat as into = DataFormat::ChannelsLast,
                 }
@@ -164,7 +164,7 @@ warps! {
     /// Zooms images: out for a positive share, and in for a negative one.
     RandomZoom(height_factor: Numbers as into) {
         /// A separate zoom for the width. By default the proportions are kept.
-        width_factor: Option<Numbers> as some_into = None,
+        width_factor: Numbers as some_into = None,
     } |layer, [across, down]| {
         let scale = |draw, factor| tf::add(between(draw, bounds(factor)?), 1);
         let height = scale(down, &layer.height_factor)?;

@@ -80,9 +80,9 @@ configurable! {
         new(num_bins: usize)
         options {
             /// The value that gets bin 0 to itself.
-            mask_value: Option<Token> as some_into = None,
+            mask_value: Token as some_into = None,
             /// One or two numbers that select SipHash64 with that key, instead of FarmHash64.
-            salt: Option<Vec<i64>> as some_into = None,
+            salt: Vec<i64> as some_into = None,
             /// `"int"`, the default, `"one_hot"`, `"multi_hot"` or `"count"`.
             output_mode: OutputMode as into = OutputMode::Int,
         }
@@ -93,9 +93,9 @@ configurable! {
         new()
         options {
             /// The boundaries, in rising order. A range includes its lower one.
-            bin_boundaries: Option<Vec<f64>> as some_into = None,
+            bin_boundaries: Vec<f64> as some_into = None,
             /// How many equally full ranges `adapt` makes.
-            num_bins: Option<usize> as some = None,
+            num_bins: usize as some = None,
             /// The error that `adapt` may make in a quantile; 0.01 by default.
             epsilon: f64 = 0.01,
             /// `"int"`, the default, `"one_hot"`, `"multi_hot"` or `"count"`.

@@ -20,11 +20,11 @@ macro_rules! with_vocabulary {
                 new()
                 options {
                     /// The most indices, counting the special ones. `adapt` keeps the commonest tokens.
-                    max_tokens: Option<usize> as some = None,
+                    max_tokens: usize as some = None,
                     /// The tokens, instead of those that `adapt` learns.
-                    vocabulary: Option<Vocabulary> as some_into = None,
+                    vocabulary: Vocabulary as some_into = None,
                     /// For `"tf_idf"`, a weight for each token of `vocabulary`.
-                    idf_weights: Option<Vec<f64>> as some_into = None,
+                    idf_weights: Vec<f64> as some_into = None,
                     /// `"int"`, the default, `"one_hot"`, `"multi_hot"`, `"count"` or `"tf_idf"`.
                     output_mode: OutputMode as into = OutputMode::Int,
                     /// Whether vectors have `max_tokens` entries, however few the tokens are.
@@ -183,7 +183,7 @@ with_vocabulary! {
         /// How many indices unknown strings are hashed to; 1 by default. With 0 they are an error.
         num_oov_indices: usize = 1,
         /// The string that gets index 0, or that is dropped from vectors.
-        mask_token: Option<String> as some_into = None,
+        mask_token: String as some_into = None,
         /// What unknown indices stand for; `"[UNK]"` by default.
         oov_token: String as into = "[UNK]".into(),
         /// Whether to turn indices into strings instead.
@@ -197,7 +197,7 @@ with_vocabulary! {
         /// How many indices unknown integers are spread over; 1 by default. With 0 they are an error.
         num_oov_indices: usize = 1,
         /// The integer that gets index 0, or that is dropped from vectors.
-        mask_token: Option<i64> as some = None,
+        mask_token: i64 as some = None,
         /// What unknown indices stand for; -1 by default.
         oov_token: i64 = -1,
         /// Whether to turn indices into integers instead.
@@ -222,9 +222,9 @@ with_vocabulary! {
         /// Where to cut a text; by default at whitespace. With `None` each string is a token.
         split: Option<Split> = Some(Split::Whitespace),
         /// Makes tokens of runs of words.
-        ngrams: Option<NGrams> as some_into = None,
+        ngrams: NGrams as some_into = None,
         /// The length that indices are padded or cut to; by default the batch's longest.
-        output_sequence_length: Option<usize> as some = None,
+        output_sequence_length: usize as some = None,
     } []
     |_| (Some(Token::from("")), Token::from("[UNK]"), 1);
 }

@@ -30,11 +30,11 @@ sweeping! {
             /// The first values of the bias.
             bias_initializer: AnyInitializer as into = "zeros".into(),
             /// A penalty on the kernel.
-            kernel_regularizer: Option<AnyRegularizer> as some_into = None,
+            kernel_regularizer: AnyRegularizer as some_into = None,
             /// A penalty on the recurrent kernel.
-            recurrent_regularizer: Option<AnyRegularizer> as some_into = None,
+            recurrent_regularizer: AnyRegularizer as some_into = None,
             /// A penalty on the bias.
-            bias_regularizer: Option<AnyRegularizer> as some_into = None,
+            bias_regularizer: AnyRegularizer as some_into = None,
         }
         state { cell: Option<AnyLayer>, }
         harmless ["data_format=\"channels_last\"", "dropout=0.0", "recurrent_dropout=0.0", "seed"]

@@ -63,23 +63,23 @@ macro_rules! recurrent {
                 /// The bias's first value; by default zeros.
                 bias_initializer: AnyInitializer as into = "zeros".into(),
                 /// A penalty on the input kernel.
-                kernel_regularizer: Option<AnyRegularizer> as some_into = None,
+                kernel_regularizer: AnyRegularizer as some_into = None,
                 /// A penalty on the recurrent kernel.
-                recurrent_regularizer: Option<AnyRegularizer> as some_into = None,
+                recurrent_regularizer: AnyRegularizer as some_into = None,
                 /// A penalty on the bias.
-                bias_regularizer: Option<AnyRegularizer> as some_into = None,
+                bias_regularizer: AnyRegularizer as some_into = None,
                 /// What the input kernel is kept to.
-                kernel_constraint: Option<AnyConstraint> as some_into = None,
+                kernel_constraint: AnyConstraint as some_into = None,
                 /// What the recurrent kernel is kept to.
-                recurrent_constraint: Option<AnyConstraint> as some_into = None,
+                recurrent_constraint: AnyConstraint as some_into = None,
                 /// What the bias is kept to.
-                bias_constraint: Option<AnyConstraint> as some_into = None,
+                bias_constraint: AnyConstraint as some_into = None,
                 /// The dropout rate of the inputs. One choice serves all steps.
                 dropout: f64 = 0.0,
                 /// The dropout rate of the state. One choice serves all steps.
                 recurrent_dropout: f64 = 0.0,
                 /// A seed for the dropout.
-                seed: Option<i64> as some = None,
+                seed: u64 as some = None,
             }
         }
     };

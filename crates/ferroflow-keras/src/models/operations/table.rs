@@ -175,7 +175,7 @@ static DEFINITIONS: &[Definition] = definitions! { |a|
         Elu "x | alpha" elu(a.x()?, a.or("alpha", 1.0)?);
         Gelu "x | approximate" nn::gelu(a.x(), a.or("approximate", true)?);
         Softmax "x | axis" over_axis(a, |x| Activation::Softmax.apply(x));
-        LogSoftmax "x | axis" over_axis(a, |x| nn::log_softmax(x));
+        LogSoftmax "x | axis" nn::log_softmax(a.x(), a.or("axis", -1i64)?);
         OneHot "x | num_classes axis dtype | on_value off_value" one_hot(a);
         Normalize "x | axis order epsilon" normalize(a);
         Moments "x | axes keepdims" nn::moments(a.x(), a.reduction()?)?;
