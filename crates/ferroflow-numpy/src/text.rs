@@ -9,6 +9,9 @@ use ferroflow_formats::{atomic, text};
 
 use crate::prelude::*;
 
+/// These look like comments, and passing over one would lose its row.
+const SPREADSHEET_ERRORS: [&str; 7] = ["#DIV/0!", "#N/A", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!"];
+
 options! {
     /// The keyword arguments of [`loadtxt`]. A delimiter converts into it.
     Loadtxt {
@@ -29,7 +32,7 @@ options! {
 }
 
 /// The table in a text file, which may start with a byte-order mark and end its lines in LF, CRLF or CR. Numbers may stand
-/// in double quotes, and rows without any text are passed over.
+/// in double quotes and before a last delimiter, and rows without any text are passed over.
 ///
 /// # Errors
 /// With the file and the line, if a cell is not a number of the dtype or a row has another length.
@@ -67,13 +70,15 @@ fn read_cells<T: Element>(path: &Path, options: &Loadtxt, parse: &dyn Fn(&str) -
     let columns = options.usecols.clone().map(|columns| integers("usecols", &array(columns)?)).transpose()?;
     let (mut values, mut rows, mut width) = (Vec::new(), 0, None);
     let mut read_row = |line: &str| {
-        let line =
-            line.split_once(&options.comments).filter(|_| !options.comments.is_empty()).map_or(line, |parts| parts.0);
+        let is_comment = |&start: &usize| !SPREADSHEET_ERRORS.iter().any(|error| line[start..].starts_with(error));
+        let comment = line.find(&options.comments).filter(|_| !options.comments.is_empty()).filter(is_comment);
+        let line = &line[..comment.unwrap_or(line.len())];
         let mut cells: Vec<_> = match options.delimiter {
             _ if line.chars().all(|mark| mark.is_whitespace() || Some(mark) == options.delimiter) => return Ok(()),
             Some(delimiter) => line.split(delimiter).map(str::trim).collect(),
             None => line.split_whitespace().collect(),
         };
+        cells.pop_if(|last| last.is_empty() && columns.is_none() && options.dtype != DType::String);
         if let Some(columns) = &columns {
             let cell = |&column: &i64| {
                 let found =
@@ -85,7 +90,11 @@ fn read_cells<T: Element>(path: &Path, options: &Loadtxt, parse: &dyn Fn(&str) -
         let width = *width.get_or_insert(cells.len());
         ensure!(cells.len() == width, "{} cells, where the rows before have {width}", cells.len());
         for cell in cells {
-            values.push(parse(cell).ok_or_else(|| error!(InvalidArgument, "`{cell:.40}` is not {}", options.dtype))?);
+            let advice = || if width == 1 { text::delimiter_advice(cell, "delimiter") } else { String::new() };
+            values.push(
+                parse(cell)
+                    .ok_or_else(|| error!(InvalidArgument, "`{cell:.40}` is not {}{}", options.dtype, advice()))?,
+            );
         }
         rows += 1;
         Ok(())

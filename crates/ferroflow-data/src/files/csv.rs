@@ -57,7 +57,8 @@ impl CsvDataset {
     ///
     /// Quoted cells may hold delimiters, line breaks and doubled quotes. Spaces around quotes or a number are dropped, but
     /// as in TensorFlow those around bare text are kept. Blank lines are passed over, except in a file of one column, where
-    /// they are empty cells. A record that does not fit is an error, when it is reached, that names the file and the line.
+    /// they are empty cells. So are empty cells after the last column, and rows of empty cells unless each has a default.
+    /// A record that does not fit is an error, when it is reached, that names the file and the line.
     ///
     /// ```
     /// # use {ferroflow_core::{self as tf, DType, NDArray}, ferroflow_data::{Column, Csv, CsvDataset}};
@@ -121,10 +122,13 @@ impl Format {
 
     fn next_record<T>(&self, lines: &mut Lines, convert: impl Fn(&[Vec<u8>]) -> Result<T>) -> Result<Option<T>> {
         let may_be_blank = self.columns.len() == 1 && self.options.select_cols.is_none();
+        let has_all_defaults = self.columns.iter().all(|(_, default)| default.is_some());
         while let Some(line) = lines.next_line()? {
             if may_be_blank || line.iter().any(|&byte| byte != b' ') {
-                let number = lines.number;
-                return convert(&self.cells(line, lines)?).map(Some).map_err(|error| lines.at(number, error));
+                let (number, cells) = (lines.number, self.cells(line, lines)?);
+                if may_be_blank || has_all_defaults || cells.iter().any(|cell| !cell.is_empty()) {
+                    return convert(&cells).map(Some).map_err(|error| lines.at(number, error));
+                }
             }
         }
         Ok(None)
@@ -179,7 +183,12 @@ impl Format {
 
     fn element(&self, cells: &[Vec<u8>]) -> Result<Tensors> {
         let (selected, count) = (self.options.select_cols.as_ref(), self.columns.len());
-        ensure!(selected.is_some() || cells.len() == count, "{} cells, where {count} are expected", cells.len());
+        let fits = cells.get(count..).is_some_and(|beyond| beyond.iter().all(Vec::is_empty));
+        let advice = || match cells {
+            [row] => ferroflow_formats::text::delimiter_advice(&String::from_utf8_lossy(row), "field_delim"),
+            _ => String::new(),
+        };
+        ensure!(selected.is_some() || fits, "{} cells, where {count} are expected{}", cells.len(), advice());
         let value = |(index, (dtype, default)): (usize, &(DType, Option<Tensor>))| {
             let column = selected.map_or(index, |selected| selected[index]);
             let Some(cell) = cells.get(column) else {

@@ -72,13 +72,14 @@ fn csv_is_read_as_people_save_it() -> Result<()> {
     let saved = read("\u{feff}\"1\",\"a, \"\"b\"\"\r\nc\"\r\n\r\n 2 ,\r\n3,5\" nail\r\n", Csv::new())?;
     assert_eq!(shown(&saved), r#"1,b'a, "b"\r\nc' 2,b'?' 3,b'5" nail'"#);
     assert_eq!(saved.element_spec()?.to_string(), "[int32 (), string ()]");
-    assert_eq!(shown(&read("1, \"a,b\" \n  \n \"2\" , c\n", Csv::new())?), "1,b'a,b' 2,b' c'");
+    assert_eq!(shown(&read("1, \"a,b\" \n  \n,\n \"2\" , c,\n", Csv::new())?), "1,b'a,b' 2,b' c'");
     let options = Csv::new().header(true).field_delim(';').na_value("NA").select_cols([2, 0]).use_quote_delim(false);
     assert_eq!(shown(&read("name;x;id\n\"a;0;7\nNA;0;8", options)?), r#"7,b'"a' 8,b'?'"#);
 
     for (text, words) in [
         ("1,\"a\r\nb\"\r\n\r\nx,c\r\n", "line 4: in column 0, `x` is not int32"),
         ("1,a\n2\n", "line 2: 1 cells, where 2"),
+        ("1;a", "if ';' parts the cells, give it as field_delim"),
         (",a", "line 1: column 0 is empty"),
         ("3000000000,a", "line 1: in column 0, `3000000000`"),
         ("1,a\n2,\"b\n3,c\n", "line 2: a quote is never closed"),

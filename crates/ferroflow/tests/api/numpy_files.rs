@@ -85,13 +85,15 @@ fn text_is_read_as_people_save_it() -> Result<()> {
     };
     let commas = || np::Loadtxt::from(',');
     assert_eq!(read("\u{feff}1, 2 # first\r\n\r\n3,4e1\r\n", commas())?, [[1, 2], [3, 40]]);
-    assert_eq!(read("\"1\",\"2\"\n,\n3,4\n", commas())?, [[1, 2], [3, 4]]);
+    assert_eq!(read("\"1\",\"2\"\n,\n3,4,\n", commas())?, [[1, 2], [3, 4]]);
     assert_eq!(read("1 2\r3 4\r", np::Loadtxt::new())?.shape(), [2, 2]);
     assert_eq!(read("name,x\na,1\nb,-2", commas().skiprows(1).usecols(-1).dtype(np::int8))?.to_vec::<i8>()?, [1, -2]);
     assert_eq!(read("a\tb", np::Loadtxt::new().dtype(tf::string).ndmin(2))?, [["a", "b"]]);
     for (text, options, words) in [
         ("1,2\n\n3", commas(), "line 3: 1 cells"),
         ("1\nx", commas(), "line 2: `x` is not float64"),
+        ("1,2\n#DIV/0!,3", commas(), "line 2: `#DIV/0!` is not float64"),
+        ("1;2", commas(), "if ';' parts the cells, give it as delimiter"),
         ("256", commas().dtype(np::uint8), "line 1: `256` is not uint8"),
         ("1,2", commas().usecols([0, -3]), "no column -3"),
     ] {
