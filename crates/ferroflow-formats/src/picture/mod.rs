@@ -1,10 +1,19 @@
-//! PNG, JPEG, BMP and GIF images. The codecs need the `image` feature.
+//! PNG, JPEG, BMP, GIF and WebP images. The codecs need the `image` feature.
 
 #[cfg(feature = "image")]
-mod codecs;
+mod channels;
+#[cfg(feature = "image")]
+mod decoding;
+#[cfg(feature = "image")]
+mod encoding;
+#[cfg(feature = "image")]
+mod layout;
 
 #[cfg(feature = "image")]
-pub use codecs::{decode, encode, orientation};
+pub use {
+    decoding::{decode, orientation},
+    encoding::encode,
+};
 
 /// How to store an image.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,7 +45,7 @@ pub struct Jpeg<'a> {
 
 /// Fails, since the codecs are not built.
 #[cfg(not(feature = "image"))]
-pub fn decode(_bytes: &[u8], _max_bytes: usize) -> crate::Result<crate::RawArray> {
+pub fn decode(_bytes: &[u8], _channels: Option<usize>, _max_bytes: usize) -> crate::Result<crate::RawArray> {
     Err(not_built())
 }
 

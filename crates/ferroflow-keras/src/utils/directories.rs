@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use ferroflow_data::{AUTOTUNE, Dataset, Shuffle};
 use tf::io::gfile;
 
-use super::{ColorMode, LoadImg, load_img, numpy_permutations};
+use super::{ColorMode, numpy_permutations};
 use crate::BatchSource;
 use crate::fetching::about;
 use crate::layers::preprocessing::images::cropped_to_aspect;
@@ -172,7 +172,7 @@ pub fn image_dataset_from_directory(
     options.color_mode.check()?;
     let listing = options.listing();
     let read = move |path: &Path| {
-        let pixels = load_img(path, LoadImg::new().color_mode(options.color_mode.clone()))?;
+        let pixels = super::images::decode_file(path, &options.color_mode)?;
         let pixels =
             if options.crop_to_aspect_ratio { cropped_to_aspect(&pixels, options.image_size)? } else { pixels };
         tf::cast(tf::image::resize(pixels, options.image_size, &*options.interpolation), DType::Float32)

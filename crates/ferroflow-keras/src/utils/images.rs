@@ -68,11 +68,28 @@ pub fn load_img(path: impl AsRef<Path>, options: impl Into<LoadImg>) -> Result<T
     options.decode(std::fs::read(path).map_err(about(path))?).map_err(|error| error.context(path.display()))
 }
 
+/// A picture as TensorFlow decodes it, which is how Keras reads those of a dataset.
+pub(super) fn decode_file(path: &Path, color_mode: &ColorMode) -> Result<Tensor> {
+    decoded(std::fs::read(path).map_err(about(path))?, color_mode).map_err(|error| error.context(path.display()))
+}
+
+fn decoded(bytes: Vec<u8>, color_mode: &ColorMode) -> Result<Tensor> {
+    let decoding = Decode::from(color_mode.channels()? as i64).expand_animations(false);
+    tf::image::decode_image(tf::ByteString::from(bytes), decoding)
+}
+
 impl LoadImg {
     fn decode(&self, bytes: Vec<u8>) -> Result<Tensor> {
         let orientation = if self.exif_transpose { ferroflow_formats::picture::orientation(&bytes)? } else { 1 };
-        let decoding = Decode::from(self.color_mode.channels()? as i64).expand_animations(false);
-        let mut pixels = upright(tf::image::decode_image(tf::ByteString::from(bytes), decoding)?, orientation)?;
+        let pixels = match self.color_mode {
+            // Keras has PIL weigh the stored values, where TensorFlow's decoder would heed a PNG's gamma.
+            ColorMode::Grayscale => {
+                let weighted = tf::cast(decoded(bytes, &ColorMode::Rgb), DType::Float32)? * [0.299f32, 0.587, 0.114];
+                tf::cast(math::round(math::reduce_sum(weighted, tf::Reduce::from(-1).keepdims(true))), DType::UInt8)?
+            }
+            _ => decoded(bytes, &self.color_mode)?,
+        };
+        let mut pixels = upright(pixels, orientation)?;
         let is_needed = |size: &[usize; 2]| pixels.shape().dims().is_ok_and(|dims| dims[..2] != *size);
         let Some(size) = self.target_size.filter(is_needed) else { return Ok(pixels) };
         if self.keep_aspect_ratio {

@@ -25,6 +25,7 @@ mod math;
 mod ndarray;
 mod numpy;
 mod numpy_files;
+mod pictures;
 mod plans;
 mod ragged;
 mod random;

@@ -16,13 +16,13 @@ options! {
         channels: i64 = 0,
         /// uint8, which is the default, uint16 or float32.
         dtype: DType = DType::UInt8,
-        /// Whether [`decode_image`] gives all the frames of a GIF along a further axis, which is the default.
+        /// Whether [`decode_image`] gives all the frames of a GIF or WebP file along a further axis, which is the default.
         expand_animations: bool = true,
     }
     from i64 => channels
 }
 
-/// The pixels of a PNG, JPEG, BMP or GIF file.
+/// The pixels of a PNG, JPEG, BMP, GIF or WebP file.
 ///
 /// # Errors
 /// If the file is broken or of another format, or its pixels pass [`Limits::max_image_bytes`](crate::Limits).
@@ -44,6 +44,12 @@ macro_rules! still_decoders {
 }
 
 still_decoders!(decode_png "PNG", decode_jpeg "JPEG", decode_bmp "BMP",);
+
+/// The frames of a WebP file, as `[frames, height, width, channels]`. It is [`decode_image`] with all frames.
+#[track_caller]
+pub fn decode_webp(contents: impl IntoTensor, options: impl Into<Decode>) -> Result<Tensor> {
+    crate::ensure_shape(decode_image(contents, options.into().expand_animations(true)), [-1; 4])
+}
 
 options! {
     /// The keyword arguments of [`encode_jpeg`]. A quality converts into it.

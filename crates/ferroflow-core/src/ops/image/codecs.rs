@@ -1,4 +1,4 @@
-//! Between image files and pixels. As in TensorFlow, each decoder takes a file of any of the four formats.
+//! Between image files and pixels. As in TensorFlow, each decoder takes a file of any of the formats.
 
 use ferroflow_formats::picture::{self, Encoding, Jpeg};
 use ferroflow_formats::{self as formats};
@@ -117,51 +117,22 @@ fn decoder(name: &'static str, signature: &'static str, rank: fn(&crate::op::Op)
             if name == "DecodeJpeg" {
                 check_jpeg_options(call)?;
             }
-            let pixels =
-                from_raw(picture::decode(&call.input(0).strings()[0], IMAGE_BYTES.get()).map_err(|cause| {
-                    match cause.kind() {
-                        formats::ErrorKind::Corrupt => error!(InvalidArgument, "{cause}"),
-                        _ => cause.into(),
-                    }
-                })?)?;
-            let is_gif = pixels.dims().len() == 4;
-            let pixels = match (is_gif, rank(call)) {
+            let decoded = picture::decode(&call.input(0).strings()[0], wanted_channels(call)?, IMAGE_BYTES.get());
+            let pixels = from_raw(decoded.map_err(|cause| match cause.kind() {
+                formats::ErrorKind::Corrupt => error!(InvalidArgument, "{cause}"),
+                _ => cause.into(),
+            })?)?;
+            let has_frames = pixels.dims().len() == 4;
+            ensure!(!has_frames || pixels.dims()[0] > 0, "the animation has no frame");
+            let pixels = match (has_frames, rank(call)) {
                 (true, Some(3)) if name == "DecodeImage" || pixels.dims()[0] == 1 => pixels.slice(s![0])?,
                 (true, Some(3)) => bail!("the file is an animation; use decode_gif or decode_image"),
                 (false, Some(4)) => tf::expand_dims(pixels, 0)?,
                 _ => pixels,
             };
-            let pixels = convert_channels(
-                pixels.clone(),
-                wanted_channels(call)?.unwrap_or(if is_gif { 3 } else { pixels.shape().dim(-1)? }),
-            )?;
             match (pixels.dtype(), call.specs[0].dtype) {
                 (DType::UInt8, DType::UInt16) => (tf::cast(pixels, DType::UInt16)? * 257).eval(),
                 (_, dtype) => tf::image::convert_image_dtype(pixels, dtype, ()),
             }
         })
-}
-
-/// Between grey and colour, each with or without opacity.
-fn convert_channels(pixels: Tensor, wanted: usize) -> Result<Tensor> {
-    let given = pixels.shape().dim(-1)?;
-    if given == wanted {
-        return Ok(pixels);
-    }
-    let color = tf::gather(&pixels, if given < 3 { [0; 3] } else { [0, 1, 2] }, -1)?;
-    match wanted {
-        1 if given == 2 => pixels.slice(s![..., ..1]),
-        1 => {
-            let grey = math::reduce_sum(
-                tf::cast(color, DType::Float32)? * [0.299f32, 0.587, 0.114],
-                math::Reduce::from(-1).keepdims(true),
-            );
-            tf::cast(math::round(grey), pixels.dtype())
-        }
-        3 => Ok(color),
-        _ => {
-            let last = pixels.slice(s![..., -1..])?;
-            tf::concat([color, if given == 2 { last } else { tf::bitwise::invert(tf::zeros_like(last))? }], -1)
-        }
-    }
 }
