@@ -85,3 +85,35 @@ fn a_moving_average_starts_at_its_variable_and_follows_it() -> Result<()> {
     assert_close(averages.average(&weight), 11);
     Ok(())
 }
+
+#[test]
+fn a_manager_deletes_and_replaces_only_what_a_manager_saved() -> Result<()> {
+    for name in ["best", "ckpt"] {
+        let (folder, step) = (tempfile::tempdir()?, Variable::new(1i64)?);
+        let theirs = Checkpoint::new().with("step", &step).save(folder.path().join(name))?;
+        let notes = folder.path().join("ckpt-2.data-notes");
+        std::fs::write(&notes, "")?;
+        step.assign(2)?;
+        let checkpoint = Checkpoint::new().with("step", &step);
+        assert_eq!(CheckpointManager::new(&checkpoint, folder.path(), 1)?.latest_checkpoint(), Some(&*theirs));
+        for _ in 0..3 {
+            CheckpointManager::new(&checkpoint, folder.path(), 1)?.save()?;
+        }
+        checkpoint.restore(theirs)?;
+        assert_eq!((step.item::<i64>()?, notes.exists(), std::fs::read_dir(folder.path())?.count()), (1, true, 6));
+    }
+    Ok(())
+}
+
+#[test]
+fn a_manager_restores_the_checkpoint_that_the_list_calls_the_latest() -> Result<()> {
+    let (folder, step) = (tempfile::tempdir()?, Variable::new(0i64)?);
+    let checkpoint = Checkpoint::new().with("step", &step);
+    let mut manager = CheckpointManager::new(&checkpoint, folder.path(), None)?;
+    (0..2).try_for_each(|_| step.assign_add(1).and_then(|()| manager.save()).map(drop))?;
+    let list = folder.path().join("checkpoint");
+    std::fs::write(&list, std::fs::read_to_string(&list)?.replacen("ckpt-2", "ckpt-1", 1))?;
+    CheckpointManager::new(&checkpoint, folder.path(), None)?.restore_or_initialize()?;
+    assert_same(&step, 1i64);
+    Ok(())
+}
