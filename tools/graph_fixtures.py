@@ -116,6 +116,25 @@ def write_version_2(scratch: Path) -> None:
     )
 
 
+def write_traces() -> None:
+    """Functions that were each traced for several Python values."""
+    x, module = tf.constant(1.0), tf.Module()
+    module.times = tf.function(lambda x, k=2: x * k, autograph=False)
+    module.no_default = tf.function(lambda x, *, k: x * k, autograph=False)
+    for k in (3, 2):
+        module.times(x, k)
+        module.no_default(x, k=k)
+    module.flags = tf.function(
+        lambda x, negate=True, training=False: (-x if negate else x) + float(training), autograph=False
+    )
+    for negate in (False, True):
+        for training in (True, False):
+            module.flags(x, negate, training)
+    module.minus = tf.function(lambda y, x=0.5: y - x, autograph=False)
+    module.minus(x, x)
+    tf.saved_model.save(module, str(DATA / "traces"))
+
+
 def write_mixed() -> None:
     """A model in which ops that only TensorFlow's runtime has stand between native ones."""
     module = tf.Module()
@@ -170,6 +189,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         write_version_1(Path(scratch))
         write_version_2(Path(scratch))
+    write_traces()
     write_mixed()
     write_older_ops()
 

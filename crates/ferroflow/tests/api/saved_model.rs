@@ -235,3 +235,24 @@ fn ops_of_old_and_quantisation_aware_graphs_give_tensorflow_s_values() -> Result
     outputs.iter().zip(&expected).for_each(|(output, expected)| assert_close(output, expected));
     Ok(())
 }
+
+#[test]
+fn a_restored_function_picks_its_trace_by_every_argument_and_default() -> Result<()> {
+    let (model, x) = (saved_model::load(fixture("traces"), ())?, tf::constant(10f32)?);
+    let k = |k: i32| saved_model::Keywords::new().with("k", k);
+    let times = model.function("times")?;
+    assert_close((times.call(&x), times.call_with(&x, k(3))), [20., 30.]);
+    assert_invalid(times.call_with(&x, k(4)), "k=3");
+
+    let no_default = model.function("no_default")?;
+    assert_invalid(no_default.call(&x), "choose one with call_with");
+    assert_close(no_default.call_with(&x, k(2)), 20.);
+
+    let flags = model.function("flags")?;
+    assert_close((flags.call(&x), flags.call_with_training(&x, true)), [-10., -9.]);
+
+    let minus = model.function("minus")?;
+    assert_close(minus.call(Tensors::named([("y", tf::constant(1f32)), ("x", Ok(x.clone()))])), -9.);
+    assert_close(minus.call(&x), 9.5);
+    Ok(())
+}

@@ -1,71 +1,22 @@
 //! The Python objects that a SavedModel of version 2 records: their functions and variables, by attribute.
 
-use ferroflow_formats::proto::{SavedObject, SavedObjectKind, StructuredKind, StructuredValue};
+use ferroflow_formats::proto::{FunctionSpec, SavedConcreteFunction, SavedObject, SavedObjectKind};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
+use super::arguments::{Keywords, PythonCall};
+use super::leaves::Leaves;
 use super::load::{Loaded, SavedModel};
-use crate::interchange::values::{read_dtype, read_shape};
 use crate::limits::Nesting;
 use crate::tensors::Structure;
-use crate::{
-    ConcreteFunction, IntoTensors, Result, Tensor, TensorSpec, Tensors, Variable, bail, ensure, error, init_scope,
-};
+use crate::{ConcreteFunction, IntoTensors, Result, Tensor, Tensors, Variable, ensure, error, init_scope};
 
 /// A `tf.function` of a loaded model, which runs whichever of its saved traces fits the arguments.
 pub struct RestoredFunction {
     model: SavedModel,
     traces: Vec<String>,
+    spec: Option<FunctionSpec>,
     traced: Mutex<FxHashMap<usize, ConcreteFunction>>,
-}
-
-/// The leaves of a saved structure of arguments or results.
-#[derive(Default)]
-struct Leaves {
-    specs: Vec<TensorSpec>,
-    flags: Vec<bool>,
-}
-
-impl Leaves {
-    /// Collects the leaves of `value`, and returns its structure if there is a tensor in it.
-    fn gather(&mut self, value: &StructuredValue) -> Result<Option<Structure>> {
-        let mut named = |fields: Vec<(&String, &StructuredValue)>| {
-            let fields = fields
-                .into_iter()
-                .filter_map(|(name, field)| self.gather(field).map(|field| Some((name.clone(), field?))).transpose());
-            fields.collect::<Result<Vec<_>>>()
-        };
-        let structure = match &value.kind {
-            Some(StructuredKind::Dict(dict)) => Structure::Named(named(dict.fields.iter().collect())?),
-            Some(StructuredKind::NamedTuple(tuple)) => {
-                let fields =
-                    named(tuple.values.iter().filter_map(|pair| Some((&pair.key, pair.value.as_ref()?))).collect())?;
-                Structure::List(fields.into_iter().map(|(_, field)| field).collect())
-            }
-            Some(StructuredKind::List(items) | StructuredKind::Tuple(items)) => Structure::List(
-                items.values.iter().filter_map(|item| self.gather(item).transpose()).collect::<Result<_>>()?,
-            ),
-            Some(StructuredKind::TensorSpec(spec)) => {
-                self.specs.push(TensorSpec::new(read_shape(spec.shape.as_ref()), read_dtype(spec.dtype)?));
-                Structure::One
-            }
-            Some(StructuredKind::TypeSpec(_)) => {
-                return Err(error!(Unimplemented, "the function passes a sparse or ragged value; call a signature"));
-            }
-            Some(StructuredKind::Bool(flag)) => {
-                self.flags.push(*flag);
-                return Ok(None);
-            }
-            _ => return Ok(None),
-        };
-        Ok(Some(structure).filter(|structure| structure.len() > 0))
-    }
-
-    fn of(value: Option<&StructuredValue>) -> Result<(Self, Structure)> {
-        let mut leaves = Self::default();
-        let structure = value.map(|value| leaves.gather(value)).transpose()?.flatten();
-        Ok((leaves, structure.unwrap_or(Structure::flat(0))))
-    }
 }
 
 impl Loaded {
@@ -128,10 +79,16 @@ impl SavedModel {
     /// # Errors
     /// If the model has none there. One saved by TensorFlow 1 has only signatures.
     pub fn function(&self, path: &str) -> Result<RestoredFunction> {
-        let traces = self.0.child(path).map(|node| self.0.traces_of(node)).filter(|traces| !traces.is_empty());
+        let node = self.0.child(path);
+        let traces = node.map(|node| self.0.traces_of(node)).filter(|traces| !traces.is_empty());
+        let spec = node.and_then(|node| match &self.0.object(node)?.kind {
+            Some(SavedObjectKind::Function(function)) => function.function_spec.clone(),
+            _ => None,
+        });
         Ok(RestoredFunction {
             model: self.clone(),
             traces: traces.ok_or_else(|| self.0.no_child("function", path))?,
+            spec,
             traced: Mutex::default(),
         })
     }
@@ -148,60 +105,60 @@ impl SavedModel {
 }
 
 impl RestoredFunction {
-    /// Calls it with its tensor arguments in order, and any Python flag such as `training` false.
+    /// Calls it with its tensor arguments, in order or by name. Its other parameters have their defaults, and `training`
+    /// is false if it has none.
     ///
     /// # Errors
-    /// If no saved trace fits, or an op fails.
+    /// If no saved trace fits, several do that were saved for different Python values, or an op fails.
     pub fn call(&self, arguments: impl IntoTensors) -> Result<Tensors> {
-        self.call_with_training(arguments, false)
+        self.call_with(arguments, Keywords::new())
     }
 
-    /// Like [`call`](Self::call), with the trace whose Python flags are `training`, if it has any.
+    /// Like [`call`](Self::call), with this value for `training` or else for the first Python flag, if there is one.
     ///
     /// # Errors
     /// As for [`call`](Self::call).
     pub fn call_with_training(&self, arguments: impl IntoTensors, training: bool) -> Result<Tensors> {
-        self.run(arguments.into_tensors()?, training)
+        self.run(&PythonCall::new(self.spec.as_ref(), arguments.into_tensors()?, Keywords::new(), Some(training)))
     }
 
-    fn run(&self, arguments: Tensors, training: bool) -> Result<Tensors> {
-        let (loaded, mut offered) = (&*self.model.0, Vec::new());
-        for (index, name) in self.traces.iter().enumerate() {
-            let saved = loaded.meta.object_graph_def.as_ref().and_then(|objects| objects.concrete_functions.get(name));
-            let saved = saved.ok_or_else(|| error!(DataLoss, "the function {name:?} is missing"))?;
-            let (Leaves { specs, flags }, _) = Leaves::of(saved.canonicalized_input_signature.as_ref())?;
-            let fits = |(spec, given): (&TensorSpec, &Tensor)| spec.is_compatible_with(given);
-            if specs.len() != arguments.len()
-                || !specs.iter().zip(&arguments).all(fits)
-                || flags.first().is_some_and(|&flag| flag != training)
-            {
-                offered.push(specs);
-                continue;
-            }
-            let evaluate = |arguments: Tensors| {
-                let captured = saved.bound_inputs.iter().map(|&node| init_scope(|| loaded.captured(node as usize)));
-                let results = loaded.importer.call(
-                    name,
-                    &arguments.into_iter().map(Ok).chain(captured).collect::<Result<Vec<_>>>()?,
-                    &Nesting::default(),
-                )?;
-                let (_, structure) = Leaves::of(saved.output_signature.as_ref())?;
-                ensure!(structure.len() == results.len(), "the function {name:?} does not return what it declares");
-                Ok(Tensors::from_parts(results, structure))
-            };
-            let known = self.traced.lock().get(&index).cloned();
-            let function = known.map_or_else(
-                || init_scope(|| ConcreteFunction::trace(name, &Structure::flat(specs.len()), &specs, &evaluate)),
-                Ok,
-            )?;
-            self.traced.lock().insert(index, function.clone());
-            return function.call(arguments);
-        }
-        offered.dedup();
-        bail!(
-            "no saved trace takes {:?}; the function was saved for {offered:?}",
-            Vec::from_iter(arguments.iter().map(Tensor::spec))
-        )
+    /// Like [`call`](Self::call), with Python values for some parameters: `f(x, k=3)` is
+    /// `f.call_with(&x, Keywords::new().with("k", 3))`.
+    ///
+    /// # Errors
+    /// As for [`call`](Self::call), and if the function has no parameter of such a name.
+    pub fn call_with(&self, arguments: impl IntoTensors, keywords: Keywords) -> Result<Tensors> {
+        self.run(&PythonCall::new(self.spec.as_ref(), arguments.into_tensors()?, keywords, None))
+    }
+
+    fn saved(&self, name: &str) -> Result<&SavedConcreteFunction> {
+        let objects = self.model.0.meta.object_graph_def.as_ref();
+        let saved = objects.and_then(|objects| objects.concrete_functions.get(name));
+        saved.ok_or_else(|| error!(DataLoss, "the function {name:?} is missing"))
+    }
+
+    fn run(&self, call: &PythonCall) -> Result<Tensors> {
+        let signature = |name: &String| call.parameters(self.saved(name)?.canonicalized_input_signature.as_ref());
+        let traces = self.traces.iter().map(signature).collect::<Result<Vec<_>>>()?;
+        let (index, arguments) = call.choose(&traces)?;
+        let known = self.traced.lock().get(&index).cloned();
+        let function = known.map_or_else(|| init_scope(|| self.import(&self.traces[index])), Ok)?;
+        self.traced.lock().insert(index, function.clone());
+        function.call(arguments)
+    }
+
+    fn import(&self, name: &str) -> Result<ConcreteFunction> {
+        let (loaded, saved) = (&*self.model.0, self.saved(name)?);
+        let evaluate = |arguments: Tensors| {
+            let captured = saved.bound_inputs.iter().map(|&node| init_scope(|| loaded.captured(node as usize)));
+            let inputs = arguments.into_iter().map(Ok).chain(captured).collect::<Result<Vec<_>>>()?;
+            let results = loaded.importer.call(name, &inputs, &Nesting::default())?;
+            let structure = Leaves::of(saved.output_signature.as_ref())?.structure;
+            ensure!(structure.len() == results.len(), "the function {name:?} does not return what it declares");
+            Ok(Tensors::from_parts(results, structure))
+        };
+        let specs = Leaves::of(saved.canonicalized_input_signature.as_ref())?.specs;
+        ConcreteFunction::trace(name, &Structure::flat(specs.len()), &specs, &evaluate)
     }
 }
 
