@@ -15,10 +15,10 @@
 //! ```
 
 use std::fs;
-use std::io::{BufRead, BufReader, Read, Write};
+use std::io::{BufRead, BufReader, ErrorKind, Read, Write};
 use std::path::{Path, PathBuf};
 
-use flate2::read::{MultiGzDecoder, ZlibDecoder};
+use flate2::bufread::{MultiGzDecoder, ZlibDecoder};
 use flate2::write::{GzEncoder, ZlibEncoder};
 
 use crate::error::{ensure, in_file};
@@ -45,8 +45,11 @@ pub enum Compression {
 impl Compression {
     /// The decompressed bytes of a file of any format that is compressed in this way.
     pub fn open(self, path: &Path) -> Result<BufReader<Box<dyn Read + Send + Sync>>> {
-        let file = in_file(path, || Ok(fs::File::open(path)?))?;
+        let mut file = BufReader::new(in_file(path, || Ok(fs::File::open(path)?))?);
+        // A writer that never wrote leaves an empty file, without even a header.
+        let is_empty = self != Self::None && in_file(path, || Ok(file.fill_buf()?.is_empty()))?;
         let input: Box<dyn Read + Send + Sync> = match self {
+            _ if is_empty => Box::new(file),
             Self::None => Box::new(file),
             Self::Gzip => Box::new(MultiGzDecoder::new(file)),
             Self::Zlib => Box::new(ZlibDecoder::new(file)),
@@ -87,9 +90,12 @@ impl Iterator for Reader {
 }
 
 fn read_record(input: &mut impl BufRead, max_bytes: usize) -> Result<Option<Vec<u8>>> {
-    if input.fill_buf()?.is_empty() {
-        return Ok(None);
-    }
+    match input.fill_buf() {
+        Ok([]) => return Ok(None),
+        // A compressed file that was flushed but not closed lacks its trailer, and ends between two records.
+        Err(cause) if cause.kind() == ErrorKind::UnexpectedEof => return Ok(None),
+        other => other?,
+    };
     let (mut len, mut crc) = ([0; 8], [0; 4]);
     input.read_exact(&mut len)?;
     input.read_exact(&mut crc)?;

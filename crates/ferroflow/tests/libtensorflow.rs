@@ -167,3 +167,17 @@ fn a_hundred_thousand_calls_leave_memory_flat() -> Result<()> {
     assert!(growth < 1000, "memory grew by {growth} kB");
     Ok(())
 }
+
+#[test]
+#[ignore = "needs FERROFLOW_LIBTENSORFLOW"]
+fn an_op_that_counts_paths_is_not_taken_for_one_that_opens_files() -> Result<()> {
+    let decode = tf::function(|logits: Tensor| {
+        let call = op("CTCBeamSearchDecoder").input(logits).input([2]).attr("beam_width", 2).attr("top_paths", 1);
+        Ok(call.outputs()?[1].clone())
+    });
+    let logits = tf::constant([[[9f32, 0., 0.]], [[0., 9., 0.]]])?;
+    let (folder, traced) = (tempfile::tempdir()?, decode.get_concrete_function([logits.spec().clone()])?);
+    tf::saved_model::save(&Vec::<Variable>::new(), folder.path(), [("serving_default", traced)])?;
+    assert_same(tf::saved_model::load(folder.path(), ())?.signature("serving_default")?.call(logits), [0i64, 1]);
+    Ok(())
+}

@@ -92,3 +92,37 @@ fn csv_is_read_as_people_save_it() -> Result<()> {
     assert!(read("", Csv::new().select_cols([0])).is_err() && read("", Csv::new().field_delim('é')).is_err());
     Ok(())
 }
+
+#[test]
+fn compressed_records_are_read_from_an_empty_or_unclosed_file() -> Result<()> {
+    use std::io::Write;
+
+    use flate2::write::{GzEncoder, ZlibEncoder};
+
+    let folder = tempfile::tempdir()?;
+    let path = folder.path().join("train.tfrecord");
+    write_records(&path, Compression::None)?;
+    let records = fs::read(&path)?;
+    let flushed = |name: &str, bytes: &[u8]| {
+        let (file, level) = (fs::File::create(&path)?, flate2::Compression::default());
+        let mut encoder: Box<dyn Write> = if name == "GZIP" {
+            Box::new(GzEncoder::new(file, level))
+        } else {
+            Box::new(ZlibEncoder::new(file, level))
+        };
+        encoder.write_all(bytes)?;
+        encoder.flush()?;
+        let unclosed = fs::read(&path)?;
+        drop(encoder);
+        fs::write(&path, unclosed)
+    };
+    for name in ["GZIP", "ZLIB"] {
+        fs::write(&path, "")?;
+        assert_eq!(shown(&TFRecordDataset::new(&path, name)?) + &shown(&TextLineDataset::new(&path, name)?), "");
+        flushed(name, &records)?;
+        assert_eq!(shown(&TFRecordDataset::new(&path, name)?), r"b'one' b'' b'\xff\n'");
+        flushed(name, &records[..records.len() - 1])?;
+        assert_eq!(failure(&TFRecordDataset::new(&path, name)?).kind(), ErrorKind::DataLoss);
+    }
+    Ok(())
+}

@@ -85,3 +85,15 @@ fn values_may_be_rows() -> Result<()> {
     assert_same(op("LookupTableFindV2").input(&table).input([0i64, 5]).input([8, 9]).output(), [[8, 9], [1, 2]]);
     Ok(())
 }
+
+#[test]
+fn a_vocabularys_lines_may_end_in_cr_alone() -> Result<()> {
+    let file = tempfile::NamedTempFile::new()?;
+    for (text, ids) in [("a\rb\r", [0i64, 1, -1]), ("a\rb\nb\n", [-1, 1, 0])] {
+        std::fs::write(file.path(), text)?;
+        let (keys, values) = (TextFileIndex::WholeLine, TextFileIndex::LineNumber);
+        let entries = TextFileInitializer::new(file.path(), tf::string, keys, tf::int64, values, ());
+        assert_same(StaticHashTable::new(entries, -1)?.lookup(["a", "b", "a\rb"]), ids);
+    }
+    Ok(())
+}

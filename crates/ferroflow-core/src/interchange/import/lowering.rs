@@ -85,7 +85,9 @@ fn standard(op: &str) -> Option<&'static OpDef> {
 fn may_name_a_file(def: &'static OpDef) -> bool {
     const WORDS: [&str; 9] = ["file", "path", "prefix", "dir", "logdir", "url", "uri", "region", "reader"];
     let schema = def.schema();
-    let mut names = schema.inputs.iter().map(|arg| arg.name).chain(schema.attrs.iter().map(|attr| attr.name));
+    // A count such as `top_paths` names nothing.
+    let texts = schema.attrs.iter().filter(|attr| matches!(attr.kind, "string" | "strings"));
+    let mut names = schema.inputs.iter().map(|arg| arg.name).chain(texts.map(|attr| attr.name));
     let is_path = |part: &str| WORDS.iter().any(|word| part.starts_with(word)) && part != "direction";
     def.is_foreign && names.any(|name| name.split('_').any(is_path))
 }

@@ -23,8 +23,10 @@ fn entries(table: &Table, call: &Call, contents: &[u8]) -> Result<[Tensor; 2]> {
     // Editors add a byte-order mark, and empty lines at the end. Spaces stay, since a token may be made of them.
     let contents = contents.strip_prefix("\u{feff}".as_bytes()).unwrap_or(contents);
     let end = contents.iter().rposition(|byte| !b"\r\n".contains(byte)).map_or(0, |last| last + 1);
-    let lines = contents[..end].split_inclusive(|&byte| byte == b'\n').take(size.unwrap_or(usize::MAX));
-    let lines: Vec<_> = lines.map(|line| line.strip_suffix(b"\n").unwrap_or(line)).collect();
+    // A CR ends lines only in a file without LF, since elsewhere it may be part of a token.
+    let ending = if contents[..end].contains(&b'\n') { b'\n' } else { b'\r' };
+    let lines = contents[..end].split_inclusive(|&byte| byte == ending).take(size.unwrap_or(usize::MAX));
+    let lines: Vec<_> = lines.map(|line| line.strip_suffix(&[ending]).unwrap_or(line)).collect();
     ensure!(size.is_none_or(|size| size == lines.len()), "it has {} lines, fewer than vocab_size", lines.len());
     let column = |index: i64, dtype| {
         let field = |(number, line): (usize, &&[u8])| {
