@@ -51,6 +51,13 @@ def write_files() -> None:
         words=objects("café", b"to", "café", np.str_("fro")).reshape(2, 2),
         nested=objects([[True], [False]], [("a", "b")]),
     )
+    np.savez(
+        TESTS / "data/mixed_entries.npz",
+        settings=np.array({"rate": 0.1}),
+        nothing=np.array(None),
+        day=np.datetime64("2020-01-01"),
+        x=np.array([1, 2]),
+    )
     # The protocol of older NumPy versions, in which public data sets were saved.
     with open(TESTS / "data/objects_protocol2.npy", "wb") as file:
         np.lib.format.write_array_header_1_0(file, {"descr": "|O", "fortran_order": False, "shape": reviews.shape})

@@ -6,6 +6,7 @@ use std::rc::Rc;
 use crate::Graph;
 use crate::autodiff::Recording;
 use crate::op::GradientRule;
+use crate::ops::random::copies::OpCopy;
 
 #[derive(Default)]
 pub(crate) struct Context {
@@ -17,6 +18,10 @@ pub(crate) struct Context {
     pub name_scope: String,
     /// The nodes that new nodes of the graph wait for.
     pub controls: Vec<usize>,
+    /// Whether NumPy's functions are at work inside a trace, where a variable's value would become a constant.
+    pub refuses_variables: bool,
+    /// Which copy of a seeded random op a call stands for.
+    pub copy: OpCopy,
 }
 
 impl Context {
@@ -51,7 +56,12 @@ pub(crate) fn restoring<R>(undo: impl FnOnce(&mut Context), work: impl FnOnce() 
 
 /// Runs `work` in a context of its own, which traces into `graph` or else is eager. Outer tapes do not see into it.
 pub(crate) fn enter<R>(graph: Option<Graph>, work: impl FnOnce() -> R) -> R {
-    let outer = CONTEXT.replace(Context { graph, ..Context::default() });
+    replacing(Context { graph, ..Context::default() }, work)
+}
+
+/// Runs `work` in `inner` instead of the current context.
+pub(crate) fn replacing<R>(inner: Context, work: impl FnOnce() -> R) -> R {
+    let outer = CONTEXT.replace(inner);
     restoring(|context| *context = outer, work)
 }
 

@@ -32,6 +32,8 @@ impl<T> Expr<T> {
 }
 
 impl<T: IntoTensor> IntoTensor for Expr<T> {
+    const IS_TENSOR: bool = T::IS_TENSOR;
+
     #[inline]
     fn into_tensor(self) -> Result<Tensor> {
         self.0?.into_tensor()

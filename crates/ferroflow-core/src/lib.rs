@@ -48,7 +48,7 @@ pub use index::{Index, IntoIndex};
 pub use interchange::{GraphDef, ImportOptions, convert_variables_to_constants, import_graph_def, saved_model, train};
 pub use limits::Limits;
 pub use module::Module;
-pub use ndarray::{ArrayLike, FromNested, NDArray};
+pub use ndarray::{ArrayLike, ArrayOperand, FromNested, NDArray, NDArrayView};
 pub use op::{AttrValue, EagerOperation, FromAttr, Operation};
 pub(crate) use op::{OpBuilder, op};
 pub use shape::{TensorShape, TensorSpec};
@@ -77,19 +77,23 @@ pub mod internal {
     pub use crate::op::{Op, op_of};
     pub use crate::ops::host::call_on_host;
     pub use crate::ops::imported::{FileUse, confined_path, file_use};
+    pub use crate::ops::random::stages::{PassStreams, StageSeeds};
     pub use crate::ops::random::streams::{stream_seed, with_numbered_stream, with_seeded_stream};
     pub use crate::options::TensorOption;
     pub use crate::tensor::TensorId;
     pub use crate::tensor::symbol::Step;
+    pub use crate::tensors::{Rows, stack_values};
 
     /// What `np` shares with [`NDArray`](crate::NDArray).
     pub mod numpy {
         pub use crate::ndarray::arithmetic::{binary, contract, negative};
+        pub use crate::ndarray::eager::{array, compute, eagerly};
         pub use crate::ndarray::promotion::{
             convert, dtype_or, fractional, inexact, promote_all, promote_types, result_type, stored_as,
         };
         pub use crate::ndarray::reduction::{Axis, Variance, distinct_axes, reduced_axes};
-        pub use crate::ndarray::{compute, eagerly, zeros};
+        pub use crate::ndarray::zeros;
+        pub use crate::ops::random::numpy::{Stream, seed, with_numpy_stream};
         pub use crate::tensor::{Literal, Operand};
     }
 }

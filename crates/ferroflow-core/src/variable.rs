@@ -1,14 +1,15 @@
 //! Variables: the mutable state of models.
 
+use std::cell::Cell;
 use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::RwLock;
 
-use crate::graph::Program;
+use crate::graph::{Folding, Program};
 use crate::{DType, Element, IntoIndex, IntoTensor, NDArray, Result, Tensor, TensorShape, TensorSpec};
-use crate::{autodiff, ensure, index, op, options};
+use crate::{autodiff, context, ensure, index, op, options};
 
 /// A tensor that can be replaced. Clones are handles to the same variable, and it is `Send + Sync`.
 ///
@@ -28,6 +29,14 @@ use crate::{autodiff, ensure, index, op, options};
 #[derive(Clone)]
 pub struct Variable {
     handle: Tensor,
+}
+
+/// The note on a value that was read from a trainable variable to be passed to a function.
+pub(crate) struct TrainableValue;
+
+thread_local! {
+    /// How many variables this thread has made while it traced a function.
+    pub(crate) static MADE_WHILE_TRACING: Cell<u64> = const { Cell::new(0) };
 }
 
 /// What a variable's handle points to.
@@ -89,6 +98,9 @@ impl Variable {
         let variable = Self::uninitialized(&options.name, spec);
         variable.set_trainable(options.trainable);
         variable.initialize(value);
+        if context::graph().is_some_and(|graph| graph.folding() != Folding::Nothing) {
+            MADE_WHILE_TRACING.set(MADE_WHILE_TRACING.get() + 1);
+        }
         crate::Graph::adopt(&variable, initial_value).map(|()| variable)
     }
 
@@ -163,8 +175,14 @@ impl Variable {
     /// The value now; while tracing, the value at this point of each call.
     #[track_caller]
     pub fn read_value(&self) -> Result<Tensor> {
-        autodiff::note_variable_access(self);
+        autodiff::note_variable_access(self)?;
         op("ReadVariableOp").input(&self.handle).attr("dtype", self.dtype()).output()
+    }
+
+    /// The value, with a note that lets a traced function treat it as the variable's.
+    pub(crate) fn as_argument(&self) -> Result<Tensor> {
+        let value = self.read_value()?;
+        Ok(if self.trainable() { value.noted(TrainableValue) } else { value })
     }
 
     /// The rows at `indices`. Its gradient is sparse, so that an optimizer need not touch the other rows.
@@ -173,7 +191,7 @@ impl Variable {
     /// If an index is out of range.
     #[track_caller]
     pub fn sparse_read(&self, indices: impl IntoTensor) -> Result<Tensor> {
-        autodiff::note_variable_access(self);
+        autodiff::note_variable_access(self)?;
         op("ResourceGather").input(&self.handle).input(indices).attr("dtype", self.dtype()).output()
     }
 
@@ -261,6 +279,8 @@ impl Variable {
 }
 
 impl IntoTensor for &Variable {
+    const IS_TENSOR: bool = true;
+
     #[track_caller]
     fn into_tensor(self) -> Result<Tensor> {
         self.read_value()
@@ -268,6 +288,8 @@ impl IntoTensor for &Variable {
 }
 
 impl IntoTensor for Variable {
+    const IS_TENSOR: bool = true;
+
     #[track_caller]
     fn into_tensor(self) -> Result<Tensor> {
         self.read_value()

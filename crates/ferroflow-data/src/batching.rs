@@ -77,7 +77,7 @@ impl PaddedBatch {
         let mut batch = NDArray::new(tf::zeros(&sizes, dtype))?;
         if let Some(values) = self.padding_values.clone().filter(|_| rank > 0) {
             let values = NDArray::new(values)?;
-            let value = if values.ndim() == 0 { values } else { values.slice(tf::s![place])? };
+            let value = if values.ndim() == 0 { values } else { values.slice(tf::s![place])?.into() };
             batch.set(tf::s![...], stored_as(value.into_operand()?, dtype))?;
         }
         for (row, tensor) in tensors.iter().enumerate() {
@@ -92,7 +92,7 @@ impl PaddedBatch {
 }
 
 impl Dataset {
-    /// Stacks each `batch_size` elements along a new first axis. They must agree in shape.
+    /// Stacks each `batch_size` elements along a new first axis. They must agree in shape, unless they are ragged or sparse.
     #[must_use]
     pub fn batch(&self, batch_size: usize, options: impl Into<Batch>) -> Self {
         let window = Window::new().drop_remainder(options.into().drop_remainder);
@@ -138,7 +138,11 @@ impl Dataset {
         };
         let spec = move |stage: &Self| {
             let (rows, mut place) = (TensorShape::from([drop_remainder.then_some(size)]), 0);
-            stage.input_spec()?.reshaped(|own| {
+            let input = stage.input_spec()?;
+            if input.has_composite() {
+                return stage.observed_spec();
+            }
+            input.reshaped(|own| {
                 place += 1;
                 Ok(rows
                     .concatenate(&padding.as_ref().map_or(Ok(own.clone()), |padding| padding.shape(place - 1, own))?))
@@ -165,7 +169,10 @@ impl Dataset {
     /// An element for each row of each element: the inverse of [`batch`](Self::batch).
     #[must_use]
     pub fn unbatch(&self) -> Self {
-        let spec = |stage: &Self| stage.input_spec()?.reshaped(row_shape);
+        let spec = |stage: &Self| {
+            let input = stage.input_spec()?;
+            if input.has_composite() { stage.observed_spec() } else { input.reshaped(row_shape) }
+        };
         Self::new(vec![self.clone()], Cardinality::Unknown, spec, |pass| {
             let rows = |batch: Result<Tensors>| {
                 batch
@@ -179,6 +186,10 @@ impl Dataset {
 
 fn stack_elements(stage: &str, elements: &[&Tensors], stack: &Stack) -> Result<Tensors> {
     let first = elements[0];
+    if first.has_composite() {
+        ensure!(stage != "padded_batch", "padded_batch: ragged and sparse tensors need no padding; use batch");
+        return tf::internal::stack_values(elements).map_err(|error| error.context(stage));
+    }
     for element in elements {
         let same_dtypes = element.iter().map(Tensor::dtype).eq(first.iter().map(Tensor::dtype));
         if !same_dtypes || element.names() != first.names() {

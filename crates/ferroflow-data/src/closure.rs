@@ -1,8 +1,8 @@
 //! The closures that transformations take.
 
 use ferroflow_core::FromTensors;
+use ferroflow_core::internal::StageSeeds;
 
-use crate::pass::fresh_seed;
 use crate::prelude::*;
 
 /// A closure from an element to a `Result`. It takes the whole element as one parameter, or each of up to six items as
@@ -43,11 +43,11 @@ pub(crate) type Numbered<R> = Arc<dyn Fn(u64, Tensors) -> Result<R> + Send + Syn
 /// For each pass, `function` with random streams that follow from the element's position rather than from the thread,
 /// and with that position in its errors.
 pub(crate) fn numbered<R: 'static>(stage: &'static str, function: Function<R>) -> impl Fn(&Pass) -> Numbered<R> {
-    let seed = fresh_seed();
+    let seeds = StageSeeds::draw();
     move |pass| {
-        let (seed, function) = (pass.seed(seed), function.clone());
+        let (number, function) = (pass.number(), function.clone());
         Arc::new(move |position, element| {
-            let result = tf::internal::with_seeded_stream(seed, position, || function(element));
+            let result = seeds.for_element(number, position).lend(|| function(element));
             result.map_err(|error| error.context(format_args!("{stage}, at element {position}")))
         })
     }

@@ -7,6 +7,7 @@ use std::sync::atomic::AtomicU64;
 use ferroflow_core::FromTensors;
 
 use crate::prelude::*;
+use crate::threads;
 
 /// A recipe for a stream of elements, each a [`Tensors`]. Cloning one is cheap, and it is `Send + Sync`.
 ///
@@ -22,11 +23,25 @@ pub(crate) struct Stage {
     pub inputs: Vec<Dataset>,
     pub open: Box<Open>,
     pub options: Options,
+    /// Whether its elements are just those of its inputs, one input after another.
+    pub is_concatenation: bool,
     /// How many iterations have started that this stage is part of.
     pub epochs: AtomicU64,
     cardinality: Cardinality,
     spec_rule: Box<SpecRule>,
     spec: OnceLock<ElementSpec>,
+}
+
+/// Unlinks the stages behind this one in a loop, since dropping each inside the next would overflow the stack.
+impl Drop for Stage {
+    fn drop(&mut self) {
+        let mut pending = std::mem::take(&mut self.inputs);
+        while let Some(input) = pending.pop() {
+            if let Some(mut stage) = Arc::into_inner(input.0) {
+                pending.append(&mut stage.inputs);
+            }
+        }
+    }
 }
 
 options! {
@@ -46,7 +61,13 @@ impl Dataset {
     ) -> Self {
         let options = inputs.first().map_or_else(Options::new, |input| input.0.options.clone());
         let (open, spec_rule) = (Box::new(open), Box::new(spec_rule));
-        Self(Arc::new(Stage { inputs, open, options, epochs: 0.into(), cardinality, spec_rule, spec: OnceLock::new() }))
+        let (epochs, spec) = Default::default();
+        Self(Arc::new(Stage { inputs, open, options, is_concatenation: false, epochs, cardinality, spec_rule, spec }))
+    }
+
+    /// The stage of a dataset that has just been made.
+    pub(crate) fn new_stage(&mut self) -> &mut Stage {
+        Arc::get_mut(&mut self.0).expect("a new stage is not shared")
     }
 
     /// A stage after this one, whose elements are some of this one's.
@@ -89,7 +110,8 @@ impl Dataset {
     /// # Errors
     /// If the stages do not fit together, or a first element is needed and there is none.
     pub fn element_spec(&self) -> Result<ElementSpec> {
-        let spec = self.0.spec.get().cloned().map_or_else(|| tf::init_scope(|| (self.0.spec_rule)(self)), Ok)?;
+        let work_out = || threads::one_stage_deeper(|| tf::init_scope(|| (self.0.spec_rule)(self)));
+        let spec = self.0.spec.get().cloned().map_or_else(work_out, Ok)?;
         Ok(self.0.spec.get_or_init(|| spec).clone())
     }
 
@@ -97,7 +119,7 @@ impl Dataset {
     #[must_use]
     pub fn with_options(&self, options: Options) -> Self {
         let mut dataset = self.then(self.cardinality(), |pass| Ok(pass.input(0).open()));
-        Arc::get_mut(&mut dataset.0).expect("a new stage is not shared").options = options;
+        dataset.new_stage().options = options;
         dataset
     }
 

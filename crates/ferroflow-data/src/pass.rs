@@ -3,10 +3,12 @@
 //! Epochs are counted when an iteration starts, on the caller's thread, and repetitions within it by position. So what
 //! is drawn never depends on how far a background thread had run ahead when an earlier iteration was dropped.
 
+use std::collections::VecDeque;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use crate::Options;
 use crate::prelude::*;
+use crate::threads::{STAGES_PER_STACK, prefetch};
 
 pub(crate) type Elements = Box<dyn Iterator<Item = Result<Tensors>> + Send>;
 
@@ -19,22 +21,33 @@ pub(crate) fn stream(mut next: impl FnMut() -> Result<Option<Tensors>> + Send + 
 struct Part {
     dataset: Dataset,
     epoch: u64,
-    inputs: Vec<Arc<Part>>,
+    /// Where the parts of its inputs start, in the list of all.
+    first_input: usize,
 }
 
 impl Part {
-    fn new(dataset: &Dataset, epoch: Option<u64>) -> Arc<Self> {
-        let inputs = dataset.0.inputs.iter().map(|input| Self::new(input, epoch)).collect();
-        let epoch = epoch.unwrap_or_else(|| dataset.0.epochs.fetch_add(1, Ordering::Relaxed));
-        Arc::new(Self { dataset: dataset.clone(), epoch, inputs })
+    /// The parts of a dataset and of all the stages before it, its own first.
+    fn all_of(dataset: &Dataset, epoch: Option<u64>) -> Arc<[Self]> {
+        let mut waiting = VecDeque::from([dataset]);
+        let mut parts = Vec::new();
+        while let Some(dataset) = waiting.pop_front() {
+            let epoch = epoch.unwrap_or_else(|| dataset.0.epochs.fetch_add(1, Ordering::Relaxed));
+            parts.push(Self { dataset: dataset.clone(), epoch, first_input: parts.len() + 1 + waiting.len() });
+            waiting.extend(&dataset.0.inputs);
+        }
+        parts.into()
     }
 }
 
 #[derive(Clone)]
 pub(crate) struct Pass {
-    part: Arc<Part>,
+    parts: Arc<[Part]>,
+    /// Which of the parts is this stage's.
+    position: usize,
     /// Tells apart the passes that later stages make through this one in one iteration.
     repetition: u64,
+    /// How many stages on this thread's stack are waiting for this one.
+    depth: usize,
     /// One for each background thread that reads from this stage.
     stop_flags: Vec<Arc<AtomicBool>>,
     pub options: Options,
@@ -43,35 +56,64 @@ pub(crate) struct Pass {
 impl Pass {
     pub(crate) fn start(dataset: &Dataset, epoch: Option<u64>) -> Self {
         Self {
-            part: Part::new(dataset, epoch),
+            parts: Part::all_of(dataset, epoch),
+            position: 0,
             repetition: 0,
+            depth: 0,
             stop_flags: Vec::new(),
             options: dataset.0.options.clone(),
         }
     }
 
+    fn part(&self) -> &Part {
+        &self.parts[self.position]
+    }
+
     /// The pass through one of this stage's inputs.
     pub(crate) fn input(&self, index: usize) -> Self {
-        Self { part: self.part.inputs[index].clone(), ..self.clone() }
+        Self { position: self.part().first_input + index, depth: self.depth + 1, ..self.clone() }
+    }
+
+    /// The passes through the datasets that a concatenation joins, however its own calls are nested. Each element then
+    /// goes through one stage, rather than one for each call.
+    pub(crate) fn concatenated(self) -> impl Iterator<Item = Self> {
+        let mut pending = vec![self.position];
+        std::iter::from_fn(move || {
+            loop {
+                let position = pending.pop()?;
+                let Part { dataset, first_input, .. } = &self.parts[position];
+                if !dataset.0.is_concatenation {
+                    return Some(Self { position, depth: self.depth + 1, ..self.clone() });
+                }
+                pending.extend((*first_input..first_input + dataset.0.inputs.len()).rev());
+            }
+        })
     }
 
     /// The pass through the dataset that this stage made of its element at `position`.
     pub(crate) fn nested(&self, dataset: &Dataset, position: u64) -> Self {
-        Self { part: Part::new(dataset, Some(self.part.epoch)), ..self.clone() }.repeated(position)
+        let parts = Part::all_of(dataset, Some(self.part().epoch));
+        Self { parts, position: 0, depth: self.depth + 1, ..self.clone() }.repeated(position)
     }
 
     pub(crate) fn repeated(self, count: u64) -> Self {
         Self { repetition: mix(self.repetition, count), ..self }
     }
 
-    pub(crate) fn until(mut self, stop_flag: Arc<AtomicBool>) -> Self {
+    /// The pass for a background thread, which ends once the flag is set.
+    pub(crate) fn on_thread_until(mut self, stop_flag: Arc<AtomicBool>) -> Self {
         self.stop_flags.push(stop_flag);
-        self
+        Self { depth: 0, ..self }
+    }
+
+    /// A number that tells this pass from the stage's others.
+    pub(crate) fn number(&self) -> u64 {
+        self.seed(0)
     }
 
     /// A seed for this pass alone, from the stage's.
     pub(crate) fn seed(&self, seed: u64) -> u64 {
-        mix(mix(seed, self.part.epoch), self.repetition)
+        mix(mix(seed, self.part().epoch), self.repetition)
     }
 
     /// The stage's elements. It starts when the first is asked for, and is released after the last or an error.
@@ -94,7 +136,8 @@ impl Pass {
         }
         match elements {
             Some(elements) => elements.next().transpose(),
-            None => elements.insert((self.part.dataset.0.open)(self.clone())?).next().transpose(),
+            None if self.depth >= STAGES_PER_STACK => elements.insert(prefetch(self.clone(), 1)?).next().transpose(),
+            None => elements.insert((self.part().dataset.0.open)(self.clone())?).next().transpose(),
         }
     }
 }

@@ -1,6 +1,7 @@
 //! Datasets of values in memory, and of other datasets side by side or end to end.
 
-use crate::pass::fresh_seed;
+use ferroflow_core::internal::Rows;
+
 use crate::prelude::*;
 
 /// The element with values of its own, which no tape or graph has a part in.
@@ -17,6 +18,11 @@ fn row_count(tensors: &Tensors, stage: &str) -> Result<usize> {
 
 /// The slices along the first axis, which share the tensors' memory.
 pub(crate) fn rows(tensors: Tensors, stage: &str) -> Result<Elements> {
+    if tensors.has_composite() {
+        let rows = Rows::of(&tensors).map_err(|error| error.context(stage))?;
+        let count = rows.count().item::<i64>()?;
+        return Ok(Box::new((0..count).map(move |index| rows.get(&index.into_tensor()?))));
+    }
     let count = row_count(&tensors, stage)?;
     let mut columns = tensors.iter().map(|tensor| tensor.numpy()?.iter()).collect::<Result<Vec<_>>>()?;
     Ok(Box::new(
@@ -30,12 +36,12 @@ pub(crate) fn row_shape(shape: &TensorShape) -> Result<TensorShape> {
 }
 
 impl Dataset {
-    /// One element: these tensors.
+    /// One element: these tensors. As in Python, a list or array of tensors is one tensor, of its items stacked.
     ///
     /// # Errors
     /// If a tensor is symbolic.
     pub fn from_tensors(tensors: impl IntoTensors) -> Result<Self> {
-        tensors.into_tensors().and_then(detached).map(Self::of_element)
+        tensors.into_element().and_then(detached).map(Self::of_element)
     }
 
     fn of_element(element: Tensors) -> Self {
@@ -44,16 +50,23 @@ impl Dataset {
         Self::new(Vec::new(), Cardinality::Finite(1), move |_| Ok(spec.clone()), open)
     }
 
-    /// An element for each row of a tensor, or of several in a tuple or by name. Nothing is copied.
+    /// An element for each row of a tensor, or of several in a tuple or by name. They may be ragged or sparse.
+    ///
+    /// As in Python, a list or array of tensors is one tensor, whose rows are its items. Nothing else is copied.
     ///
     /// # Errors
     /// If the tensors differ in their number of rows, or one is a scalar.
     pub fn from_tensor_slices(tensors: impl IntoTensors) -> Result<Self> {
-        tensors.into_tensors().and_then(detached).and_then(Self::of_rows)
+        tensors.into_element().and_then(detached).and_then(|tensors| tf::init_scope(|| Self::of_rows(tensors)))
     }
 
     fn of_rows(tensors: Tensors) -> Result<Self> {
         const STAGE: &str = "from_tensor_slices";
+        if tensors.has_composite() {
+            let count = Rows::of(&tensors).map_err(|error| error.context(STAGE))?.count().item::<i64>()?;
+            let cardinality = Cardinality::Finite(count as usize);
+            return Ok(Self::new(Vec::new(), cardinality, Self::observed_spec, move |_| rows(tensors.clone(), STAGE)));
+        }
         let (count, spec) = (row_count(&tensors, STAGE)?, ElementSpec::of(&tensors).reshaped(row_shape)?);
         Ok(Self::new(
             Vec::new(),
@@ -79,15 +92,11 @@ impl Dataset {
     }
 
     fn generated(generator: Box<dyn Fn() -> Elements + Send + Sync>) -> Self {
-        use tf::internal::with_seeded_stream;
-        let seed = fresh_seed();
+        let seeds = tf::internal::StageSeeds::draw();
         Self::new(Vec::new(), Cardinality::Unknown, Self::observed_spec, move |pass| {
-            let (seed, mut draws) = (pass.seed(seed), 0);
-            let mut items = with_seeded_stream(seed, draws, &generator);
-            stream(move || {
-                draws += 1;
-                with_seeded_stream(seed, draws, || items.next()).transpose()?.map(detached).transpose()
-            })
+            let mut streams = seeds.for_generator(pass.number());
+            let mut items = streams.lend(&generator);
+            stream(move || streams.lend(|| items.next()).transpose()?.map(detached).transpose())
         })
     }
 
@@ -153,12 +162,16 @@ impl Dataset {
             let mut others = second.iter().map(TensorSpec::shape);
             first.reshaped(|shape| Ok(shape.most_specific_compatible_shape(others.next().unwrap_or(shape))))
         };
-        Self::new(vec![self.clone(), dataset.clone()], self.cardinality().plus(dataset.cardinality()), spec, |pass| {
+        let open = |pass: Pass| {
             let mut first = None;
-            Ok(Box::new(pass.input(0).open().chain(pass.input(1).open()).map(move |element| {
+            Ok(Box::new(pass.concatenated().flat_map(Pass::open).map(move |element| {
                 let spec = ElementSpec::of(element.as_ref().map_err(Error::clone)?);
                 first.get_or_insert_with(|| spec.clone()).check_alike(&spec, "concatenate").and(element)
-            })))
-        })
+            })) as Elements)
+        };
+        let cardinality = self.cardinality().plus(dataset.cardinality());
+        let mut joined = Self::new(vec![self.clone(), dataset.clone()], cardinality, spec, open);
+        joined.new_stage().is_concatenation = true;
+        joined
     }
 }

@@ -38,6 +38,11 @@ impl ElementSpec {
         self.layout.items().into_iter().map(item).collect()
     }
 
+    /// Whether a ragged or sparse tensor is among them, whose parts do not gain or lose an axis as it does.
+    pub(crate) fn has_composite(&self) -> bool {
+        self.layout.has_composite()
+    }
+
     /// The same structure and dtypes with other shapes.
     pub(crate) fn reshaped(mut self, mut change: impl FnMut(&TensorShape) -> Result<TensorShape>) -> Result<Self> {
         for spec in &mut self.specs {

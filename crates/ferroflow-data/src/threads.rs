@@ -1,5 +1,6 @@
 //! The stages that have threads of their own. A panic on one of them goes on in the caller's.
 
+use std::cell::Cell;
 use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -15,6 +16,27 @@ use crate::prelude::*;
 const MAX_THREADS: usize = 256;
 /// A channel takes its memory at once.
 const MAX_PREFETCH: usize = 1 << 16;
+
+/// Each stage calls the one before it, so a long pipeline goes on with a new thread's stack after this many.
+pub(crate) const STAGES_PER_STACK: usize = 64;
+
+/// Runs `work`, which may call this again for the stage before, and so on without bound.
+pub(crate) fn one_stage_deeper<R: Send>(work: impl FnOnce() -> Result<R> + Send) -> Result<R> {
+    thread_local! {
+        static DEPTH: Cell<usize> = const { Cell::new(0) };
+    }
+    let depth = DEPTH.replace(DEPTH.get() + 1);
+    let outcome = if depth < STAGES_PER_STACK {
+        catch_unwind(AssertUnwindSafe(work))
+    } else {
+        thread::scope(|scope| match thread::Builder::new().spawn_scoped(scope, work) {
+            Ok(thread) => thread.join(),
+            Err(cause) => Ok(Err(error!(ResourceExhausted, "cannot start a thread for a long pipeline: {cause}"))),
+        })
+    };
+    DEPTH.set(depth);
+    outcome.unwrap_or_else(|panic| resume_unwind(panic))
+}
 
 /// Threads, and the end of the channel whose closing wakes them. Dropping this stops them and waits.
 struct Workers<C> {
@@ -48,7 +70,7 @@ pub(crate) fn prefetch(input: Pass, buffer_size: usize) -> Result<Elements> {
     // The element that waits to be sent is one of those ahead.
     let (sender, receiver) = mpsc::sync_channel(buffer_size.clamp(1, MAX_PREFETCH) - 1);
     let mut workers = Workers::new(receiver);
-    let mut elements = input.until(workers.is_stopped.clone()).open();
+    let mut elements = input.on_thread_until(workers.is_stopped.clone()).open();
     workers.spawn("prefetch", move || drop(elements.try_for_each(|element| sender.send(element))))?;
     stream(move || {
         let element = workers.channel.as_ref().and_then(|receiver| receiver.recv().ok());

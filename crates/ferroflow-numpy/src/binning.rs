@@ -49,7 +49,7 @@ functions! {
         let x = x.astype(if x.dtype() == DType::Bool { DType::UInt8 } else { x.dtype() })?;
         let mut counting = math::Bincount::new().minlength(options.minlength).dtype(DType::Int64);
         if let Some(weights) = options.weights {
-            let weights = np::asarray(weights, DType::Float64)?;
+            let weights = array(weights)?.astype(DType::Float64)?;
             ensure!(weights.size() == x.size(), "bincount: {} weights for {} elements", weights.size(), x.size());
             counting = counting.weights(weights);
         }
@@ -57,7 +57,7 @@ functions! {
     }
 
     /// How many elements fall in each bin, and the bins' edges. A bin holds its left edge, and the last also its right.
-    fn histogram(a: array, options: into Histogram) -> (NDArray, NDArray) {
+    fn histogram(a: values, options: into Histogram) -> (NDArray, NDArray) {
         let bins = array(options.bins.unwrap_or(10.into_operand()))?;
         let edges = if bins.ndim() == 0 { equal_bins(&a, &bins, options.range)? } else { bins };
         let widths = np::diff(edges.astype(DType::Float64), ())?;

@@ -2,7 +2,8 @@
 
 use crate::prelude::*;
 
-/// An array of Rust data of any rank, which keeps its element type, or of a tensor, whose memory it shares.
+/// An array of Rust data of any rank, which keeps its element type, or of a tensor, whose memory it shares. A bare `i32`
+/// is int64, as Python's integers are. No gradient flows back through it.
 ///
 /// ```
 /// # use {ferroflow_core as tf, ferroflow_numpy as np};
@@ -30,12 +31,12 @@ pub fn arange(bounds: impl tf::RangeArgs) -> Result<NDArray> {
 
 fn range(bounds: [Operand; 3]) -> Result<NDArray> {
     let dtype = Some(rules::result_type(&bounds)?).filter(|dtype| dtype.is_floating()).unwrap_or(DType::Int64);
-    let [start, stop, step] = bounds.map(|bound| array(rules::stored_as(bound, dtype)));
+    let [start, stop, step] = bounds.map(|bound| rules::array(rules::stored_as(bound, dtype)));
     let (start, stop, step) = (start?, stop?, step?);
     ensure!(number(&step)? != 0.0, "arange: the step must not be zero");
     if dtype.is_integer() {
         let stop = if number(&step)? > 0.0 { np::maximum(&start, stop) } else { np::minimum(&start, stop) };
-        return array(tf::range((start, stop, step)));
+        return rules::array(tf::range((start, stop, step)));
     }
     let count = ((number(stop)? - number(&start)?) / number(&step)?).ceil();
     ensure!(count.is_finite(), "arange: the number of elements is {count}");
@@ -69,7 +70,7 @@ options! {
 
 functions! {
     /// [`array()`], as `dtype` if one is given.
-    fn asarray(a: array, dtype: into WithDType) -> NDArray {
+    fn asarray(a: values, dtype: into WithDType) -> NDArray {
         a.astype(rules::dtype_or(dtype, a.dtype()))
     }
 
@@ -95,17 +96,17 @@ functions! {
     }
 
     /// Zeros in the shape of `a`, and in its dtype unless one is given.
-    fn zeros_like(a: array, dtype: into WithDType) -> NDArray {
+    fn zeros_like(a: values, dtype: into WithDType) -> NDArray {
         zeros(a.dims(), rules::dtype_or(dtype, a.dtype()))
     }
 
     /// Ones in the shape of `a`, and in its dtype unless one is given.
-    fn ones_like(a: array, dtype: into WithDType) -> NDArray {
+    fn ones_like(a: values, dtype: into WithDType) -> NDArray {
         full_like(a, true, dtype)
     }
 
     /// `fill_value` in the shape of `a`, and in its dtype unless one is given.
-    fn full_like(a: array, fill_value: array, dtype: into WithDType) -> NDArray {
+    fn full_like(a: values, fill_value: array, dtype: into WithDType) -> NDArray {
         full(a.dims(), fill_value, rules::dtype_or(dtype, a.dtype()))
     }
 
@@ -114,7 +115,7 @@ functions! {
         let (Linspace { num, endpoint }, ends) = (options, [start, stop]);
         let dtype = rules::fractional(rules::result_type(&ends)?);
         let [start, stop] = ends.map(|end| rules::convert(end, dtype));
-        let (start, stop) = (array(start)?, array(stop)?);
+        let (start, stop) = (rules::array(start)?, rules::array(stop)?);
         let step = ((&stop - &start) / num.saturating_sub(endpoint.into()).max(1)).eval()?;
         let counts = arange(num)?.astype(dtype)?.reshape([vec![num], vec![1; step.ndim()]].concat())?;
         let mut values = (counts * step + start).eval()?;
@@ -138,7 +139,7 @@ functions! {
 
     /// For vectors of coordinates, each one's coordinate at every point of the grid that they span.
     fn meshgrid(vectors: operands, options: into tf::Meshgrid) -> Vec<NDArray> {
-        tf::meshgrid(vectors, options)?.unpack()
+        tf::meshgrid(vectors.into_iter().map(rules::array), options)?.unpack()
     }
 }
 

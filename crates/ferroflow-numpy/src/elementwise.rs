@@ -7,7 +7,7 @@ macro_rules! binary {
         $(#[$doc])*
         #[track_caller]
         pub fn $name(x1: impl IntoTensor, x2: impl IntoTensor) -> Result<NDArray> {
-            rules::binary($op, x1.into_operand(), x2.into_operand())
+            eagerly(|| rules::binary($op, x1.into_operand(), x2.into_operand()))
         }
     )*};
 }
@@ -177,44 +177,44 @@ functions! {
     }
 
     /// Whether both are not zero.
-    fn logical_and(x1: array, x2: array) -> NDArray {
+    fn logical_and(x1: values, x2: values) -> NDArray {
         (x1.astype(DType::Bool)? & x2.astype(DType::Bool)).eval()
     }
 
     /// Whether either is not zero.
-    fn logical_or(x1: array, x2: array) -> NDArray {
+    fn logical_or(x1: values, x2: values) -> NDArray {
         (x1.astype(DType::Bool)? | x2.astype(DType::Bool)).eval()
     }
 
     /// Whether exactly one is not zero.
-    fn logical_xor(x1: array, x2: array) -> NDArray {
+    fn logical_xor(x1: values, x2: values) -> NDArray {
         (x1.astype(DType::Bool)? ^ x2.astype(DType::Bool)).eval()
     }
 
     /// Whether each element is zero.
-    fn logical_not(x: array) -> NDArray {
+    fn logical_not(x: values) -> NDArray {
         (!x.astype(DType::Bool)?).eval()
     }
 
     /// Whether each element is NaN.
-    fn isnan(x: array) -> NDArray {
+    fn isnan(x: values) -> NDArray {
         x.not_equal(&x)
     }
 
     /// Whether each element is infinite.
-    fn isinf(x: array) -> NDArray {
+    fn isinf(x: values) -> NDArray {
         either_part(&x, math::is_inf)
     }
 
     /// Whether each element is neither infinite nor NaN.
-    fn isfinite(x: array) -> NDArray {
+    fn isfinite(x: values) -> NDArray {
         (!(isnan(&x)? | isinf(&x))).eval()
     }
 
     /// Whether `|a - b| <= atol + rtol * |b|`, element by element. An infinity is close only to itself.
     fn isclose(a: operand, b: operand, tolerance: into Tolerance) -> NDArray {
         let dtype = rules::fractional(rules::result_type(&[a.clone(), b.clone()])?);
-        let (a, b) = (array(rules::convert(a, dtype))?, array(rules::convert(b, dtype))?);
+        let (a, b) = (NDArray::new(rules::convert(a, dtype))?, NDArray::new(rules::convert(b, dtype))?);
         let is_near = abs(&a - &b)?.less_equal(abs(&b)? * tolerance.rtol + tolerance.atol)? & isfinite(&b);
         (is_near | a.equal(&b) | (isnan(a)? & isnan(b) & tolerance.equal_nan)).eval()
     }
@@ -225,7 +225,7 @@ functions! {
     }
 
     /// Whether the shapes and the values are the same, whatever the dtypes.
-    fn array_equal(a1: array, a2: array) -> bool {
+    fn array_equal(a1: values, a2: values) -> bool {
         Ok(a1 == a2)
     }
 }

@@ -43,7 +43,7 @@ impl Loaded {
 
     fn objects(&self) -> Result<Vec<NDArray>> {
         match self {
-            Self::Array(array) => Ok(array.iter()?.collect()),
+            Self::Array(array) => Ok(array.iter()?.map(NDArray::from).collect()),
             Self::Objects { items, .. } => Ok(items.clone()),
         }
     }
@@ -86,15 +86,15 @@ pub fn load_objects(file: impl AsRef<Path>) -> Result<Vec<NDArray>> {
 
 /// The arrays of an `.npz` file, by name.
 #[derive(Clone, Debug)]
-pub struct Npz(Vec<(String, Loaded)>);
+pub struct Npz(Vec<(String, Result<Loaded>)>);
 
 /// Reads all the arrays in an `.npz` file.
 ///
 /// # Errors
-/// As [`load`].
+/// If the file is missing or is no archive. An entry that cannot be read is an error only when it is asked for.
 pub fn load_npz(file: impl AsRef<Path>) -> Result<Npz> {
     let contents = npz::read_contents(file, UNPACKED_BYTES.get())?.into_iter();
-    contents.map(|(name, content)| Ok((name, Loaded::new(content)?))).collect::<Result<_>>().map(Npz)
+    Ok(Npz(contents.map(|(name, content)| (name, content.map_err(Into::into).and_then(Loaded::new))).collect()))
 }
 
 impl Npz {
@@ -106,7 +106,7 @@ impl Npz {
     /// The array of this name, as [`load`] gives one.
     ///
     /// # Errors
-    /// `NotFound`, listing the names that there are.
+    /// `NotFound`, listing the names that there are, and as [`load`].
     pub fn get(&self, name: &str) -> Result<NDArray> {
         self.find(name)?.array().map_err(|error| error.context(format_args!("array {name:?}")))
     }
@@ -121,7 +121,9 @@ impl Npz {
 
     fn find(&self, name: &str) -> Result<&Loaded> {
         let found = self.0.iter().find(|(known, _)| known == name).map(|(_, loaded)| loaded);
-        found.ok_or_else(|| error!(NotFound, "no array is named {name:?}; the names are {:?}", self.files()))
+        let found =
+            found.ok_or_else(|| error!(NotFound, "no array is named {name:?}; the names are {:?}", self.files()));
+        found?.as_ref().map_err(Clone::clone)
     }
 }
 
@@ -138,7 +140,7 @@ fn ending_in(path: &Path, extension: &str) -> PathBuf {
 /// # Errors
 /// If the file cannot be written, or the dtype is bfloat16, which NumPy lacks.
 pub fn save(file: impl AsRef<Path>, arr: impl IntoTensor) -> Result<()> {
-    Ok(npy::write(ending_in(file.as_ref(), ".npy"), &to_raw(&*array(arr)?)?)?)
+    Ok(npy::write(ending_in(file.as_ref(), ".npy"), &to_raw(&*NDArray::new(arr)?)?)?)
 }
 
 /// Writes named arrays to a file, whose name gets `.npz` if it lacks that.
@@ -164,7 +166,7 @@ pub fn savez_compressed(
 }
 
 fn named(arrays: impl IntoIterator<Item = (impl Into<String>, impl IntoTensor)>) -> Result<Vec<(String, RawArray)>> {
-    arrays.into_iter().map(|(name, value)| Ok((name.into(), to_raw(&*array(value)?)?))).collect()
+    arrays.into_iter().map(|(name, value)| Ok((name.into(), to_raw(&*NDArray::new(value)?)?))).collect()
 }
 
 fn write_archive(path: &Path, arrays: Vec<(String, RawArray)>, compression: Compression) -> Result<()> {

@@ -1,8 +1,10 @@
 //! NumPy's functions, under NumPy's names. The `ferroflow` crate re-exports this as `np`.
 //!
 //! A function takes arrays, eager tensors or Rust data, promotes dtypes as NumPy 2 does, and returns an [`NDArray`].
-//! It runs at once, even inside a traced function, and no tape sees it. A shape, axis or dtype that does not fit is an
-//! `InvalidArgument` error.
+//! A shape, axis or dtype that does not fit is an `InvalidArgument` error.
+//!
+//! It runs at once, even inside a traced function, and has no gradient. So it refuses a tensor that is symbolic, a
+//! variable while tracing, and a value that a tape watches, unless it only looks at that value as [`argmax`] does.
 //!
 //! ```
 //! # use {ferroflow_core::{self as tf, s}, ferroflow_numpy as np};
@@ -32,11 +34,11 @@ pub use binning::*;
 pub use constants::*;
 pub use creation::*;
 pub use elementwise::*;
-pub use ferroflow_core::NDArray;
 pub use ferroflow_core::dtypes::{
     bool, complex64, complex128, float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64,
 };
 pub use ferroflow_core::internal::numpy::{Axis, Variance, promote_types};
+pub use ferroflow_core::{NDArray, NDArrayView};
 pub use files::*;
 #[cfg(feature = "ndarray")]
 pub use interop::*;
@@ -67,16 +69,16 @@ mod constants {
 /// What every file needs.
 mod prelude {
     pub(crate) use ferroflow_core::internal::TensorOption;
-    pub(crate) use ferroflow_core::internal::numpy::{self as rules, Axis, Operand, compute, eagerly};
+    pub(crate) use ferroflow_core::internal::numpy::{self as rules, Axis, Operand, array, compute, eagerly};
     pub(crate) use ferroflow_core::{
         self as tf, DType, IntoTensor, NDArray, Reduce, Result, Tensor, WithDType, bail, ensure, error, math, options,
         s,
     };
 
-    pub(crate) use crate::{self as np, array};
+    pub(crate) use crate as np;
 
     /// Declares public functions whose generic arguments are only converted, for a body that is compiled once and runs
-    /// eagerly. An argument is an `array`, an `operand` (which may be a bare number), a list of `operands`, what
+    /// eagerly. An argument is an `array`, the `values` of one whose gradient would mean nothing, an `operand` (which may be a bare number), a list of `operands`, what
     /// converts `into` a type, or a `plain` type.
     macro_rules! functions {
         ($($(#[$doc:meta])* fn $name:ident($($arg:ident: $how:ident $($type:ty)?),*) -> $output:ty $body:block)*) => {$(
@@ -93,10 +95,12 @@ mod prelude {
         (@outer plain $type:ty) => { $type };
         (@outer $how:ident) => { impl IntoTensor };
         (@inner array) => { NDArray };
+        (@inner values) => { NDArray };
         (@inner operand) => { Operand };
         (@inner operands) => { Vec<Operand> };
         (@inner $how:ident $type:ty) => { $type };
-        (@convert array $arg:ident) => { NDArray::new($arg)? };
+        (@convert array $arg:ident) => { rules::array($arg)? };
+        (@convert values $arg:ident) => { NDArray::new($arg)? };
         (@convert operand $arg:ident) => { $arg.into_operand()? };
         (@convert operands $arg:ident) => { $arg.into_iter().map(IntoTensor::into_operand).collect::<Result<_>>()? };
         (@convert into $arg:ident) => { $arg.into() };
@@ -131,5 +135,6 @@ mod prelude {
     /// `a[:, ..., item]` with `item` at `axis`.
     pub(crate) fn along(a: &NDArray, axis: usize, item: impl Into<tf::Index>) -> Result<NDArray> {
         a.slice(std::iter::repeat_n(tf::Index::from(..), axis).chain([item.into()]).collect::<Vec<_>>())
+            .map(NDArray::from)
     }
 }

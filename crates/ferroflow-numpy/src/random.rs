@@ -7,9 +7,14 @@ use std::hash::{BuildHasher, RandomState};
 
 use crate::prelude::*;
 
-/// Restarts the stream that these functions, `NDArray::shuffle` and `tf::random` share.
+/// Restarts the stream of these functions and `NDArray::shuffle`. That of `tf::random` is another.
 pub fn seed(seed: u64) {
-    tf::random::set_seed(seed);
+    rules::seed(seed);
+}
+
+/// What a random op of TensorFlow's gives on NumPy's stream.
+fn drawn(draw: impl FnOnce() -> Result<Tensor>) -> Result<NDArray> {
+    array(rules::with_numpy_stream(draw))
 }
 
 options! {
@@ -56,13 +61,13 @@ fn weighted_rows(p: NDArray, len: usize, count: usize, replace: bool) -> Result<
     }
     ensure!(number(p.greater(0)?.sum(()))? >= count as f64, "choice: fewer than {count} rows can be drawn");
     // Each row waits for an exponential time at its own rate, and the first to arrive are drawn.
-    np::argsort(-np::log(random(len))? / p, ())?.slice(s![..count])
+    np::argsort(-np::log(random(len))? / p, ())?.slice(s![..count]).map(NDArray::from)
 }
 
 functions! {
     /// float64 values spread evenly from 0 up to but without 1.
     fn random(size: array) -> NDArray {
-        array(tf::random::uniform(size, DType::Float64))
+        drawn(|| tf::random::uniform(size, DType::Float64))
     }
 
     /// The same as [`random`].
@@ -72,12 +77,12 @@ functions! {
 
     /// float64 values from the standard normal distribution.
     fn randn(size: array) -> NDArray {
-        array(tf::random::normal(size, DType::Float64))
+        drawn(|| tf::random::normal(size, DType::Float64))
     }
 
     /// int64 values from `low` up to but without `high`.
     fn randint(low: plain i64, high: plain i64, size: array) -> NDArray {
-        array(tf::random::uniform(size, tf::random::Uniform::new().minval(low).maxval(high).dtype(DType::Int64)))
+        drawn(|| tf::random::uniform(size, tf::random::Uniform::new().minval(low).maxval(high).dtype(DType::Int64)))
     }
 
     /// float64 values from a normal distribution with mean `loc` and standard deviation `scale`.
@@ -94,7 +99,7 @@ functions! {
 
     /// The rows of an array, or for a number the integers below it, in a random order.
     fn permutation(x: array) -> NDArray {
-        array(tf::random::shuffle(population(x), ()))
+        drawn(|| tf::random::shuffle(population(x), ()))
     }
 
     /// Puts an array's rows in a random order.
@@ -111,9 +116,9 @@ functions! {
         let rows = match p {
             Some(p) => weighted_rows(array(p)?, len, count, replace),
             None if replace && len > 0 => randint(0, len as i64, count),
-            None => permutation(len)?.slice(s![..count]),
+            None => permutation(len)?.slice(s![..count]).map(NDArray::from),
         };
-        a.slice(s![rows?.reshape(draws.dims())])
+        a.slice(s![rows?.reshape(draws.dims())]).map(NDArray::from)
     }
 }
 
@@ -128,10 +133,7 @@ options! {
 
 /// A stream of its own, which other draws do not disturb. A clone goes on from the same place.
 #[derive(Clone, Debug)]
-pub struct Generator {
-    seed: u64,
-    draws: u64,
-}
+pub struct Generator(rules::Stream);
 
 /// A new [`Generator`].
 ///
@@ -144,7 +146,7 @@ pub struct Generator {
 /// # tf::Result::<()>::Ok(())
 /// ```
 pub fn default_rng(seed: impl Into<Seed>) -> Generator {
-    Generator { seed: seed.into().seed.unwrap_or_else(|| RandomState::new().hash_one(())), draws: 0 }
+    Generator(rules::Stream::new(seed.into().seed.unwrap_or_else(|| RandomState::new().hash_one(()))))
 }
 
 macro_rules! draws {
@@ -152,8 +154,7 @@ macro_rules! draws {
         #[doc = concat!("As [`", stringify!($function), "()`], from this generator.")]
         #[track_caller]
         pub fn $name(&mut self, $($arg: $type),*) -> Result<$output> {
-            self.draws += 1;
-            eagerly(|| tf::internal::with_seeded_stream(self.seed, self.draws, || $function($($arg),*)))
+            eagerly(|| self.0.lend(|| $function($($arg),*)))
         }
     )*};
 }

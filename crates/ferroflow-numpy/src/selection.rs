@@ -12,13 +12,13 @@ fn triangle(m: NDArray, keeps: &dyn Fn(NDArray) -> Result<NDArray>) -> Result<ND
 functions! {
     /// NumPy's `where(condition, x, y)`: `x` where the condition is not zero and `y` elsewhere.
     #[doc(alias = "where")]
-    fn where_(condition: array, x: operand, y: operand) -> NDArray {
+    fn where_(condition: values, x: operand, y: operand) -> NDArray {
         let pair = rules::promote_all([x, y])?;
         array(tf::where_(condition.astype(DType::Bool), &pair[0], &pair[1]))
     }
 
     /// For each axis, the positions along it of the elements that are not zero.
-    fn nonzero(a: array) -> Vec<NDArray> {
+    fn nonzero(a: values) -> Vec<NDArray> {
         ensure!(a.ndim() > 0, "nonzero: a scalar has no positions");
         tf::unstack(tf::where_true(a), 1)?.unpack()
     }
@@ -39,7 +39,7 @@ functions! {
                 let mut matrix = np::zeros([len + below + above; 2], v.dtype())?;
                 matrix.set(index(len)?, v).map(|()| matrix)
             }
-            [rows, columns] => v.slice(index(rows.saturating_sub(below).min(columns.saturating_sub(above)))?),
+            [rows, columns] => v.slice(index(rows.saturating_sub(below).min(columns.saturating_sub(above)))?).map(NDArray::from),
             _ => bail!("diag: shape {} is not that of a vector or a matrix", v.shape()),
         }
     }

@@ -41,14 +41,14 @@ functions! {
     }
 
     /// The int64 positions that would [`sort`] the elements. Equal ones keep their order.
-    fn argsort(a: array, axis: into Axis) -> NDArray {
+    fn argsort(a: values, axis: into Axis) -> NDArray {
         let (a, axis) = axis.or(-1).resolve(&a)?;
         array(tf::argsort(keys(&a), axis as i64))?.astype(DType::Int64)
     }
 
     /// Where each of `v` would go in the rising vector `a`, as int64: `"left"` of its equals, which `()` also means, or
     /// `"right"`.
-    fn searchsorted(a: array, v: array, side: into tf::SearchSorted) -> NDArray {
+    fn searchsorted(a: values, v: values, side: into tf::SearchSorted) -> NDArray {
         ensure!(a.ndim() == 1, "searchsorted: shape {} is not that of a vector", a.shape());
         let both = keys(&np::concatenate([&a, &v.ravel()], 0)?)?;
         let found = tf::searchsorted(both.slice(s![..a.size()]), both.slice(s![a.size()..]), side.out_type(DType::Int64));
@@ -64,13 +64,13 @@ functions! {
     /// # tf::Result::<()>::Ok(())
     /// ```
     fn unique(a: array) -> NDArray {
-        runs(&a).and_then(|(sorted, is_first)| sorted.slice(s![is_first]))
+        runs(&a).and_then(|(sorted, is_first)| sorted.slice(s![is_first])).map(NDArray::from)
     }
 
     /// The [`unique`] elements, and how often each occurs.
     fn unique_counts(a: array) -> (NDArray, NDArray) {
         let (sorted, is_first) = runs(&a)?;
-        Ok((sorted.slice(s![&is_first])?, np::bincount(is_first.cumsum(())? - 1, ())?))
+        Ok((sorted.slice(s![&is_first])?.into(), np::bincount(is_first.cumsum(())? - 1, ())?))
     }
 
     /// The [`unique`] elements, and for each element of `a` its position among them.

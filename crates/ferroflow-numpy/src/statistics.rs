@@ -4,47 +4,47 @@ use crate::Variance;
 use crate::prelude::*;
 
 macro_rules! methods {
-    ($($(#[$doc:meta])* $name:ident($options:ty) = $method:ident;)*) => {$(
+    ($($(#[$doc:meta])* $name:ident($convert:path, $options:ty) = $method:ident;)*) => {$(
         $(#[$doc])*
         #[doc = concat!("See [`NDArray::", stringify!($method), "`].")]
         #[track_caller]
         pub fn $name(a: impl IntoTensor, options: impl Into<$options>) -> Result<NDArray> {
-            NDArray::new(a)?.$method(options)
+            eagerly(|| $convert(a))?.$method(options)
         }
     )*};
 }
 
 methods! {
     /// The sum.
-    sum(Reduce) = sum;
+    sum(array, Reduce) = sum;
     /// The product.
-    prod(Reduce) = prod;
+    prod(array, Reduce) = prod;
     /// The mean.
-    mean(Reduce) = mean;
+    mean(array, Reduce) = mean;
     /// The variance.
-    var(Variance) = var;
+    var(array, Variance) = var;
     /// The standard deviation.
-    std(Variance) = std;
+    std(array, Variance) = std;
     /// The least element.
-    min(Reduce) = min;
+    min(array, Reduce) = min;
     /// The greatest element.
-    max(Reduce) = max;
+    max(array, Reduce) = max;
     /// The same as [`min`].
-    amin(Reduce) = min;
+    amin(array, Reduce) = min;
     /// The same as [`max`].
-    amax(Reduce) = max;
+    amax(array, Reduce) = max;
     /// Whether any element is not zero.
-    any(Reduce) = any;
+    any(NDArray::new, Reduce) = any;
     /// Whether no element is zero.
-    all(Reduce) = all;
+    all(NDArray::new, Reduce) = all;
     /// The position of the least element.
-    argmin(Axis) = argmin;
+    argmin(NDArray::new, Axis) = argmin;
     /// The position of the greatest element.
-    argmax(Axis) = argmax;
+    argmax(NDArray::new, Axis) = argmax;
     /// The running sum.
-    cumsum(Axis) = cumsum;
+    cumsum(array, Axis) = cumsum;
     /// The running product.
-    cumprod(Axis) = cumprod;
+    cumprod(array, Axis) = cumprod;
 }
 
 options! {
@@ -71,6 +71,32 @@ options! {
     from usize => n
 }
 
+/// From two neighbours in sorted order, and how far along from the first a place is, to the value there.
+type Interpolation = fn(&NDArray, &NDArray, &NDArray) -> Result<NDArray>;
+
+/// The values that the shares `q` of the elements lie below. The axes of `q` come first.
+fn quantiles(a: &NDArray, q: &NDArray, options: &Reduce, interpolate: Interpolation) -> Result<NDArray> {
+    let (axes, keepdims) = rules::reduced_axes(options, a.ndim())?;
+    let size = |axis| if axes.contains(&axis) { keepdims.then_some(1) } else { Some(a.dims()[axis]) };
+    let kept: Vec<_> = (0..a.ndim()).filter_map(size).collect();
+    let len: usize = axes.iter().map(|&axis| a.dims()[axis]).product();
+    let dtype = rules::fractional(a.dtype());
+    let shape = [q.dims(), &kept].concat();
+    if len == 0 {
+        return np::full(shape, f64::NAN, dtype);
+    }
+    let columns = np::moveaxis(a.astype(dtype), &axes, np::arange(axes.len()))?.reshape([len, a.size() / len]);
+    let sorted = np::sort(columns, 0)?;
+    let place = (q.ravel() * (len - 1)).eval()?;
+    let at = |rows: Result<NDArray>| sorted.slice(s![rows?.astype(DType::Int64)]);
+    let (low, high) = (at(np::floor(&place))?, at(np::ceil(&place))?);
+    let fraction = np::expand_dims(&place - np::floor(&place), 1)?.astype(dtype)?;
+    let values = np::where_(low.equal(&high), &low, interpolate(&low, &high, &fraction));
+    // A NaN is sorted last.
+    let last = sorted.slice(s![-1])?;
+    np::where_(np::isnan(&last), last, values)?.reshape(shape)
+}
+
 functions! {
     /// The weighted mean. Weights that sum to zero are an error.
     fn average(a: array, options: into Average) -> NDArray {
@@ -92,28 +118,17 @@ functions! {
 
     /// The middle value, or the mean of the two middle ones; NaN if there is one.
     fn median(a: array, options: into Reduce) -> NDArray {
-        percentile(a, 50, options)
+        quantiles(&a, &array(0.5)?, &options, |low, high, _| ((low + high) / 2).eval())
     }
 
     /// The values that `q` percent of the elements lie below, interpolated linearly. The axes of `q` come first.
     fn percentile(a: array, q: array, options: into Reduce) -> NDArray {
         ensure!(holds(q.greater_equal(0)? & q.less_equal(100))?, "percentile: q must be from 0 to 100, not {q}");
-        let (axes, keepdims) = rules::reduced_axes(&options, a.ndim())?;
-        let size = |axis| if axes.contains(&axis) { keepdims.then_some(1) } else { Some(a.dims()[axis]) };
-        let kept: Vec<_> = (0..a.ndim()).filter_map(size).collect();
-        let (len, dtype) = (axes.iter().map(|&axis| a.dims()[axis]).product::<usize>(), rules::fractional(a.dtype()));
-        let shape = [q.dims(), &kept].concat();
-        if len == 0 {
-            return np::full(shape, f64::NAN, dtype);
-        }
-        let columns = np::moveaxis(a.astype(dtype), &axes, np::arange(axes.len()))?.reshape([len, a.size() / len]);
-        let sorted = np::sort(columns, 0)?;
-        let place = (q.ravel().astype(DType::Float64)? / 100 * (len - 1)).eval()?;
-        let at = |rows: Result<NDArray>| sorted.slice(s![rows?.astype(DType::Int64)]);
-        let (low, high, last) = (at(np::floor(&place))?, at(np::ceil(&place))?, sorted.slice(s![-1])?);
-        let fraction = np::expand_dims(&place - np::floor(&place), 1)?.astype(dtype);
-        let between = np::where_(low.equal(&high), &low, &low + (&high - &low) * fraction);
-        np::where_(np::isnan(&last), last, between)?.reshape(shape)
+        quantiles(&a, &(q.astype(DType::Float64)? / 100).eval()?, &options, |low, high, fraction| {
+            // Going from the nearer end keeps the result between the two.
+            let gap = (high - low).eval()?;
+            np::where_(fraction.less(0.5), low + &gap * fraction, high - &gap * (1 - fraction))
+        })
     }
 
     /// Each element less the one before it; for bools, whether they differ.

@@ -32,7 +32,7 @@ options! {
 }
 
 /// The table in a text file, which may start with a byte-order mark and end its lines in LF, CRLF or CR. Numbers may stand
-/// in double quotes and before a last delimiter, and rows without any text are passed over.
+/// in double quotes and before a last delimiter, and blank lines are passed over.
 ///
 /// # Errors
 /// With the file and the line, if a cell is not a number of the dtype or a row has another length.
@@ -74,11 +74,13 @@ fn read_cells<T: Element>(path: &Path, options: &Loadtxt, parse: &dyn Fn(&str) -
         let comment = line.find(&options.comments).filter(|_| !options.comments.is_empty()).filter(is_comment);
         let line = &line[..comment.unwrap_or(line.len())];
         let mut cells: Vec<_> = match options.delimiter {
-            _ if line.chars().all(|mark| mark.is_whitespace() || Some(mark) == options.delimiter) => return Ok(()),
+            _ if line.chars().all(|mark| mark.is_whitespace() && Some(mark) != options.delimiter) => return Ok(()),
+            Some(delimiter) if options.dtype == DType::String => line.split(delimiter).collect(),
             Some(delimiter) => line.split(delimiter).map(str::trim).collect(),
             None => line.split_whitespace().collect(),
         };
         cells.pop_if(|last| last.is_empty() && columns.is_none() && options.dtype != DType::String);
+        ensure!(options.dtype == DType::String || cells.iter().any(|cell| !cell.is_empty()), "the row has no numbers");
         if let Some(columns) = &columns {
             let cell = |&column: &i64| {
                 let found =
@@ -127,7 +129,7 @@ options! {
 /// # Errors
 /// If the array has another rank or dtype, the format is unknown, or the file cannot be written.
 pub fn savetxt(fname: impl AsRef<Path>, x: impl IntoTensor, options: impl Into<Savetxt>) -> Result<()> {
-    write(fname.as_ref(), array(x)?, options.into())
+    write(fname.as_ref(), NDArray::new(x)?, options.into())
 }
 
 fn write(path: &Path, x: NDArray, options: Savetxt) -> Result<()> {

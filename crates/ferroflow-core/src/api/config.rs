@@ -59,13 +59,32 @@ pub(crate) fn is_visible(name: &str) -> bool {
     name == Cpu.name() || device::VISIBLE.lock().as_ref().is_none_or(|names| names.iter().any(|known| known == name))
 }
 
-/// Confirms that a GPU's memory is taken as it is needed rather than all at once, which is always so.
+/// Whether a GPU's memory is taken as it is needed, rather than all at once. It is, unless the environment variable
+/// `TF_FORCE_GPU_ALLOW_GROWTH` was `false` when the runtime was loaded.
 ///
 /// # Errors
-/// If the device is not a GPU, or `enable` is false.
-pub fn set_memory_growth(device: &PhysicalDevice, enable: bool) -> Result<()> {
+/// If the device is not a GPU.
+pub fn get_memory_growth(device: &PhysicalDevice) -> Result<bool> {
     ensure!(device.device_type() == "GPU", "memory growth is a setting of GPUs, not of {}", device.name());
-    if enable { Ok(()) } else { Err(error!(Unimplemented, "taking all of a GPU's memory at once is not supported")) }
+    Ok(device::GROWS_MEMORY.load(Relaxed))
+}
+
+/// Requires that a GPU's memory is taken as it is needed, or all at once.
+///
+/// The runtime sets its GPUs up as it is loaded, before they can be listed, and cannot change them afterwards. So this
+/// succeeds exactly if [`get_memory_growth`] is then `enable`.
+///
+/// # Errors
+/// If the device is not a GPU, or was set up the other way.
+pub fn set_memory_growth(device: &PhysicalDevice, enable: bool) -> Result<()> {
+    if get_memory_growth(device)? == enable {
+        return Ok(());
+    }
+    Err(error!(
+        FailedPrecondition,
+        "{} was set up when the runtime was loaded; run the program with TF_FORCE_GPU_ALLOW_GROWTH={enable}",
+        device.name()
+    ))
 }
 
 /// Whether to print on standard error where each eager op and each function runs.

@@ -4,7 +4,8 @@
 //! derivative; higher ones need it to run eagerly.
 
 use crate::control::{Branch, Selector, branch, repeat, sweep};
-use crate::{DType, FromTensors, IntoTensor, IntoTensors, Result, Tensor, Tensors, cast};
+use crate::tensors::Rows;
+use crate::{DType, FromTensors, IntoTensor, IntoTensors, Result, Tensor, Tensors, cast, error};
 
 /// Runs `true_fn` if `pred` holds, and `false_fn` otherwise.
 ///
@@ -108,16 +109,32 @@ fn over_rows(
     initial: &Tensors,
 ) -> Result<(Tensors, Tensors)> {
     let structure = std::cell::RefCell::new(Tensors::new());
-    let advance = |carried: &[Tensor], rows: &[Tensor]| {
-        let (carried, made) = body(initial.repack(carried.to_vec())?, elems.repack(rows.to_vec())?)?;
+    // The rows of a ragged or sparse tensor are not those of its parts, so the loop goes over their numbers instead.
+    let composites = elems.has_composite().then(|| Rows::of(elems)).transpose()?;
+    let sequences = match &composites {
+        Some(rows) => vec![crate::range(rows.count())?],
+        None => elems.to_vec(),
+    };
+    let advance = |carried: &[Tensor], slices: &[Tensor]| {
+        let row = match &composites {
+            Some(rows) => rows.get(&slices[0])?,
+            None => elems.repack(slices.to_vec())?,
+        };
+        let (carried, made) = body(initial.repack(carried.to_vec())?, row)?;
+        if made.has_composite() {
+            return Err(error!(
+                Unimplemented,
+                "a ragged or sparse result for each row cannot be stacked; make it dense"
+            ));
+        }
         structure.replace(made.clone());
         Ok((carried.into(), made.into()))
     };
-    let (last, stacked) = sweep(&advance, initial.to_vec(), elems)?;
+    let (last, stacked) = sweep(&advance, initial.to_vec(), &sequences)?;
     Ok((initial.repack(last)?, structure.into_inner().repack(stacked)?))
 }
 
-/// Applies `function` to each row of `elems`, and stacks the results.
+/// Applies `function` to each row of `elems`, which may be ragged or sparse, and stacks the results.
 ///
 /// ```
 /// use ferroflow as tf;

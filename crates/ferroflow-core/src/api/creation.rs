@@ -36,14 +36,15 @@ pub fn constant(value: impl IntoTensor) -> Result<Tensor> {
 /// [`constant`] with a dtype, as Python's `tf.constant(value, dtype)`.
 ///
 /// # Errors
-/// If that would drop fractions or imaginary parts, which takes a [`cast`].
+/// If the value is a tensor or variable of another dtype, or would lose fractions or imaginary parts. Both take a [`cast`].
 #[track_caller]
-pub fn convert_to_tensor(value: impl IntoTensor, dtype: impl Into<WithDType>) -> Result<Tensor> {
+pub fn convert_to_tensor<T: IntoTensor>(value: T, dtype: impl Into<WithDType>) -> Result<Tensor> {
     let wanted = dtype.into().dtype;
     let value = value.into_operand()?.settle(wanted)?;
     let (from, to) = (value.dtype(), wanted.unwrap_or(value.dtype()));
     let breadth = |dtype: DType| [dtype.is_numeric(), dtype.is_floating() || dtype.is_complex(), dtype.is_complex()];
-    ensure!(breadth(from) <= breadth(to), "convert_to_tensor: {from} does not convert to {to}; use cast");
+    let converts = if T::IS_TENSOR { from == to } else { breadth(from) <= breadth(to) };
+    ensure!(converts, "convert_to_tensor: {from} does not convert to {to}; use cast");
     cast(value, to)
 }
 
@@ -190,16 +191,19 @@ pub fn range(bounds: impl RangeArgs) -> Result<Tensor> {
     op("Range").inputs(bounds.into_bounds()?).output()
 }
 
-/// `num` evenly spaced values from the scalar `start` to `stop`, both included.
+/// `num` evenly spaced values from `start` to `stop`, both included, along a new first axis.
 #[track_caller]
 pub fn linspace(start: impl IntoTensor, stop: impl IntoTensor, num: usize) -> Result<Tensor> {
     let ends = Operand::settle_together([start.into_operand()?, stop.into_operand()?])?;
     let dtype = if ends[0].dtype().is_integer() { DType::Float64 } else { ends[0].dtype() };
     let [start, stop] = [cast(&ends[0], dtype)?, cast(&ends[1], dtype)?];
-    let (steps, last) = (range(num)?, num.saturating_sub(1).max(1));
-    let values = &start + (&stop - &start) / last * cast(&steps, dtype);
-    // Rounding must not keep the last value from being `stop` itself.
-    crate::where_(math::equal(steps, last), stop, values)
+    let last = num.saturating_sub(1).max(1);
+    let delta = ((&stop - &start) / last).eval()?;
+    let along_first_axis = crate::concat([constant([num]), ones(crate::rank(&delta), DType::Int64)], 0);
+    let steps = crate::reshape(range(num), along_first_axis)?;
+    let values = &start + delta * cast(&steps, dtype);
+    // Neither rounding nor an infinity may keep the ends from being `start` and `stop` themselves.
+    crate::where_(steps.equal(last), stop, crate::where_(steps.equal(0), &start, values))
 }
 
 options! {
@@ -294,8 +298,10 @@ options! {
 pub fn sequence_mask(lengths: impl IntoTensor, options: impl Into<SequenceMask>) -> Result<Tensor> {
     let (lengths, options) = (lengths.into_tensor()?, options.into());
     let maxlen = match options.maxlen {
-        Some(maxlen) => cast(maxlen, lengths.dtype()),
-        None => math::maximum(math::reduce_max(&lengths, ()), 0),
+        Some(maxlen) => maxlen.into_tensor()?,
+        None => math::maximum(math::reduce_max(&lengths, ()), 0)?,
     };
-    cast(math::less(range(maxlen), crate::expand_dims(lengths, -1)), options.dtype)
+    // As in Python, the lengths lose their fractions if `maxlen` is an integer.
+    let dtype = if maxlen.dtype().is_integer() { DType::Int64 } else { maxlen.dtype() };
+    cast(math::less(range(cast(maxlen, dtype)), crate::expand_dims(cast(lengths, dtype), -1)), options.dtype)
 }

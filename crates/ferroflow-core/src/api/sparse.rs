@@ -1,6 +1,7 @@
 //! `tf.sparse`.
 
 use crate::options::TensorOption;
+use crate::tensors::Composite;
 use crate::{DType, FromTensors, IntoTensor, IntoTensors, OpBuilder, Result, Tensor, TensorShape, Tensors};
 use crate::{ensure, math, op, options};
 
@@ -91,7 +92,7 @@ impl SparseTensor {
 
 impl IntoTensors for &SparseTensor {
     fn into_tensors(self) -> Result<Tensors> {
-        Ok([&self.indices, &self.values, &self.dense_shape].into())
+        Ok(Tensors::composite(Composite::Sparse, [&self.indices, &self.values, &self.dense_shape].map(Tensor::clone)))
     }
 }
 

@@ -1,6 +1,7 @@
 //! [`TensorArray`].
 
 use crate::ops::lists::{List, shape_tensor};
+use crate::tensors::Composite;
 use crate::{
     DType, FromTensors, IntoTensor, IntoTensors, Result, Tensor, TensorShape, Tensors, cast, error, op, options,
 };
@@ -10,18 +11,19 @@ options! {
     TensorArrayOptions {
         /// What is known of each item's shape. An item that was never written can be read only if all of it is.
         element_shape: TensorShape as into = TensorShape::unknown(),
+        /// Whether a write past the end makes the array longer. By default only an array of size 0 grows.
+        dynamic_size: bool as some = None,
     }
 }
 
 /// A list of tensors that a [`while_loop`](crate::while_loop) can fill, eagerly or traced, with gradients.
 ///
-/// Writing returns a new array and leaves the old one as it was, at little cost. A write past the end makes the array
-/// longer, as with Python's `dynamic_size=True`.
+/// Writing returns a new array and leaves the old one as it was, at little cost.
 ///
 /// ```
 /// use ferroflow as tf;
 ///
-/// let squares = tf::TensorArray::new(tf::int32, 0, ())?;
+/// let squares = tf::TensorArray::new(tf::int32, 4, ())?;
 /// let (_, squares) = tf::while_loop(
 ///     |(i, _): &(tf::Tensor, tf::TensorArray)| i.less(4),
 ///     |(i, squares)| Ok(((&i + 1).eval()?, squares.write(&i, &i * &i)?)),
@@ -34,6 +36,7 @@ options! {
 pub struct TensorArray {
     list: Tensor,
     dtype: DType,
+    grows: bool,
 }
 
 #[allow(clippy::missing_errors_doc)]
@@ -43,16 +46,19 @@ impl TensorArray {
     /// Here and in every method, an index out of range or a tensor of another dtype or shape is an error.
     #[track_caller]
     pub fn new(dtype: DType, size: impl IntoTensor, options: impl Into<TensorArrayOptions>) -> Result<Self> {
-        let call =
-            op("TensorListReserve").input(shape_tensor(&options.into().element_shape)).input(cast(size, DType::Int32));
-        Ok(Self { list: call.attr("element_dtype", dtype).output()?, dtype })
+        let TensorArrayOptions { element_shape, dynamic_size } = options.into();
+        let size = cast(size, DType::Int32)?;
+        let grows = dynamic_size.unwrap_or_else(|| size.item::<i32>().is_ok_and(|size| size == 0));
+        let call = op("TensorListReserve").input(shape_tensor(&element_shape)).input(size);
+        Ok(Self { list: call.attr("element_dtype", dtype).output()?, dtype, grows })
     }
 
     /// An array of the rows of `value`.
     #[track_caller]
     pub fn from_tensor(value: impl IntoTensor) -> Result<Self> {
         let value = value.into_tensor()?;
-        Ok(Self { dtype: value.dtype(), list: op("TensorListFromTensor").input(value).input(-1).output()? })
+        let list = op("TensorListFromTensor").input(&value).input(-1).output()?;
+        Ok(Self { list, dtype: value.dtype(), grows: false })
     }
 
     /// The dtype of the items.
@@ -97,14 +103,22 @@ impl TensorArray {
             .input(&self.list)
             .input(cast(index, DType::Int32))
             .input(value.into_tensor_like(self.dtype));
-        Ok(Self { list: call.attr("resize_if_index_out_of_bounds", true).output()?, ..*self })
+        Ok(Self { list: call.attr("resize_if_index_out_of_bounds", self.grows).output()?, ..*self })
     }
 
     /// The array with the rows of `value` at `indices`.
     #[track_caller]
     pub fn scatter(&self, indices: impl IntoTensor, value: impl IntoTensor) -> Result<Self> {
-        let call = op("TensorListScatterIntoExistingList").input(&self.list).input(value);
-        Ok(Self { list: call.input(cast(indices, DType::Int32)).output()?, ..*self })
+        let indices = cast(indices, DType::Int32)?;
+        if !self.grows {
+            crate::debugging::assert_less(
+                &indices,
+                self.size(),
+                "an index is past the end of a TensorArray of fixed size",
+            )?;
+        }
+        let call = op("TensorListScatterIntoExistingList").input(&self.list).input(value).input(indices);
+        Ok(Self { list: call.output()?, ..*self })
     }
 
     /// The array with the rows of `value` as its first items.
@@ -122,7 +136,7 @@ impl TensorArray {
 
 impl IntoTensors for TensorArray {
     fn into_tensors(self) -> Result<Tensors> {
-        Ok(self.list.into())
+        Ok(if self.grows { self.list.into() } else { Tensors::composite(Composite::FixedArray, [self.list]) })
     }
 }
 
@@ -134,9 +148,10 @@ impl IntoTensors for &TensorArray {
 
 impl FromTensors for TensorArray {
     fn from_tensors(tensors: Tensors) -> Result<Self> {
+        let grows = tensors.composite_kind() != Some(Composite::FixedArray);
         let list = tensors.into_tensor()?;
         let known =
             List::hinted(&list).ok_or_else(|| error!(InvalidArgument, "{list} is not known to be a TensorArray"))?;
-        Ok(Self { dtype: known.dtype, list })
+        Ok(Self { dtype: known.dtype, list, grows })
     }
 }

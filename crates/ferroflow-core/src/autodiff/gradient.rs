@@ -122,6 +122,12 @@ impl<T: Into<Gradient>> From<Option<T>> for Gradient {
 }
 
 impl IntoTensor for Gradient {
+    const IS_TENSOR: bool = true;
+
+    fn indexed_slices(&self) -> Option<&IndexedSlices> {
+        self.as_indexed_slices()
+    }
+
     #[inline]
     fn into_tensor(self) -> Result<Tensor> {
         match self.0 {
@@ -136,6 +142,12 @@ impl IntoTensor for Gradient {
 }
 
 impl IntoTensor for &Gradient {
+    const IS_TENSOR: bool = true;
+
+    fn indexed_slices(&self) -> Option<&IndexedSlices> {
+        self.as_indexed_slices()
+    }
+
     fn into_tensor(self) -> Result<Tensor> {
         self.to_tensor()
     }
@@ -200,6 +212,10 @@ impl IndexedSlices {
 }
 
 impl IntoTensor for IndexedSlices {
+    fn indexed_slices(&self) -> Option<&IndexedSlices> {
+        Some(self)
+    }
+
     fn into_tensor(self) -> Result<Tensor> {
         math::unsorted_segment_sum(self.values, self.indices, self.dense_shape.slice(crate::s![0]))
     }

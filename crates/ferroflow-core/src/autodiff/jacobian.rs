@@ -36,7 +36,6 @@ impl GradientTape {
         source: impl Sources<Gradients = Gradient>,
     ) -> Result<Gradient> {
         let (target, sources) = (target.into_tensor()?, flatten(&source));
-        self.stop();
         let (of, by) = (target.shape(), value_of(&sources[0])?.shape().clone());
         let same_rows = of.get(0).zip(by.get(0)).is_none_or(|(a, b)| a == b);
         ensure!(

@@ -8,7 +8,7 @@ use rustc_hash::FxHashSet;
 use crate::op::dispatch::Inputs;
 use crate::op::{Derivative, Op, Outputs};
 use crate::tensor::TensorId;
-use crate::{DType, Operation, Tensor, Variable, context};
+use crate::{DType, Operation, Result, Tensor, Variable, context, error};
 
 #[derive(Default)]
 pub(crate) struct Recording {
@@ -34,8 +34,19 @@ impl Recording {
     }
 }
 
+/// The note on a traced function's parameter whose argument is a trainable variable.
+pub(crate) struct VariableParameter;
+
 fn is_trainable_variable(tensor: &Tensor) -> bool {
-    tensor.dtype() == DType::Resource && Variable::from_handle(tensor).is_some_and(|variable| variable.trainable())
+    match tensor.dtype() {
+        DType::Resource => Variable::from_handle(tensor).is_some_and(|variable| variable.trainable()),
+        _ => tensor.note::<VariableParameter>().is_some(),
+    }
+}
+
+/// Whether a tape of this thread would record an op on the tensor.
+pub(crate) fn is_watched_now(tensor: &Tensor) -> bool {
+    context::with(|context| watch_any(&context.tapes, std::iter::once(tensor)))
 }
 
 /// Whether any tape will want the record of this call.
@@ -81,6 +92,15 @@ thread_local! {
     pub(super) static TRAINABLE_READS: Cell<u64> = const { Cell::new(0) };
 }
 
-pub(crate) fn note_variable_access(variable: &Variable) {
+/// Counts a read of the variable, unless the read would put its present value into a trace for good.
+pub(crate) fn note_variable_access(variable: &Variable) -> Result<()> {
+    if context::with(|context| context.refuses_variables) {
+        return Err(error!(
+            FailedPrecondition,
+            "np would fix the variable {:?} at its present value in the traced function; use the tf function",
+            variable.name()
+        ));
+    }
     TRAINABLE_READS.set(TRAINABLE_READS.get() + u64::from(variable.trainable()));
+    Ok(())
 }

@@ -1,6 +1,6 @@
 //! What gradients are taken with respect to.
 
-use crate::{Gradient, NDArray, Tensor, Tensors, Variable};
+use crate::{Gradient, Tensor, Tensors, Variable};
 
 /// A tensor or variable, or a tuple, array or list of them. Their gradients come back in the same form.
 pub trait Sources {
@@ -41,7 +41,6 @@ macro_rules! lone_sources {
 
 lone_sources! {
     Tensor, |tensor| tensor;
-    NDArray, |array| array;
     Variable, |variable| variable.handle();
 }
 

@@ -11,8 +11,8 @@ use crate::{context, ensure, error, ones_like, zeros_like};
 
 /// Records ops so that they can be differentiated.
 ///
-/// A tape records on its own thread, from [`new`](Self::new) until [`stop`](Self::stop), its first
-/// [`gradient`](Self::gradient) or its drop. It watches trainable variables by itself, and other tensors once they are
+/// A tape records on its own thread, from [`new`](Self::new) until [`stop`](Self::stop) or its drop, or, unless
+/// it is [persistent](Self::persistent), its first [`gradient`](Self::gradient). It watches trainable variables by itself, and other tensors once they are
 /// passed to [`watch`](Self::watch). Outer tapes go on recording while an inner one differentiates, which gives higher
 /// orders. It works the same inside a traced [`function`](crate::function()).
 ///
@@ -85,7 +85,8 @@ impl GradientTape {
         Self { recording, is_persistent: false, is_spent: Cell::new(false) }
     }
 
-    /// Whether the tape can be differentiated more than once. Otherwise its first gradient frees what it holds.
+    /// Whether the tape can be differentiated more than once, and goes on recording meanwhile, its own gradients
+    /// included. Otherwise its first gradient ends the recording and frees what it holds.
     #[must_use]
     pub fn persistent(mut self, persistent: bool) -> Self {
         self.is_persistent = persistent;
@@ -186,12 +187,12 @@ impl GradientTape {
         Ok(gradients)
     }
 
-    /// Stops recording, and hands over the operations: for good, unless the tape is persistent.
+    /// Hands over the operations. Unless the tape is persistent, that is for good and ends the recording.
     pub(super) fn spend(&self) -> Result<Vec<Operation>> {
-        self.stop();
         if self.is_persistent {
             return Ok(self.recording.borrow().operations.clone());
         }
+        self.stop();
         if self.is_spent.replace(true) {
             return Err(error!(FailedPrecondition, "this tape has been differentiated already; use persistent(true)"));
         }

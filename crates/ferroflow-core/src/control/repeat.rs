@@ -4,6 +4,7 @@ use std::cell::RefCell;
 
 use super::{emit, is_true, outer_inputs, refuse_between_layers};
 use crate::ops::lists;
+use crate::ops::random::copies::OpCopy;
 use crate::{ConcreteFunction, DType, Result, Tensor, TensorSpec, Tensors, ensure, executing_eagerly, op};
 
 type Condition<'a> = &'a dyn Fn(&Tensors) -> Result<Tensor>;
@@ -31,9 +32,22 @@ pub(crate) fn repeat(condition: Condition, body: Body, initial: Tensors) -> Resu
     let (mut state, mut rounds) = (initial.clone(), 0);
     while is_true(&condition(&state)?)? {
         crate::limits::check_round(rounds)?;
-        (state, rounds) = (step(state)?, rounds + 1);
+        state = OpCopy::current().in_round(rounds as usize).during(|| step(state))?;
+        rounds += 1;
     }
     Ok(state)
+}
+
+/// The state after no round at all. Its empty lists learn the shape of what the body would have written, so that they stack
+/// as they do when the shapes are known from the start.
+pub(crate) fn after_no_round(body: Body, initial: Tensors) -> Result<Tensors> {
+    if !initial.iter().any(lists::lacks_item_shape) {
+        return Ok(initial);
+    }
+    let mut tracer = Tracer { initial: &initial, known: initial.iter().map(first_guess).collect() };
+    // A body that never runs need not fit the shapes.
+    let Ok((_, after_some)) = tracer.settled_body(body) else { return Ok(initial) };
+    initial.repack(initial.iter().zip(&after_some).map(|(first, last)| lists::with_item_shape_of(first, last)))
 }
 
 fn first_guess(value: &Tensor) -> Known {

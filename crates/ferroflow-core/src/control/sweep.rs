@@ -1,6 +1,7 @@
 //! Running a function over the rows of tensors, with a state carried from each to the next.
 
 use super::repeat;
+use crate::ops::random::copies::OpCopy;
 use crate::{ConcreteFunction, Result, Tensor, TensorArray, Tensors, bail, ensure, executing_eagerly, s};
 
 /// Up to this many rows are traced one by one, which lets the passes and the gradient see all of their ops.
@@ -38,7 +39,8 @@ fn unrolled(
     let mut outputs: Vec<Vec<Tensor>> = Vec::with_capacity(len);
     for index in 0..len {
         let made;
-        (carried, made) = advance(&carried, &rows.iter().map(|rows| rows[index].clone()).collect::<Vec<_>>())?;
+        let row: Vec<_> = rows.iter().map(|rows| rows[index].clone()).collect();
+        (carried, made) = OpCopy::current().in_round(index).during(|| advance(&carried, &row))?;
         ensure!(outputs.first().is_none_or(|first| first.len() == made.len()), "each row must give as many outputs");
         outputs.push(made);
     }

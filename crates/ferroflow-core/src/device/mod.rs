@@ -7,7 +7,7 @@ use std::any::Any;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 pub(crate) use cpu::{Cpu, bring_home};
-pub(crate) use placement::{IS_DETERMINISTIC, IS_LOGGED, VISIBLE, call, run};
+pub(crate) use placement::{GROWS_MEMORY, IS_DETERMINISTIC, IS_LOGGED, VISIBLE, call, run};
 pub use placement::{device, on_host};
 
 #[cfg(feature = "libtensorflow")]

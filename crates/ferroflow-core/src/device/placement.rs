@@ -15,6 +15,7 @@ thread_local! {
     static CURRENT: Cell<Option<&'static dyn Device>> = const { Cell::new(None) };
 }
 
+pub(crate) static GROWS_MEMORY: AtomicBool = AtomicBool::new(true);
 pub(crate) static IS_LOGGED: AtomicBool = AtomicBool::new(false);
 pub(crate) static IS_DETERMINISTIC: AtomicBool = AtomicBool::new(false);
 /// The names of the devices that can be chosen besides the native CPU, if not all.

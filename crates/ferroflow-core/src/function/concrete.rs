@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use super::Body;
 use super::compiled::Compiled;
+use crate::context::Context;
 use crate::graph::{Edge, Folding, Plans, Program};
+use crate::ops::random::{copies::OpCopy, streams};
 use crate::tensors::Structure;
 use crate::{Graph, IntoTensors, Result, Tensor, TensorSpec, Tensors, Variable, autodiff, context, device, ensure};
 
@@ -33,7 +35,9 @@ pub(super) struct Traced {
 impl ConcreteFunction {
     pub(crate) fn trace(name: &str, parameters: &Structure, specs: &[TensorSpec], body: Body) -> Result<Self> {
         let graph = Graph::nested(Folding::WithoutGradients);
-        let (mut program, results) = context::enter(Some(graph.clone()), || {
+        // A branch or loop is part of the copy that it stands in.
+        let inner = Context { graph: Some(graph.clone()), copy: OpCopy::current(), ..Context::default() };
+        let (mut program, results) = context::replacing(inner, || {
             let names = parameters.leaf_names();
             let inputs = names
                 .iter()
@@ -136,11 +140,10 @@ impl ConcreteFunction {
             && context::with(|context| {
                 context.graph.is_none() && !autodiff::watch_any(&context.tapes, arguments.iter().chain(watchable))
             });
+        streams::begin_function();
         if !is_plain {
-            return Ok(Tensors::from_parts(
-                program.replay(&[&arguments[..], &self.captures].concat())?,
-                results.clone(),
-            ));
+            let replay = || program.replay(&[&arguments[..], &self.captures].concat());
+            return Ok(Tensors::from_parts(OpCopy::current().inlined().during(replay)?, results.clone()));
         }
         let mut outputs = if device::is_in_use() {
             device::call(self, arguments.into_iter().collect())?

@@ -12,14 +12,18 @@ use parking_lot::RwLock;
 use rustc_hash::FxHashMap;
 pub use traceable::Traceable;
 
+use crate::autodiff::VariableParameter;
+use crate::ops::random::copies::OpCopy;
 use crate::tensors::Structure;
-use crate::{IntoTensors, Result, TensorSpec, Tensors};
+use crate::variable::{MADE_WHILE_TRACING, TrainableValue};
+use crate::{IntoTensors, Result, Tensor, TensorSpec, Tensors, ensure, error};
 
 /// Wraps a closure so that calls run as an optimised graph: Python's `@tf.function`.
 ///
-/// The closure takes up to six [`Tensor`](crate::Tensor)s, or tuples, `Vec`s or [`Tensors`] of them, and returns a
+/// The closure takes up to six [`Tensor`]s, or tuples, `Vec`s or [`Tensors`] of them, and returns a
 /// `Result` of the same kinds. It runs once for each new combination of dtypes and shapes, on symbolic tensors, so its
-/// other side effects happen only then. Variables that it captures are read and written on every call, in order.
+/// other side effects happen only then. Variables that it captures are read and written on every call, in order. One that
+/// is an argument arrives as its value, which a tape in the closure watches if it is trainable.
 ///
 /// ```
 /// # use ferroflow_core::{self as tf, Tensor};
@@ -56,7 +60,8 @@ impl<F: Traceable<A>, A> Function<F, A> {
     /// Calls the function, tracing it first if need be. Several arguments go in a tuple, and none is `()`.
     ///
     /// # Errors
-    /// What the closure returns while it is traced, and what an op returns while the graph runs.
+    /// What the closure returns while it is traced, and what an op returns while the graph runs. A closure that makes a
+    /// new variable each time is an error too.
     pub fn call(&self, arguments: impl IntoTensors) -> Result<F::Output> {
         self.traces.call(arguments.into_tensors()?, &|inputs| self.closure.trace(inputs))?.unpack()
     }
@@ -68,7 +73,7 @@ impl<F: Traceable<A>, A> Function<F, A> {
     pub fn get_concrete_function(&self, specs: impl IntoIterator<Item = TensorSpec>) -> Result<ConcreteFunction> {
         let specs = self.traces.signature.clone().unwrap_or_else(|| specs.into_iter().collect());
         let structure = if specs.len() == 1 { Structure::One } else { Structure::flat(specs.len()) };
-        self.traces.get((structure, specs), &|inputs| self.closure.trace(inputs))
+        self.traces.get(Signature { structure, specs, variables: Vec::new() }, &|inputs| self.closure.trace(inputs))
     }
 
     /// How many graphs the closure has been traced to.
@@ -77,7 +82,15 @@ impl<F: Traceable<A>, A> Function<F, A> {
     }
 }
 
-type Signature = (Structure, Vec<TensorSpec>);
+/// What tells one trace from another.
+#[derive(PartialEq, Eq, Hash)]
+struct Signature {
+    structure: Structure,
+    specs: Vec<TensorSpec>,
+    /// The positions of the arguments that are trainable variables, which a tape in the function watches by itself.
+    variables: Vec<usize>,
+}
+
 pub(crate) type Body<'a> = &'a dyn Fn(Tensors) -> Result<Tensors>;
 
 #[derive(Default)]
@@ -88,14 +101,20 @@ struct Traces {
 
 impl Traces {
     fn call(&self, arguments: Tensors, body: Body) -> Result<Tensors> {
-        let specs =
-            self.signature.clone().unwrap_or_else(|| arguments.iter().map(|tensor| tensor.spec().clone()).collect());
-        crate::ensure!(
-            specs.len() == arguments.len(),
-            "the input signature is {specs:?}, but the call has {} tensors",
-            arguments.len()
-        );
-        self.get((arguments.structure().clone(), specs), body)?.call(arguments)
+        let structure = arguments.structure().clone();
+        let signature = match &self.signature {
+            Some(specs) => {
+                let count = arguments.len();
+                ensure!(specs.len() == count, "the input signature is {specs:?}, but the call has {count} tensors");
+                Signature { structure, specs: specs.clone(), variables: Vec::new() }
+            }
+            None => Signature {
+                structure,
+                specs: arguments.iter().map(|tensor| tensor.spec().clone()).collect(),
+                variables: (0..arguments.len()).filter(|&position| is_variable(&arguments[position])).collect(),
+            },
+        };
+        self.get(signature, body)?.call(arguments)
     }
 
     fn get(&self, signature: Signature, body: Body) -> Result<ConcreteFunction> {
@@ -103,9 +122,37 @@ impl Traces {
             return Ok(traced.clone());
         }
         // No lock is held here, because the body may call this function for other shapes.
-        let traced = ConcreteFunction::trace("function", &signature.0, &signature.1, body)?;
+        let traced = trace_without_new_variables(&signature, body)?;
         Ok(self.by_signature.write().entry(signature).or_insert(traced).clone())
     }
+}
+
+fn is_variable(argument: &Tensor) -> bool {
+    argument.note::<TrainableValue>().is_some() || argument.note::<VariableParameter>().is_some()
+}
+
+/// A body may make its variables the first time that it runs, and keep them. One that makes them each time would have
+/// new ones in each eager call but the same in each traced one, so a second trace finds out which it is.
+fn trace_without_new_variables(signature: &Signature, body: Body) -> Result<ConcreteFunction> {
+    let marking_variables = |mut parameters: Tensors| {
+        for &position in &signature.variables {
+            parameters[position] = parameters[position].clone().noted(VariableParameter);
+        }
+        body(parameters)
+    };
+    for _ in 0..2 {
+        let made_before = MADE_WHILE_TRACING.get();
+        let trace = || ConcreteFunction::trace("function", &signature.structure, &signature.specs, &marking_variables);
+        // The trace is kept for later calls, so it must not depend on where this one stands.
+        let traced = OpCopy::default().during(trace)?;
+        if MADE_WHILE_TRACING.get() == made_before {
+            return Ok(traced);
+        }
+    }
+    Err(error!(
+        FailedPrecondition,
+        "a traced function makes a new variable each time that it runs; make the variable outside, and capture it"
+    ))
 }
 
 impl<F, A> std::fmt::Debug for Function<F, A> {

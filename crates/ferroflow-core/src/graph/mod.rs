@@ -230,7 +230,8 @@ impl Graph {
     }
 
     /// Appends a node, and returns its symbolic outputs.
-    pub(crate) fn add(&self, op: Op, inputs: &[Tensor], inference: Inference, site: Site) -> Result<Outputs> {
+    pub(crate) fn add(&self, mut op: Op, inputs: &[Tensor], inference: Inference, site: Site) -> Result<Outputs> {
+        crate::ops::random::copies::assign_stream(&mut op);
         let inputs = inputs.iter().map(|input| self.edge_for(input)).collect::<Result<_>>()?;
         let wanted = context::scoped_name(site.node.unwrap_or(op.name()));
         let controls =

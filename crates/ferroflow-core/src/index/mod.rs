@@ -101,6 +101,7 @@ macro_rules! arrays {
 }
 
 arrays!([] Tensor, ['a] &'a Tensor, [] NDArray, ['a] &'a NDArray, [T] crate::Expr<T>, [T] Result<T>);
+arrays!([] crate::NDArrayView, ['a] &'a crate::NDArrayView);
 arrays!([T] Vec<T>, ['a, T] &'a Vec<T>, ['a, T] &'a [T], [T, const N: usize] [T; N]);
 
 impl From<RangeFull> for Index {

@@ -1,7 +1,7 @@
 //! NumPy's functions of two arrays: the dtype that each computes in, and where it differs from TensorFlow's op.
 
 use super::promotion::{convert, fractional, kind, promote_all, result_type, stored_as};
-use super::{NDArray, compute};
+use super::{ArrayOperand, NDArray, compute};
 use crate::tensor::{Literal, Operand};
 use crate::{self as tf, DType, IntoTensor, Nested, Result, Tensor, bail, cast, ensure, math, op};
 
@@ -102,7 +102,7 @@ macro_rules! binary_methods {
         /// If the shapes cannot be broadcast together, or the dtypes do not suit.
         #[track_caller]
         pub fn $name(&self, other: impl IntoTensor) -> Result<Self> {
-            binary($op, self.into_operand(), other.into_operand())
+            super::eagerly(|| binary($op, self.into_operand(), other.into_operand()))
         }
     )*};
 }
@@ -115,7 +115,7 @@ macro_rules! updating_methods {
         /// If the result has another shape, or values that this array's dtype cannot hold. The array is then unchanged.
         #[track_caller]
         pub fn $name(&mut self, other: impl IntoTensor) -> Result<()> {
-            self.replace(binary($op, (&*self).into_operand(), other.into_operand())?)
+            self.replace(super::eagerly(|| binary($op, (&*self).into_operand(), other.into_operand()))?)
         }
     )*};
 }
@@ -128,8 +128,6 @@ impl NDArray {
         less_equal "<=" "LessEqual",
         greater ">" "Greater",
         greater_equal ">=" "GreaterEqual",
-        pow "**" "Pow",
-        floordiv "//" "FloorDiv",
     }
 
     updating_methods! {
@@ -139,13 +137,32 @@ impl NDArray {
         assign_div "/=" "RealDiv",
     }
 
-    /// NumPy's `self @ other`: the matrix product over the last two axes, where a vector is one row or one column.
+    /// NumPy's `self ** other`, element by element. With a tensor or variable it is TensorFlow's, and gives a tensor.
+    ///
+    /// # Errors
+    /// If the shapes cannot be broadcast together, or the dtypes do not suit.
+    #[track_caller]
+    pub fn pow<R: ArrayOperand>(&self, other: R) -> Result<R::Output> {
+        R::combine(self, other, |x, y| binary("Pow", x, y), math::pow)
+    }
+
+    /// NumPy's `self // other`, element by element. With a tensor or variable it is TensorFlow's, and gives a tensor.
+    ///
+    /// # Errors
+    /// As [`pow`](Self::pow).
+    #[track_caller]
+    pub fn floordiv<R: ArrayOperand>(&self, other: R) -> Result<R::Output> {
+        R::combine(self, other, |x, y| binary("FloorDiv", x, y), math::floordiv)
+    }
+
+    /// NumPy's `self @ other`: the matrix product over the last two axes, where a vector is one row or one column. With a
+    /// tensor or variable it is TensorFlow's, and gives a tensor.
     ///
     /// # Errors
     /// If an operand is a scalar, or the inner sizes differ.
     #[track_caller]
-    pub fn matmul(&self, other: impl IntoTensor) -> Result<Self> {
-        compute(|| contract([self.into_operand()?, other.into_operand()?], &matmul))
+    pub fn matmul<R: ArrayOperand>(&self, other: R) -> Result<R::Output> {
+        R::combine(self, other, |a, b| compute(|| contract([a?, b?], &matmul)), |a, b| a.matmul(b))
     }
 
     #[track_caller]

@@ -1,6 +1,6 @@
 //! Between arrays, tensors and Rust's own data.
 
-use super::NDArray;
+use super::{NDArray, NDArrayView};
 use crate::{ByteString, DType, Element, Error, IntoTensor, Nested, Result, Tensor, ensure};
 
 /// Rust data that an array can [become](NDArray::tolist): an element or a `String`, in `Vec`s and arrays of any depth.
@@ -94,8 +94,9 @@ impl NDArray {
 impl TryFrom<Tensor> for NDArray {
     type Error = Error;
 
-    fn try_from(tensor: Tensor) -> Result<Self> {
+    fn try_from(mut tensor: Tensor) -> Result<Self> {
         tensor.check_readable_as(tensor.dtype())?;
+        tensor.make_fresh();
         Ok(Self(tensor))
     }
 }
@@ -114,21 +115,23 @@ macro_rules! try_from_data {
 
 try_from_data!([] Vec<T>, [] &[T], [const N: usize] [T; N]);
 
+/// Each tensor that is made of an array has an identity of its own, so a tape that watches one does not watch the rest.
 impl From<NDArray> for Tensor {
-    fn from(array: NDArray) -> Self {
+    fn from(mut array: NDArray) -> Self {
+        array.0.make_fresh();
         array.0
     }
 }
 
 impl From<&NDArray> for Tensor {
     fn from(array: &NDArray) -> Self {
-        array.0.clone()
+        array.0.alias()
     }
 }
 
 impl IntoTensor for NDArray {
     fn into_tensor(self) -> Result<Tensor> {
-        Ok(self.0)
+        Ok(self.into())
     }
 }
 
@@ -150,3 +153,5 @@ macro_rules! stacked_lists {
 }
 
 stacked_lists!([] Vec<NDArray>, [] &[NDArray], [const N: usize] [NDArray; N], [const N: usize] [&NDArray; N]);
+stacked_lists!([] Vec<NDArrayView>, [] &[NDArrayView], [const N: usize] [NDArrayView; N]);
+stacked_lists!([const N: usize] [&NDArrayView; N]);

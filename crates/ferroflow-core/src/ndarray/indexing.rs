@@ -1,7 +1,7 @@
 //! Reading and writing what NumPy's brackets select.
 
 use super::promotion::stored_as;
-use super::{NDArray, compute, eagerly};
+use super::{NDArray, NDArrayView, compute, eagerly};
 use crate::dtype::with_width;
 use crate::index::Item;
 use crate::ops::region::{self, Region};
@@ -26,8 +26,8 @@ impl NDArray {
     /// If a position is out of range, a mask has another shape than the axes that it covers, or there are too many items.
     #[doc(alias = "get")]
     #[track_caller]
-    pub fn slice(&self, index: impl IntoIndex) -> Result<Self> {
-        compute(|| Selection::new(self.dims(), index.into_index()?)?.read(self))
+    pub fn slice(&self, index: impl IntoIndex) -> Result<NDArrayView> {
+        compute(|| Selection::new(self.dims(), index.into_index()?)?.read(self)).map(NDArrayView)
     }
 
     /// NumPy's `self[index] = value`. The value is broadcast to the selection, and of two for one place the later wins.

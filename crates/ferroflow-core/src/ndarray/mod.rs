@@ -2,25 +2,31 @@
 
 pub(crate) mod arithmetic;
 mod convert;
+pub(crate) mod eager;
 mod indexing;
 mod operators;
 mod print;
 pub(crate) mod promotion;
 pub(crate) mod reduction;
+mod view;
 
 use std::ops::Deref;
-use std::panic::Location;
 
 pub use convert::FromNested;
-pub use operators::ArrayLike;
+use eager::{compute, eagerly};
+pub use operators::{ArrayLike, ArrayOperand};
+pub use view::NDArrayView;
 
+use crate::ops::random::numpy::with_numpy_stream;
 use crate::{self as tf, DType, Element, IntoTensor, Result, Tensor, TensorShape, ensure};
 
 /// An always-eager array with NumPy's behaviour. It dereferences to [`Tensor`], and converts either way without a copy.
 ///
-/// Its methods and operators promote dtypes as NumPy 2 does, run at once even inside a traced function, and are not
-/// seen by tapes. Clones and slices share memory until one of them is written to, so a write never reaches another
-/// array. `==` asks whether shapes and values are exactly the same, as `np.array_equal` does.
+/// Its methods and operators promote dtypes as NumPy 2 does, and run at once even inside a traced function. With a
+/// tensor or variable, arithmetic gives a tensor instead, so that gradients flow. Clones share memory until one of them is
+/// written to.
+///
+/// `==` asks whether shapes and values are exactly the same, as `np.array_equal` does.
 ///
 /// ```
 /// # use ferroflow_core::{self as tf, NDArray, s};
@@ -33,32 +39,20 @@ use crate::{self as tf, DType, Element, IntoTensor, Result, Tensor, TensorShape,
 #[derive(Clone)]
 pub struct NDArray(Tensor);
 
-/// Runs ops at once and out of sight of tapes, with the caller's line in any error.
-#[track_caller]
-pub fn eagerly<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
-    let location = Location::caller();
-    tf::init_scope(work).map_err(|error| error.at(location))
-}
-
-/// [`eagerly`] for work that gives one array.
-#[track_caller]
-pub fn compute<T: IntoTensor>(work: impl FnOnce() -> Result<T>) -> Result<NDArray> {
-    eagerly(|| work().into_tensor()?.try_into())
-}
-
 /// Zeros in memory that the system provides only once it is used.
 pub fn zeros(dtype: DType, dims: &[usize]) -> Result<NDArray> {
     Tensor::zeros(dtype, dims).map(NDArray)
 }
 
 impl NDArray {
-    /// An array of Rust data of any rank, which keeps its element type, or of a tensor, whose memory it shares.
+    /// An array of Rust data of any rank, which keeps its element type, or of a tensor, whose memory it shares. A bare
+    /// `i32` is int64, as Python's integers are. As with [`Tensor::numpy`], no gradient flows back through it.
     ///
     /// # Errors
-    /// If nested lists differ in length, or the tensor is symbolic.
+    /// If nested lists differ in length, the tensor is symbolic, or the value is a variable's while tracing.
     #[track_caller]
     pub fn new(value: impl IntoTensor) -> Result<Self> {
-        eagerly(|| value.into_tensor()?.numpy())
+        eager::values(value)
     }
 
     /// An array of `values` in row-major order. It takes over the vector's memory.
@@ -94,7 +88,8 @@ impl NDArray {
         Ok(self.0.data_mut())
     }
 
-    /// The same elements in another shape, without a copy. One size may be -1, to take what is left.
+    /// A new array of the same elements in another shape, which shares their memory until either is written to.
+    /// One size may be -1, to take what is left.
     ///
     /// # Errors
     /// If the shape holds another number of elements.
@@ -152,14 +147,14 @@ impl NDArray {
         self.transpose(())
     }
 
-    /// Puts the rows in a random order, which [`set_seed`](crate::random::set_seed) decides.
+    /// Puts the rows in a random order, which `np::random::seed` decides.
     ///
     /// # Errors
     /// If there are no axes.
     #[track_caller]
     pub fn shuffle(&mut self) -> Result<()> {
         ensure!(self.ndim() > 0, "shuffle: an array without axes has no rows");
-        *self = compute(|| tf::random::shuffle(&*self, ()))?;
+        *self = compute(|| with_numpy_stream(|| tf::random::shuffle(&*self, ())))?;
         Ok(())
     }
 
@@ -167,10 +162,10 @@ impl NDArray {
     ///
     /// # Errors
     /// If there are no axes.
-    pub fn iter(&self) -> Result<impl DoubleEndedIterator<Item = Self> + ExactSizeIterator + Clone + use<>> {
+    pub fn iter(&self) -> Result<impl DoubleEndedIterator<Item = NDArrayView> + ExactSizeIterator + Clone + use<>> {
         ensure!(self.ndim() > 0, "an array without axes cannot be iterated over");
         let (array, row_len) = (self.0.clone(), self.dims()[1..].iter().product::<usize>());
-        Ok((0..self.dims()[0]).map(move |row| Self(array.view(row * row_len, &array.dims()[1..]))))
+        Ok((0..self.dims()[0]).map(move |row| NDArrayView(Self(array.view(row * row_len, &array.dims()[1..])))))
     }
 }
 

@@ -70,6 +70,15 @@ pub fn promote_types(a: DType, b: DType) -> Result<DType> {
     })
 }
 
+/// An operand's dtype when nothing else decides. `i32` is what Rust makes of a bare integer, and NumPy makes int64 of one.
+pub(super) fn own_dtype(operand: &Operand) -> DType {
+    match operand {
+        Operand::Tensor(tensor) => tensor.dtype(),
+        Operand::Literal(Literal::Int(_, DType::Int32)) => DType::Int64,
+        Operand::Literal(literal) => literal.own_dtype(),
+    }
+}
+
 /// The dtype of a result. Bare numbers are weak: they count only if they are of a higher kind than all the arrays.
 pub fn result_type(operands: &[Operand]) -> Result<DType> {
     let (mut strong, mut weak) = (None, None);
@@ -78,7 +87,7 @@ pub fn result_type(operands: &[Operand]) -> Result<DType> {
             Operand::Tensor(tensor) => {
                 (&mut strong, tensor.check_readable_as(tensor.dtype()).map(|()| tensor.dtype())?)
             }
-            Operand::Literal(literal) => (&mut weak, literal.own_dtype()),
+            Operand::Literal(_) => (&mut weak, own_dtype(operand)),
         };
         *so_far = Some(promote_types(so_far.unwrap_or(dtype), dtype)?);
     }
@@ -109,7 +118,7 @@ pub fn promote_all(values: impl IntoIterator<Item = impl IntoTensor>) -> Result<
 
 /// A value as the dtype of an array that it is stored in. Floats may be rounded; any other loss is an error.
 pub fn stored_as(value: Operand, dtype: DType) -> Result<Tensor> {
-    let value = super::NDArray::try_from(value.settle(None)?)?;
+    let value = super::eager::array(value.settle(None)?)?;
     let stored = value.astype(dtype)?;
     let may_round = kind(dtype) >= Kind::Float && kind(dtype) >= kind(value.dtype());
     ensure!(

@@ -33,6 +33,8 @@ pub struct Op {
     pub(crate) custom_gradient: Option<GradientRule>,
     /// Where an op that [makes a resource](OpDef::makes_resource) keeps it. Clones share it, so a node has one for good.
     pub(crate) resource: Option<std::sync::Arc<std::sync::OnceLock<Tensor>>>,
+    /// Numbers the stream of a node that is a random op with a seed.
+    pub(crate) stream: Option<std::num::NonZeroU64>,
 }
 
 /// Typed readers for kernels and rules. Dispatch has checked the attributes, so a miss is a typo in the op's file.
@@ -56,7 +58,8 @@ impl Op {
 
     #[inline]
     fn of(def: &'static OpDef) -> Self {
-        Self { def, attrs: Vec::new(), custom_gradient: None, resource: def.makes_resource.then(Default::default) }
+        let resource = def.makes_resource.then(Default::default);
+        Self { def, attrs: Vec::new(), custom_gradient: None, resource, stream: None }
     }
 
     /// TensorFlow's name for the op.

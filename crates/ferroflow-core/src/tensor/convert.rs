@@ -2,7 +2,7 @@
 
 use super::{Literal, Operand};
 use crate::shape::Show;
-use crate::{BF16, ByteString, Complex, DType, Element, F16, Result, Tensor, TensorShape, ensure, op};
+use crate::{BF16, ByteString, Complex, DType, Element, F16, IndexedSlices, Result, Tensor, TensorShape, ensure, op};
 
 /// Anything that a function or operator takes as a tensor.
 ///
@@ -13,6 +13,10 @@ use crate::{BF16, ByteString, Complex, DType, Element, F16, Result, Tensor, Tens
 /// - A bare number, which takes the dtype of the tensor that it meets.
 /// - Tuples of the above, and lists of tensors, which are stacked: `(&batch_size, -1)` is a shape.
 pub trait IntoTensor: Sized {
+    /// Whether this is a tensor or variable already, whose dtype only a cast may change.
+    #[doc(hidden)]
+    const IS_TENSOR: bool = false;
+
     /// Converts.
     ///
     /// # Errors
@@ -30,9 +34,17 @@ pub trait IntoTensor: Sized {
     fn into_tensor_like(self, dtype: DType) -> Result<Tensor> {
         self.into_operand()?.settle(Some(dtype))
     }
+
+    /// The rows of a sparse gradient, for the functions that work on those rather than on their sum.
+    #[doc(hidden)]
+    fn indexed_slices(&self) -> Option<&IndexedSlices> {
+        None
+    }
 }
 
 impl IntoTensor for Tensor {
+    const IS_TENSOR: bool = true;
+
     #[inline]
     fn into_tensor(self) -> Result<Tensor> {
         Ok(self)
@@ -40,6 +52,8 @@ impl IntoTensor for Tensor {
 }
 
 impl IntoTensor for &Tensor {
+    const IS_TENSOR: bool = true;
+
     #[inline]
     fn into_tensor(self) -> Result<Tensor> {
         Ok(self.clone())
@@ -58,6 +72,8 @@ impl IntoTensor for Operand {
 }
 
 impl<T: IntoTensor> IntoTensor for Result<T> {
+    const IS_TENSOR: bool = T::IS_TENSOR;
+
     #[inline]
     fn into_tensor(self) -> Result<Tensor> {
         self?.into_tensor()
@@ -66,6 +82,10 @@ impl<T: IntoTensor> IntoTensor for Result<T> {
     #[inline]
     fn into_operand(self) -> Result<Operand> {
         self?.into_operand()
+    }
+
+    fn indexed_slices(&self) -> Option<&IndexedSlices> {
+        self.as_ref().ok()?.indexed_slices()
     }
 }
 

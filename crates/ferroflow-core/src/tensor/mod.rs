@@ -202,9 +202,13 @@ impl Tensor {
     /// The same values as another tensor, which carries `note`. No op passes a note on.
     #[doc(hidden)]
     pub fn with_note(&self, note: impl Any + Send + Sync) -> Result<Self> {
-        let noted = crate::identity(self)?;
-        noted.0.note.get_or_init(|| Box::new(note));
-        Ok(noted)
+        crate::identity(self).map(|fresh| fresh.noted(note))
+    }
+
+    /// Hangs `note` on a tensor that has just been made, and so has none.
+    pub(crate) fn noted(self, note: impl Any + Send + Sync) -> Self {
+        self.0.note.get_or_init(|| Box::new(note));
+        self
     }
 
     #[doc(hidden)]

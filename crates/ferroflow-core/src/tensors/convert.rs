@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use super::{Structure, Tensors};
-use crate::{Error, Expr, Gradient, IntoTensor, NDArray, Result, Tensor, Variable, ensure};
+use crate::{Error, Expr, Gradient, IntoTensor, NDArray, NDArrayView, Result, Tensor, Variable, ensure};
 
 /// Anything that a layer or traced function takes: a tensor, an expression or a `Result`, and tuples, arrays, `Vec`s
 /// and maps of those.
@@ -13,6 +13,15 @@ pub trait IntoTensors {
     /// # Errors
     /// If the value, or one inside it, is an error.
     fn into_tensors(self) -> Result<Tensors>;
+
+    /// Converts as Python's `tf.data` does, for which a tuple is several tensors but a list is one, of its items stacked.
+    #[doc(hidden)]
+    fn into_element(self) -> Result<Tensors>
+    where
+        Self: Sized,
+    {
+        self.into_tensors()
+    }
 }
 
 /// What a [`Tensors`] can be [unpacked](Tensors::unpack) into.
@@ -55,9 +64,21 @@ macro_rules! lone_tensors {
 }
 
 lone_tensors!(
-    infallible: Tensor, &Tensor, NDArray, &NDArray;
-    fallible: Variable, &Variable, Gradient, &Gradient, Expr, Expr<NDArray>
+    infallible: Tensor, &Tensor, NDArray, &NDArray, NDArrayView, &NDArrayView;
+    fallible: Gradient, &Gradient, Expr, Expr<NDArray>
 );
+
+impl IntoTensors for &Variable {
+    fn into_tensors(self) -> Result<Tensors> {
+        self.as_argument().map(Tensors::from)
+    }
+}
+
+impl IntoTensors for Variable {
+    fn into_tensors(self) -> Result<Tensors> {
+        (&self).into_tensors()
+    }
+}
 
 impl IntoTensors for Tensors {
     fn into_tensors(self) -> Result<Tensors> {
@@ -75,19 +96,37 @@ impl<T: IntoTensors> IntoTensors for Result<T> {
     fn into_tensors(self) -> Result<Tensors> {
         self?.into_tensors()
     }
+
+    fn into_element(self) -> Result<Tensors> {
+        self?.into_element()
+    }
 }
 
 impl IntoTensor for &Tensors {
+    const IS_TENSOR: bool = true;
+
     fn into_tensor(self) -> Result<Tensor> {
         self.single().cloned()
     }
 }
 
 impl IntoTensor for Tensors {
+    const IS_TENSOR: bool = true;
+
     fn into_tensor(mut self) -> Result<Tensor> {
         self.single()?;
         Ok(self.flat.swap_remove(0))
     }
+}
+
+/// A list's items as the rows of one tensor.
+fn stacked(list: Tensors) -> Result<Tensors> {
+    let are_dense = !list.has_composite() && list.names().is_empty();
+    ensure!(are_dense, "a list stands for one dense tensor here; put named, ragged or sparse values in a tuple");
+    if list.structure == Structure::One {
+        return Ok(list);
+    }
+    crate::stack(list.items().into_iter().map(stacked), 0).into_tensors()
 }
 
 macro_rules! lists {
@@ -101,6 +140,10 @@ macro_rules! lists {
         impl<$($generics)*> IntoTensors for $type where $item: IntoTensors {
             fn into_tensors(self) -> Result<Tensors> {
                 self.into_iter().map(IntoTensors::into_tensors).collect()
+            }
+
+            fn into_element(self) -> Result<Tensors> {
+                stacked(self.into_tensors()?)
             }
         }
     )*};
@@ -116,11 +159,19 @@ impl<K: Into<String>, T: IntoTensors> IntoTensors for BTreeMap<K, T> {
     fn into_tensors(self) -> Result<Tensors> {
         Tensors::named(self)
     }
+
+    fn into_element(self) -> Result<Tensors> {
+        Tensors::named(self.into_iter().map(|(name, value)| (name, value.into_element())))
+    }
 }
 
 impl<K: Into<String>, T: IntoTensors, S> IntoTensors for HashMap<K, T, S> {
     fn into_tensors(self) -> Result<Tensors> {
         Tensors::named(self)
+    }
+
+    fn into_element(self) -> Result<Tensors> {
+        Tensors::named(self.into_iter().map(|(name, value)| (name, value.into_element())))
     }
 }
 
@@ -202,6 +253,11 @@ macro_rules! tuples {
             fn into_tensors(self) -> Result<Tensors> {
                 let ($($item,)*) = self;
                 Ok(($($item.into_tensors()?,)*).into())
+            }
+
+            fn into_element(self) -> Result<Tensors> {
+                let ($($item,)*) = self;
+                Ok(($($item.into_element()?,)*).into())
             }
         }
 

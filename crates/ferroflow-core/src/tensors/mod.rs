@@ -1,14 +1,16 @@
 //! One tensor or many.
 
+mod composites;
 mod convert;
 mod structure;
 
 use std::fmt;
 use std::ops::{Deref, DerefMut};
 
+pub use composites::{Rows, stack_values};
 pub use convert::{FromTensors, IntoTensors};
 use smallvec::SmallVec;
-pub(crate) use structure::Structure;
+pub(crate) use structure::{Composite, Structure};
 
 use crate::{DType, Graph, IntoIndex, Result, Tensor, TensorShape, ensure, error};
 
@@ -74,7 +76,7 @@ impl Tensors {
 
     /// Whether this is a list, even of one tensor, rather than a lone tensor or named ones.
     pub fn is_list(&self) -> bool {
-        matches!(self.structure, Structure::List(_))
+        matches!(self.structure, Structure::List(_) | Structure::Composite(..))
     }
 
     /// Makes this a list, or a list of one tensor that tensor alone. Named tensors become a flat list.
@@ -292,7 +294,7 @@ impl fmt::Display for Tensors {
         let names = match &self.structure {
             Structure::One => return self.flat[0].fmt(f),
             Structure::Named(_) => self.names().join(", "),
-            Structure::List(_) => {
+            Structure::List(_) | Structure::Composite(..) => {
                 let name = |tensor: &Tensor| tensor.name().unwrap_or_else(|| tensor.spec().to_string());
                 self.iter().map(name).collect::<Vec<_>>().join(", ")
             }
@@ -305,7 +307,7 @@ impl fmt::Debug for Tensors {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.structure {
             Structure::One => self.flat[0].fmt(f),
-            Structure::List(_) => f.debug_list().entries(self.items()).finish(),
+            Structure::List(_) | Structure::Composite(..) => f.debug_list().entries(self.items()).finish(),
             Structure::Named(_) => f.debug_map().entries(self.names().into_iter().zip(self.items())).finish(),
         }
     }

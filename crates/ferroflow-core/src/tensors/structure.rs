@@ -9,6 +9,19 @@ pub(crate) enum Structure {
     List(Vec<Structure>),
     /// Sorted by name, which is the order in which `tf.nest` flattens a dict.
     Named(Vec<(String, Structure)>),
+    /// A list of the tensors that make up one value.
+    Composite(Composite, Vec<Structure>),
+}
+
+/// A kind of value that travels as several tensors, or as one that does not tell all about it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Composite {
+    /// The flat values, and then the splits from the outermost on.
+    Ragged,
+    /// The indices, the values and the dense shape.
+    Sparse,
+    /// The list of a `TensorArray` that cannot grow.
+    FixedArray,
 }
 
 impl Structure {
@@ -27,10 +40,29 @@ impl Structure {
     pub(crate) fn children(&self) -> impl Iterator<Item = &Self> {
         let (list, named): (&[Self], &[(String, Self)]) = match self {
             Self::One => (&[], &[]),
-            Self::List(items) => (items, &[]),
+            Self::List(items) | Self::Composite(_, items) => (items, &[]),
             Self::Named(fields) => (&[], fields),
         };
         list.iter().chain(named.iter().map(|(_, field)| field))
+    }
+
+    /// The lone tensors and composites, in order.
+    pub(crate) fn values(&self) -> Vec<&Self> {
+        match self {
+            Self::One | Self::Composite(..) => vec![self],
+            _ => self.children().flat_map(Self::values).collect(),
+        }
+    }
+
+    /// The same nesting, with the next of `values` in the place of each of its own [values](Self::values).
+    pub(crate) fn with_values(&self, values: &mut dyn Iterator<Item = Self>) -> Self {
+        match self {
+            Self::One | Self::Composite(..) => values.next().unwrap_or(Self::flat(0)),
+            Self::List(items) => Self::List(items.iter().map(|item| item.with_values(values)).collect()),
+            Self::Named(fields) => {
+                Self::Named(fields.iter().map(|(name, field)| (name.clone(), field.with_values(values))).collect())
+            }
+        }
     }
 
     /// A name for each tensor: the path to it, such as `args_0` or `image`.
@@ -44,7 +76,7 @@ impl Structure {
     fn names_under(&self, path: &str) -> Vec<String> {
         match self {
             Self::One => vec![path.to_owned()],
-            Self::List(items) => {
+            Self::List(items) | Self::Composite(_, items) => {
                 items.iter().enumerate().flat_map(|(i, item)| item.names_under(&format!("{path}_{i}"))).collect()
             }
             Self::Named(fields) => {
@@ -55,9 +87,10 @@ impl Structure {
 
     /// The items of a list, after making anything else the first item of one.
     pub(crate) fn as_list(&mut self) -> &mut Vec<Self> {
-        if !matches!(self, Self::List(_)) {
-            *self = Self::List(vec![std::mem::replace(self, Self::One)]);
-        }
+        *self = match std::mem::replace(self, Self::One) {
+            Self::List(items) | Self::Composite(_, items) => Self::List(items),
+            other => Self::List(vec![other]),
+        };
         let Self::List(items) = self else { unreachable!("it was just made a list") };
         items
     }

@@ -260,7 +260,7 @@ impl AnyLayer {
                 "weight {name:?} has shape {shape}, not {}",
                 value.shape()
             );
-            *value = tf::convert_to_tensor(&*value, weight.dtype())?;
+            *value = tf::convert_to_tensor(value.numpy(), weight.dtype())?;
         }
         pairs.into_iter().try_for_each(|(weight, value)| weight.assign(value))
     }

@@ -21,6 +21,7 @@ use crate::prelude::{Result, error};
 /// Seeds all randomness: initial weights, dropout and shuffling. See [`ferroflow_core::random::set_seed`].
 pub fn set_random_seed(seed: u64) {
     ferroflow_core::random::set_seed(seed);
+    ferroflow_core::internal::numpy::seed(seed);
 }
 
 /// The permutations of NumPy's `RandomState(seed)`, so that a seed splits data here as it does in Python.

@@ -104,7 +104,7 @@ functions! {
         let x = adjoint(&vh)?.matmul(inverses * adjoint(&u)?.matmul(&targets))?;
         let rank = number(counts.sum(()))? as usize;
         let residuals = np::square(np::abs(a.matmul(&x)? - targets))?.sum(0)?;
-        let residuals = if rank == columns && rows > columns { residuals } else { residuals.slice(s![..0])? };
+        let residuals = if rank == columns && rows > columns { residuals } else { residuals.slice(s![..0])?.into() };
         Ok((if b.ndim() == 1 { x.ravel() } else { x }, residuals, rank, s))
     }
 }

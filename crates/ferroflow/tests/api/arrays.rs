@@ -150,3 +150,26 @@ fn making_and_rearranging() -> Result<()> {
     assert_same(places, [0, 1, 0]);
     Ok(())
 }
+
+#[test]
+fn linspace_spans_vectors_along_a_new_axis() {
+    assert_same(tf::linspace([0f32, 10.], [1f32, 20.], 2), [[0f32, 10.], [1., 20.]]);
+    assert_same(tf::linspace([0f32, 1.], 5, 1), [[0f32, 1.]]);
+    assert_same(tf::linspace(0f32, f32::INFINITY, 3), [0., f32::INFINITY, f32::INFINITY]);
+}
+
+#[test]
+fn a_sequence_mask_has_the_length_that_is_asked_for() -> Result<()> {
+    assert_eq!(tf::sequence_mask([1u8, 2], 300)?.shape(), [2, 300]);
+    assert_same(tf::sequence_mask([1.5f32, 2.5], 3), [[true, false, false], [true, true, false]]);
+    assert_same(tf::sequence_mask([1.5f32, 2.5], ()), [[true, true, false], [true, true, true]]);
+    Ok(())
+}
+
+#[test]
+fn only_a_cast_changes_a_tensors_dtype() -> Result<()> {
+    assert_invalid(tf::convert_to_tensor(tf::constant(1i64 << 40), tf::int32), "use cast");
+    assert_invalid(tf::convert_to_tensor(tf::Variable::new(1f32)?, tf::float64), "use cast");
+    assert_same(tf::convert_to_tensor(tf::np::arange(2), tf::int32), [0, 1]);
+    Ok(())
+}

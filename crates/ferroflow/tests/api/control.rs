@@ -116,3 +116,78 @@ fn misuse_is_an_error() -> Result<()> {
     );
     Ok(())
 }
+
+#[test]
+fn map_fn_goes_over_the_rows_of_a_ragged_tensor() -> Result<()> {
+    let rows = tf::ragged::constant([vec![1f32, 2.], vec![3.], vec![]])?;
+    let sums = |rows: tf::RaggedTensor| tf::map_fn(|row: Tensor| tf::reduce_sum(row, ()), rows);
+    assert_close(sums(rows.clone()), [3., 3., 0.]);
+    assert_close(tf::function(sums).call(rows), [3., 3., 0.]);
+    Ok(())
+}
+
+#[test]
+fn a_tensor_array_of_fixed_size_refuses_a_write_past_its_end() -> Result<()> {
+    let fixed = TensorArray::new(tf::int32, 2, ())?;
+    assert_invalid(fixed.write(2, 1), "out of range");
+    assert_invalid(fixed.unstack([1, 2, 3]), "fixed size");
+    let fill = |array: TensorArray| {
+        let write = |(i, array): (Tensor, TensorArray)| Ok(((&i + 1).eval()?, array.write(&i, &i)?));
+        tf::while_loop(|(i, _): &(Tensor, TensorArray)| i.less(3), write, (0, array))?.1.stack()
+    };
+    assert_invalid(fill(fixed.clone()), "out of range");
+    assert_invalid(tf::function(|| fill(fixed.clone())).call(()), "out of range");
+    assert_same(fill(TensorArray::new(tf::int32, 2, tf::TensorArrayOptions::new().dynamic_size(true))?), [0, 1, 2]);
+    Ok(())
+}
+
+/// Asserts that `function` gives for no rows of two values what it gives eagerly, however much a trace knows.
+#[track_caller]
+fn assert_traces_take_no_rows(function: impl Fn(Tensor) -> Result<Tensor> + Copy, dims: &[usize]) {
+    let empty = tf::zeros([0, 2], ()).unwrap();
+    assert_eq!(function(empty.clone()).unwrap().shape().dims().unwrap(), dims);
+    assert_eq!(tf::function(function).call(&empty).unwrap().shape().dims().unwrap(), dims);
+    for shape in [[-1, 2], [-1, -1]] {
+        let traced = tf::function(function).input_signature([TensorSpec::new(shape, tf::float32)]);
+        traced.call(tf::ones([3, 2], ())).unwrap();
+        assert_eq!(traced.call(&empty).unwrap().shape().dims().unwrap(), dims, "traced for {shape:?}");
+    }
+}
+
+#[test]
+fn loops_over_no_rows_are_traced_as_they_run() {
+    assert_traces_take_no_rows(|x| tf::map_fn(|row: Tensor| (row * 2).eval(), x), &[0, 2]);
+    assert_traces_take_no_rows(|x| tf::map_fn(|row: Tensor| tf::concat([&row, &row], 0), x), &[0, 4]);
+    assert_traces_take_no_rows(|x| tf::map_fn(|row: Tensor| tf::reduce_sum(row, ()), x), &[0]);
+    let add = |sum: Tensor, row: Tensor| (sum + row).eval();
+    assert_traces_take_no_rows(|x| tf::scan(add, x, tf::zeros([2], ())), &[0, 2]);
+    assert_traces_take_no_rows(|x| tf::foldl(add, x, tf::zeros([2], ())), &[2]);
+    assert_traces_take_no_rows(|x| TensorArray::from_tensor(x)?.stack(), &[0, 2]);
+}
+
+#[test]
+fn an_empty_axis_unstacks_to_nothing() -> Result<()> {
+    let unstack = |x: Tensor| tf::unstack(x, 0);
+    assert!(unstack(tf::zeros([0, 2], ())?)?.is_empty());
+    assert!(tf::function(unstack).call(tf::zeros([0, 2], ()))?.is_empty());
+    Ok(())
+}
+
+#[test]
+fn a_gru_takes_no_steps_after_other_shapes() -> Result<()> {
+    use tf::keras::layers::*;
+    for return_sequences in [false, true] {
+        let gru = GRU::new(3).return_sequences(return_sequences);
+        let model = tf::keras::sequential![tf::keras::Input::new([-1, 2]), gru]?;
+        let eager = model.apply(tf::zeros([1, 0, 2], ()))?;
+        assert_same(model.predict(tf::zeros([1, 0, 2], ()), ()), &eager);
+        for shape in [[2, 4, 2], [3, 1, 2], [1, 2, 2]] {
+            model.predict(tf::ones(shape, ()), ())?;
+        }
+        assert_same(model.predict(tf::zeros([1, 0, 2], ()), ()), &eager);
+        let traced =
+            tf::function(|x: Tensor| model.apply(x)).input_signature([TensorSpec::new([-1, -1, 2], tf::float32)]);
+        assert_same(traced.call(tf::zeros([1, 0, 2], ())), eager);
+    }
+    Ok(())
+}

@@ -164,7 +164,7 @@ fn shuffles_anew_in_each_epoch_and_repeats_with_a_seed() {
 #[test]
 fn parallel_calls_change_neither_order_nor_random_values() {
     let epochs = |threads: usize| {
-        tf::random::set_seed(5);
+        np::random::seed(5);
         let noisy = range(50).map(|x: Tensor| Ok(x * 1000 + np::random::randint(0, 1000, ())), threads).prefetch(3);
         [numbers(&noisy), numbers(&noisy)]
     };
@@ -234,4 +234,55 @@ fn an_error_or_panic_reaches_the_caller_in_its_place() {
         let panic = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| panicking.iter().count())).unwrap_err();
         assert_eq!(panic.downcast_ref(), Some(&"in the closure"));
     }
+}
+
+#[test]
+fn a_list_of_arrays_is_sliced_into_its_items() -> Result<()> {
+    let list = vec![np::array([1, 2])?, np::array([3, 4])?];
+    assert_eq!(shown(&Dataset::from_tensor_slices(list.clone())?), "[1 2] [3 4]");
+    assert_eq!(shown(&Dataset::from_tensor_slices((list.clone(), np::arange(2)))?), "[1 2],0 [3 4],1");
+    assert_eq!(shown(&Dataset::from_tensors(list)?), "[[1 2] [3 4]]");
+    assert!(Dataset::from_tensor_slices([np::array([1, 2]), np::array([3])]).is_err());
+    Ok(())
+}
+
+#[test]
+fn ragged_tensors_are_sliced_and_batched_by_their_rows() -> Result<()> {
+    let words = tf::ragged::constant([vec![1, 2], vec![3], vec![]])?;
+    assert_eq!(shown(&Dataset::from_tensor_slices((&words, tf::range(3)))?), "[1 2],0 [3],1 [],2");
+    assert_eq!(shown(&Dataset::from_tensors(&words)?.unbatch()), "[1 2] [3] []");
+
+    let sentences = Dataset::from_tensor_slices(tf::RaggedTensor::from_row_lengths(&words, [1, 2])?)?;
+    let padded = |rows: tf::RaggedTensor| rows.to_tensor(());
+    assert_eq!(shown(&sentences.map(padded, ())), "[[1 2]] [[3] [0]]");
+    assert_eq!(shown(&sentences.batch(2, ()).map(padded, ())), "[[[1 2]  [0 0]] [[3 0]  [0 0]]]");
+    Ok(())
+}
+
+#[test]
+fn sparse_tensors_are_sliced_and_batched_by_their_rows() -> Result<()> {
+    let rows = Dataset::from_tensor_slices(tf::SparseTensor::new([[2, 0], [0, 1]], [7, 5], [3, 2])?)?;
+    let dense = |entries: tf::SparseTensor| tf::sparse::to_dense(&entries, ());
+    assert_eq!(shown(&rows.map(dense, ())), "[0 5] [0 0] [7 0]");
+    assert_eq!(shown(&rows.batch(2, ()).map(dense, ())), "[[0 5] [0 0]] [[7 0]]");
+    Ok(())
+}
+
+#[test]
+fn long_chains_of_stages_fit_a_threads_stack() {
+    let chained = |length, stage: fn(&Dataset) -> Dataset| {
+        let last = (0..length).fold(range(1), |dataset, _| stage(&dataset));
+        assert_eq!(spec(&last), "int64 ()");
+        numbers(&last)
+    };
+    let check = move || {
+        assert_eq!(chained(10_000, |dataset| dataset.concatenate(&range(1))).len(), 10_001);
+        assert_eq!(chained(10_000, |dataset| range(1).concatenate(dataset)).len(), 10_001);
+        assert_eq!(chained(5_000, |dataset| dataset.map(|x: Tensor| Ok(x + 1), ())), [5_000]);
+        assert_eq!(
+            chained(1_000, |dataset| dataset.take(9).shuffle(2, ()).repeat(1).batch(1, ()).unbatch().cache()),
+            [0]
+        );
+    };
+    std::thread::spawn(check).join().unwrap();
 }

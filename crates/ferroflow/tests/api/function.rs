@@ -146,3 +146,30 @@ fn threads_share_one_function() {
         }
     });
 }
+
+#[test]
+fn a_tape_inside_watches_an_argument_that_is_a_variable() -> Result<()> {
+    let slope = tf::function(|x: Tensor| {
+        let tape = GradientTape::new();
+        tape.gradient_with(&x * &x, &x, tf::UnconnectedGradients::Zero)?.to_tensor()
+    });
+    let x = Variable::new(3f32)?;
+    assert_close(slope.call(&x), 6.);
+    assert_close(tf::function(|x: Tensor| slope.call(x)).call(&x), 6.);
+    assert_close(slope.call(x.read_value()), 0.);
+    x.set_trainable(false);
+    assert_close(slope.call(&x), 0.);
+    Ok(())
+}
+
+#[test]
+fn it_may_make_a_variable_once_but_not_on_each_run() -> Result<()> {
+    let count = |total: &Variable| total.assign_add(1).and_then(|()| total.read_value());
+    let anew = tf::function(|| count(&Variable::new(0f32)?));
+    assert_fails(anew.call(()), ErrorKind::FailedPrecondition, "makes a new variable each time");
+
+    let kept = std::sync::OnceLock::new();
+    let lazy = tf::function(|| count(kept.get_or_init(|| Variable::new(0f32).unwrap())));
+    assert_close((lazy.call(()), lazy.call(())), [1., 2.]);
+    Ok(())
+}

@@ -234,3 +234,13 @@ fn each_jpeg_option_reaches_the_file_or_is_refused() -> Result<()> {
     assert_fails(decode().attr("fancy_upscaling", false).output(), tf::ErrorKind::Unimplemented, "fancy_upscaling");
     Ok(())
 }
+
+#[test]
+fn padded_suppression_passes_over_empty_boxes() -> Result<()> {
+    let boxes = [[0f32, 0., 0., 0.], [0., 0., 1., 1.], [0., 0., 1., 2.], [2., 2., 3., 3.]];
+    let padding = Suppression::new().pad_to_max_output_size(true);
+    let (indices, count) = image::non_max_suppression_padded(boxes, [0.9f32, 0.8, 0.7, 0.6], 4, padding)?;
+    assert_same(indices, [1, 3, 0, 0]);
+    assert_same(count, 2);
+    Ok(())
+}

@@ -3,6 +3,8 @@
 use ferroflow::{self as tf, DType, ErrorKind, NDArray, Result, s};
 use serde_json::Value;
 
+use crate::support::{assert_close, assert_fails, assert_same};
+
 fn counting<const N: usize>(shape: [usize; N]) -> NDArray {
     NDArray::from_vec((0..shape.iter().product::<usize>() as i32).collect(), shape).unwrap()
 }
@@ -79,7 +81,7 @@ fn shares_memory_until_it_is_written() -> Result<()> {
     let tensor = tf::constant([1, 2, 3])?;
     let mut array = tensor.numpy()?;
     assert_eq!(tf::Tensor::from(&array).as_bytes()?.as_ptr(), tensor.as_bytes()?.as_ptr());
-    let mut tail = array.slice("1:")?;
+    let mut tail = NDArray::from(array.slice("1:")?);
     tail.as_mut_slice::<i32>()?[0] = 9;
     array.set(s![-1], 7)?;
     assert!(tensor.numpy()? == [1, 2, 3] && array == [1, 2, 7] && tail == [9, 3]);
@@ -224,9 +226,80 @@ fn reduces_along_axes() -> Result<()> {
 #[test]
 fn shuffles_whole_rows() -> Result<()> {
     let (mut x, ordered) = (counting([20, 2]), counting([20, 2]));
-    tf::random::set_seed(1);
+    tf::np::random::seed(1);
     x.shuffle()?;
     assert_ne!(x, ordered);
     assert_eq!(x.slice(s![tf::argsort(x.slice(s![.., 0]), ())])?, ordered);
     Ok(())
+}
+
+#[test]
+fn its_methods_pass_gradients_to_a_variable() -> Result<()> {
+    let (x, w) = (NDArray::new([[1f64, 2.]])?, tf::Variable::new([[3f32], [4.]])?);
+    let tape = tf::GradientTape::new().persistent(true);
+    assert_close(tape.gradient(x.matmul(&w), &w)?, [[1.], [2.]]);
+    assert_close(tape.gradient(x.t()?.pow(&w), &w)?, [[0.], [16. * 2f64.ln()]]);
+    tape.stop();
+
+    let traced = tf::function(|| x.matmul(&w));
+    assert_close(traced.call(()), [[11.]]);
+    w.assign([[1f32], [1.]])?;
+    assert_close(traced.call(()), [[3.]]);
+    Ok(())
+}
+
+#[test]
+fn np_refuses_to_cut_a_gradient_or_fix_a_variable() -> Result<()> {
+    use tf::np;
+    let (mut x, w) = (NDArray::new([1f32, 2.])?, tf::Variable::new([3f32, 4.])?);
+    let tape = tf::GradientTape::new();
+    let y = tf::square(&w)?;
+    let results = [np::dot(&x, &w), np::sum(&y, ()), np::add(&x, &y), np::stack([&y, &y], 0), np::exp(&w)];
+    results.into_iter().for_each(|result| assert_fails(result, ErrorKind::FailedPrecondition, "a tape watches"));
+    assert_fails(x.assign_add(&w), ErrorKind::FailedPrecondition, "a tape watches");
+    assert_fails(x.set(s![..], &y), ErrorKind::FailedPrecondition, "a tape watches");
+    assert_same(np::argmax(&y, ()), 1i64);
+    assert_same(x.less(&y), [true, true]);
+    assert_same(np::sum(y.numpy(), ()), 25f32);
+    assert_close(tape.gradient(&y, &w)?, [6., 8.]);
+    assert_same(np::sum(&y, ()), 25f32);
+
+    let frozen = |work: &dyn Fn() -> Result<NDArray>| tf::function(|| work().map(tf::Tensor::from)).call(());
+    assert_fails(frozen(&|| np::dot(&x, &w)), ErrorKind::FailedPrecondition, "present value");
+    assert_fails(frozen(&|| np::array(&w)), ErrorKind::FailedPrecondition, "present value");
+    assert_fails(frozen(&|| x.less(&w)), ErrorKind::FailedPrecondition, "present value");
+    Ok(())
+}
+
+#[test]
+fn a_tensor_is_not_the_array_that_it_was_made_of() -> Result<()> {
+    let n = NDArray::new(3f32)?;
+    let (p, q) = (tf::constant(&n)?, tf::Tensor::from(&n));
+    let tape = tf::GradientTape::new();
+    tape.watch([&p, &q])?;
+    let [by_p, by_q] = tape.gradient(&p * &n + &q * 10, [&p, &q])?;
+    assert_close((by_p, by_q), [3., 10.]);
+    Ok(())
+}
+
+#[test]
+fn a_slice_is_read_only_until_it_is_copied() -> Result<()> {
+    let x = counting([2, 2]);
+    let row: tf::NDArrayView = x.slice(s![1])?;
+    assert_eq!((&row + x.slice(s![0]) * &row).eval()?, [2, 6]);
+    let mut own = row.copy()?;
+    own.set(s![0], 9)?;
+    assert!(own == [9, 3] && row == [2, 3] && x.iter()?.next_back().is_some_and(|last| last == row));
+    Ok(())
+}
+
+#[test]
+fn bare_integers_have_64_bits() {
+    use tf::np;
+    assert_same(np::power(2, 40), 1i64 << 40);
+    assert_same(np::square(100_000), 10_000_000_000i64);
+    assert_same(np::where_([true, false], 1, 0), [1i64, 0]);
+    assert_same(np::full([1], 7, ()), [7i64]);
+    assert_same(np::full([1], 7u8, ()), [7u8]);
+    assert_same(np::add([1], 1), [2i32]);
 }

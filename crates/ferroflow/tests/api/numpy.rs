@@ -62,8 +62,8 @@ fn creation() -> Result<()> {
         "full_like(u, 9)" => np::full_like(u, 9, ());
         "eye(2), eye(2, 3, 1, int32)" => [np::eye(2, ()), np::eye(2, np::Eye::new().m(3).k(1).dtype(np::int32))];
         "frombuffer(b'abcd', uint16)" => np::frombuffer(b"abcd", np::uint16);
-        "meshgrid(u, f[0])" => np::meshgrid([u, &f.slice("0")?], ());
-        "meshgrid(u, u[:2], indexing='ij')" => np::meshgrid([u, &u.slice(":2")?], "ij");
+        "meshgrid(u, f[0])" => np::meshgrid([u, &*f.slice("0")?], ());
+        "meshgrid(u, u[:2], indexing='ij')" => np::meshgrid([u, &*u.slice(":2")?], "ij");
     }
 }
 
@@ -201,7 +201,7 @@ fn decompositions() -> Result<()> {
         "[abs(x) for x in linalg.svd(a, False)]" => unsigned(linalg::svd(a, Svd::new().full_matrices(false)).into_tensors());
         "[abs(x) for x in linalg.eigh(m)]" => unsigned(linalg::eigh(m).into_tensors());
         "linalg.qr(a.T), linalg.qr(a.T, 'complete')" => [linalg::qr(a.t(), ()), linalg::qr(a.t(), "complete")];
-        "[(x, e, int64(r), s) for x, e, r, s in [linalg.lstsq(a.T, u[1:]), linalg.lstsq(a, a)]]" => [fitted(&a.t()?, u.slice("1:")), fitted(a, np::array(a))];
+        "[(x, e, int64(r), s) for x, e, r, s in [linalg.lstsq(a.T, u[1:]), linalg.lstsq(a, a)]]" => [fitted(&a.t()?, np::array(u.slice("1:"))), fitted(a, np::array(a))];
         "[linalg.norm(a, x) for x in (2, -2, 'nuc')]" => [linalg::norm(a, 2), linalg::norm(a, -2), linalg::norm(a, "nuc")];
     }
 }
@@ -281,5 +281,12 @@ fn random_values_repeat_and_have_their_distribution() -> Result<()> {
     let words = random::choice(["a", "b", "c"], Choice::from(4000).p([0.2, 0., 0.8]))?;
     assert!(np::unique(&words)? == ["a", "c"] && is_near(words.equal("c")?.mean(()), &[0.8])?);
     assert_eq!(random::choice([[1, 2]], ())?, [1, 2]);
+    Ok(())
+}
+
+#[test]
+fn a_median_beside_an_infinity_is_that_infinity() -> Result<()> {
+    assert_eq!(np::median([[-np::inf, 0.], [0., np::inf]], 1)?, [-np::inf, np::inf]);
+    assert_eq!(np::percentile([-np::inf, 0.], [50], ())?, [-np::inf]);
     Ok(())
 }

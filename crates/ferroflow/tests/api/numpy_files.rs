@@ -85,12 +85,14 @@ fn text_is_read_as_people_save_it() -> Result<()> {
     };
     let commas = || np::Loadtxt::from(',');
     assert_eq!(read("\u{feff}1, 2 # first\r\n\r\n3,4e1\r\n", commas())?, [[1, 2], [3, 40]]);
-    assert_eq!(read("\"1\",\"2\"\n,\n3,4,\n", commas())?, [[1, 2], [3, 4]]);
+    assert_eq!(read("\"1\",\"2\"\n \n3,4,\n", commas())?, [[1, 2], [3, 4]]);
     assert_eq!(read("1 2\r3 4\r", np::Loadtxt::new())?.shape(), [2, 2]);
     assert_eq!(read("name,x\na,1\nb,-2", commas().skiprows(1).usecols(-1).dtype(np::int8))?.to_vec::<i8>()?, [1, -2]);
     assert_eq!(read("a\tb", np::Loadtxt::new().dtype(tf::string).ndmin(2))?, [["a", "b"]]);
+    assert_eq!(read("a, b\n,\n", commas().dtype(tf::string))?, [["a", " b"], ["", ""]]);
     for (text, options, words) in [
         ("1,2\n\n3", commas(), "line 3: 1 cells"),
+        ("1,2\n,\n3,4", commas(), "line 2: the row has no numbers"),
         ("1\nx", commas(), "line 2: `x` is not float64"),
         ("1,2\n#DIV/0!,3", commas(), "line 2: `#DIV/0!` is not float64"),
         ("1;2", commas(), "if ';' parts the cells, give it as delimiter"),
@@ -99,6 +101,17 @@ fn text_is_read_as_people_save_it() -> Result<()> {
     ] {
         let error = read(text, options).unwrap_err().to_string();
         assert!(error.contains(words) && error.contains(file.path().to_str().unwrap()), "{error}");
+    }
+    Ok(())
+}
+
+#[test]
+fn an_entry_that_cannot_be_read_spoils_no_other() -> Result<()> {
+    let archive = np::load_npz(fixture("mixed_entries.npz"))?;
+    assert_eq!(archive.files(), ["settings", "nothing", "day", "x"]);
+    assert_eq!(archive.get("x")?, [1, 2]);
+    for name in ["settings", "nothing", "day"] {
+        assert!(archive.get(name).unwrap_err().message().contains(name));
     }
     Ok(())
 }

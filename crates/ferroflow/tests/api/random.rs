@@ -104,3 +104,87 @@ fn a_normal_distribution_as_a_value() -> Result<()> {
     assert_close((normal.prob(3), normal.log_prob(3), normal.cdf(3)), [0.120985, -2.112086, 0.841345]);
     Ok(())
 }
+
+/// The corner of a seeded crop of a picture whose pixels all differ.
+fn crop() -> Result<tf::Tensor> {
+    tf::reshape(tf::image::random_crop(tf::range(10_000), [1], 42), ())
+}
+
+/// Asserts that each pair is of equal values, and that the pairs are not all the same.
+#[track_caller]
+fn assert_in_step(pairs: impl IntoIterator<Item = Result<(tf::Tensor, tf::Tensor)>>) {
+    let pairs: Vec<_> = pairs.into_iter().map(Result::unwrap).map(|(a, b)| (numbers(a), numbers(b))).collect();
+    assert!(pairs.iter().all(|(a, b)| a == b) && pairs.iter().any(|pair| *pair != pairs[0]), "{pairs:?}");
+}
+
+#[test]
+fn traced_ops_with_one_seed_draw_alike() {
+    let both = tf::function(|| Ok((crop()?, crop()?)));
+    assert_in_step((0..4).map(|_| both.call(())));
+    let (picture, mask) = (tf::function(crop), tf::function(crop));
+    assert_in_step((0..4).map(|_| Ok((picture.call(())?, mask.call(())?))));
+    let nested = tf::function(|| Ok((picture.call(())?, picture.call(())?)));
+    assert_in_step((0..4).map(|_| nested.call(())));
+}
+
+#[test]
+fn ops_with_one_seed_draw_alike_in_a_dataset() -> Result<()> {
+    let (four, traced) = (tf::data::Dataset::range(4)?, tf::function(crop));
+    assert_in_step(four.map(|_: tf::Tensor| Ok((crop()?, crop()?)), 2).iter_as());
+    assert_in_step(four.map(move |_: tf::Tensor| Ok((traced.call(())?, traced.call(())?)), ()).iter_as());
+    let [pictures, masks] = [(); 2].map(|()| four.map(|_: tf::Tensor| crop(), ()));
+    assert_in_step(tf::data::Dataset::zip([&pictures, &masks]).iter_as());
+    Ok(())
+}
+
+#[test]
+fn a_seeded_op_in_a_loop_draws_anew_each_round() -> Result<()> {
+    let crops = |rows: &tf::Tensor| {
+        tf::map_fn(|row: tf::Tensor| tf::cond(row.greater(-1), crop, crop), rows).and_then(|all| tf::unstack(all, 0))
+    };
+    let twice = move |rows: tf::Tensor| Ok((crops(&rows)?, crops(&rows)?));
+    let in_dataset = tf::data::Dataset::from_tensors(tf::range(4))?.map(twice, ()).iter_as().next().unwrap();
+    for (pictures, masks) in [tf::function(twice).call(tf::range(4))?, in_dataset?] {
+        assert_in_step(pictures.into_iter().zip(masks).map(Ok));
+    }
+    Ok(())
+}
+
+#[test]
+fn eager_ops_of_different_kinds_do_not_share_a_seeds_stream() -> Result<()> {
+    random::set_seed(1);
+    let alone = random::uniform([4], Uniform::new().seed(9))?;
+    random::set_seed(1);
+    random::normal([4], Normal::new().seed(9))?;
+    assert_same(random::uniform([4], Uniform::new().seed(9)), alone);
+    Ok(())
+}
+
+#[test]
+fn numpy_has_a_stream_of_its_own() -> Result<()> {
+    use tf::np;
+    random::set_seed(1);
+    let ours = random::uniform([4], tf::float64)?;
+    np::random::seed(2);
+    let numpys = np::random::rand([4])?;
+
+    random::set_seed(1);
+    np::random::seed(2);
+    assert_same(random::uniform([4], tf::float64), &ours);
+    random::set_seed(1);
+    assert_same(np::random::rand([4]), numpys);
+    assert_same(random::uniform([4], tf::float64), ours);
+
+    let seeding = tf::data::Dataset::from_generator(|| {
+        np::random::seed(3);
+        (0..2).map(|_| np::random::rand([1]))
+    });
+    assert_eq!(crate::data::shown(&seeding), crate::data::shown(&seeding));
+    Ok(())
+}
+
+#[test]
+fn gamma_values_are_never_zero() {
+    let least = tf::reduce_min(random::gamma([1000], 0.01, ()), ());
+    assert_same(least, f32::MIN_POSITIVE);
+}

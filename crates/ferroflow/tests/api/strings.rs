@@ -90,3 +90,18 @@ fn invalid_utf8_is_replaced_ignored_or_refused() -> Result<()> {
     assert_same(strings::unicode_script([97, 0x65e5, -1]), [25, 17, -1]);
     Ok(())
 }
+
+#[test]
+fn the_tokens_of_a_scalar_are_a_plain_vector() -> Result<()> {
+    let parts = strings::split("a/b/c", "/")?;
+    assert_same(parts.get(tf::s![-1]), "c");
+    assert_same(parts.to_tensor(()), ["a", "b", "c"]);
+    assert_same(parts.slice(tf::s![1..])?.to_tensor(()), ["b", "c"]);
+    assert_same(strings::ngrams(&parts, 2, ())?.to_tensor(()), ["a b", "b c"]);
+    assert_same(strings::unicode_split("aö", "UTF-8", ())?.get(tf::s![1]), "ö");
+    assert_same(strings::unicode_encode(strings::unicode_decode("aö", "UTF-8", ())?, "UTF-8", ()), "aö");
+    assert_same(tf::text::WhitespaceTokenizer::new().tokenize("a b")?.to_tensor(()), ["a", "b"]);
+    let traced = tf::function(|path: tf::Tensor| strings::split(path, "/"));
+    assert_same(traced.call(tf::constant("a/b"))?.get(tf::s![0]), "a");
+    Ok(())
+}

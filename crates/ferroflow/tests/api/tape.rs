@@ -224,3 +224,34 @@ fn a_prevented_gradient_is_an_error() -> Result<()> {
     assert_fails(tape.gradient(y, &x), ErrorKind::NotFound, "no way back");
     Ok(())
 }
+
+#[test]
+fn a_persistent_tape_goes_on_recording() -> Result<()> {
+    let x = Variable::new(2f32)?;
+    let tape = GradientTape::new().persistent(true);
+    let slope = tape.gradient(&x * &x * &x, &x)?;
+    assert_close(tape.gradient(&slope, &x)?, 12.);
+    assert_close(tape.gradient(&x * 5, &x)?, 5.);
+    tape.stop();
+    assert!(tape.gradient(&x * 5, &x)?.is_none());
+    Ok(())
+}
+
+#[test]
+fn a_gathers_gradient_is_clipped_row_by_row() -> Result<()> {
+    let table = Variable::new([[1f32], [1.]])?;
+    let tape = GradientTape::new();
+    let gradient = tape.gradient(tf::gather(&table, [0, 0], ())? * [[3f32], [4.]], &table)?;
+    assert_close(tf::clip_by_value(&gradient, -1, 1), [[2.], [0.]]);
+    assert_close(tf::clip_by_norm(&gradient, 1, ()), [[1.4], [0.]]);
+    Ok(())
+}
+
+#[test]
+fn a_norm_has_its_second_derivative_where_an_element_is_zero() -> Result<()> {
+    let x = Variable::new([0f32, 3., 4.])?;
+    let (outer, inner) = (GradientTape::new(), GradientTape::new());
+    let slope = inner.gradient(tf::norm(&x, ()), &x)?;
+    assert_close(outer.jacobian(slope, &x)?, [[0.2, 0., 0.], [0., 0.128, -0.096], [0., -0.096, 0.072]]);
+    Ok(())
+}

@@ -47,6 +47,8 @@ pub fn non_max_suppression(
 }
 
 /// As [`non_max_suppression`] for one image, followed by the number of indices that are not padding.
+///
+/// As in Python, a box without a positive coordinate is padding itself, and an overlap of exactly `iou_threshold` drops one.
 #[track_caller]
 pub fn non_max_suppression_padded(
     boxes: impl IntoTensor,
@@ -54,7 +56,13 @@ pub fn non_max_suppression_padded(
     max_output_size: impl IntoTensor,
     options: impl Into<Suppression>,
 ) -> Result<(Tensor, Tensor)> {
-    let (options, call) = (options.into(), op("NonMaxSuppressionV4").input(boxes).input(scores).input(max_output_size));
+    let (boxes, mut options) = (boxes.into_tensor()?, options.into());
+    let is_box = crate::reduce_any(boxes.greater(0), -1);
+    let scores = crate::where_(is_box, scores, f32::NEG_INFINITY);
+    if options.iou_threshold > 0.0 {
+        options.iou_threshold = options.iou_threshold.next_down();
+    }
+    let call = op("NonMaxSuppressionV4").input(boxes).input(scores).input(max_output_size);
     options.thresholds(call)?.attr("pad_to_max_output_size", options.pad_to_max_output_size).unpack().map(Into::into)
 }
 
@@ -116,7 +124,7 @@ options! {
         max_attempts: usize = 100,
         /// Takes the whole image as the only box if there are none, which is otherwise an error.
         use_image_if_no_bounding_boxes: bool = false,
-        /// Draws from a stream of this seed's own, which other calls do not disturb.
+        /// Gives the op a [stream of its own](crate::random).
         seed: u64 as some = None,
     }
 }

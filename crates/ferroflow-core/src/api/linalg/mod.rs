@@ -112,7 +112,10 @@ pub fn norm(tensor: impl IntoTensor, options: impl Into<Norm>) -> Result<Tensor>
     let along = |axes: &[i64]| math::Reduce::from(axes).keepdims(true);
     let (sizes, all) = (math::abs(&tensor)?, axes.as_deref().map_or(math::Reduce::new().keepdims(true), along));
     let norms = match (ord, axes.as_deref()) {
-        (None, _) | (Some(2.0), None | Some([_])) => math::sqrt(math::reduce_sum(math::square(sizes), all.clone())),
+        (None, _) | (Some(2.0), None | Some([_])) => {
+            // Squaring the sizes would lose the second derivative wherever an element is zero.
+            math::sqrt(math::reduce_sum(math::real(&tensor * math::conj(&tensor)), all.clone()))
+        }
         (Some(f64::INFINITY), None | Some([_])) => math::reduce_max(sizes, all.clone()),
         (Some(ord), None | Some([_])) if ord > 0.0 => {
             math::pow(math::reduce_sum(sizes.pow(ord), all.clone()), ord.recip())

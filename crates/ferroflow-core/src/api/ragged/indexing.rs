@@ -15,7 +15,8 @@ impl RaggedTensor {
     #[track_caller]
     pub fn slice(&self, index: impl IntoIndex) -> Result<Self> {
         let parts = select(&self.0, &index.into_index()?)?;
-        ensure!(!parts.splits.is_empty(), "RaggedTensor::slice: the result is not ragged; use get");
+        let is_like_self = self.ragged_rank() == 0 && parts.values.rank() != Some(0);
+        ensure!(!parts.splits.is_empty() || is_like_self, "RaggedTensor::slice: the result is not ragged; use get");
         Ok(Self(parts))
     }
 

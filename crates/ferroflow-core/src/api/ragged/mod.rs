@@ -3,6 +3,7 @@
 mod indexing;
 mod tensor;
 
+pub(crate) use tensor::as_tensors;
 pub use tensor::{FromRows, MaybeRagged, RaggedTensor, ToTensor};
 pub(super) use tensor::{Parts, splits_from_lengths};
 

@@ -1,12 +1,18 @@
 //! The ragged tensor.
 
+use std::sync::LazyLock;
+
 use crate::api::as_indices;
 use crate::debugging::{assert_equal, assert_non_negative};
 use crate::options::TensorOption;
+use crate::tensors::Composite;
 use crate::{DType, FromTensors, IntoTensor, IntoTensors, Result, SparseTensor, Tensor, TensorShape, Tensors};
 use crate::{ensure, math, op, options, s};
 
 /// A tensor whose rows may differ in length: flat values, and the bounds of the rows along each ragged axis.
+///
+/// It has no ragged axis where Python would give a dense tensor, as for the tokens of one string. Its rows are then those
+/// of its values.
 ///
 /// It passes through [`Tensors`], and so in and out of traced functions, as a list of its values and its splits.
 ///
@@ -185,9 +191,15 @@ impl RaggedTensor {
         Ok(Self(Parts { splits: self.0.splits.clone(), ..parts }))
     }
 
-    /// Where each outermost row starts, and where the last one ends.
+    /// Where each outermost row starts, and where the last one ends. It is empty if there is no ragged axis.
     pub fn row_splits(&self) -> &Tensor {
-        &self.0.splits[0]
+        static NONE: LazyLock<Tensor> = LazyLock::new(|| Tensor::small(&[0i64; 0], &[0]));
+        self.0.splits.first().unwrap_or(&NONE)
+    }
+
+    fn check_is_ragged(&self, method: &str) -> Result<()> {
+        ensure!(self.ragged_rank() > 0, "{method}: shape {} has no ragged axis; use flat_values", self.shape());
+        Ok(())
     }
 
     /// The splits of each ragged axis, outermost first.
@@ -207,6 +219,9 @@ impl RaggedTensor {
 
     /// The shape, in which each ragged axis has an unknown size.
     pub fn shape(&self) -> TensorShape {
+        if self.ragged_rank() == 0 {
+            return self.0.values.shape().clone();
+        }
         let rows = self.row_splits().shape().get(0).map(|splits| splits - 1);
         let Some((_, inner)) = self.0.values.shape().raw().split_first() else { return TensorShape::unknown() };
         std::iter::once(rows).chain(vec![None; self.ragged_rank()]).collect::<TensorShape>().concatenate(&inner.into())
@@ -219,6 +234,7 @@ impl RaggedTensor {
 
     /// The length of each outermost row.
     pub fn row_lengths(&self) -> Result<Tensor> {
+        self.check_is_ragged("row_lengths")?;
         super::lengths(self.row_splits())
     }
 
@@ -231,6 +247,11 @@ impl RaggedTensor {
     #[track_caller]
     pub fn to_tensor(&self, options: impl Into<ToTensor>) -> Result<Tensor> {
         let ToTensor { default_value, shape } = options.into();
+        if self.ragged_rank() == 0 {
+            let one_row = Self::from_row_lengths(self, (self.nrows(),))?;
+            let options = ToTensor { default_value, shape: TensorShape::from([1]).concatenate(&shape) };
+            return crate::squeeze(one_row.to_tensor(options), 0);
+        }
         let sizes = |sizes: Vec<Option<usize>>| {
             sizes.iter().map(|size| size.map_or(-1, |size| size as i64)).collect::<Vec<_>>()
         };
@@ -243,13 +264,22 @@ impl RaggedTensor {
     /// The values as the entries of a sparse tensor.
     #[track_caller]
     pub fn to_sparse(&self) -> Result<SparseTensor> {
+        self.check_is_ragged("to_sparse")?;
         SparseTensor::from_call(op("RaggedTensorToSparse").inputs(&self.0.splits).input(&self.0.values))
     }
 }
 
+/// The parts as one value among [`Tensors`]: a ragged one or, without splits, a dense one.
+pub(crate) fn as_tensors(values: &Tensor, splits: &[Tensor]) -> Tensors {
+    if splits.is_empty() {
+        return values.into();
+    }
+    Tensors::composite(Composite::Ragged, std::iter::once(values).chain(splits).cloned())
+}
+
 impl IntoTensors for &RaggedTensor {
     fn into_tensors(self) -> Result<Tensors> {
-        Ok(std::iter::once(&self.0.values).chain(&self.0.splits).collect())
+        Ok(as_tensors(&self.0.values, &self.0.splits))
     }
 }
 
@@ -261,6 +291,11 @@ impl IntoTensors for RaggedTensor {
 
 impl FromTensors for RaggedTensor {
     fn from_tensors(tensors: Tensors) -> Result<Self> {
+        if let [values] = &tensors[..]
+            && values.rank() != Some(0)
+        {
+            return values.into_parts().map(Self);
+        }
         let [values, splits @ .., innermost] = &tensors[..] else {
             crate::bail!("expected the values and splits of a ragged tensor, but got {tensors}");
         };

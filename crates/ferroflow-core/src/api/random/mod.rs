@@ -1,7 +1,11 @@
 //! `tf.random`.
 //!
 //! Values come from Philox, TensorFlow's generator, and never depend on the number of threads. After [`set_seed`], the
-//! same calls in the same order give the same values, eagerly or traced.
+//! same calls in the same order give the same values.
+//!
+//! An op that is given a `seed` has a stream of its own, as in TensorFlow. In a traced function or a dataset's closure
+//! each call is such an op, so two with one seed draw alike, as a picture and its mask need. Eager calls of one function
+//! with one seed are a single op, whose stream goes on.
 
 pub mod distributions;
 mod stateless;
@@ -41,7 +45,7 @@ options! {
         maxval: TensorOption as tensor = None,
         /// The dtype; float32 by default.
         dtype: DType = DType::Float32,
-        /// Draws from a stream of this seed's own, which other calls do not disturb.
+        /// Gives the op a [stream of its own](crate::random).
         seed: u64 as some = None,
     }
     from DType => dtype
@@ -78,7 +82,7 @@ options! {
         stddev: TensorOption as tensor = None,
         /// The dtype; float32 by default.
         dtype: DType = DType::Float32,
-        /// Draws from a stream of this seed's own, which other calls do not disturb.
+        /// Gives the op a [stream of its own](crate::random).
         seed: u64 as some = None,
     }
     from DType => dtype
@@ -112,7 +116,7 @@ pub fn truncated_normal(shape: impl IntoTensor, options: impl Into<Normal>) -> R
 options! {
     /// Python's lone `seed` keyword: a number, or `()` for none.
     WithSeed {
-        /// Draws from a stream of this seed's own, which other calls do not disturb.
+        /// Gives the op a [stream of its own](crate::random).
         seed: u64 as some = None,
     }
     from u64 => seed
@@ -137,7 +141,7 @@ options! {
         beta: TensorOption as tensor = None,
         /// The dtype; float32 by default.
         dtype: DType = DType::Float32,
-        /// Draws from a stream of this seed's own, which other calls do not disturb.
+        /// Gives the op a [stream of its own](crate::random).
         seed: u64 as some = None,
     }
     from DType => dtype
@@ -150,7 +154,14 @@ pub fn gamma(shape: impl IntoTensor, alpha: impl IntoTensor, options: impl Into<
     let Gamma { beta, dtype, seed } = options.into();
     let beta = beta.unwrap_or(1.into_operand()).into_tensor_like(dtype)?;
     let alpha = crate::add(alpha, crate::stop_gradient(crate::zeros_like(&beta)));
-    (seeded("RandomGamma", seed).input(as_vector(shape)).input(alpha).output()? / beta).eval()
+    let values = seeded("RandomGamma", seed).input(as_vector(shape)).input(alpha).output()? / beta;
+    // A small `alpha` gives values that round to zero, which lies outside the distribution.
+    let least_normal = match dtype {
+        DType::Float16 => half::f16::MIN_POSITIVE.into(),
+        DType::Float64 => f64::MIN_POSITIVE,
+        _ => f32::MIN_POSITIVE.into(),
+    };
+    crate::maximum(values, least_normal)
 }
 
 options! {
@@ -158,7 +169,7 @@ options! {
     Poisson {
         /// The dtype; float32 by default.
         dtype: DType = DType::Float32,
-        /// Draws from a stream of this seed's own, which other calls do not disturb.
+        /// Gives the op a [stream of its own](crate::random).
         seed: u64 as some = None,
     }
     from DType => dtype

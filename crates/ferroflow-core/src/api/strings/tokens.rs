@@ -1,12 +1,20 @@
 //! From strings to ragged rows of tokens or characters, and back.
 //!
-//! A scalar counts as a vector of one string here, so that every result is ragged.
+//! As in Python, the tokens of a scalar are a plain vector: a [`RaggedTensor`] without a ragged axis.
 
 use crate::ragged::{FromRows, MaybeRagged, Parts, RaggedTensor};
 use crate::{DType, IntoTensor, OpBuilder, Result, Tensor, ensure, math, op, options, s};
 
-/// Splits an input into its strings as a vector, and the splits that group those into its outer axes.
-pub(in crate::api) fn flatten(input: impl MaybeRagged) -> Result<Parts> {
+/// An input's elements as a vector, with what it takes to put results back in its shape.
+pub(in crate::api) struct Flat {
+    pub values: Tensor,
+    /// Those that group the values into the input's outer axes.
+    splits: Vec<Tensor>,
+    /// Whether there is one row of results, which is not an axis of theirs.
+    is_lone: bool,
+}
+
+pub(in crate::api) fn flatten(input: impl MaybeRagged) -> Result<Flat> {
     let Parts { values, mut splits } = input.into_parts()?;
     let rank = values.rank().ok_or_else(|| crate::error!(InvalidArgument, "the rank of the strings must be known"))?;
     let sizes = crate::shape(&values, DType::Int64)?;
@@ -14,12 +22,22 @@ pub(in crate::api) fn flatten(input: impl MaybeRagged) -> Result<Parts> {
         let rows = math::reduce_prod(sizes.slice(s![..axis]), ())?;
         splits.push((crate::range(rows + 1)? * sizes.slice(s![axis])).eval()?);
     }
-    Ok(Parts { values: crate::reshape(values, [-1])?, splits })
+    Ok(Flat { values: crate::reshape(values, [-1])?, splits, is_lone: rank == 0 })
+}
+
+impl Flat {
+    /// Takes the splits of the last axis, whose rows then count as the elements.
+    fn take_rows(&mut self) -> Result<Tensor> {
+        ensure!(!self.is_lone, "a scalar has no axis to join along");
+        self.is_lone = self.splits.is_empty();
+        self.splits.pop().map_or_else(|| (0, crate::size(&self.values, DType::Int64)).into_tensor(), Ok)
+    }
 }
 
 /// Puts a row of `values` in the place of each of the flat strings.
-pub(in crate::api) fn regroup(strings: &Parts, splits: &Tensor, values: Tensor) -> RaggedTensor {
-    RaggedTensor(Parts { values, splits: strings.splits.iter().chain([splits]).cloned().collect() })
+pub(in crate::api) fn regroup(strings: &Flat, splits: &Tensor, values: Tensor) -> RaggedTensor {
+    let own_splits = (!strings.is_lone).then_some(splits);
+    RaggedTensor(Parts { values, splits: strings.splits.iter().chain(own_splits).cloned().collect() })
 }
 
 options! {
@@ -33,7 +51,7 @@ options! {
     from &str => sep
 }
 
-/// The tokens of each string, along a new ragged axis. A scalar gives one row.
+/// The tokens of each string, along a new last axis.
 #[track_caller]
 pub fn split(input: impl MaybeRagged, options: impl Into<Split>) -> Result<RaggedTensor> {
     let (strings, Split { sep, maxsplit }) = (flatten(input)?, options.into());
@@ -60,7 +78,7 @@ fn unicode_op(name: &str, options: Unicode) -> OpBuilder {
     op(name).attr("errors", options.errors).attr("replacement_char", options.replacement_char as i64)
 }
 
-/// The code points of each string, along a new ragged axis. A scalar gives one row.
+/// The code points of each string, along a new last axis.
 #[track_caller]
 pub fn unicode_decode(
     input: impl MaybeRagged,
@@ -83,19 +101,19 @@ pub fn unicode_decode_with_offsets(
     Ok((regroup(&strings, &splits, points), regroup(&strings, &splits, offsets)))
 }
 
-/// One string for each row of a matrix of code points, which may be ragged.
+/// One string for each row of a matrix of code points, which may be ragged, or for a vector of them.
 #[track_caller]
 pub fn unicode_encode(input: impl MaybeRagged, output_encoding: &str, options: impl Into<Unicode>) -> Result<Tensor> {
-    let Parts { values, splits } = flatten(input)?;
-    ensure!(splits.len() == 1, "unicode_encode: the code points must have rank 2, not {}", splits.len() + 1);
-    unicode_op("UnicodeEncode", options.into())
-        .input(values)
-        .inputs(splits)
-        .attr("output_encoding", output_encoding)
-        .output()
+    let mut points = flatten(input)?;
+    let rows = points.take_rows().map_err(|error| error.of("unicode_encode"))?;
+    let rank = points.splits.len() + 2;
+    ensure!(rank == 2, "unicode_encode: the code points must have rank 1 or 2, not {rank}");
+    let call = unicode_op("UnicodeEncode", options.into()).input(points.values).input(rows);
+    let strings = call.attr("output_encoding", output_encoding).output();
+    if points.is_lone { crate::reshape(strings, ()) } else { strings }
 }
 
-/// The characters of each string as strings of their own, along a new ragged axis. A scalar gives one row.
+/// The characters of each string as strings of their own, along a new last axis.
 #[track_caller]
 pub fn unicode_split(
     input: impl MaybeRagged,
@@ -121,8 +139,7 @@ options! {
     }
 }
 
-/// Joins each run of `ngram_width` neighbouring tokens along the last axis, for one width or a list of them. A vector
-/// gives one row.
+/// Joins each run of `ngram_width` neighbouring tokens along the last axis, for one width or a list of them.
 #[track_caller]
 pub fn ngrams(
     data: impl MaybeRagged,
@@ -133,7 +150,7 @@ pub fn ngrams(
         (flatten(data)?, options.into());
     ensure!(padding_width.is_none() || pad_values.is_some(), "ngrams: padding_width needs pad_values");
     let pad_width = padding_width.map_or(if pad_values.is_some() { -1 } else { 0 }, |width| width as i64);
-    let rows = tokens.splits.pop().map_or_else(|| (0, crate::size(&tokens.values, DType::Int64)).into_tensor(), Ok);
+    let rows = tokens.take_rows().map_err(|error| error.of("ngrams"))?;
     let [left, right] = pad_values.unwrap_or_default();
     let call = op("StringNGrams").input(&tokens.values).input(rows).attr("separator", separator);
     let call = call.attr("ngram_widths", crate::api::constant_ints("ngram_width", ngram_width)?);

@@ -68,7 +68,7 @@ macro_rules! tokenizer {
                 Self::default()
             }
 
-            /// The tokens of each string, along a new last axis. A lone string gives one row.
+            /// The tokens of each string, along a new last axis.
             ///
             /// # Errors
             /// If the input is not strings of a known rank.
@@ -192,6 +192,10 @@ pub enum Reduction {
 /// If `width` is zero, or the reduction does not suit the dtype.
 pub fn ngrams(data: &RaggedTensor, width: usize, reduction_type: Reduction) -> Result<RaggedTensor> {
     ensure!(width > 0, "ngrams: the width must be positive");
+    if data.ragged_rank() == 0 {
+        let one_row = RaggedTensor::from_row_lengths(data, (data.nrows(),))?;
+        return crate::Tensors::from(ngrams(&one_row, width, reduction_type)?.flat_values()).unpack();
+    }
     let (outer, splits) = data.nested_row_splits().split_at(data.ragged_rank() - 1);
     let (row_starts, row_ends) = (splits[0].slice(s![..-1])?, splits[0].slice(s![1..])?);
     let firsts = super::ragged::range(&row_starts, math::maximum(&row_starts, row_ends - width + 1), 1i64)?;

@@ -45,7 +45,7 @@ impl WordpieceTokenizer {
     setter!(#[doc = "int64, which is the default, or int32 for ids; string for the pieces."] token_out_type: DType);
     setter!(#[doc = "What stands for a word that cannot be split; `[UNK]` by default."] unknown_token: String as into);
 
-    /// The pieces of each word, along a new last axis. A lone word gives one row.
+    /// The pieces of each word, along a new last axis.
     ///
     /// # Errors
     /// If the input is not strings of a known rank, or the table is not from strings to int64.

@@ -48,6 +48,9 @@ pub(crate) fn load(path: &Path) -> Result<()> {
 
 impl Engine {
     fn new(path: &Path) -> Result<Self> {
+        // The runtime is asked for growth, but heeds this variable first.
+        let takes_all = std::env::var_os("TF_FORCE_GPU_ALLOW_GROWTH").is_some_and(|value| value == "false");
+        crate::device::GROWS_MEMORY.store(!takes_all, std::sync::atomic::Ordering::Relaxed);
         let runtime = Runtime::load(path, crate::config::threading::get_intra_op_parallelism_threads())?;
         let mut devices = Vec::from_iter(runtime.devices()?.into_iter().map(|name| RuntimeDevice::new(runtime, name)));
         devices.sort_by_key(|device| !device.is_cpu());

@@ -103,6 +103,21 @@ pub(crate) fn still_holds(description: Option<&Tensor>, list: &Tensor) -> bool {
     })
 }
 
+/// Whether this is a list that was never written to, and whose items' shape is not fully known.
+pub(crate) fn lacks_item_shape(handle: &Tensor) -> bool {
+    List::of(handle).is_ok_and(|list| !list.is_written && !list.shape.is_fully_defined())
+}
+
+/// `handle`, with what is known of the items of `other` if it [lacks](lacks_item_shape) that.
+pub(crate) fn with_item_shape_of(handle: &Tensor, other: &Tensor) -> Tensor {
+    match (List::of(handle), List::hinted(other)) {
+        (Ok(list), Some(other)) if lacks_item_shape(handle) => {
+            List { shape: other.shape.clone(), ..list.clone() }.into_handle()
+        }
+        _ => handle.clone(),
+    }
+}
+
 /// A list of as many zeros.
 pub(crate) fn emptied(handle: &Tensor) -> Result<Tensor> {
     Ok(List { items: OrdMap::new(), ..List::of(handle)?.clone() }.into_handle())

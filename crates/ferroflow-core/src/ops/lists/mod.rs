@@ -3,7 +3,9 @@
 mod gradients;
 mod list;
 
-pub(crate) use list::{List, description, emptied, join_descriptions, still_holds};
+pub(crate) use list::{
+    List, description, emptied, join_descriptions, lacks_item_shape, still_holds, with_item_shape_of,
+};
 
 use super::prelude::*;
 

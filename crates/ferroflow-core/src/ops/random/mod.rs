@@ -1,7 +1,10 @@
 //! Random values.
 
+pub(crate) mod copies;
 mod distributions;
+pub(crate) mod numpy;
 mod rejection;
+pub(crate) mod stages;
 mod stateless;
 pub(crate) mod streams;
 
@@ -54,7 +57,7 @@ pub(super) fn stateful(name: &'static str, signature: &'static str) -> OpDef {
 }
 
 fn generator(call: &Call) -> Philox {
-    streams::next([call.int("seed"), call.int("seed2")])
+    streams::next(call.op)
 }
 
 fn floats(name: &'static str, distribution: Distribution) -> OpDef {

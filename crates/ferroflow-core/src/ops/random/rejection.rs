@@ -41,7 +41,7 @@ impl Draws {
 
     /// The stream of ops without a seed.
     pub(crate) fn unseeded() -> Self {
-        Self(super::streams::next([0, 0]))
+        Self(super::streams::next_unseeded())
     }
 
     /// In `[0, 1)`.

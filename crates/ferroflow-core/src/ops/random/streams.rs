@@ -1,7 +1,9 @@
 //! Where stateful random ops get their bits.
 //!
-//! Each thread has streams of its own, so what one thread draws never depends on another's timing. A draw takes the
-//! next 2⁶⁴ blocks of its stream, which no single draw can use up.
+//! Each thread has streams of its own, so what one thread draws never depends on another's timing. Ops without a seed
+//! share one stream. An op with a seed has its own, which starts where that of any other op with this seed does; see
+//! [`copies`](super::copies) for what counts as one op. A draw takes the next 2⁶⁴ blocks of its stream, which no single
+//! draw can use up.
 
 use std::cell::RefCell;
 use std::hash::{BuildHasher, RandomState};
@@ -10,16 +12,53 @@ use ferroflow_kernels::random::Philox;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
-/// The last seed that any thread set, and how many threads have started from it since.
-static SHARED_SEED: Mutex<Option<(u64, u64)>> = Mutex::new(None);
+use crate::context;
+use crate::op::Op;
 
-struct Streams {
-    /// `None` until a seed is set, in which case ops with seeds of their own still repeat from run to run.
+static SHARED_SEED: SharedSeed = SharedSeed::new();
+
+/// The last seed that any thread set, and how many threads have started from it since.
+pub(super) struct SharedSeed(Mutex<Option<(u64, u64)>>);
+
+impl SharedSeed {
+    pub(super) const fn new() -> Self {
+        Self(Mutex::new(None))
+    }
+
+    pub(super) fn set(&self, seed: u64) {
+        *self.0.lock() = Some((seed, 0));
+    }
+
+    /// The seed, if one was set, and a key that no other thread has.
+    pub(super) fn for_new_thread(&self) -> (Option<u64>, u64) {
+        let mut shared = self.0.lock();
+        let Some((seed, threads)) = shared.as_mut() else { return (None, RandomState::new().hash_one(())) };
+        *threads += 1;
+        (Some(*seed), mix(*seed, [u64::MAX, *threads]))
+    }
+}
+
+/// Who a stream belongs to.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Owner {
+    Unseeded,
+    /// As in TensorFlow, eager calls of one kind of op with one seed are calls of one op.
+    Eager(&'static str, [u64; 2]),
+    Node(u64),
+}
+
+pub(super) struct Streams {
+    /// `None` until a seed is set.
     seed: Option<u64>,
     /// The key of the stream for ops without a seed.
     key: u64,
-    /// The number of draws so far for each op seed.
-    draws: FxHashMap<[i64; 2], u64>,
+    /// What an op's own seed is mixed with. It is never random, so such an op repeats from run to run.
+    op_key: u64,
+    /// Whether the streams serve a dataset's closure for one element. Python traces such a closure, so each call in it is
+    /// an op of its own.
+    is_for_element: bool,
+    /// The number of draws so far.
+    draws: FxHashMap<Owner, u64>,
 }
 
 thread_local! {
@@ -27,61 +66,92 @@ thread_local! {
 }
 
 /// Scrambles words into a key, with the generator itself.
-fn mix(key: u64, words: [u64; 2]) -> u64 {
+pub(super) fn mix(key: u64, words: [u64; 2]) -> u64 {
     let mut block = [0; 2];
     Philox { key, counter: u128::from(words[0]) << 64 | u128::from(words[1]) }.fill(&mut block);
     u64::from(block[0]) << 32 | u64::from(block[1])
 }
 
 impl Streams {
+    pub(super) fn new(key: u64, op_key: u64, is_for_element: bool) -> Self {
+        Self { seed: Some(key), key, op_key, is_for_element, draws: FxHashMap::default() }
+    }
+
     fn for_new_thread() -> Self {
-        let mut shared = SHARED_SEED.lock();
-        let key = shared.as_mut().map(|(seed, threads)| {
-            *threads += 1;
-            mix(*seed, [u64::MAX, *threads])
-        });
-        let key = key.unwrap_or_else(|| RandomState::new().hash_one(()));
-        Self { seed: shared.map(|(seed, _)| seed), key, draws: FxHashMap::default() }
+        let (seed, key) = SHARED_SEED.for_new_thread();
+        Self { seed, ..Self::new(key, seed.unwrap_or(0), false) }
+    }
+
+    fn next(&mut self, owner: Owner, key: u64) -> Philox {
+        let draws = self.draws.entry(owner).or_default();
+        *draws += 1;
+        Philox { key, counter: u128::from(*draws) << 64 }
     }
 }
 
+fn with_current<R>(action: impl FnOnce(&mut Streams) -> R) -> R {
+    STREAMS.with_borrow_mut(|streams| action(streams.get_or_insert_with(Streams::for_new_thread)))
+}
+
+/// Runs `work` on the streams in `slot`, and leaves them there as `work` left them.
+pub(super) fn lend<R>(slot: &mut Option<Streams>, work: impl FnOnce() -> R) -> R {
+    let outer = STREAMS.replace(slot.take());
+    context::restoring(|_| *slot = STREAMS.replace(outer), work)
+}
+
 pub(crate) fn restart(seed: u64) {
-    *SHARED_SEED.lock() = Some((seed, 0));
-    STREAMS.set(Some(Streams { seed: Some(seed), key: seed, draws: FxHashMap::default() }));
+    SHARED_SEED.set(seed);
+    STREAMS.set(Some(Streams::new(seed, seed, false)));
 }
 
 /// Runs `work` on streams that depend only on the seed and `number`, so that a training run that is resumed draws what
 /// it would have drawn. Without a seed it changes nothing.
 pub fn with_numbered_stream<R>(number: u64, work: impl FnOnce() -> R) -> R {
-    let seed = STREAMS.with_borrow_mut(|streams| streams.get_or_insert_with(Streams::for_new_thread).seed);
-    let Some(seed) = seed else { return work() };
+    let Some(seed) = with_current(|streams| streams.seed) else { return work() };
     with_seeded_stream(seed, number, work)
 }
 
 /// Runs `work` on streams that depend only on `seed` and `number`, on whichever thread.
 pub fn with_seeded_stream<R>(seed: u64, number: u64, work: impl FnOnce() -> R) -> R {
-    let seed = mix(seed, [u64::MAX - 1, number]);
-    let outer = STREAMS.replace(Some(Streams { seed: Some(seed), key: seed, draws: FxHashMap::default() }));
-    crate::context::restoring(|_| STREAMS.set(outer), work)
-}
-
-/// The generator for the next draw of an op with these `seed` and `seed2` attributes.
-pub(super) fn next(op_seed: [i64; 2]) -> Philox {
-    STREAMS.with_borrow_mut(|streams| {
-        let streams = streams.get_or_insert_with(Streams::for_new_thread);
-        let key = if op_seed == [0, 0] {
-            streams.key
-        } else {
-            mix(streams.seed.unwrap_or(0), op_seed.map(i64::cast_unsigned))
-        };
-        let draws = streams.draws.entry(op_seed).or_default();
-        *draws += 1;
-        Philox { key, counter: u128::from(*draws) << 64 }
-    })
+    let key = mix(seed, [u64::MAX - 1, number]);
+    lend(&mut Some(Streams::new(key, key, false)), work)
 }
 
 /// The seed behind this thread's streams, or a random number if none was set.
 pub fn stream_seed() -> u64 {
-    let seed = STREAMS.with_borrow_mut(|streams| streams.get_or_insert_with(Streams::for_new_thread).seed);
-    seed.unwrap_or_else(|| RandomState::new().hash_one(()))
+    with_current(|streams| streams.seed).unwrap_or_else(|| RandomState::new().hash_one(()))
+}
+
+/// What this thread mixes the seeds of ops with.
+pub(super) fn op_key() -> u64 {
+    with_current(|streams| streams.op_key)
+}
+
+/// The generator for the next draw of an op without a seed.
+pub(super) fn next_unseeded() -> Philox {
+    with_current(|streams| streams.next(Owner::Unseeded, streams.key))
+}
+
+/// The generator for the next draw of an op that has the attributes `seed` and `seed2`.
+pub(super) fn next(op: &Op) -> Philox {
+    let Some(op_seed) = super::copies::seed_of(op) else { return next_unseeded() };
+    let round = context::with(|context| context.copy.round);
+    with_current(|streams| {
+        let key = mix(streams.op_key, op_seed);
+        let key = if streams.is_for_element { mix(key, [0, round]) } else { key };
+        match op.stream {
+            Some(node) => streams.next(Owner::Node(node.get()), key),
+            None if streams.is_for_element => Philox { key, counter: 1 << 64 },
+            None => streams.next(Owner::Eager(op.name(), op_seed), key),
+        }
+    })
+}
+
+/// Tells the streams that a traced function is about to run. In a dataset's closure each call has ops of its own.
+pub(crate) fn begin_function() {
+    STREAMS.with_borrow_mut(|streams| {
+        if let Some(streams) = streams.as_mut().filter(|streams| streams.is_for_element) {
+            streams.draws.retain(|owner, _| *owner == Owner::Unseeded);
+        }
+    });
 }

@@ -159,7 +159,8 @@ impl Sweep<'_> {
     fn over(&self, steps: Tensor, mask: Option<Tensor>, states: Vec<Tensor>, step: Step) -> Result<Swept> {
         let count = states.len();
         // The last output is carried along before the states, for a masked step to repeat.
-        let sample = |_| Ok(step(&steps.slice(s![0])?, &states)?.into());
+        // Only its shape matters, and a sum over the steps has that of one even when there is none.
+        let sample = |_| Ok(step(&tf::reduce_sum(&steps, 0)?, &states)?.into());
         let sample = tf::ConcreteFunction::trace_like("step", &Tensors::new(), &sample)?.outputs();
         let sizes = sample.shape()?.as_list()?.into_iter().skip(1).map(|each| size(each.unwrap_or(1)));
         let blank = tf::zeros(tf::stack([size_of(&steps, 1)].into_iter().chain(sizes), 0), sample.dtype()?)?;
