@@ -72,7 +72,7 @@ pub mod internal {
     pub use crate::device::on_host;
     pub use crate::formats::{from_data_type, from_raw, to_data_type, to_raw};
     pub use crate::limits::{Nesting, UNPACKED_BYTES};
-    pub use crate::module::{Field, Role, TrackedField, UntrackedField};
+    pub use crate::module::{Role, offer};
     pub use crate::op::registry::{differentiable_ops, op_summaries};
     pub use crate::op::{Op, op_of};
     pub use crate::ops::host::call_on_host;

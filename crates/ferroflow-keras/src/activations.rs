@@ -4,9 +4,11 @@ use serde_json::Value;
 pub use tf::math::{exp as exponential, sigmoid, softplus, softsign, tanh};
 pub use tf::nn::{elu, relu, relu6, selu, swish, swish as silu};
 
+use crate::config::{Origin, describe, registered_class};
+use crate::engine::dtypes::as_float;
 use crate::engine::notes::with_logits;
 use crate::prelude::*;
-use crate::{AnyLayer, CallContext, Layer};
+use crate::{AnyLayer, Layer};
 
 named_enum! {
     /// A built-in activation.
@@ -91,21 +93,24 @@ impl Activation {
     /// Applies the function.
     ///
     /// # Errors
-    /// If it was chosen by an unknown name, or `x` is not of a floating-point dtype.
+    /// If it was chosen by an unknown name, or `x` holds no numbers.
     pub fn apply(&self, x: impl IntoTensor) -> Result<Tensor> {
-        let x = x.into_tensor()?;
+        let mut x = x.into_tensor()?;
+        if !matches!(self, Self::Linear | Self::Relu | Self::Relu6) {
+            x = as_float(&x)?;
+        }
         match self {
             Self::Linear | Self::Unknown(_) => self.check().map(|()| x),
             Self::Relu => relu(x),
             Self::Relu6 => relu6(x),
             Self::LeakyRelu => nn::leaky_relu(x, ()),
-            Self::Sigmoid => with_logits(&sigmoid(&x)?, Self::Sigmoid, x),
+            Self::Sigmoid => with_logits(&sigmoid(&x)?, x),
             Self::HardSigmoid => hard_sigmoid(x),
             Self::Keras2HardSigmoid => tf::clip_by_value(x * 0.2 + 0.5, 0, 1),
             Self::LogSigmoid => math::log_sigmoid(x),
             Self::Tanh => tanh(x),
             Self::HardTanh => tf::clip_by_value(x, -1, 1),
-            Self::Softmax => with_logits(&softmax(&x)?, Self::Softmax, x),
+            Self::Softmax => with_logits(&softmax(&x)?, x),
             Self::LogSoftmax => log_softmax(x),
             Self::Softplus => softplus(x),
             Self::Softsign => softsign(x),
@@ -140,7 +145,7 @@ impl AnyActivation {
     pub fn apply(&self, x: impl IntoTensor) -> Result<Tensor> {
         match &self.0 {
             Chosen::Function(function) => function.apply(x),
-            Chosen::Layer(layer) => layer.call(x.into_tensor(), &CallContext::default()).into_tensor(),
+            Chosen::Layer(layer) => layer.apply(x.into_tensor()).into_tensor(),
         }
     }
 
@@ -187,6 +192,22 @@ fn keras2_hard_sigmoid_as_layers() -> Result<Value> {
     Ok(serde_json::json!({"module": "keras", "class_name": "Sequential", "config": config, "registered_name": null}))
 }
 
+impl AnyActivation {
+    /// A function by its name. A layer that is registered under that name stands in for one of the user's own.
+    fn of_function(saved: &Value) -> Result<Self> {
+        let function = describe(saved)?;
+        let name = function.class;
+        if registered_class::<dyn Layer>(name).is_some() {
+            return AnyLayer::from_config(name, &Config::new()).map(|layer| Self(Chosen::Layer(layer)));
+        }
+        ensure!(
+            function.origin != Origin::User,
+            "the activation {name:?} is Python code of the model's author; write it as a Layer, and register that as {name:?}"
+        );
+        Activation::from_json(&name.into()).map(Self::from)
+    }
+}
+
 impl ConfigValue for AnyActivation {
     fn to_json(&self) -> Result<Value> {
         match &self.0 {
@@ -202,7 +223,7 @@ impl ConfigValue for AnyActivation {
             (_, config) if config["name"] == Activation::Keras2HardSigmoid.text()? => {
                 Ok(Activation::Keras2HardSigmoid.into())
             }
-            (name @ Value::String(_), _) | (_, name @ Value::String(_)) => Activation::from_json(name).map(Self::from),
+            (Value::String(_), _) | (_, Value::String(_)) => Self::of_function(value),
             _ => AnyLayer::from_json(value).map(|layer| Self(Chosen::Layer(layer))),
         }
     }

@@ -29,7 +29,7 @@ configurable! {
             /// The limit; 2 by default.
             max_value: f64 = 2.0,
             /// The axes that a norm is taken over; 0 by default.
-            axis: Axes as into = 0.into(),
+            axis: Axes as some_into = Some(0.into()),
         }
     }
 
@@ -44,7 +44,7 @@ configurable! {
             /// How much of the way one update goes; all of it by default.
             rate: f64 = 1.0,
             /// The axes that a norm is taken over; 0 by default.
-            axis: Axes as into = 0.into(),
+            axis: Axes as some_into = Some(0.into()),
         }
     }
 
@@ -56,13 +56,13 @@ configurable! {
         new()
         options {
             /// The axes that a norm is taken over; 0 by default.
-            axis: Axes as into = 0.into(),
+            axis: Axes as some_into = Some(0.into()),
         }
     }
 }
 
-fn rescaled(weight: &Tensor, axes: &Axes, wanted: impl FnOnce(&Tensor) -> Result<Tensor>) -> Result<Tensor> {
-    let norms = math::reduce_euclidean_norm(weight, axes.kept())?;
+fn rescaled(weight: &Tensor, axes: Option<&Axes>, wanted: impl FnOnce(&Tensor) -> Result<Tensor>) -> Result<Tensor> {
+    let norms = math::reduce_euclidean_norm(weight, Axes::or_all(axes, weight.shape())?.kept())?;
     (weight * (wanted(&norms) / (&norms + epsilon()))).eval()
 }
 
@@ -70,7 +70,7 @@ impl Constraint for MaxNorm {
     configured!();
 
     fn call(&self, weight: &Tensor) -> Result<Tensor> {
-        rescaled(weight, &self.axis, |norms| tf::minimum(norms, self.max_value))
+        rescaled(weight, self.axis.as_ref(), |norms| tf::minimum(norms, self.max_value))
     }
 }
 
@@ -78,7 +78,7 @@ impl Constraint for MinMaxNorm {
     configured!();
 
     fn call(&self, weight: &Tensor) -> Result<Tensor> {
-        rescaled(weight, &self.axis, |norms| {
+        rescaled(weight, self.axis.as_ref(), |norms| {
             (tf::clip_by_value(norms, self.min_value, self.max_value)? * self.rate + norms * (1.0 - self.rate)).eval()
         })
     }
@@ -96,6 +96,6 @@ impl Constraint for UnitNorm {
     configured!();
 
     fn call(&self, weight: &Tensor) -> Result<Tensor> {
-        rescaled(weight, &self.axis, |norms| tf::ones_like(norms))
+        rescaled(weight, self.axis.as_ref(), |norms| tf::ones_like(norms))
     }
 }

@@ -12,6 +12,7 @@ pub mod callbacks;
 mod config;
 pub mod constraints;
 pub mod datasets;
+mod dialect;
 pub mod distribute;
 mod engine;
 mod fetching;

@@ -2,6 +2,7 @@
 
 mod compiled;
 mod concrete;
+mod fingerprint;
 mod nested;
 mod traceable;
 

@@ -14,6 +14,7 @@ use crate::{ByteString, IntoTensor, Module, Result, Variable, init_scope};
 pub(super) struct ObjectGraph {
     pub objects: Vec<Object>,
     variables: FxHashMap<TensorId, usize>,
+    has_training_state: bool,
 }
 
 pub(super) struct Object {
@@ -37,11 +38,26 @@ impl Object {
     }
 }
 
+/// The path of an attribute, with the escapes of a checkpoint's keys.
+pub(super) fn path_of_child(parent: &str, name: &str) -> String {
+    format!("{parent}{}/", name.replace('.', "..").replace('/', ".S"))
+}
+
 impl ObjectGraph {
     pub(super) fn of(root: &dyn Module) -> Self {
+        Self::new(root, false)
+    }
+
+    /// The tree that a checkpoint keeps, which has models' optimizers too.
+    pub(super) fn with_training_state(root: &dyn Module) -> Self {
+        Self::new(root, true)
+    }
+
+    fn new(root: &dyn Module, has_training_state: bool) -> Self {
         let mut graph = Self {
             objects: vec![Object { kind: Kind::Plain, children: Vec::new(), path: String::new() }],
             variables: FxHashMap::default(),
+            has_training_state,
         };
         root.visit(&mut |name, child| graph.add_module(0, name, child));
         graph
@@ -50,12 +66,15 @@ impl ObjectGraph {
     /// Adds a module as an attribute of `parent`.
     pub(super) fn add_module(&mut self, parent: usize, name: &str, module: &dyn Module) {
         let node = match module.role() {
-            Role::Absent => return,
+            Role::Absent | Role::Unmade => return,
             Role::Variable(variable) => return self.add_variable(parent, name, variable),
             Role::List => self.add(parent, name, Kind::List),
             _ => self.add(parent, name, Kind::Plain),
         };
         module.visit(&mut |name, child| self.add_module(node, name, child));
+        if let Some((name, state)) = module.training_state().filter(|_| self.has_training_state) {
+            self.add_module(node, name, state);
+        }
     }
 
     fn add_variable(&mut self, parent: usize, name: &str, variable: &Variable) {
@@ -73,7 +92,7 @@ impl ObjectGraph {
     }
 
     pub(super) fn add(&mut self, parent: usize, name: &str, kind: Kind) -> usize {
-        let path = format!("{}{}/", self.objects[parent].path, name.replace('.', "..").replace('/', ".S"));
+        let path = path_of_child(&self.objects[parent].path, name);
         self.objects.push(Object { kind, children: Vec::new(), path });
         self.link(parent, name, self.objects.len() - 1);
         self.objects.len() - 1

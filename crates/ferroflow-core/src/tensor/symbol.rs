@@ -63,6 +63,13 @@ impl Step {
         step.outputs.iter().enumerate().map(output).collect()
     }
 
+    /// One symbolic output, which carries `note`.
+    pub fn noted_tensor(self: &Arc<Self>, index: usize, note: impl Any + Send + Sync) -> Tensor {
+        let tensor = Tensor::symbolic(self.outputs[index].clone(), Origin::Step(self.clone(), index), None);
+        tensor.0.note.get_or_init(|| Box::new(note));
+        tensor
+    }
+
     /// The step that produces `tensor`, and which of its outputs that is.
     pub fn of(tensor: &Tensor) -> Option<(&Arc<Self>, usize)> {
         match &tensor.symbol()?.origin {

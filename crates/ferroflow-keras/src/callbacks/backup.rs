@@ -1,42 +1,102 @@
 //! Going on from the last whole epoch after a run was cut short.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::{Callback, Training, builders};
-use crate::Logs;
 use crate::prelude::*;
+use crate::saving::{Metadata, json};
+use crate::{Logs, Model};
+
+/// The count of epochs is in its metadata, so that one atomic write saves both that and the weights.
+const BACKUP: &str = "ferroflow-backup.weights.h5";
+const EPOCHS_DONE: &str = "epochs_done";
+/// Says that the run of a backup in another form is finished. Such files are never removed, as they may be others'.
+const FINISHED: &str = "ferroflow-backup.finished";
 
 builders! {
     /// Saves the weights and the optimizer's state after each epoch. A later `fit` with the same folder goes on from
-    /// there. In a distributed run rank 0 alone needs the folder.
+    /// there, or from a backup that Keras left in it. In a distributed run rank 0 alone needs the folder.
+    ///
+    /// It touches no other file in the folder, and never replaces the backup by weights that have diverged.
     BackupAndRestore {
         new(backup_dir: PathBuf)
         options {
-            /// Whether to remove the backup once all epochs are done.
+            /// Whether to remove the backup once the training has ended well.
             delete_checkpoint: bool = true,
         }
         state {}
     }
 }
 
+struct Backup {
+    weights: PathBuf,
+    epochs_done: usize,
+}
+
+impl Backup {
+    fn own(folder: &Path) -> Result<Option<Self>> {
+        let weights = folder.join(BACKUP);
+        if !weights.exists() {
+            return Ok(None);
+        }
+        let count = Metadata::of_file(&weights)?.and_then(|metadata| metadata.get(EPOCHS_DONE)?.parse().ok());
+        let epochs_done = count.ok_or_else(|| error!(DataLoss, "{} has no count of epochs", weights.display()))?;
+        Ok(Some(Self { weights, epochs_done }))
+    }
+
+    /// A backup in Keras's form or in that of release 0.1.0, unless its run is finished.
+    fn other(folder: &Path) -> Result<Option<Self>> {
+        if folder.join(FINISHED).exists() || !folder.is_dir() {
+            return Ok(None);
+        }
+        let (weights, progress) = (folder.join("latest.weights.h5"), folder.join("training_metadata.json"));
+        if weights.is_file() && progress.is_file() {
+            let epochs_done = usize::from_json(&json::parse(&std::fs::read_to_string(progress)?)?["epoch"])?;
+            return Ok(Some(Self { weights, epochs_done }));
+        }
+        let numbered = |entry: std::io::Result<std::fs::DirEntry>| {
+            let weights = entry.ok()?.path();
+            let count = weights.file_name()?.to_str()?.strip_prefix("epoch-")?.strip_suffix(".weights.h5")?;
+            Some(Self { epochs_done: count.parse().ok()?, weights })
+        };
+        // That release kept one such file, and wrote no metadata. Anything else is a checkpoint of the user's.
+        let mut found: Vec<_> = folder.read_dir()?.filter_map(numbered).collect();
+        let lone = found.pop().filter(|_| found.is_empty());
+        Ok(lone.filter(|backup| matches!(Metadata::of_file(&backup.weights), Ok(None))))
+    }
+
+    fn find(folder: &Path) -> Result<Option<Self>> {
+        std::fs::create_dir_all(folder)?;
+        ferroflow_formats::atomic::File::create(folder.join(BACKUP))?;
+        Self::own(folder)?.map_or_else(|| Self::other(folder), |own| Ok(Some(own)))
+    }
+
+    fn restore(&self, model: &Model) -> Result<()> {
+        model.optimizer()?.build(&model.trainable_weights())?;
+        model.load_weights(&self.weights, ())
+    }
+}
+
 impl BackupAndRestore {
-    /// The count of epochs is in the name, so that one atomic write saves both it and the weights.
-    fn path(&self, epochs_done: usize) -> PathBuf {
-        self.backup_dir.join(format!("epoch-{epochs_done}.weights.h5"))
-    }
-
-    /// The counts of epochs that there are backups for.
-    fn backups(&self) -> Result<Vec<usize>> {
-        let count =
-            |name: std::ffi::OsString| name.to_str()?.strip_prefix("epoch-")?.strip_suffix(".weights.h5")?.parse().ok();
-        let listed = std::fs::create_dir_all(&self.backup_dir).and_then(|()| self.backup_dir.read_dir()?.collect());
-        let entries: Vec<_> = listed.map_err(|error| tf::Error::from(error).context(self.backup_dir.display()))?;
-        Ok(entries.iter().map(std::fs::DirEntry::file_name).filter_map(count).collect())
-    }
-
-    fn remove_all_but(&self, kept: Option<usize>) -> Result<()> {
-        let mut stale = self.backups()?.into_iter().filter(|&count| Some(count) != kept);
-        Ok(stale.try_for_each(|count| std::fs::remove_file(self.path(count)))?)
+    /// Removes the backup in a folder, so that the next run starts afresh. Other files stay.
+    ///
+    /// # Errors
+    /// If the folder cannot be changed.
+    pub fn discard(backup_dir: impl AsRef<Path>) -> Result<()> {
+        let folder = backup_dir.as_ref();
+        let discard = || {
+            if Backup::other(folder)?.is_some() {
+                std::fs::write(
+                    folder.join(FINISHED),
+                    "The run that the backup in this folder belongs to is finished.\n",
+                )?;
+            }
+            if folder.join(BACKUP).exists() {
+                std::fs::remove_file(folder.join(BACKUP))?;
+            }
+            Result::<_>::Ok(())
+        };
+        discard().map_err(|error| error.context(folder.display()))
     }
 }
 
@@ -46,23 +106,25 @@ impl Callback for BackupAndRestore {
     }
 
     fn on_train_begin(&mut self, training: &mut Training) -> Result<()> {
-        if let Some(epochs_done) = self.backups()?.into_iter().max() {
-            training.model().load_weights(self.path(epochs_done), ())?;
-            training.initial_epoch = epochs_done;
+        let found = Backup::find(&self.backup_dir).map_err(|error| error.context(self.backup_dir.display()))?;
+        if let Some(backup) = found {
+            backup.restore(training.model())?;
+            training.initial_epoch = backup.epochs_done;
+            log::info!("resuming after epoch {} from {}", backup.epochs_done, backup.weights.display());
         }
         Ok(())
     }
 
-    fn on_epoch_end(&mut self, epoch: usize, _: &mut Logs, training: &mut Training) -> Result<()> {
-        // An epoch that was stopped part of the way is not one to go on from.
-        if training.is_stopped {
+    fn on_epoch_end(&mut self, epoch: usize, logs: &mut Logs, training: &mut Training) -> Result<()> {
+        if training.is_epoch_cut || training.has_diverged(logs)? {
             return Ok(());
         }
-        training.model().save_weights(self.path(epoch + 1))?;
-        self.remove_all_but(Some(epoch + 1))
+        let progress = Metadata::default().with(EPOCHS_DONE, (epoch + 1).to_string());
+        training.model().save_weights_with(&self.backup_dir.join(BACKUP), &progress)
     }
 
-    fn on_train_end(&mut self, _: &Logs, _: &mut Training) -> Result<()> {
-        if self.delete_checkpoint { self.remove_all_but(None) } else { Ok(()) }
+    fn on_train_end(&mut self, logs: &Logs, training: &mut Training) -> Result<()> {
+        let has_ended_well = !training.is_epoch_cut && !training.has_diverged(logs)?;
+        if self.delete_checkpoint && has_ended_well { Self::discard(&self.backup_dir) } else { Ok(()) }
     }
 }

@@ -1,14 +1,17 @@
 //! Callbacks: code that `fit` runs between steps and epochs.
 
 mod backup;
+mod checkpoint;
 mod closures;
 mod monitoring;
 pub(crate) mod progress;
 mod recording;
+mod template;
 
 pub use backup::BackupAndRestore;
+pub use checkpoint::ModelCheckpoint;
 pub use closures::{LambdaCallback, LearningRateScheduler};
-pub use monitoring::{EarlyStopping, Mode, ModelCheckpoint, ReduceLROnPlateau, TerminateOnNaN};
+pub use monitoring::{EarlyStopping, Mode, ReduceLROnPlateau, TerminateOnNaN};
 pub use recording::{CSVLogger, ProgbarLogger, TensorBoard};
 
 #[doc(no_inline)]
@@ -144,6 +147,10 @@ pub struct Training<'a> {
     epochs: usize,
     steps: Option<usize>,
     is_stopped: bool,
+    /// Whether the run was stopped during an epoch's steps, rather than at its end.
+    is_epoch_cut: bool,
+    /// Whether this epoch has no validation, but a later one will.
+    is_validation_pending: bool,
 }
 
 impl Training<'_> {
@@ -166,6 +173,21 @@ impl Training<'_> {
     pub fn stop(&mut self) {
         self.is_stopped = true;
     }
+
+    /// Whether the loss or a trained weight is not finite, or any other weight is NaN.
+    fn has_diverged(&self, logs: &Logs) -> Result<bool> {
+        if logs.get("loss").is_ok_and(|loss| !loss.is_finite()) {
+            return Ok(true);
+        }
+        for weight in self.model.weights().iter().filter(|weight| weight.dtype().is_floating()) {
+            let is_sound =
+                if weight.trainable() { math::is_finite(weight) } else { tf::logical_not(math::is_nan(weight)) };
+            if !tf::reduce_all(is_sound, ())?.item::<bool>()? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
 }
 
 pub(crate) struct Callbacks<'a> {
@@ -182,7 +204,15 @@ impl<'a> Callbacks<'a> {
     ) -> Self {
         Self {
             list,
-            training: Training { model, initial_epoch: epochs.start, epochs: epochs.end, steps, is_stopped: false },
+            training: Training {
+                model,
+                initial_epoch: epochs.start,
+                epochs: epochs.end,
+                steps,
+                is_stopped: false,
+                is_epoch_cut: false,
+                is_validation_pending: false,
+            },
         }
     }
 
@@ -192,6 +222,12 @@ impl<'a> Callbacks<'a> {
 
     pub(crate) fn initial_epoch(&self) -> usize {
         self.training.initial_epoch
+    }
+
+    /// Notes how an epoch's steps ended.
+    pub(crate) fn end_steps(&mut self, is_validation_pending: bool) {
+        self.training.is_epoch_cut = self.training.is_stopped;
+        self.training.is_validation_pending = is_validation_pending;
     }
 
     pub(crate) fn stop(&mut self) {

@@ -17,7 +17,7 @@ builders! {
         options {
             /// What separates the cells; a comma by default.
             separator: char = ',',
-            /// Whether to go on in an existing file, rather than replace it.
+            /// Whether to go on in an existing file, rather than replace it. A run that is resumed always does.
             append: bool = false,
         }
         state { file: Option<File>, columns: Vec<String>, }
@@ -84,11 +84,18 @@ impl Callback for CSVLogger {
     }
 
     fn on_train_begin(&mut self, _: &mut Training) -> Result<()> {
-        let file =
-            File::options().create(true).write(true).append(self.append).truncate(!self.append).open(&self.filename);
+        let file = File::options().create(true).append(true).open(&self.filename);
         self.file = Some(file.map_err(|error| tf::Error::from(error).context(self.filename.display()))?);
         self.columns.clear();
         Ok(())
+    }
+
+    fn on_epoch_begin(&mut self, epoch: usize, _: &mut Training) -> Result<()> {
+        // By now a backup has been restored, whatever the order of the callbacks.
+        match &self.file {
+            Some(file) if epoch == 0 && !self.append => Ok(file.set_len(0)?),
+            _ => Ok(()),
+        }
     }
 
     fn on_epoch_end(&mut self, epoch: usize, logs: &mut Logs, _: &mut Training) -> Result<()> {

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use parking_lot::RwLock;
 use serde_json::{Value, json};
 
-use super::values::mismatch;
+use super::{Described, Origin, describe};
 use crate::prelude::*;
 
 pub(crate) type Maker<T> = fn(&Config) -> Result<Box<T>>;
@@ -55,36 +55,36 @@ fn built_in<T: Family + ?Sized>(name: &str) -> Option<Maker<T>> {
     T::BUILT_IN.iter().find(|(class, _)| is_spelling_of(name, class)).map(|(_, make)| *make)
 }
 
+fn maker<T: Family + ?Sized>(object: &Described) -> Option<Maker<T>> {
+    registered(object.class).or_else(|| built_in(object.class).filter(|_| object.origin == Origin::Keras))
+}
+
+pub(crate) fn is_known<T: Family + ?Sized>(object: &Described) -> bool {
+    maker::<T>(object).is_some()
+}
+
 /// Makes an object of a registered or built-in class.
-pub(crate) fn revive<T: Family + ?Sized>(class: &str, config: &Config) -> Result<Box<T>> {
-    let class = without_package(class);
-    let make = registered(class).or_else(|| built_in(class)).ok_or_else(|| {
-        let mut names: Vec<_> = T::BUILT_IN.iter().map(|(class, _)| *class).collect();
-        names.sort_unstable();
-        let (kind, names) = (T::KIND, names.join(", "));
-        error!(
-            InvalidArgument,
-            "unknown {kind} {class:?}; keras::saving registers your own, and the built-in ones are {names}"
-        )
-    })?;
-    make(config)
+pub(crate) fn revive<T: Family + ?Sized>(object: &Described) -> Result<Box<T>> {
+    if let Some(make) = maker(object) {
+        return make(&object.config);
+    }
+    let (kind, class) = (T::KIND, object.class);
+    ensure!(
+        object.origin == Origin::Keras,
+        "unknown {kind} {class:?}: it is Python code of the model's author; write it in Rust, and register it with \
+         keras::saving"
+    );
+    let mut names: Vec<_> = T::BUILT_IN.iter().map(|(class, _)| *class).collect();
+    names.sort_unstable();
+    bail!("unknown {kind} {class:?}; keras::saving registers your own, and the built-in ones are {}", names.join(", "))
 }
 
 /// An object as Keras 3 writes it.
 pub(crate) fn serialized<T: Family + ?Sized>(class: &str, config: Config) -> Value {
-    let is_built_in = T::BUILT_IN.iter().any(|(name, _)| *name == class) && registered::<T>(class).is_none();
+    let is_listed = T::BUILT_IN.iter().any(|(name, _)| *name == class) || class == "MeanMetricWrapper";
+    let is_built_in = is_listed && registered::<T>(class).is_none();
     let (module, registered_name) = if is_built_in { (Some(T::MODULE), None) } else { (None, Some(class)) };
     json!({"module": module, "class_name": class, "config": config.0, "registered_name": registered_name})
-}
-
-/// The class and config in what Keras wrote for an object: a name, a function, or a class with its config.
-pub(crate) fn describe(value: &Value) -> Result<(&str, Config)> {
-    match (value.as_str(), value["class_name"].as_str(), &value["config"]) {
-        (Some(name), ..) => Ok((name, Config::new())),
-        (_, Some("function"), Value::String(name)) => Ok((name, Config::new())),
-        (_, Some(class), config) => Ok((class, Option::from_json(config)?.unwrap_or_default())),
-        _ => Err(mismatch("a name, or a class with its config", value)),
-    }
 }
 
 /// An initializer, regularizer, constraint, loss, metric or schedule of any type. It converts from such an object, and
@@ -113,7 +113,7 @@ impl<T: Family + ?Sized> Choice<T> {
 
 impl<T: Family + ?Sized> From<&str> for Choice<T> {
     fn from(name: &str) -> Self {
-        Self { object: revive(name, &Config::new()).map(Arc::from), name: Some(name.to_owned()) }
+        Self { object: revive(&Described::named(name, Config::new())).map(Arc::from), name: Some(name.to_owned()) }
     }
 }
 
@@ -124,9 +124,13 @@ impl<T: Family + ?Sized> ConfigValue for Choice<T> {
     }
 
     fn from_json(value: &Value) -> Result<Self> {
-        let (class, config) = describe(value)?;
-        let name = (!value["config"].is_object()).then(|| class.to_owned());
-        Ok(Self { name, ..Self::of(revive(class, &config)?) })
+        // `None` does not give the option's default, but that of every weight.
+        if value.is_null() && T::KIND == "initializer" {
+            return Ok("glorot_uniform".into());
+        }
+        let object = describe(value)?;
+        let name = (!value["config"].is_object()).then(|| object.class.to_owned());
+        Ok(Self { name, ..Self::of(revive(&object)?) })
     }
 
     fn check(&self) -> Result<()> {

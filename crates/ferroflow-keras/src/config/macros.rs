@@ -168,6 +168,8 @@ macro_rules! named_enum {
             Unknown(String),
         }
 
+        ::ferroflow::plain_data!($name);
+
         impl From<&str> for $name {
             fn from(text: &str) -> Self {
                 match text.to_ascii_lowercase().as_str() {
@@ -194,7 +196,9 @@ macro_rules! named_enum {
             }
 
             fn from_json(value: &serde_json::Value) -> ::ferroflow::Result<Self> {
-                let chosen = Self::from(<String as $crate::ConfigValue>::from_json(value)?.as_str());
+                // Where Python's `None` is one of the choices, it is spelled "none" here.
+                let text = <Option<String> as $crate::ConfigValue>::from_json(value)?;
+                let chosen = Self::from(text.as_deref().unwrap_or("None"));
                 chosen.text()?;
                 Ok(chosen)
             }

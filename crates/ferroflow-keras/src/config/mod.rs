@@ -2,18 +2,23 @@
 
 mod choice;
 mod macros;
+mod saved;
 mod values;
 
 use std::fmt;
 
 pub use choice::Choice;
-pub(crate) use choice::{Family, describe, register, registered_class, revive, serialized};
+pub(crate) use choice::{Family, is_known, register, registered_class, revive, serialized};
 pub(crate) use macros::{configurable, configured, described, family, named_enum, parameter};
+pub(crate) use saved::{Described, Origin, describe};
 use serde_json::{Map, Value};
 pub use values::ConfigValue;
 pub(crate) use values::{mismatch, unwrapped};
 
 use crate::prelude::*;
+
+/// The options for which Keras itself reads `None` as the default.
+const NONE_IS_DEFAULT: [&str; 6] = ["name", "dtype", "data_format", "epsilon", "ema_momentum", "oov_token"];
 
 /// The arguments that an object was made with, by name: what Python's `get_config` returns.
 ///
@@ -28,6 +33,8 @@ use crate::prelude::*;
 /// ```
 #[derive(Clone, Default, PartialEq)]
 pub struct Config(pub(crate) Map<String, Value>);
+
+tf::plain_data!([] Config, [T: ?Sized + Send + Sync] Choice<T>);
 
 /// Something that can be made again from its [`Config`], and so be loaded from a file.
 pub trait FromConfig: Sized {
@@ -65,15 +72,15 @@ impl Config {
     pub fn get<T: ConfigValue>(&self, key: &str) -> Result<T> {
         match self.0.get(key) {
             Some(value) => T::from_json(value).map_err(|error| in_option(error, key)),
-            None => T::from_json(&Value::Null).map_err(|_| error!(InvalidArgument, "the config has no {key:?}")),
+            None => T::when_missing().ok_or_else(|| error!(InvalidArgument, "the config has no {key:?}")),
         }
     }
 
-    /// An entry's value, or a default if it is missing, or null where a `T` cannot be.
+    /// An entry's value, or a default if it is missing. `None` is a value like any other, which a `T` may refuse.
     pub(crate) fn get_or<T: ConfigValue>(&self, key: &str, default: impl FnOnce() -> T) -> Result<T> {
         match self.0.get(key) {
             None => Ok(default()),
-            Some(Value::Null) => Ok(T::from_json(&Value::Null).unwrap_or_else(|_| default())),
+            Some(Value::Null) if NONE_IS_DEFAULT.contains(&key) => Ok(default()),
             Some(_) => self.get(key),
         }
     }

@@ -13,6 +13,12 @@ pub trait ConfigValue: Sized {
     #[doc(hidden)]
     fn from_json(value: &Value) -> Result<Self>;
 
+    /// What an entry that is not there reads as, if it may be left out.
+    #[doc(hidden)]
+    fn when_missing() -> Option<Self> {
+        None
+    }
+
     /// Reports what a builder method could not, such as an unknown name.
     #[doc(hidden)]
     fn check(&self) -> Result<()> {
@@ -61,7 +67,7 @@ macro_rules! scalars {
 }
 
 scalars! {
-    bool, "true or false", |value| value.as_bool().or_else(|| whole_number(value).map(|number| number != 0));
+    bool, "true or false", |value| value.as_bool().or(value.as_null().map(|()| false)).or_else(|| whole_number(value).map(|number| number != 0));
     i32, "an integer", |value| whole_number(value).and_then(|number| number.try_into().ok());
     i64, "an integer", |value| whole_number(value);
     // Only seeds are of this type, and Python lets them be negative.
@@ -79,6 +85,10 @@ impl<T: ConfigValue> ConfigValue for Option<T> {
 
     fn from_json(value: &Value) -> Result<Self> {
         (!value.is_null()).then(|| T::from_json(value)).transpose()
+    }
+
+    fn when_missing() -> Option<Self> {
+        Some(None)
     }
 
     fn check(&self) -> Result<()> {
@@ -147,5 +157,9 @@ impl ConfigValue for Value {
 
     fn from_json(value: &Value) -> Result<Self> {
         Ok(value.clone())
+    }
+
+    fn when_missing() -> Option<Self> {
+        Some(Value::Null)
     }
 }

@@ -76,17 +76,33 @@ impl BuildContext {
         shape: impl Into<TensorShape>,
         options: impl Into<Weight>,
     ) -> Result<Variable> {
-        self.make_weight(name, &shape.into(), options.into())
-            .map_err(|error| error.context(format_args!("weight {name:?}")))
+        self.add_weight_with_fans(name, &shape.into(), options.into(), None)
     }
 
-    fn make_weight(&self, name: &str, shape: &TensorShape, options: Weight) -> Result<Variable> {
+    /// For a kernel whose shape does not tell how many inputs and outputs a unit has.
+    pub(crate) fn add_weight_with_fans(
+        &self,
+        name: &str,
+        shape: &TensorShape,
+        options: Weight,
+        fans: Option<[usize; 2]>,
+    ) -> Result<Variable> {
+        self.make_weight(name, shape, options, fans).map_err(|error| error.context(format_args!("weight {name:?}")))
+    }
+
+    fn make_weight(
+        &self,
+        name: &str,
+        shape: &TensorShape,
+        options: Weight,
+        fans: Option<[usize; 2]>,
+    ) -> Result<Variable> {
         let Weight { initializer, regularizer, constraint, trainable, dtype } = options;
         regularizer.check().and(constraint.check())?;
         let dtype = dtype.unwrap_or(self.dtype);
         let initializer =
             initializer.unwrap_or_else(|| if dtype.is_floating() { "glorot_uniform" } else { "zeros" }.into());
-        let value = crate::initializers::first_value(initializer.get()?, shape.dims()?, dtype)?;
+        let value = crate::initializers::first_value(initializer.get()?, shape.dims()?, dtype, fans)?;
         let options = tf::VariableOptions::new().name(format!("{}/{name}", self.path)).trainable(trainable);
         let weight = Variable::with_options(value, options.dtype(dtype).shape(shape))?;
         weight.set_note(WeightRules { regularizer, constraint });

@@ -1,7 +1,4 @@
-//! The keyword arguments of a call, and what a layer sees of them.
-
-use std::cell::RefCell;
-use std::rc::Rc;
+//! The keyword arguments of a call.
 
 use serde_json::Value;
 
@@ -28,8 +25,8 @@ impl Call {
         Self::default()
     }
 
-    /// Whether dropout, batch normalisation and the like behave as in training. By default a layer follows its caller,
-    /// and the outermost does not train.
+    /// Whether dropout, batch normalisation and the like behave as in training. By default a layer follows its caller.
+    /// If no caller says, the layers that augment images train, and the others do not.
     pub fn training(mut self, training: bool) -> Self {
         self.training = Some(training);
         self
@@ -105,75 +102,5 @@ impl Call {
             }
         }
         Ok(call)
-    }
-}
-
-/// What a layer knows of the call that it is in. Hand it on when you call a layer inside yours.
-#[derive(Debug, Default)]
-pub struct CallContext {
-    pub(super) training: bool,
-    pub(super) is_frozen: bool,
-    pub(super) call: Call,
-    /// The arguments that the layer has asked for, so that any other can be refused.
-    pub(super) asked: RefCell<Vec<String>>,
-    pub(super) losses: Rc<RefCell<Vec<Tensor>>>,
-}
-
-impl CallContext {
-    /// Whether the call is part of training.
-    pub fn training(&self) -> bool {
-        self.training
-    }
-
-    /// Whether the layer may change its weights: false once it is frozen.
-    pub fn trainable(&self) -> bool {
-        !self.is_frozen
-    }
-
-    /// Adds the sum of `loss` to the model's loss for this call.
-    ///
-    /// # Errors
-    /// If `loss` is itself an error.
-    pub fn add_loss(&self, loss: impl IntoTensor) -> Result<()> {
-        let loss = tf::reduce_sum(loss, ())?;
-        self.losses.borrow_mut().push(loss);
-        Ok(())
-    }
-
-    fn argument(&self, name: &str) -> Option<&Argument> {
-        self.asked.borrow_mut().push(name.to_owned());
-        self.call.arguments.iter().find(|(given, _)| given == name).map(|(_, argument)| argument)
-    }
-
-    /// A keyword argument that holds tensors, if it was given. An argument that the layer never asks for is an error.
-    ///
-    /// # Errors
-    /// If it holds something else.
-    pub fn tensors(&self, name: &str) -> Result<Option<&Tensors>> {
-        match self.argument(name) {
-            Some(Argument::Tensors(tensors)) => Ok(Some(tensors)),
-            Some(Argument::Value(value)) => bail!("the argument {name} must be a tensor, not {value}"),
-            None => Ok(None),
-        }
-    }
-
-    /// Any other keyword argument, if it was given.
-    ///
-    /// # Errors
-    /// If it is not a `T`.
-    pub fn value<T: ConfigValue>(&self, name: &str) -> Result<Option<T>> {
-        match self.argument(name) {
-            Some(Argument::Value(value)) => Option::from_json(value),
-            Some(Argument::Tensors(_)) => bail!("the argument {name} cannot be a tensor"),
-            None => Ok(None),
-        }
-    }
-
-    pub(super) fn refuse_unasked(&self) -> Result<()> {
-        let asked = self.asked.borrow();
-        match self.call.arguments.iter().find(|(name, _)| !asked.contains(name)) {
-            Some((name, _)) => bail!("the layer takes no argument {name:?}"),
-            None => Ok(()),
-        }
     }
 }

@@ -4,14 +4,17 @@ use std::any::Any;
 use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::thread::{self, ThreadId};
 
 use parking_lot::{MappedRwLockReadGuard, MappedRwLockWriteGuard, Mutex, RwLock, RwLockReadGuard, RwLockWriteGuard};
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 use tf::NDArray;
 use tf::internal::Role;
+use tf::train::Deferred;
 
-use super::{Habits, WeightRules, naming};
+use super::{WeightRules, naming};
 use crate::Layer;
+use crate::dialect::{Dialect, Quirk};
 use crate::prelude::*;
 use crate::regularizers::AnyRegularizer;
 
@@ -25,20 +28,13 @@ struct Handle {
     name: String,
     layer: RwLock<Box<dyn Layer>>,
     state: Mutex<State>,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum DroppedMasks {
-    /// Layers that read the same inputs afterwards find no mask on them.
-    OfInputs,
-    OfOutputs,
+    deferred: Deferred,
 }
 
 pub(crate) struct State {
     /// The name that its class was registered and loaded under, which it is also saved under.
     pub class: Option<String>,
-    /// The masks that the layer lost in the version of Keras that trained it.
-    pub drops: Option<DroppedMasks>,
+    dialect: Dialect,
     pub trainable: bool,
     /// The weights that freezing made untrainable, and that thawing gives back.
     frozen: Vec<Variable>,
@@ -46,8 +42,8 @@ pub(crate) struct State {
     pub activity_regularizer: Option<AnyRegularizer>,
     /// The inputs that it was built for.
     pub built_for: Option<Vec<TensorSpec>>,
-    /// What the layers added during the last call in which this was the outermost.
-    pub losses: Vec<Tensor>,
+    /// For each thread, what the layers added during its last call in which this was the outermost.
+    pub(super) losses: FxHashMap<ThreadId, Vec<Tensor>>,
 }
 
 static REVISION: AtomicU64 = AtomicU64::new(0);
@@ -84,15 +80,20 @@ impl AnyLayer {
         let name = name.unwrap_or_else(|| naming::fresh(&layer.class_name()));
         let state = State {
             class: None,
-            drops: None,
+            dialect: Dialect::default(),
             trainable: true,
             frozen: Vec::new(),
             dtype: crate::backend::floatx(),
             activity_regularizer: None,
             built_for: None,
-            losses: Vec::new(),
+            losses: FxHashMap::default(),
         };
-        Self(Arc::new(Handle { name, layer: RwLock::new(layer), state: Mutex::new(state) }))
+        Self(Arc::new(Handle {
+            name,
+            layer: RwLock::new(layer),
+            state: Mutex::new(state),
+            deferred: Deferred::default(),
+        }))
     }
 
     pub(crate) fn state(&self) -> parking_lot::MutexGuard<'_, State> {
@@ -117,8 +118,24 @@ impl AnyLayer {
         MappedRwLockWriteGuard::try_map(self.write(), |layer| (layer as &mut dyn Any).downcast_mut()).ok()
     }
 
-    pub(crate) fn habits(&self) -> Habits {
-        self.read().habits()
+    pub(crate) fn is_operation(&self) -> bool {
+        self.read().is_operation()
+    }
+
+    pub(crate) fn dialect(&self) -> Dialect {
+        self.state().dialect
+    }
+
+    /// Sets the dialect of the layer and of those that it is made of. The layers of a model have their own.
+    pub(crate) fn set_dialect(&self, dialect: Dialect) {
+        self.state().dialect = dialect;
+        if !self.is_model() {
+            self.parts().layers.iter().for_each(|(_, part)| part.set_dialect(dialect));
+        }
+    }
+
+    pub(super) fn waiting_restore(&self) -> &Deferred {
+        &self.0.deferred
     }
 
     pub(crate) fn parts(&self) -> Parts {
@@ -177,7 +194,7 @@ impl AnyLayer {
     pub fn layers(&self) -> Vec<AnyLayer> {
         let mut seen = FxHashSet::default();
         let layers = self.parts().layers.into_iter().map(|(_, layer)| layer);
-        layers.filter(|layer| !layer.habits().is_operation && seen.insert(layer.address())).collect()
+        layers.filter(|layer| !layer.is_operation() && seen.insert(layer.address())).collect()
     }
 
     /// The layer of this name among the [`layers`](Self::layers).
@@ -265,15 +282,22 @@ impl AnyLayer {
         pairs.into_iter().try_for_each(|(weight, value)| weight.assign(value))
     }
 
-    /// The penalties of the weights' regularizers, and what layers added to the loss when this was last applied.
+    /// The penalties of the weights' regularizers, and what layers added to the loss when this thread last applied it.
     ///
     /// # Errors
     /// What a regularizer returns.
     pub fn losses(&self) -> Result<Vec<Tensor>> {
-        let mut losses = self.state().losses.clone();
-        for weight in self.trainable_weights() {
-            if let Some(WeightRules { regularizer: Some(regularizer), .. }) = weight.note() {
-                losses.push(regularizer.get()?.call(&weight.read_value()?)?);
+        let mut losses = self.state().losses.get(&thread::current().id()).cloned().unwrap_or_default();
+        let mut seen = FxHashSet::default();
+        for layer in self.flattened() {
+            let counts_frozen = layer.dialect().has(Quirk::PenalizesFrozenWeights);
+            for (_, weight) in layer.parts().variables {
+                if let Some(WeightRules { regularizer: Some(regularizer), .. }) = weight.note()
+                    && (weight.trainable() || counts_frozen)
+                    && seen.insert(weight.handle().id())
+                {
+                    losses.push(regularizer.get()?.call(&weight.read_value()?)?);
+                }
             }
         }
         Ok(losses)
@@ -287,6 +311,10 @@ impl Module for AnyLayer {
 
     fn role(&self) -> Role<'_> {
         Role::Known(self)
+    }
+
+    fn deferred(&self) -> Option<&Deferred> {
+        (!self.built()).then(|| self.waiting_restore())
     }
 }
 

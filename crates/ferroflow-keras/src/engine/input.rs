@@ -6,9 +6,9 @@ use std::sync::OnceLock;
 use tf::internal::Step;
 
 use super::symbolic::LayerCall;
-use super::{Habits, naming};
+use super::{dtype_rule, naming};
 use crate::prelude::*;
-use crate::{AnyLayer, Call, CallContext, Layer};
+use crate::{AnyLayer, CallContext, Layer};
 
 /// A model's input: a symbolic tensor with a dtype and a shape. It dereferences to that [`Tensor`].
 ///
@@ -68,8 +68,7 @@ impl Deref for Input {
             let name = self.name.clone().unwrap_or_else(|| naming::fresh("InputLayer"));
             let layer = AnyLayer::wrap(Box::new(InputLayer { spec: self.spec.clone() }), Some(name.clone()));
             layer.state().built_for = Some(Vec::new());
-            let action = LayerCall { layer, inputs: Tensors::new(), call: Call::new() };
-            Step::record(name, action, Vec::new(), vec![self.spec.clone()]).remove(0)
+            Step::record(name, LayerCall::of_input(layer), Vec::new(), vec![self.spec.clone()]).remove(0)
         })
     }
 }
@@ -123,12 +122,10 @@ pub(crate) struct InputLayer {
 }
 
 impl Layer for InputLayer {
+    dtype_rule!(Untouched);
+
     fn call(&self, inputs: &Tensors, _: &CallContext) -> Result<Tensors> {
         Ok(inputs.clone())
-    }
-
-    fn habits(&self) -> Habits {
-        Habits::KEEPS_DTYPES
     }
 
     fn config(&self) -> Result<Config> {

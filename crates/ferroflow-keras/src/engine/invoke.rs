@@ -1,19 +1,21 @@
 //! All that happens around a layer's `call`: casts, the first build, masks and losses.
 
-use std::rc::Rc;
+use std::thread;
 
 use tf::internal::Step;
 
-use super::notes::{self, mask_of, with_mask};
-use super::{Argument, symbolic};
+use super::notes::{mask_of, with_mask};
+use super::{Argument, Scope, symbolic};
+use crate::dialect::Quirk;
 use crate::prelude::*;
+use crate::regularizers::AnyRegularizer;
 use crate::{AnyLayer, BuildContext, Call, CallContext};
 
 impl AnyLayer {
     /// Python's `layer(inputs)`, building the layer first if need be.
     ///
-    /// On tensors with values it computes the outputs, as in inference. On tensors that come from an
-    /// [`Input`](crate::Input) it adds the layer to a functional model under construction.
+    /// On tensors with values it computes the outputs. Inside another layer's `call` it shares that call's `training` and
+    /// losses. On tensors that come from an [`Input`](crate::Input) it adds the layer to a functional model.
     ///
     /// # Errors
     /// If an option is invalid, or the layer cannot take these inputs. The error names the layer.
@@ -26,7 +28,14 @@ impl AnyLayer {
     /// # Errors
     /// As `apply`, and if the layer does not take one of the arguments.
     pub fn apply_with(&self, inputs: impl IntoTensors, call: Call) -> Result<Tensors> {
-        self.call_outermost(inputs.into_tensors()?, call)
+        let inputs = inputs.into_tensors()?;
+        if inputs.iter().chain(call.flat()).any(|input| Step::of(input).is_some()) {
+            return symbolic::record(self, &inputs, &call);
+        }
+        match Scope::current() {
+            Some(caller) => self.invoke(inputs, &caller, call),
+            None => self.apply_alone(inputs, call),
+        }
     }
 
     /// Calls the layer from inside another layer's `call`, whose context it shares.
@@ -34,7 +43,7 @@ impl AnyLayer {
     /// # Errors
     /// As [`apply`](Self::apply).
     pub fn call(&self, inputs: impl IntoTensors, context: &CallContext) -> Result<Tensors> {
-        self.invoke(inputs.into_tensors()?, context, Call::new())
+        self.invoke(inputs.into_tensors()?, &context.scope, Call::new())
     }
 
     /// [`call`](Self::call) with keyword arguments.
@@ -42,7 +51,7 @@ impl AnyLayer {
     /// # Errors
     /// As [`apply_with`](Self::apply_with).
     pub fn call_with(&self, inputs: impl IntoTensors, context: &CallContext, call: Call) -> Result<Tensors> {
-        self.invoke(inputs.into_tensors()?, context, call)
+        self.invoke(inputs.into_tensors()?, &context.scope, call)
     }
 
     /// Makes all weights for a floating-point input of this shape, which includes the batch axis.
@@ -53,68 +62,77 @@ impl AnyLayer {
         self.apply(crate::Input::from_batch_shape(input_shape).dtype(self.compute_dtype()).name("input")).map(drop)
     }
 
-    fn call_outermost(&self, inputs: Tensors, call: Call) -> Result<Tensors> {
-        if inputs.iter().chain(call.flat()).any(|input| Step::of(input).is_some()) {
-            return symbolic::record(self, &inputs, &call);
+    /// Applies the layer as the outermost, even inside another's call.
+    pub(crate) fn apply_alone(&self, inputs: Tensors, call: Call) -> Result<Tensors> {
+        let (outputs, losses) = self.call_outermost(inputs, Scope::default(), call)?;
+        let (thread, mut state) = (thread::current().id(), self.state());
+        if losses.is_empty() {
+            state.losses.remove(&thread);
+        } else {
+            state.losses.insert(thread, losses);
         }
-        let context = CallContext::default();
-        let outputs = self.invoke(inputs, &context, call)?;
-        self.state().losses = context.losses.take();
         Ok(outputs)
     }
 
-    pub(crate) fn invoke(&self, inputs: Tensors, caller: &CallContext, call: Call) -> Result<Tensors> {
+    /// The outputs, and the losses that layers added.
+    pub(crate) fn call_outermost(&self, inputs: Tensors, scope: Scope, call: Call) -> Result<(Tensors, Vec<Tensor>)> {
+        let outputs = Scope::enter(Some(scope.clone()), || self.invoke(inputs, &scope, call))?;
+        let mut strays = scope.gathered.newly_built.take();
+        strays.retain(|layer| layer != self && !layer.weights().is_empty());
+        if !strays.is_empty() {
+            let own = self.flattened();
+            strays.retain(|layer| !own.contains(layer));
+        }
+        if let Some(stray) = strays.first() {
+            bail!(
+                "layer {:?} made the weights of a {} inside its call, where they would not be trained or saved; make \
+                 that layer once, with shared(), and keep it in a field",
+                self.name(),
+                stray.class_name()
+            );
+        }
+        Ok((outputs, scope.gathered.losses.take()))
+    }
+
+    pub(crate) fn invoke(&self, inputs: Tensors, caller: &Scope, call: Call) -> Result<Tensors> {
         let outputs = tf::name_scope(self.name(), || self.run(inputs, caller, call));
         outputs.map_err(|error| error.context(format_args!("layer {:?}", self.name())))
     }
 
-    fn run(&self, mut inputs: Tensors, caller: &CallContext, mut call: Call) -> Result<Tensors> {
+    fn run(&self, mut inputs: Tensors, caller: &Scope, mut call: Call) -> Result<Tensors> {
         call.error.take().map_or(Ok(()), Err)?;
-        for name in self.habits().parameters.iter().skip(inputs.len()) {
+        for name in self.read().parameters().iter().skip(inputs.len()) {
             let Some(Argument::Tensors(given)) = call.take(name) else { break };
             inputs.extend(given);
         }
-        let (dtype, is_frozen, activity_regularizer) = {
-            let state = self.state();
-            (state.dtype, !state.trainable, state.activity_regularizer.clone())
-        };
-        if dtype.is_floating() && !self.habits().keeps_input_dtypes {
-            for input in inputs.iter_mut().filter(|input| input.dtype().is_floating()) {
-                *input = notes::cast(input, dtype)?;
-            }
-        }
-        if let Some(Argument::Tensors(masks)) = call.take("mask") {
-            ensure!(masks.len() <= inputs.len(), "{} masks were given for {} inputs", masks.len(), inputs.len());
-            // Where only some of a list's inputs have masks, those are named by their positions.
-            let positions = masks.names();
-            for (index, mask) in masks.iter().enumerate() {
-                let position = positions.get(index).and_then(|name| name.parse().ok()).unwrap_or(index);
-                let Some(input) = inputs.get_mut(position) else { bail!("there is no input {position} to mask") };
-                *input = with_mask(input, Some(&tf::cast(mask, DType::Bool)?))?;
-            }
-        }
+        let given_dtype = inputs.first().map(Tensor::dtype);
+        let dtype_rule = self.read().dtype_rule();
+        dtype_rule.cast_inputs(&mut inputs, self.compute_dtype())?;
+        let is_mask_given = attach_masks(&mut inputs, call.take("mask"))?;
         self.build_once(inputs.iter().map(Tensor::spec))?;
 
-        let training = call.training.unwrap_or(caller.training);
-        let context =
-            CallContext { training, is_frozen, call, asked: Default::default(), losses: Rc::clone(&caller.losses) };
+        let context = CallContext {
+            scope: Scope { training: call.training.or(caller.training), ..caller.clone() },
+            dialect: caller.dialect_of(self),
+            is_mask_given,
+            is_frozen: !self.trainable(),
+            call,
+            asked: Default::default(),
+        };
         let layer = self.read();
-        let mut outputs = layer.call(&inputs, &context)?;
+        let mut outputs = Scope::enter(Some(context.scope.clone()), || layer.call(&inputs, &context))?;
         context.refuse_unasked()?;
-        if let Some(mask) = inputs.first().and_then(mask_of).filter(|_| layer.supports_masking()) {
+        if let Some(given) = given_dtype.filter(|dtype| dtype.is_integer()) {
+            outputs = outputs.map(|output| dtype_rule.cast_output(output, given, context.dialect))?;
+        }
+        if layer.loses_masks_with().is_some_and(|quirk| context.has(quirk)) {
+            outputs = outputs.map(|output| with_mask(output, None))?;
+        } else if let Some(mask) = inputs.first().and_then(mask_of).filter(|_| layer.supports_masking()) {
             outputs = outputs.map(|output| with_mask(output, mask_of(output).or(Some(mask))))?;
         }
-        if self.state().drops == Some(super::DroppedMasks::OfOutputs) {
-            outputs = outputs.map(|output| with_mask(output, None))?;
-        }
+        let activity_regularizer = self.state().activity_regularizer.clone();
         if let Some(regularizer) = activity_regularizer {
-            for output in &outputs {
-                // The penalty is for one sample, so that its strength does not depend on the batch size.
-                let loss = regularizer.get()?.call(output)?;
-                let samples =
-                    if output.rank() == Some(0) { tf::constant(1) } else { tf::shape(output, ())?.slice(s![0]) };
-                context.add_loss(math::divide_no_nan(&loss, tf::cast(samples, loss.dtype())))?;
-            }
+            outputs.iter().try_for_each(|output| add_activity_penalty(&regularizer, output, &context))?;
         }
         Ok(outputs)
     }
@@ -132,12 +150,48 @@ impl AnyLayer {
         let specs = specs.into_iter().cloned().collect();
         let context = BuildContext { path: self.name().to_owned(), specs, dtype: self.compute_dtype() };
         layer.check_options()?;
-        tf::init_scope(|| layer.build(&context))?;
+        tf::init_scope(|| Scope::enter(None, || layer.build(&context)))?;
+        self.waiting_restore().fill(&*layer)?;
         self.state().built_for = Some(context.specs);
         drop(layer);
         if !self.trainable() {
             self.set_trainable(false);
         }
+        if !self.dialect().is_built_here() {
+            self.set_dialect(self.dialect());
+        }
+        self.report_built();
         Ok(())
     }
+
+    /// Lets the outermost call check that it owns this layer.
+    pub(super) fn report_built(&self) {
+        if let Some(scope) = Scope::current() {
+            scope.gathered.newly_built.borrow_mut().push(self.clone());
+        }
+    }
+}
+
+/// Puts a call's `mask` on its inputs, and tells whether it had one.
+fn attach_masks(inputs: &mut Tensors, argument: Option<Argument>) -> Result<bool> {
+    let Some(Argument::Tensors(masks)) = argument else { return Ok(false) };
+    ensure!(masks.len() <= inputs.len(), "{} masks were given for {} inputs", masks.len(), inputs.len());
+    // Where only some of a list's inputs have masks, those are named by their positions.
+    let positions = masks.names();
+    for (index, mask) in masks.iter().enumerate() {
+        let position = positions.get(index).and_then(|name| name.parse().ok()).unwrap_or(index);
+        let Some(input) = inputs.get_mut(position) else { bail!("there is no input {position} to mask") };
+        *input = with_mask(input, Some(&tf::cast(mask, DType::Bool)?))?;
+    }
+    Ok(true)
+}
+
+/// The penalty is for one sample, so that its strength does not depend on the batch size.
+fn add_activity_penalty(regularizer: &AnyRegularizer, output: &Tensor, context: &CallContext) -> Result<()> {
+    let penalty = regularizer.get()?.call(output)?;
+    if output.rank() == Some(0) || context.has(Quirk::SumsActivityPenalties) {
+        return context.add_loss(penalty);
+    }
+    let samples = tf::cast(tf::shape(output, ())?.slice(s![0]), penalty.dtype());
+    context.add_loss(math::divide_no_nan(&penalty, samples))
 }

@@ -2,7 +2,9 @@
 
 use std::any::Any;
 
+use super::DtypeRule;
 use crate::config::described;
+use crate::dialect::Quirk;
 use crate::prelude::*;
 use crate::regularizers::AnyRegularizer;
 use crate::{BuildContext, Call, CallContext, Shared};
@@ -43,7 +45,8 @@ pub trait Layer: Module + Any {
         Ok(())
     }
 
-    /// Computes the outputs. It may be traced, so it should not read tensors' values.
+    /// Computes the outputs. It may be traced, so it should not read tensors' values. A layer with weights that it applies
+    /// must be in one of its fields.
     ///
     /// # Errors
     /// If the inputs do not fit.
@@ -64,8 +67,26 @@ pub trait Layer: Module + Any {
     described!();
 
     #[doc(hidden)]
-    fn habits(&self) -> Habits {
-        Habits::default()
+    fn dtype_rule(&self) -> DtypeRule {
+        DtypeRule::Autocast
+    }
+
+    /// The quirk with which its outputs have no masks.
+    #[doc(hidden)]
+    fn loses_masks_with(&self) -> Option<Quirk> {
+        None
+    }
+
+    /// Whether it stands for a plain op between layers, and so is not listed among a model's layers.
+    #[doc(hidden)]
+    fn is_operation(&self) -> bool {
+        false
+    }
+
+    /// The names of its inputs, if Python takes them as separate parameters rather than as one list.
+    #[doc(hidden)]
+    fn parameters(&self) -> &'static [&'static str] {
+        &[]
     }
 
     /// Wraps the layer, so that it can be applied several times with the same weights.
@@ -121,20 +142,4 @@ pub trait Layer: Module + Any {
     {
         self.shared().apply_with(inputs, call)
     }
-}
-
-/// Where a built-in layer departs from the usual treatment.
-#[derive(Clone, Copy, Default)]
-pub struct Habits {
-    /// Its floating-point inputs are not cast to its dtype.
-    pub(crate) keeps_input_dtypes: bool,
-    /// It stands for a plain op between layers, and is not listed among a model's layers.
-    pub(crate) is_operation: bool,
-    /// In Python its inputs are separate parameters with these names, rather than one list.
-    pub(crate) parameters: &'static [&'static str],
-}
-
-impl Habits {
-    pub(crate) const KEEPS_DTYPES: Self = Self { keeps_input_dtypes: true, is_operation: false, parameters: &[] };
-    pub(crate) const OPERATION: Self = Self { is_operation: true, ..Self::KEEPS_DTYPES };
 }

@@ -2,6 +2,8 @@
 
 mod build;
 mod call;
+mod context;
+pub(crate) mod dtypes;
 mod handle;
 mod input;
 mod invoke;
@@ -14,10 +16,13 @@ pub(crate) mod symbolic;
 pub use build::{BuildContext, Weight};
 pub(crate) use build::{WeightRules, built};
 pub(crate) use call::Argument;
-pub use call::{Call, CallContext};
+pub use call::Call;
+pub use context::CallContext;
+pub(crate) use context::Scope;
+pub(crate) use dtypes::{DtypeRule, dtype_rule};
 pub use handle::AnyLayer;
-pub(crate) use handle::{DroppedMasks, revision};
+pub(crate) use handle::revision;
 pub use input::Input;
 pub(crate) use input::InputLayer;
-pub use layer::{Habits, Layer};
+pub use layer::Layer;
 pub use shared::Shared;

@@ -1,21 +1,19 @@
 //! What Keras hangs on a tensor: which steps of a sequence are real, and the logits behind probabilities.
 
+use std::sync::Arc;
+
 use tf::internal::Step;
 
-use crate::activations::Activation;
 use crate::prelude::*;
+use crate::{Call, Layer};
 
 #[derive(Clone, Default)]
 struct Notes {
     mask: Option<Tensor>,
-    logits: Option<(Activation, Tensor)>,
+    logits: Option<Tensor>,
 }
 
 fn amended(tensor: &Tensor, amend: impl FnOnce(&mut Notes)) -> Result<Tensor> {
-    // Between the layers of a functional model a note would become a step. It is made when the model runs instead.
-    if Step::of(tensor).is_some() {
-        return Ok(tensor.clone());
-    }
     let mut notes = tensor.note::<Notes>().cloned().unwrap_or_default();
     amend(&mut notes);
     tensor.with_note(notes)
@@ -34,20 +32,34 @@ pub fn with_mask(tensor: &Tensor, mask: Option<&Tensor>) -> Result<Tensor> {
     if mask_of(tensor).map(Tensor::id) == mask.map(Tensor::id) {
         return Ok(tensor.clone());
     }
-    amended(tensor, |notes| notes.mask = mask.cloned())
+    // Between the layers of a functional model it takes a step, which changes the mask when the model runs.
+    match (Step::of(tensor), mask) {
+        (None, _) => amended(tensor, |notes| notes.mask = mask.cloned()),
+        (Some(_), None) => tf::identity(tensor),
+        (Some(_), Some(mask)) => {
+            crate::layers::Identity::new().apply_with(tensor, Call::new().mask(mask)).into_tensor()
+        }
+    }
+}
+
+pub(super) fn masked_output(step: &Arc<Step>, index: usize, mask: Tensor) -> Tensor {
+    step.noted_tensor(index, Notes { mask: Some(mask), logits: None })
 }
 
 /// Lets a cross-entropy work from the logits, which is exact where the probabilities have rounded to 0 or 1.
-pub(crate) fn with_logits(probabilities: &Tensor, activation: Activation, logits: Tensor) -> Result<Tensor> {
-    amended(probabilities, |notes| notes.logits = Some((activation, logits)))
+pub(crate) fn with_logits(probabilities: &Tensor, logits: Tensor) -> Result<Tensor> {
+    if Step::of(probabilities).is_some() {
+        return Ok(probabilities.clone());
+    }
+    amended(probabilities, |notes| notes.logits = Some(logits))
 }
 
-pub(crate) fn logits_of<'a>(probabilities: &'a Tensor, activation: &Activation) -> Option<&'a Tensor> {
-    let (applied, logits) = probabilities.note::<Notes>()?.logits.as_ref()?;
-    (applied == activation).then_some(logits)
+/// As in Keras, nothing tells whether a sigmoid or a softmax was applied to them.
+pub(crate) fn logits_of(probabilities: &Tensor) -> Option<&Tensor> {
+    probabilities.note::<Notes>()?.logits.as_ref()
 }
 
 /// A cast that keeps the mask.
 pub(crate) fn cast(tensor: &Tensor, dtype: DType) -> Result<Tensor> {
-    with_mask(&tf::cast(tensor, dtype)?, mask_of(tensor))
+    if tensor.dtype() == dtype { Ok(tensor.clone()) } else { with_mask(&tf::cast(tensor, dtype)?, mask_of(tensor)) }
 }

@@ -98,9 +98,10 @@ impl<L> fmt::Debug for Shared<L> {
     }
 }
 
-/// Lets a type that dereferences to [`AnyLayer`] be tracked as that layer, and convert into it.
+/// Lets a type that dereferences to [`AnyLayer`] be tracked as that layer, and convert into it. After an arrow
+/// comes the method that gives its optimizer.
 macro_rules! stands_for_layer {
-    ($([$($generics:tt)*] $type:ty),*) => {$(
+    ($([$($generics:tt)*] $type:ty $(=> $optimizer:ident)?),*) => {$(
         impl<$($generics)*> ::ferroflow::Module for $type {
             fn visit(&self, visitor: &mut dyn FnMut(&str, &dyn ::ferroflow::Module)) {
                 <$crate::AnyLayer as ::ferroflow::Module>::visit(self, visitor);
@@ -109,6 +110,14 @@ macro_rules! stands_for_layer {
             fn role(&self) -> ::ferroflow::internal::Role<'_> {
                 <$crate::AnyLayer as ::ferroflow::Module>::role(self)
             }
+
+            fn deferred(&self) -> Option<&::ferroflow::train::Deferred> {
+                <$crate::AnyLayer as ::ferroflow::Module>::deferred(self)
+            }
+
+            $(fn training_state(&self) -> Option<(&str, &dyn ::ferroflow::Module)> {
+                Some(("optimizer", self.$optimizer().ok()?))
+            })?
 
             fn variables(&self) -> Vec<::ferroflow::Variable> {
                 self.weights()
@@ -129,4 +138,4 @@ macro_rules! stands_for_layer {
     )*};
 }
 
-stands_for_layer!([L] Shared<L>, [] crate::Model, [] crate::Sequential);
+stands_for_layer!([L] Shared<L>, [] crate::Model => optimizer, [] crate::Sequential => optimizer);

@@ -41,7 +41,9 @@ pub struct KerasLayer {
     signature: Option<String>,
     output_key: Option<String>,
     weights: Vec<Variable>,
+    #[module(skip)]
     callable: Callable,
+    #[module(skip)]
     penalties: Box<[RestoredFunction]>,
 }
 

@@ -20,6 +20,13 @@ pub trait Initializer: Send + Sync + 'static {
     /// If it has none for such a shape or dtype.
     fn call(&self, shape: &[usize], dtype: DType) -> Result<Tensor>;
 
+    /// [`call`](Self::call) for a kernel of which one unit has so many inputs and outputs, whatever its shape suggests.
+    #[doc(hidden)]
+    fn call_with_fans(&self, shape: &[usize], dtype: DType, fans: [usize; 2]) -> Result<Tensor> {
+        let _ = fans;
+        self.call(shape, dtype)
+    }
+
     described!();
 }
 
@@ -50,8 +57,17 @@ pub(crate) fn skipped<R>(work: impl FnOnce() -> R) -> R {
     work()
 }
 
-pub(crate) fn first_value(initializer: &dyn Initializer, shape: &[usize], dtype: DType) -> Result<Tensor> {
-    if IS_LOADING.get() { tf::zeros(shape, dtype) } else { initializer.call(shape, dtype) }
+pub(crate) fn first_value(
+    initializer: &dyn Initializer,
+    shape: &[usize],
+    dtype: DType,
+    fans: Option<[usize; 2]>,
+) -> Result<Tensor> {
+    match fans {
+        _ if IS_LOADING.get() => tf::zeros(shape, dtype),
+        Some(fans) => initializer.call_with_fans(shape, dtype, fans),
+        None => initializer.call(shape, dtype),
+    }
 }
 
 configurable! {

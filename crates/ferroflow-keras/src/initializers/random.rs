@@ -108,21 +108,29 @@ impl Initializer for RandomUniform {
     }
 }
 
+/// The inputs and outputs of one unit of a dense or convolutional kernel.
+fn fans_of(shape: &[usize]) -> [usize; 2] {
+    match *shape {
+        [] => [1, 1],
+        [size] => [size, size],
+        [ref window @ .., inputs, outputs] => {
+            [inputs, outputs].map(|channels| window.iter().copied().fold(channels, usize::saturating_mul))
+        }
+    }
+}
+
 impl Initializer for VarianceScaling {
     configured!();
 
     fn call(&self, shape: &[usize], dtype: DType) -> Result<Tensor> {
+        self.call_with_fans(shape, dtype, fans_of(shape))
+    }
+
+    fn call_with_fans(&self, shape: &[usize], dtype: DType, fans: [usize; 2]) -> Result<Tensor> {
         /// The standard deviation of a standard normal distribution that is cut at ±2.
         const TRUNCATED_STDDEV: f64 = 0.879_625_661_034_239_8;
         ensure!(self.scale > 0.0, "scale must be positive, not {}", self.scale);
-        let (fan_in, fan_out) = match *shape {
-            [] => (1.0, 1.0),
-            [size] => (size as f64, size as f64),
-            [ref window @ .., inputs, outputs] => {
-                let taps: f64 = window.iter().map(|&size| size as f64).product();
-                (inputs as f64 * taps, outputs as f64 * taps)
-            }
-        };
+        let [fan_in, fan_out] = fans.map(|fan| fan as f64);
         let fan: f64 = match self.mode {
             FanMode::FanIn => fan_in,
             FanMode::FanOut => fan_out,
@@ -159,8 +167,12 @@ macro_rules! presets {
             configured!();
 
             fn call(&self, shape: &[usize], dtype: DType) -> Result<Tensor> {
+                self.call_with_fans(shape, dtype, fans_of(shape))
+            }
+
+            fn call_with_fans(&self, shape: &[usize], dtype: DType, fans: [usize; 2]) -> Result<Tensor> {
                 let (mode, distribution) = (FanMode::$mode, Distribution::$distribution);
-                VarianceScaling { scale: $scale, mode, distribution, seed: self.seed }.call(shape, dtype)
+                VarianceScaling { scale: $scale, mode, distribution, seed: self.seed }.call_with_fans(shape, dtype, fans)
             }
         }
     )*};

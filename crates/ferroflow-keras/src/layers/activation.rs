@@ -1,10 +1,10 @@
 //! Activations as layers.
 
 use super::prelude::*;
-use crate::activations;
+use crate::engine::notes::with_logits;
 
 configurable! {
-    /// Applies an activation, given by its name or as an [`activations::Activation`].
+    /// Applies an activation, given by its name or as an [`Activation`](crate::activations::Activation).
     Activation { new(activation: AnyActivation as into) }
 
     /// `max(x, 0)`, optionally with a cap, a threshold other than 0, and a slope below it.
@@ -59,7 +59,7 @@ configurable! {
         new()
         options {
             /// The axes that sum to 1; by default the last.
-            axis: Axes as into = (-1).into(),
+            axis: Axes as some_into = Some((-1).into()),
         }
     }
 }
@@ -98,6 +98,7 @@ impl Layer for ReLU {
 impl Layer for LeakyReLU {
     configured!();
     passes_masks!();
+    dtype_rule!(Float);
 
     fn call(&self, inputs: &Tensors, _: &CallContext) -> Result<Tensors> {
         nn::leaky_relu(inputs, self.negative_slope).into_tensors()
@@ -107,6 +108,7 @@ impl Layer for LeakyReLU {
 impl Layer for PReLU {
     configured!();
     passes_masks!();
+    dtype_rule!(Float);
 
     fn build(&mut self, context: &BuildContext) -> Result<()> {
         let input = context.shape()?;
@@ -126,6 +128,7 @@ impl Layer for PReLU {
 impl Layer for ELU {
     configured!();
     passes_masks!();
+    dtype_rule!(Float);
 
     fn call(&self, inputs: &Tensors, _: &CallContext) -> Result<Tensors> {
         let plain = nn::elu(inputs)?;
@@ -139,26 +142,37 @@ impl Layer for ELU {
 impl Layer for Softmax {
     configured!();
     passes_masks!();
+    dtype_rule!(Float);
 
-    fn call(&self, inputs: &Tensors, _: &CallContext) -> Result<Tensors> {
+    fn call(&self, inputs: &Tensors, context: &CallContext) -> Result<Tensors> {
         let x = inputs.single()?;
-        let mask = mask_of(x).map(|mask| aligned_mask(mask, x)).transpose()?;
-        masked_softmax(x, &self.axis, mask.as_ref()).into_tensors()
+        let is_broadcast = context.is_mask_given || context.has(Quirk::SoftmaxBroadcastsMasks);
+        let mask = mask_of(x).map(|mask| if is_broadcast { Ok(mask.clone()) } else { aligned_mask(mask, x) });
+        let axes = Axes::or_all(self.axis.as_ref(), x.shape())?;
+        let zeroes_masked = context.has(Quirk::SoftmaxZeroesMaskedWeights);
+        masked_softmax(x, &axes, mask.transpose()?.as_ref(), zeroes_masked).into_tensors()
     }
 }
 
 /// The score that leaves a masked entry no weight.
-pub(super) fn very_negative(dtype: DType) -> f64 {
+fn very_negative(dtype: DType) -> f64 {
     if dtype == DType::Float16 { -3e4 } else { -1e9 }
 }
 
-/// A softmax in which masked entries are zero, even where all of a row is masked.
-pub(super) fn masked_softmax(scores: &Tensor, axes: &Axes, mask: Option<&Tensor>) -> Result<Tensor> {
+/// A softmax without the masked entries. A row that is all masked gets even weights, unless `zeroes_masked`.
+pub(super) fn masked_softmax(
+    scores: &Tensor,
+    axes: &Axes,
+    mask: Option<&Tensor>,
+    zeroes_masked: bool,
+) -> Result<Tensor> {
     let x = mask.map_or(Ok(scores.clone()), |mask| tf::where_(mask, scores, very_negative(scores.dtype())))?;
     let weights = match axes.0[..] {
-        [axis] if resolve(axis, x.shape())? + 1 == rank_of(x.shape())? => activations::Activation::Softmax.apply(x)?,
-        [axis] => nn::softmax(x, axis)?,
+        [axis] => with_logits(&nn::softmax(&x, axis)?, x)?,
         _ => tf::exp(&x - tf::reduce_logsumexp(&x, axes.kept()))?,
     };
-    mask.into_iter().try_fold(weights, |weights, mask| tf::multiply(weights, tf::cast(mask, scores.dtype())))
+    match mask.filter(|_| zeroes_masked) {
+        Some(mask) => tf::where_(mask, weights, 0),
+        None => Ok(weights),
+    }
 }

@@ -1,12 +1,9 @@
 //! Attention layers.
 
 use super::EinsumDense;
-use super::activation::{masked_softmax, very_negative};
+use super::activation::masked_softmax;
 use super::noise::{check_rate, dropout};
 use super::prelude::*;
-
-const HABITS: Habits =
-    Habits { parameters: &["query", "value", "key"], keeps_input_dtypes: false, is_operation: false };
 
 named_enum! {
     /// How [`Attention`] scores a query against a key.
@@ -173,6 +170,7 @@ impl MultiHeadAttention {
 
 impl Layer for MultiHeadAttention {
     configured!();
+    dtype_rule!(Float);
 
     fn build(&mut self, context: &BuildContext) -> Result<()> {
         check_rate(self.dropout)?;
@@ -196,14 +194,19 @@ impl Layer for MultiHeadAttention {
         let given =
             |name, input| Result::<_>::Ok(context.tensors(name)?.and_then(|mask| mask.first()).or(mask_of(input)));
         let spread = |mask: Option<&Tensor>, axis| mask.map(|mask| tf::expand_dims(tf::cast(mask, DType::Bool), axis));
-        let (query_mask, is_keras2) = (given("query_mask", query)?, context.value(super::KERAS2_MASKS)? == Some(true));
-        let mask = intersection([
+        let query_mask = given("query_mask", query)?;
+        let padding_mask = intersection([
             spread(query_mask, -1),
             spread(given("value_mask", value)?, -2),
             spread(given("key_mask", key)?, -2),
-            causal_mask(query, value, context).transpose(),
             context.tensors("attention_mask")?.map(|mask| tf::cast(mask, DType::Bool)),
         ])?;
+        // A step that may attend to nothing attends to all evenly, except where Keras 3 uses its `Softmax` layer.
+        let uses_softmax_layer =
+            self.dropout > 0.0 || query.rank() != Some(3) || context.value("return_attention_scores")? == Some(true);
+        let zeroes_masked =
+            padding_mask.is_some() && uses_softmax_layer && context.has(Quirk::SoftmaxZeroesMaskedWeights);
+        let mask = intersection([padding_mask.map(Ok), causal_mask(query, value, context).transpose()])?;
 
         let (score, combine, attended) = self.equations(query.shape())?;
         let project = |dense, x: &Tensor| built::<AnyLayer>(dense)?.call(x, context)?.into_tensor();
@@ -216,20 +219,14 @@ impl Layer for MultiHeadAttention {
             })
         };
         let (axes, mask) = (Axes((-(attended as i64)..0).collect()), mask.map(add_heads).transpose()?);
-        // A step that may attend to nothing attends to all evenly, except on the slower of Keras 3's two paths.
-        let is_slow_path =
-            self.dropout > 0.0 || query.rank() != Some(3) || context.value("return_attention_scores")? == Some(true);
-        let weights = match mask.as_ref().filter(|_| !is_slow_path || is_keras2) {
-            Some(mask) => masked_softmax(&tf::where_(mask, &scores, very_negative(scores.dtype()))?, &axes, None),
-            None => masked_softmax(&scores, &axes, mask.as_ref()),
-        }?;
+        let weights = masked_softmax(&scores, &axes, mask.as_ref(), zeroes_masked)?;
         let dropped = dropout(&weights, if context.training() { self.dropout } else { 0.0 }, None, self.seed)?;
         let heads = tf::einsum(&combine, [dropped, project(&self.value_dense, value)?])?;
         with_scores(with_mask(&project(&self.output_dense, &heads)?, query_mask)?, weights, context)
     }
 
-    fn habits(&self) -> Habits {
-        HABITS
+    fn parameters(&self) -> &'static [&'static str] {
+        &["query", "value", "key"]
     }
 }
 
@@ -238,10 +235,10 @@ fn attend(inputs: &Tensors, scores: Tensor, rate: f64, seed: Option<u64>, contex
     let [query, value, _] = query_value_key(inputs)?;
     let visible =
         [mask_of(value).map(|mask| tf::expand_dims(mask, -2)), causal_mask(query, value, context).transpose()];
-    let penalty = |mask: Tensor| tf::cast(!mask, query.dtype()).map(|hidden| hidden * very_negative(query.dtype()));
-    let weights = nn::softmax(intersection(visible)?.map(penalty).into_iter().try_fold(scores, tf::add), ())?;
+    let zeroes_masked = mask_of(value).is_some() && context.has(Quirk::AttentionZeroesMaskedWeights);
+    let weights = masked_softmax(&scores, &(-1).into(), intersection(visible)?.as_ref(), zeroes_masked)?;
     let weights = dropout(&weights, if context.training() { rate } else { 0.0 }, None, seed)?;
-    let keep = |output, mask| tf::multiply(output, tf::cast(tf::expand_dims(mask, -1), query.dtype()));
+    let keep = |output, mask| tf::where_(tf::expand_dims(mask, -1), output, 0);
     let output = mask_of(query).into_iter().try_fold(weights.matmul(value)?, keep)?;
     with_scores(with_mask(&output, mask_of(query))?, weights, context)
 }
@@ -254,6 +251,7 @@ fn pair_sums(inputs: &Tensors) -> Result<Tensor> {
 
 impl Layer for Attention {
     configured!();
+    dtype_rule!(Float);
 
     fn build(&mut self, context: &BuildContext) -> Result<()> {
         let scalar = |name, is_used: bool| is_used.then(|| context.add_weight(name, (), "ones")).transpose();
@@ -275,6 +273,7 @@ impl Layer for Attention {
 
 impl Layer for AdditiveAttention {
     configured!();
+    dtype_rule!(Float);
 
     fn build(&mut self, context: &BuildContext) -> Result<()> {
         let features = query_value_key(context.inputs())?[0].shape().dim(-1)?;

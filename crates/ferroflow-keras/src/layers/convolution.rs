@@ -207,12 +207,13 @@ impl Window<'_> {
 
 impl<const N: usize> Layer for Conv<N> {
     configured!();
+    dtype_rule!(Float);
 
     fn build(&mut self, context: &BuildContext) -> Result<()> {
         let (channels, filters, groups) = (self.data_format.channels(context.shape()?, N)?, self.filters, self.groups);
         let divides = groups > 0 && channels % groups == 0 && filters % groups == 0;
         ensure!(divides, "{groups} groups must divide both {channels} channels and {filters} filters");
-        self.add_kernel(context, &self.window().kernel_shape(channels / groups, filters)?)?;
+        self.add_kernel(context, &self.window().kernel_shape(channels / groups, filters)?, None)?;
         self.add_bias(context, self.use_bias.then_some(&[filters]))
     }
 
@@ -233,10 +234,11 @@ impl<const N: usize> Layer for Conv<N> {
 
 impl<const N: usize> Layer for ConvTranspose<N> {
     configured!();
+    dtype_rule!(Float);
 
     fn build(&mut self, context: &BuildContext) -> Result<()> {
         let channels = self.data_format.channels(context.shape()?, N)?;
-        self.add_kernel(context, &self.window().kernel_shape(self.filters, channels)?)?;
+        self.add_kernel(context, &self.window().kernel_shape(self.filters, channels)?, None)?;
         self.add_bias(context, self.use_bias.then_some(&[self.filters]))
     }
 
@@ -247,6 +249,7 @@ impl<const N: usize> Layer for ConvTranspose<N> {
 
 impl<const N: usize> Layer for DepthwiseConv<N> {
     configured!();
+    dtype_rule!(Float);
 
     fn build(&mut self, context: &BuildContext) -> Result<()> {
         let channels = self.data_format.channels(context.shape()?, N)?;
@@ -263,6 +266,7 @@ impl<const N: usize> Layer for DepthwiseConv<N> {
 
 impl<const N: usize> Layer for SeparableConv<N> {
     configured!();
+    dtype_rule!(Float);
 
     fn build(&mut self, context: &BuildContext) -> Result<()> {
         let channels = self.data_format.channels(context.shape()?, N)?;

@@ -76,9 +76,9 @@ macro_rules! with_kernel {
                 built(&self.kernel)
             }
 
-            fn add_kernel(&mut self, context: &BuildContext, shape: &[usize]) -> Result<()> {
+            fn add_kernel(&mut self, context: &BuildContext, shape: &[usize], fans: Option<[usize; 2]>) -> Result<()> {
                 let rules = Weight::of(&self.kernel_initializer, &self.kernel_regularizer, &self.kernel_constraint);
-                self.kernel = Some(context.add_weight("kernel", shape, rules)?);
+                self.kernel = Some(context.add_weight_with_fans("kernel", &shape.into(), rules, fans)?);
                 Ok(())
             }
         }
@@ -125,18 +125,19 @@ pub(super) fn biased(x: Tensor, bias: Option<impl IntoTensor>) -> Result<Tensor>
 impl Layer for Dense {
     configured!();
     passes_masks!();
+    dtype_rule!(Float);
 
     fn build(&mut self, context: &BuildContext) -> Result<()> {
         ensure!(self.units > 0, "units must be positive");
         let shape = context.shape()?;
         ensure!(shape.rank() >= Some(2), "the input must have a batch axis and features, not shape {shape}");
-        self.add_kernel(context, &[shape.dim(-1)?, self.units])?;
+        self.add_kernel(context, &[shape.dim(-1)?, self.units], None)?;
         self.add_bias(context, self.use_bias.then_some(&[self.units]))
     }
 
     fn call(&self, inputs: &Tensors, _: &CallContext) -> Result<Tensors> {
-        let x = tf::cast(inputs.single()?, self.kernel()?.dtype())?;
+        let x = inputs.single()?;
         let bias = self.bias().map(Variable::read_value).transpose()?;
-        self.activation.apply(project(&x, &self.kernel()?.read_value()?, bias.as_ref())).into_tensors()
+        self.activation.apply(project(x, &self.kernel()?.read_value()?, bias.as_ref())).into_tensors()
     }
 }

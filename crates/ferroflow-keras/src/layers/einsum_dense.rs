@@ -19,6 +19,16 @@ with_kernel! {
 }
 
 impl EinsumDense {
+    /// The product of the kernel's axes that are summed over, and that of those which reach the output.
+    fn fans(&self, kernel: &[usize]) -> [usize; 2] {
+        let (operands, output) = self.equation.split_once("->").unwrap_or_default();
+        let letters = operands.rsplit(',').next().unwrap_or_default();
+        [false, true].map(|is_output| {
+            let axes = letters.chars().zip(kernel).filter(|(letter, _)| output.contains(*letter) == is_output);
+            axes.map(|(_, &size)| size).fold(1, usize::saturating_mul)
+        })
+    }
+
     /// The shapes of the kernel and of the bias.
     fn weight_shapes(&self, input: &TensorShape) -> Result<(Vec<usize>, Option<Vec<usize>>)> {
         let equation = &self.equation;
@@ -60,10 +70,11 @@ impl EinsumDense {
 
 impl Layer for EinsumDense {
     configured!();
+    dtype_rule!(Float);
 
     fn build(&mut self, context: &BuildContext) -> Result<()> {
         let (kernel, bias) = self.weight_shapes(context.shape()?)?;
-        self.add_kernel(context, &kernel)?;
+        self.add_kernel(context, &kernel, Some(self.fans(&kernel)))?;
         self.add_bias(context, bias.as_deref())
     }
 

@@ -42,6 +42,7 @@ impl Embedding {
 
 impl Layer for Embedding {
     configured!();
+    dtype_rule!(Untouched);
 
     fn build(&mut self, context: &BuildContext) -> Result<()> {
         let rules = Weight::of(&self.embeddings_initializer, &self.embeddings_regularizer, &self.embeddings_constraint);
@@ -55,10 +56,6 @@ impl Layer for Embedding {
         let mask = self.mask_zero.then(|| ids.not_equal(0)).transpose()?;
         with_mask(&self.embeddings()?.sparse_read(ids)?, mask.as_ref()).into_tensors()
     }
-
-    fn habits(&self) -> Habits {
-        Habits::KEEPS_DTYPES
-    }
 }
 
 impl Layer for Masking {
@@ -67,6 +64,6 @@ impl Layer for Masking {
     fn call(&self, inputs: &Tensors, _: &CallContext) -> Result<Tensors> {
         let x = inputs.single()?;
         let mask = tf::reduce_any(x.not_equal(tf::cast(self.mask_value, x.dtype())), -1)?;
-        with_mask(&tf::multiply(x, tf::cast(aligned_mask(&mask, x), x.dtype()))?, Some(&mask)).into_tensors()
+        with_mask(&tf::where_(aligned_mask(&mask, x), x, tf::zeros((), x.dtype()))?, Some(&mask)).into_tensors()
     }
 }

@@ -101,7 +101,14 @@ pub(crate) fn aligned_mask(mask: &Tensor, x: &Tensor) -> Result<Tensor> {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Axes(pub(crate) Vec<i64>);
 
+tf::plain_data!([] Axes, [const N: usize] Sizes<N>, [const N: usize] Margins<N>);
+
 impl Axes {
+    /// The axes that were chosen, where Python's `None` chooses all.
+    pub(crate) fn or_all(chosen: Option<&Self>, shape: &TensorShape) -> Result<Self> {
+        chosen.map_or_else(|| Ok(Self((0..rank_of(shape)? as i64).collect())), |axes| Ok(axes.clone()))
+    }
+
     pub(crate) fn dropped(&self) -> tf::Reduce {
         self.0.clone().into()
     }

@@ -1,6 +1,11 @@
 //! Layers that combine a list of inputs into one output.
 
+use rustc_hash::FxHashSet;
+
+use super::normalization::unit_vectors;
 use super::prelude::*;
+use crate::backend::epsilon;
+use crate::engine::dtypes::as_float;
 
 configurable! {
     /// The sum of its inputs.
@@ -59,11 +64,23 @@ fn merge(inputs: &Tensors, combine: impl FnMut(Operand, Operand) -> Result<Tenso
     Ok(merged)
 }
 
-/// Gives `output` the union of the inputs' masks, if each has one.
-fn masked(output: Tensor, inputs: &Tensors) -> Result<Tensors> {
-    let masks: Option<Vec<_>> = inputs.iter().map(|input| mask_of(input).cloned().map(Ok)).collect();
-    let union = masks.and_then(|masks| masks.into_iter().reduce(tf::logical_or)).transpose()?;
-    with_mask(&output, union.as_ref()).into_tensors()
+/// The masks of the inputs that have one, each once.
+fn distinct_masks(inputs: &Tensors) -> impl Iterator<Item = Result<Tensor>> {
+    let mut seen = FxHashSet::default();
+    inputs.iter().filter_map(mask_of).filter(move |mask| seen.insert(mask.id())).cloned().map(Ok)
+}
+
+/// The union of the inputs' masks, if each has one.
+fn union_mask(inputs: &Tensors) -> Result<Option<Tensor>> {
+    let has_all = inputs.iter().all(|input| mask_of(input).is_some());
+    distinct_masks(inputs).filter(|_| has_all).reduce(tf::logical_or).transpose()
+}
+
+fn merged_mask(inputs: &Tensors, context: &CallContext) -> Result<Option<Tensor>> {
+    if context.has(Quirk::MergingIntersectsMasks) {
+        return distinct_masks(inputs).reduce(tf::logical_and).transpose();
+    }
+    union_mask(inputs)
 }
 
 /// A masked entry takes the value of `other`.
@@ -88,31 +105,22 @@ fn difference(inputs: &Tensors) -> Result<Tensor> {
 }
 
 fn product(inputs: &Tensors) -> Result<Tensor> {
-    let product = masked(merge(inputs, |left, right| tf::multiply(or_else(&left, 1), or_else(&right, 1)))?, inputs)?;
-    let mask = mask_of(&product[0]).map(|mask| aligned_mask(mask, &product[0])).transpose()?;
-    or_else(&(product[0].clone(), mask), 0)
-}
-
-/// The argument with which a call from a file of Keras 2 keeps that version's rule for masks.
-pub(crate) const KERAS2_MASKS: &str = "keras2_masks";
-
-/// Keras 2 merges masked values like any others, and masks a step that any input masks.
-fn as_keras2(inputs: &Tensors, merge: impl FnOnce(&Tensors) -> Result<Tensor>) -> Result<Tensors> {
-    let masks = inputs.iter().filter_map(mask_of).cloned().map(Ok);
-    let merged = merge(&inputs.map(|input| with_mask(input, None))?)?;
-    with_mask(&merged, masks.reduce(tf::logical_and).transpose()?.as_ref()).into_tensors()
+    let product = merge(inputs, |left, right| tf::multiply(or_else(&left, 1), or_else(&right, 1)))?;
+    let mask = union_mask(inputs)?.map(|mask| aligned_mask(&mask, &product)).transpose()?;
+    or_else(&(product, mask), 0)
 }
 
 macro_rules! elementwise {
     ($($name:ident $combine:expr;)*) => {$(
         impl Layer for $name {
             configured!();
+            dtype_rule!(Promoted);
+            loses_masks_with!(MergingLosesMasks);
 
             fn call(&self, inputs: &Tensors, context: &CallContext) -> Result<Tensors> {
-                if context.value(KERAS2_MASKS)? == Some(true) {
-                    return as_keras2(inputs, $combine);
-                }
-                masked($combine(inputs)?, inputs)
+                let skips_masked = context.has(Quirk::MergingSkipsMaskedValues);
+                let operands = inputs.map(|input| with_mask(input, mask_of(input).filter(|_| skips_masked)))?;
+                with_mask(&$combine(&operands)?, merged_mask(inputs, context)?.as_ref()).into_tensors()
             }
         }
     )*};
@@ -129,13 +137,16 @@ elementwise! {
 
 impl Layer for Concatenate {
     configured!();
+    dtype_rule!(Promoted);
+    loses_masks_with!(MergingLosesMasks);
 
     fn call(&self, inputs: &Tensors, context: &CallContext) -> Result<Tensors> {
         let is_last = self.axis == -1 || inputs.rank() == usize::try_from(self.axis).ok().map(|axis| axis + 1);
-        if context.value(KERAS2_MASKS)? == Some(true) && is_last {
-            return as_keras2(inputs, |inputs| tf::concat(inputs, self.axis));
-        }
         let joined = tf::concat(inputs, self.axis)?;
+        let masks_steps = |input: &Tensor| mask_of(input).is_some_and(|mask| mask.rank() < input.rank());
+        if is_last && (context.has(Quirk::MergingIntersectsMasks) || inputs.iter().all(masks_steps)) {
+            return with_mask(&joined, merged_mask(inputs, context)?.as_ref()).into_tensors();
+        }
         if inputs.iter().all(|input| mask_of(input).is_none()) {
             return Ok(joined.into());
         }
@@ -150,8 +161,9 @@ impl Layer for Concatenate {
 
 impl Layer for Dot {
     configured!();
+    dtype_rule!(Promoted);
 
-    fn call(&self, inputs: &Tensors, _: &CallContext) -> Result<Tensors> {
+    fn call(&self, inputs: &Tensors, context: &CallContext) -> Result<Tensors> {
         let ([left, right], &([left_axis @ right_axis] | [left_axis, right_axis])) = (&inputs[..], &self.axes.0[..])
         else {
             bail!("expected two inputs and one or two axes, but got {} and {:?}", inputs.len(), self.axes.0);
@@ -162,7 +174,9 @@ impl Layer for Dot {
             ensure!(summed > 0, "the dot product cannot be along the batch axis");
             let letter = |each| if each == summed { Some('b') } else { letters.next() };
             let sample: String = (1..rank_of(x.shape())?).filter_map(letter).collect();
-            Ok::<_, tf::Error>((if self.normalize { nn::l2_normalize(x, axis)? } else { x.clone() }, sample))
+            let least_norm = if context.has(Quirk::CoarseUnitNorm) { 1e-6 } else { epsilon() };
+            let x = if self.normalize { unit_vectors(&as_float(x)?, &axis.into(), least_norm)? } else { x.clone() };
+            Result::<_>::Ok((x, sample))
         };
         let ((left, left_axes), (right, right_axes)) = (operand(left, left_axis)?, operand(right, right_axis)?);
         let kept = [&*left_axes, &right_axes].concat().replace('b', "");

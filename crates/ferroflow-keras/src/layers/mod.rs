@@ -11,7 +11,7 @@ mod embedding;
 pub(crate) mod geometry;
 mod merging;
 mod noise;
-mod normalization;
+pub(crate) mod normalization;
 mod pooling;
 pub(crate) mod preprocessing;
 mod recurrent;
@@ -76,11 +76,12 @@ crate::config::family! {
 /// What the files of layers have in common.
 mod prelude {
     pub(super) use super::geometry::*;
-    pub(super) use super::{aliases, passes_masks};
+    pub(super) use super::{aliases, loses_masks_with, passes_masks};
     pub(super) use crate::activations::AnyActivation;
     pub(super) use crate::constraints::AnyConstraint;
+    pub(super) use crate::dialect::Quirk;
     pub(super) use crate::engine::notes::{mask_of, with_mask};
-    pub(super) use crate::engine::{Habits, built};
+    pub(super) use crate::engine::{DtypeRule, built, dtype_rule};
     pub(super) use crate::initializers::AnyInitializer;
     pub(super) use crate::prelude::*;
     pub(super) use crate::regularizers::AnyRegularizer;
@@ -103,4 +104,12 @@ macro_rules! passes_masks {
     };
 }
 
-use {aliases, passes_masks};
+macro_rules! loses_masks_with {
+    ($quirk:ident) => {
+        fn loses_masks_with(&self) -> Option<Quirk> {
+            Some(Quirk::$quirk)
+        }
+    };
+}
+
+use {aliases, loses_masks_with, passes_masks};

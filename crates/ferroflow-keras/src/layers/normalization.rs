@@ -106,7 +106,7 @@ configurable! {
         new()
         options {
             /// The axes that the norm is over; by default the last.
-            axis: Axes as into = (-1).into(),
+            axis: Axes as some_into = Some((-1).into()),
         }
     }
 
@@ -117,13 +117,14 @@ configurable! {
             /// By default 0.
             offset: PerChannel as into = 0.0.into(),
         }
-        state { dtype: Option<DType>, }
     }
 }
 
 /// One number, or one for each channel. It converts from a float or an array of them.
 #[derive(Clone, Debug)]
 pub struct PerChannel(Vec<f64>);
+
+tf::plain_data!(PerChannel);
 
 impl From<f64> for PerChannel {
     fn from(value: f64) -> Self {
@@ -166,16 +167,45 @@ fn broadcastable(input: &TensorShape, axes: &[usize]) -> Result<Vec<usize>> {
 /// The mean and variance over `axes`, of the entries that are not masked.
 fn moments(x: &Tensor, mask: Option<&Tensor>, axes: &Axes) -> Result<(Tensor, Tensor)> {
     let Some(mask) = mask else { return nn::moments(x, axes.kept()) };
-    let weights = tf::broadcast_to(tf::cast(aligned_mask(mask, x), x.dtype()), tf::shape(x, ()))?;
-    let count = (tf::reduce_sum(&weights, axes.kept())? + crate::backend::epsilon()).eval()?;
-    let mean = tf::divide(tf::reduce_sum(x * &weights, axes.kept()), &count)?;
-    let variance = tf::divide(tf::reduce_sum(math::squared_difference(x, &mean) * weights, axes.kept()), count)?;
-    Ok((mean, variance))
+    let mask = tf::broadcast_to(aligned_mask(mask, x), tf::shape(x, ()))?;
+    let count = tf::add(tf::reduce_sum(tf::cast(&mask, x.dtype()), axes.kept()), crate::backend::epsilon())?;
+    let mean = tf::divide(tf::reduce_sum(tf::where_(&mask, x, 0), axes.kept()), &count)?;
+    let deviations = tf::where_(&mask, x - &mean, 0);
+    Ok((mean, tf::divide(tf::reduce_sum(tf::square(deviations), axes.kept()), count)?))
+}
+
+impl BatchNormalization {
+    /// The batch's mean and variance for each channel. Unless the layer is frozen, the moving averages follow them.
+    fn batch_statistics(&self, x: &Tensor, axis: usize, context: &CallContext) -> Result<(Tensor, Tensor)> {
+        let rank = rank_of(x.shape())?;
+        let suits_fusing = matches!(rank, 4 | 5) && [1, rank - 1].contains(&axis) && x.dtype() != DType::Float64;
+        let is_fused = suits_fusing && context.has(Quirk::FusesBatchNorm);
+        let mask = mask_of(x).filter(|_| !is_fused && !context.has(Quirk::BatchNormIgnoresMasks));
+        let others = Axes((0..rank as i64).filter(|&other| other != axis as i64).collect());
+        let (mean, variance) = moments(x, mask, &others)?;
+        if !context.trainable() {
+            return Ok((mean, variance));
+        }
+        let samples = || tf::cast(math::floordiv(tf::size(x, ()), tf::size(&mean, ())), x.dtype());
+        let kept_variance = if is_fused {
+            (&variance * samples() / tf::maximum(samples()? - 1, 1)).eval()?
+        } else if context.has(Quirk::UnbiasedMovingVariance) {
+            (&variance * samples() / (samples()? - (1.0 + self.epsilon))).eval()?
+        } else {
+            variance.clone()
+        };
+        for (moving, latest) in [(built(&self.moving_mean)?, &mean), (built(&self.moving_variance)?, &kept_variance)] {
+            let latest = tf::stop_gradient(tf::reshape(latest, [-1]))?;
+            moving.assign(moving * self.momentum + latest * (1.0 - self.momentum))?;
+        }
+        Ok((mean, variance))
+    }
 }
 
 impl Layer for BatchNormalization {
     configured!();
     passes_masks!();
+    dtype_rule!(Float);
 
     fn build(&mut self, context: &BuildContext) -> Result<()> {
         let shape = [context.shape()?.dim(self.axis)?];
@@ -189,20 +219,15 @@ impl Layer for BatchNormalization {
     }
 
     fn call(&self, inputs: &Tensors, context: &CallContext) -> Result<Tensors> {
-        let (x, moving_mean, moving_variance) =
-            (inputs.single()?, built(&self.moving_mean)?, built(&self.moving_variance)?);
+        let x = inputs.single()?;
         let axis = resolve(self.axis, x.shape())?;
         let shape = broadcastable(x.shape(), &[axis])?;
-        let (mean, variance) = if context.training() && context.trainable() {
-            let others = Axes((0..rank_of(x.shape())? as i64).filter(|&other| other != axis as i64).collect());
-            let (mean, variance) = moments(x, mask_of(x), &others)?;
-            for (moving, latest) in [(moving_mean, &mean), (moving_variance, &variance)] {
-                let latest = tf::stop_gradient(tf::reshape(latest, [-1]))?;
-                moving.assign(moving * self.momentum + latest * (1.0 - self.momentum))?;
-            }
+        let uses_batch = context.training() && (context.trainable() || context.has(Quirk::FrozenBatchNormUsesBatch));
+        let (mean, variance) = if uses_batch {
+            let (mean, variance) = self.batch_statistics(x, axis, context)?;
             (tf::reshape(mean, &shape[..])?, tf::reshape(variance, &shape[..])?)
         } else {
-            (in_shape(moving_mean, &shape)?, in_shape(moving_variance, &shape)?)
+            (in_shape(built(&self.moving_mean)?, &shape)?, in_shape(built(&self.moving_variance)?, &shape)?)
         };
         let (beta, gamma) = self.affine(&shape, x.dtype())?;
         nn::batch_normalization(x, mean, variance, beta, gamma, self.epsilon).into_tensors()
@@ -212,6 +237,7 @@ impl Layer for BatchNormalization {
 impl Layer for LayerNormalization {
     configured!();
     passes_masks!();
+    dtype_rule!(Normalized(LayerNormTruncatesIntegers));
 
     fn build(&mut self, context: &BuildContext) -> Result<()> {
         let input = context.shape()?;
@@ -250,6 +276,7 @@ impl GroupNormalization {
 impl Layer for GroupNormalization {
     configured!();
     passes_masks!();
+    dtype_rule!(Normalized(GroupNormTruncatesIntegers));
 
     fn build(&mut self, context: &BuildContext) -> Result<()> {
         let channels = context.shape()?.dim(self.axis)?;
@@ -257,11 +284,17 @@ impl Layer for GroupNormalization {
         self.add_affine(context, &[channels])
     }
 
-    fn call(&self, inputs: &Tensors, _: &CallContext) -> Result<Tensors> {
+    fn call(&self, inputs: &Tensors, context: &CallContext) -> Result<Tensors> {
         let x = move_axis(inputs.single()?, self.axis, -1)?;
         let (split, rank) = (self.split(x.shape().dim(-1)?)?, rank_of(x.shape())? as i64);
         let grouped = with_leading_axes(x.clone(), &x, &split)?;
-        let (mean, variance) = moments(&grouped, mask_of(&inputs[0]), &Axes((1..rank - 1).chain([rank]).collect()))?;
+        let grouped_mask = |mask: &Tensor| {
+            let whole = tf::broadcast_to(mask, tf::shape(&inputs[0], ()))?;
+            with_leading_axes(move_axis(&whole, self.axis, -1)?, &x, &split)
+        };
+        let mask =
+            mask_of(&inputs[0]).filter(|_| context.has(Quirk::GroupNormHeedsMasks)).map(grouped_mask).transpose()?;
+        let (mean, variance) = moments(&grouped, mask.as_ref(), &Axes((1..rank - 1).chain([rank]).collect()))?;
         let (beta, gamma) = self.affine(&split, x.dtype())?;
         let normal = nn::batch_normalization(grouped, mean, variance, beta, gamma, self.epsilon);
         move_axis(&tf::reshape(normal, tf::shape(&x, ()))?, -1, self.axis).into_tensors()
@@ -271,23 +304,29 @@ impl Layer for GroupNormalization {
 impl Layer for UnitNormalization {
     configured!();
     passes_masks!();
+    dtype_rule!(Float);
 
-    fn call(&self, inputs: &Tensors, _: &CallContext) -> Result<Tensors> {
-        nn::l2_normalize(inputs, self.axis.dropped()).into_tensors()
+    fn call(&self, inputs: &Tensors, context: &CallContext) -> Result<Tensors> {
+        let x = inputs.single()?;
+        let least_norm = if context.has(Quirk::CoarseUnitNorm) { 1e-6 } else { 1e-12 };
+        unit_vectors(x, &Axes::or_all(self.axis.as_ref(), x.shape())?, least_norm).into_tensors()
     }
+}
+
+/// Divides by the Euclidean norm over `axes`, or by `least_norm` where that is greater.
+pub(crate) fn unit_vectors(x: &Tensor, axes: &Axes, least_norm: f64) -> Result<Tensor> {
+    let squared_norm = tf::reduce_sum(tf::square(x), axes.kept());
+    tf::multiply(x, math::rsqrt(tf::maximum(squared_norm, least_norm * least_norm)))
 }
 
 impl Layer for Rescaling {
     configured!();
     passes_masks!();
-
-    fn build(&mut self, context: &BuildContext) -> Result<()> {
-        self.dtype = Some(context.dtype());
-        Ok(())
-    }
+    dtype_rule!(Float);
+    loses_masks_with!(ScalingLosesMasks);
 
     fn call(&self, inputs: &Tensors, _: &CallContext) -> Result<Tensors> {
-        let dtype = *built(&self.dtype)?;
-        (tf::cast(inputs, dtype)? * self.scale.tensor(dtype) + self.offset.tensor(dtype)).into_tensors()
+        let x = inputs.single()?;
+        (x * self.scale.tensor(x.dtype()) + self.offset.tensor(x.dtype())).into_tensors()
     }
 }

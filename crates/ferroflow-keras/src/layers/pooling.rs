@@ -3,7 +3,7 @@
 use super::prelude::*;
 
 macro_rules! poolings {
-    ($($windowed:ident $pool:ident, $global:ident $reduce:ident, $what:literal;)*) => {$(
+    ($($windowed:ident $pool:ident $window_rule:ident, $global:ident $reduce:ident $global_rule:ident $(($quirk:ident))?, $what:literal;)*) => {$(
         configurable! {
             #[doc = concat!("Takes the ", $what, " of each window over `N` spatial axes.")]
             $windowed<const N> {
@@ -34,6 +34,7 @@ macro_rules! poolings {
 
         impl<const N: usize> Layer for $windowed<N> {
             configured!();
+            dtype_rule!($window_rule);
 
             fn call(&self, inputs: &Tensors, _: &CallContext) -> Result<Tensors> {
                 let (sizes, strides) = (self.pool_size.0, self.strides.unwrap_or(self.pool_size).0);
@@ -43,6 +44,7 @@ macro_rules! poolings {
 
         impl<const N: usize> Layer for $global<N> {
             configured!();
+            dtype_rule!($global_rule $(($quirk))?);
 
             fn call(&self, inputs: &Tensors, _: &CallContext) -> Result<Tensors> {
                 let x = inputs.single()?;
@@ -57,8 +59,8 @@ macro_rules! poolings {
 }
 
 poolings! {
-    MaxPooling max_pool, GlobalMaxPooling greatest, "maximum";
-    AveragePooling avg_pool, GlobalAveragePooling mean, "mean";
+    MaxPooling max_pool Autocast, GlobalMaxPooling greatest Autocast, "maximum";
+    AveragePooling avg_pool Float, GlobalAveragePooling mean Averaged(AveragesStayIntegers), "mean";
 }
 
 /// As in Keras, the maximum does not heed a mask.
@@ -68,8 +70,8 @@ fn greatest(x: &Tensor, _: Option<Tensor>, axes: tf::Reduce) -> Result<Tensor> {
 
 fn mean(x: &Tensor, mask: Option<Tensor>, axes: tf::Reduce) -> Result<Tensor> {
     let Some(mask) = mask else { return tf::reduce_mean(x, axes) };
-    let weights = tf::cast(mask, x.dtype())?;
-    tf::divide(tf::reduce_sum(x * &weights, axes.clone()), tf::reduce_sum(weights, axes))
+    let total = tf::reduce_sum(tf::where_(&mask, x, 0), axes.clone());
+    tf::divide(total, tf::reduce_sum(tf::cast(mask, x.dtype()), axes))
 }
 
 aliases! {

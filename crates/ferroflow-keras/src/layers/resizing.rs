@@ -105,6 +105,10 @@ impl<const N: usize> Layer for Cropping<N> {
 impl<const N: usize> Layer for UpSampling<N> {
     configured_by_rank!("data_format" if N == 1, "interpolation" if N != 2);
 
+    fn dtype_rule(&self) -> DtypeRule {
+        if self.interpolation == Interpolation::Nearest { DtypeRule::Autocast } else { DtypeRule::Resized }
+    }
+
     fn call(&self, inputs: &Tensors, _: &CallContext) -> Result<Tensors> {
         let enlarge = |x: Tensor| {
             let name = match self.interpolation {

@@ -11,6 +11,8 @@ use crate::saving::json;
 #[derive(Clone, Debug)]
 pub struct Numbers(Value);
 
+tf::plain_data!(Numbers);
+
 impl Numbers {
     pub(crate) fn tensor(&self, dtype: DType) -> Result<Tensor> {
         tf::cast(json::to_tensor(&self.0), dtype)
@@ -79,6 +81,8 @@ impl Normalization {
 impl Layer for Normalization {
     configured!();
     passes_masks!();
+    dtype_rule!(Float);
+    loses_masks_with!(ScalingLosesMasks);
 
     fn build(&mut self, context: &BuildContext) -> Result<()> {
         ensure!(self.mean.is_some() == self.variance.is_some(), "mean and variance must be given together");
@@ -94,9 +98,8 @@ impl Layer for Normalization {
     }
 
     fn call(&self, inputs: &Tensors, _: &CallContext) -> Result<Tensors> {
-        let dtype = self.adapted.first().map(Variable::dtype);
-        let x = crate::losses::weighting::as_float(inputs.single()?)?;
-        let (x, kept) = (tf::cast(&x, dtype.unwrap_or(x.dtype()))?, self.kept_axes(x.shape())?);
+        let x = inputs.single()?;
+        let kept = self.kept_axes(x.shape())?;
         let size = |axis| if kept.contains(&axis) { x.shape().dim(axis as i64) } else { Ok(1) };
         let shape = (0..rank_of(x.shape())?).map(size).collect::<Result<Vec<_>>>()?;
         let statistic = |given: &Option<Numbers>, index: usize| {
@@ -108,7 +111,7 @@ impl Layer for Normalization {
         };
         let mean = statistic(&self.mean, 0)?;
         let deviation = tf::maximum(tf::sqrt(statistic(&self.variance, 1)), crate::backend::epsilon())?;
-        if self.invert { &x * deviation + mean } else { (&x - mean) / deviation }.into_tensors()
+        if self.invert { x * deviation + mean } else { (x - mean) / deviation }.into_tensors()
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use super::BatchNormalization;
 use super::prelude::*;
 
 type Body = dyn Fn(&Tensors) -> Result<Tensors> + Send + Sync;
@@ -9,6 +10,7 @@ type Body = dyn Fn(&Tensors) -> Result<Tensors> + Send + Sync;
 /// A closure as a layer without weights. A model that holds one cannot be saved as a Keras file.
 #[derive(Module)]
 pub struct Lambda {
+    #[module(skip)]
     body: Box<Body>,
 }
 
@@ -33,7 +35,8 @@ impl FromConfig for Lambda {
     fn from_config(_: &Config) -> Result<Self> {
         Err(error!(
             Unimplemented,
-            "a Lambda layer holds Python code, which is never run; write it as a Layer, and register that as \"Lambda\""
+            "a Lambda layer holds Python code, which is never run. {}; or write it as a Layer, and register that as \"Lambda\"",
+            crate::saving::EXPORT_HINT
         ))
     }
 }
@@ -49,20 +52,61 @@ configurable! {
     TimeDistributed { new(layer: AnyLayer as into) }
 }
 
+/// Reshapes `x` so that `leading` stands in place of its first `replaced` axes.
+fn with_leading(x: &Tensor, leading: impl IntoTensor, replaced: i64) -> Result<Tensor> {
+    tf::reshape(x, tf::concat([leading.into_tensor(), tf::shape(x, ())?.slice(s![replaced..])], 0))
+}
+
+impl TimeDistributed {
+    /// Takes the steps of all samples as one batch. The outputs have the masks that the layer gave them.
+    fn at_once(&self, x: &Tensor, mask: Option<&Tensor>, context: &CallContext) -> Result<Tensors> {
+        let (batch, steps) = (size_of(x, 0)?, size_of(x, 1)?);
+        let folded = |x: &Tensor| with_leading(x, tf::stack([&batch * &steps], 0), 2);
+        let unfolded = |x: &Tensor| with_leading(x, tf::stack([&batch, &steps], 0), 1);
+        let outputs = self.layer.call(with_mask(&folded(x)?, mask.map(folded).transpose()?.as_ref()), context)?;
+        outputs.map(|output| with_mask(&unfolded(output)?, mask_of(output).map(unfolded).transpose()?.as_ref()))
+    }
+
+    fn step_by_step(&self, x: &Tensor, mask: Option<&Tensor>, context: &CallContext) -> Result<Tensors> {
+        let step_count = x.shape().dim(1).map_err(|error| error.context("a batch norm over steps"))?;
+        let step = |index: usize| {
+            let mask = mask.map(|mask| mask.slice(s![.., index])).transpose()?;
+            self.layer.call(with_mask(&x.slice(s![.., index])?, mask.as_ref()), context).into_tensor()
+        };
+        tf::stack((0..step_count).map(step), 1).into_tensors()
+    }
+
+    /// Whether the steps would affect each other in one batch.
+    fn has_batch_statistics(&self, context: &CallContext) -> bool {
+        let adapts = |layer: &AnyLayer| layer.get::<BatchNormalization>().is_some() && layer.trainable();
+        context.training() && self.layer.flattened().iter().any(adapts)
+    }
+}
+
 impl Layer for TimeDistributed {
     configured!();
-    passes_masks!();
+    loses_masks_with!(RecurrenceLosesMasks);
 
     fn call(&self, inputs: &Tensors, context: &CallContext) -> Result<Tensors> {
         let x = inputs.single()?;
         ensure!(x.rank() >= Some(3), "the input must have a batch, steps and features, not shape {}", x.shape());
-        let (batch, steps) = (size_of(x, 0)?, size_of(x, 1)?);
-        let with_leading = |x: &Tensor, leading: Result<Tensor>, replaced: i64| {
-            tf::reshape(x, tf::concat([leading, tf::shape(x, ())?.slice(s![replaced..])], 0))
+        // A mask of whole steps says nothing about the axes inside a step.
+        let inner_mask = mask_of(x).filter(|mask| mask.rank() > Some(2) || x.rank() == Some(3));
+        let outputs = if self.has_batch_statistics(context) && !context.has(Quirk::TimeDistributedFoldsSteps) {
+            self.step_by_step(x, inner_mask, context)?
+        } else {
+            self.at_once(x, inner_mask, context)?
         };
-        let folded = |x: &Tensor| with_leading(x, tf::stack([&batch * &steps], 0), 2);
-        let samples =
-            with_mask(&folded(x)?, mask_of(x).filter(|mask| mask.rank() > Some(2)).map(folded).transpose()?.as_ref());
-        self.layer.call(samples, context)?.map(|output| with_leading(output, tf::stack([&batch, &steps], 0), 1))
+        outputs.map(|output| {
+            let made = mask_of(output)
+                .filter(|mask| mask.rank() > Some(2) && context.has(Quirk::TimeDistributedPassesInnerMasks));
+            let mask = match (made, mask_of(x)) {
+                (None, Some(given)) if given.rank() > Some(2) && mask_of(output).is_none() => {
+                    Some(tf::reduce_any(given, Vec::from_iter(2..rank_of(given.shape())? as i64))?)
+                }
+                (made, given) => made.or(given).cloned(),
+            };
+            with_mask(output, mask.as_ref())
+        })
     }
 }

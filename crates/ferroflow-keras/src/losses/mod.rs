@@ -9,6 +9,8 @@ pub use regression::*;
 
 use crate::backend::mask_of;
 use crate::config::{described, family};
+use crate::dialect::{Dialect, Quirk};
+use crate::engine::dtypes::as_float;
 use crate::prelude::*;
 
 /// Compares predictions with their targets.
@@ -59,7 +61,7 @@ pub trait Loss: Send + Sync + 'static {
     where
         Self: Sized,
     {
-        compute(self, &y_true.into_tensor()?, &y_pred.into_tensor()?, None)
+        compute(self, &y_true.into_tensor()?, &y_pred.into_tensor()?, None, Dialect::default())
     }
 
     /// [`call`](Self::call) with a weight for each sample.
@@ -75,7 +77,13 @@ pub trait Loss: Send + Sync + 'static {
     where
         Self: Sized,
     {
-        compute(self, &y_true.into_tensor()?, &y_pred.into_tensor()?, Some(&sample_weight.into_tensor()?))
+        compute(
+            self,
+            &y_true.into_tensor()?,
+            &y_pred.into_tensor()?,
+            Some(&sample_weight.into_tensor()?),
+            Dialect::default(),
+        )
     }
 }
 
@@ -112,9 +120,10 @@ pub(crate) fn compute(
     y_true: &Tensor,
     y_pred: &Tensor,
     sample_weight: Option<&Tensor>,
+    dialect: Dialect,
 ) -> Result<Tensor> {
     loss.check_options()?;
-    let y_pred = weighting::as_float(y_pred)?;
+    let y_pred = as_float(y_pred)?;
     let values = loss.per_sample(&tf::cast(y_true, y_pred.dtype())?, &y_pred)?;
     let mask = match (mask_of(&y_pred), mask_of(&values)) {
         (Some(given), Some(own)) => Some((given & own).eval()?),
@@ -122,16 +131,16 @@ pub(crate) fn compute(
     };
     let reduction = loss.reduction_kind();
     let mut weights = weighting::masked(sample_weight, mask.as_ref(), values.dtype())?;
-    if let (Some(mask), Some(weights), Reduction::SumOverBatchSize) = (&mask, &mut weights, &reduction) {
-        // The mean is then over the steps that count.
-        *weights = math::divide_no_nan(&*weights, tf::reduce_mean(tf::cast(mask, values.dtype()), ()))?;
-    }
-    let values = match &weights {
-        Some(weights) => {
-            weighting::same_rank(&values, weights).and_then(|(values, weights)| tf::multiply(values, weights))?
+    if let (Some(weights), Reduction::SumOverBatchSize) = (&mut weights, &reduction) {
+        // The mean is over the steps that count.
+        let nonzero =
+            sample_weight.filter(|_| dialect.has(Quirk::ZeroWeightsDoNotDiluteLoss)).map(|given| given.not_equal(0));
+        let unmasked = mask.filter(|_| !dialect.has(Quirk::MaskedStepsDiluteLoss)).map(Ok);
+        for counts in unmasked.into_iter().chain(nonzero) {
+            *weights = math::divide_no_nan(&*weights, tf::reduce_mean(tf::cast(counts, values.dtype()), ()))?;
         }
-        None => values,
-    };
+    }
+    let values = weights.iter().try_fold(values, |values, weights| weighting::weighted(&values, weights))?;
     match (reduction, weights) {
         (Reduction::None, _) => Ok(values),
         (Reduction::Sum, _) => tf::reduce_sum(values, ()),

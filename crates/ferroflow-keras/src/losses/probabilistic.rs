@@ -2,7 +2,6 @@
 
 use super::losses;
 use super::weighting::{mean_of, same_rank, sparse_labels};
-use crate::activations::Activation;
 use crate::backend::{epsilon, with_mask};
 use crate::engine::notes::logits_of;
 use crate::prelude::*;
@@ -99,7 +98,7 @@ losses! {
             let classes = tf::cast(tf::shape(&targets, ())?.slice(s![-1]), targets.dtype())?;
             targets = (targets * (1.0 - loss.label_smoothing) + loss.label_smoothing / classes).eval()?;
         }
-        match known_logits(y_pred, loss.from_logits, &Activation::Softmax) {
+        match known_logits(y_pred, loss.from_logits) {
             Some(logits) => nn::softmax_cross_entropy_with_logits(targets, classes_last(logits, loss.axis)),
             None => {
                 let probabilities = classes_last(y_pred, loss.axis)?;
@@ -118,7 +117,7 @@ losses! {
         /// The axis of the classes; the last by default.
         axis: i64 = -1,
     } |loss, y_true, y_pred| {
-        let logits = match known_logits(y_pred, loss.from_logits, &Activation::Softmax) {
+        let logits = match known_logits(y_pred, loss.from_logits) {
             Some(logits) => classes_last(logits, loss.axis)?,
             None => math::log(clipped(classes_last(y_pred, loss.axis)))?,
         };
@@ -142,6 +141,7 @@ losses! {
 
     /// The sum of `y_true * log(y_true / y_pred)`.
     KLDivergence {} |_, y_true, y_pred| {
+        let (y_true, y_pred) = same_rank(y_true, y_pred)?;
         let (t, p) = (tf::clip_by_value(y_true, epsilon(), 1)?, tf::clip_by_value(y_pred, epsilon(), 1)?);
         tf::reduce_sum(&t * math::log(&t / p), -1)
     };
@@ -154,8 +154,8 @@ fn clipped(probabilities: impl IntoTensor) -> Result<Tensor> {
     tf::clip_by_value(probabilities, epsilon(), 1.0 - epsilon())
 }
 
-fn known_logits<'a>(y_pred: &'a Tensor, from_logits: bool, activation: &Activation) -> Option<&'a Tensor> {
-    logits_of(y_pred, activation).or(from_logits.then_some(y_pred))
+fn known_logits(y_pred: &Tensor, from_logits: bool) -> Option<&Tensor> {
+    logits_of(y_pred).or(from_logits.then_some(y_pred))
 }
 
 fn classes_last(x: &Tensor, axis: i64) -> Result<Tensor> {
@@ -179,7 +179,7 @@ fn binary_crossentropy(
     if smoothing > 0.0 {
         t = (t * (1.0 - smoothing) + 0.5 * smoothing).eval()?;
     }
-    let values = match known_logits(y_pred, from_logits, &Activation::Sigmoid) {
+    let values = match known_logits(y_pred, from_logits) {
         Some(logits) => nn::sigmoid_cross_entropy_with_logits(&t, same_rank(y_true, logits)?.1)?,
         None => {
             let p = clipped(&p)?;

@@ -6,6 +6,7 @@ use super::losses;
 use super::weighting::{mean_of, same_rank};
 use crate::backend::epsilon;
 use crate::layers::Axes;
+use crate::layers::normalization::unit_vectors;
 use crate::prelude::*;
 
 losses! {
@@ -29,10 +30,12 @@ losses! {
     /// Minus the cosine of the angle between targets and predictions.
     CosineSimilarity {
         /// The axis along which the vectors lie; the last by default.
-        axis: i64 = -1,
+        axis: Axes as some_into = Some((-1).into()),
     } |loss, y_true, y_pred| {
         let (t, p) = same_rank(y_true, y_pred)?;
-        tf::negative(tf::reduce_sum(nn::l2_normalize(t, loss.axis)? * nn::l2_normalize(p, loss.axis), loss.axis))
+        let axes = Axes::or_all(loss.axis.as_ref(), p.shape())?;
+        let unit = |x| unit_vectors(x, &axes, epsilon());
+        tf::negative(tf::reduce_sum(unit(&t)? * unit(&p), axes.dropped()))
     };
 
     /// Half the squared error up to `delta`, and linear beyond.
@@ -62,6 +65,7 @@ losses! {
 
     /// The margin between the right class and the best wrong one, for one-hot targets.
     CategoricalHinge {} |_, y_true, y_pred| {
+        let (y_true, y_pred) = &same_rank(y_true, y_pred)?;
         let (right, wrong) = (tf::reduce_sum(y_true * y_pred, -1)?, tf::reduce_max((1.0 - y_true) * y_pred, -1)?);
         tf::maximum(wrong - right + 1, 0)
     };
@@ -71,6 +75,7 @@ losses! {
         /// The axes to sum over; all by default.
         axis: Axes as some_into = None,
     } |loss, y_true, y_pred| {
+        let (y_true, y_pred) = &same_rank(y_true, y_pred)?;
         let sum = |x: tf::Expr| tf::reduce_sum(x, loss.axis.as_ref().map_or_else(tf::Reduce::new, Axes::dropped));
         (1.0 - 2.0 * sum(y_true * y_pred)? / (sum(y_true + y_pred)? + epsilon())).eval()
     };
@@ -84,6 +89,7 @@ losses! {
         /// The axes to sum over; all by default.
         axis: Axes as some_into = None,
     } |loss, y_true, y_pred| {
+        let (y_true, y_pred) = &same_rank(y_true, y_pred)?;
         let sum = |x: tf::Expr| tf::reduce_sum(x, loss.axis.as_ref().map_or_else(tf::Reduce::new, Axes::dropped));
         let mistakes = sum((1.0 - y_true) * y_pred)? * loss.alpha + sum(y_true * (1.0 - y_pred))? * loss.beta;
         let shared = sum(y_true * y_pred)?;

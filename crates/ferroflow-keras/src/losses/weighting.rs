@@ -1,11 +1,7 @@
 //! Lining up targets, predictions, sample weights and masks, for losses and metrics alike.
 
-use crate::engine::notes;
+use crate::layers::geometry::aligned_mask;
 use crate::prelude::*;
-
-pub(crate) fn as_float(x: &Tensor) -> Result<Tensor> {
-    if x.dtype().is_floating() { Ok(x.clone()) } else { notes::cast(x, crate::backend::floatx()) }
-}
 
 /// Where one tensor has a last axis of size 1 that the other lacks, gives both the same rank.
 pub(crate) fn same_rank(a: &Tensor, b: &Tensor) -> Result<(Tensor, Tensor)> {
@@ -21,6 +17,12 @@ pub(crate) fn same_rank(a: &Tensor, b: &Tensor) -> Result<(Tensor, Tensor)> {
     } else {
         Ok((a.clone(), b.clone()))
     }
+}
+
+/// Multiplies by weights whose axes are the first of the values', so that a sample's weight holds for all its steps.
+pub(super) fn weighted(values: &Tensor, weights: &Tensor) -> Result<Tensor> {
+    let (values, weights) = same_rank(values, weights)?;
+    tf::multiply(aligned_mask(&weights, &values), values)
 }
 
 /// The mean over the last axis of `function` of targets and predictions, once they are of one rank.

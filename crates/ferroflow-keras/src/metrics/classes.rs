@@ -3,7 +3,7 @@
 use super::confusion::{check_same_shape, element_weights};
 use super::{Metric, State, mean_metrics};
 use crate::backend::{epsilon, floatx};
-use crate::losses::weighting::as_float;
+use crate::engine::dtypes::as_float;
 use crate::prelude::*;
 
 named_enum! {

@@ -2,10 +2,11 @@
 
 use super::{Metric, State};
 use crate::backend::{floatx, mask_of};
+use crate::engine::dtypes::as_float;
 use crate::engine::naming::snake_case;
 use crate::layers::Numbers;
 use crate::layers::geometry::{aligned_mask, size_of};
-use crate::losses::weighting::{as_float, masked, same_rank};
+use crate::losses::weighting::{masked, same_rank};
 use crate::prelude::*;
 
 /// A float64 weight for each element of `like`, from the samples' weights and the predictions' mask.

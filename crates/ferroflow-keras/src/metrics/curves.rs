@@ -3,8 +3,9 @@
 use super::confusion::{Counts, Rule, check_thresholds};
 use super::{Metric, State};
 use crate::backend::{epsilon, floatx, mask_of, with_mask};
+use crate::engine::dtypes::as_float;
 use crate::engine::naming::snake_case;
-use crate::losses::weighting::{as_float, masked};
+use crate::losses::weighting::masked;
 use crate::prelude::*;
 
 const MAX_THRESHOLDS: usize = 1 << 20;

@@ -55,8 +55,11 @@ mean_metrics! {
     /// The mean cosine of the angle between targets and predictions.
     CosineSimilarity {
         /// The axis along which the vectors lie; the last by default.
-        axis: i64 = -1,
-    } |metric, y_true, y_pred| tf::negative(losses::CosineSimilarity::new().axis(metric.axis).per_sample(y_true, y_pred));
+        axis: crate::layers::Axes as some_into = Some((-1).into()),
+    } |metric, y_true, y_pred| {
+        let loss = losses::CosineSimilarity { axis: metric.axis.clone(), ..losses::CosineSimilarity::new() };
+        tf::negative(loss.per_sample(y_true, y_pred))
+    };
 
     /// The square root of the mean squared error.
     RootMeanSquaredError {} |_, y_true, y_pred| {

@@ -2,7 +2,8 @@
 
 use super::State;
 use crate::backend::{floatx, mask_of};
-use crate::losses::weighting::{as_float, masked, same_rank};
+use crate::engine::dtypes::as_float;
+use crate::losses::weighting::{masked, same_rank};
 use crate::prelude::*;
 
 /// The mean of all the samples that it is given, such as the losses in a training loop of your own.
@@ -30,6 +31,7 @@ fn by_sample(values: &Tensor, weights: Option<&Tensor>, reduce: Reducer) -> Resu
         let values = from_axis(values, 1)?;
         return Ok((values.clone(), tf::size(values, ())?));
     };
+    let values = if values.rank() == Some(0) { tf::broadcast_to(values, tf::shape(weights, ()))? } else { values };
     let (values, weights) = same_rank(&values, &tf::cast(weights, values.dtype())?)?;
     let values = from_axis(values, weights.rank().unwrap_or(0).max(1))?;
     let weights = tf::broadcast_to(weights, tf::shape(&values, ()))?;

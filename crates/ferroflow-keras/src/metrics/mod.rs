@@ -9,6 +9,7 @@ mod mean;
 mod overlap;
 mod r2;
 mod state;
+mod wrapper;
 
 pub use accuracy::*;
 pub use classes::*;
@@ -19,6 +20,8 @@ pub use mean::{Mean, Sum};
 pub use overlap::*;
 pub use r2::*;
 pub(crate) use state::State;
+pub use wrapper::MeanMetricWrapper;
+pub(crate) use wrapper::from_saved;
 
 use crate::config::{described, family};
 use crate::engine::naming::snake_case;

@@ -3,8 +3,8 @@
 use super::confusion::element_weights;
 use super::{Metric, State};
 use crate::backend::floatx;
+use crate::engine::dtypes::as_float;
 use crate::engine::naming::snake_case;
-use crate::losses::weighting::as_float;
 use crate::prelude::*;
 
 /// Adds class numbers to each class's intersection and union.

@@ -7,8 +7,10 @@ use tf::internal::{Op, Step, TensorId};
 
 use super::op_layer::OpLayer;
 use super::order::layer_order;
-use crate::engine::symbolic::LayerCall;
-use crate::engine::{Habits, InputLayer, naming, notes};
+use crate::dialect::Quirk;
+use crate::engine::symbolic::{LayerCall, outputs_of};
+use crate::engine::{InputLayer, dtype_rule, naming, notes};
+use crate::layers::MultiHeadAttention;
 use crate::prelude::*;
 use crate::{AnyLayer, Call, CallContext, Input, Layer};
 
@@ -39,6 +41,8 @@ pub(crate) struct Functional {
     pub results: Vec<Source>,
     /// Each once, with the ops between layers, in Keras's order.
     pub layers: Vec<AnyLayer>,
+    /// The layers' names in the order of the file that the model came from, which an older Keras may have sorted otherwise.
+    pub saved_order: Vec<String>,
 }
 
 impl Node {
@@ -127,7 +131,7 @@ impl Walk {
         let node = self.nodes.len();
         sources.iter().filter_map(Source::node).for_each(|parent| self.nodes[parent].last_reader = node);
         self.steps.insert(Arc::as_ptr(step), node);
-        self.nodes.push(Node { action, sources, outputs: step.tensors(), discovered, last_reader: 0 });
+        self.nodes.push(Node { action, sources, outputs: outputs_of(step)?, discovered, last_reader: 0 });
         Ok(())
     }
 }
@@ -149,11 +153,12 @@ impl Functional {
         if let Some(twin) = layers.iter().find(|layer| !names.insert(layer.name())) {
             bail!("two layers of the model are named {:?}; names must be unique", twin.name());
         }
-        Ok(Self { inputs, outputs, nodes, results, layers })
+        Ok(Self { inputs, outputs, nodes, results, layers, saved_order: Vec::new() })
     }
 
     /// Brings `layers` back to Keras's order.
     pub(crate) fn sort_layers(&mut self) {
+        self.saved_order = self.layers.iter().map(|layer| layer.name().to_owned()).collect();
         self.layers = layer_order(&self.nodes);
     }
 
@@ -230,6 +235,8 @@ impl Module for Functional {
 }
 
 impl Layer for Functional {
+    dtype_rule!(Untouched);
+
     fn call(&self, inputs: &Tensors, context: &CallContext) -> Result<Tensors> {
         let mut values: Vec<Tensors> = self.standardized(inputs)?.into_iter().map(Tensors::from).collect();
         let fetch = |values: &[Tensors], source: &Source| match source {
@@ -247,8 +254,11 @@ impl Layer for Functional {
             node.parents()
                 .filter(|&parent| self.nodes[parent].last_reader == position)
                 .for_each(|parent| values[parent] = Tensors::new());
-            values.push(node.action.run(flat, context)?);
-            if node.action.layer.state().drops == Some(crate::engine::DroppedMasks::OfInputs) {
+            values.push(node.action.run(flat, &context.scope)?);
+            let layer = &node.action.layer;
+            if context.scope.dialect_of(layer).has(Quirk::AttentionStripsMasks)
+                && layer.get::<MultiHeadAttention>().is_some()
+            {
                 for parent in node.parents() {
                     values[parent] = values[parent].map(|value| notes::with_mask(value, None))?;
                 }
@@ -259,9 +269,5 @@ impl Layer for Functional {
 
     fn config(&self) -> Result<Config> {
         crate::saving::functional_config(self)
-    }
-
-    fn habits(&self) -> Habits {
-        Habits::KEEPS_DTYPES
     }
 }

@@ -12,11 +12,13 @@ use std::fmt;
 use std::ops::Deref;
 
 use functional::Functional;
+use parking_lot::Mutex;
 use sequential::Stack;
 pub use sequential::{Sequential, Stackable};
 
 use crate::AnyLayer;
 use crate::prelude::*;
+use crate::saving::Metadata;
 #[doc(no_inline)]
 pub use crate::saving::{clone_model, load_model, model_from_json};
 use crate::training::Trainer;
@@ -38,6 +40,7 @@ use crate::training::Trainer;
 pub struct Model {
     layer: AnyLayer,
     pub(crate) trainer: Trainer,
+    pub(crate) metadata: Mutex<Metadata>,
 }
 
 impl Model {
@@ -61,7 +64,7 @@ impl Model {
 
     /// Any layer as a model: what subclassing `Model` is in Python. The two share their weights.
     pub fn from_layer(layer: impl Into<AnyLayer>) -> Self {
-        Self { layer: layer.into(), trainer: Trainer::default() }
+        Self { layer: layer.into(), trainer: Trainer::default(), metadata: Mutex::default() }
     }
 
     /// Reads the graph of a functional model, or of a sequential one that knows its input.
@@ -105,6 +108,11 @@ impl Model {
 }
 
 impl AnyLayer {
+    /// Whether it is a functional or sequential model.
+    pub(crate) fn is_model(&self) -> bool {
+        self.get::<Stack>().is_some() || self.get::<Functional>().is_some()
+    }
+
     pub(crate) fn with_graph<R>(&self, read: impl FnOnce(&Functional) -> R) -> Option<R> {
         match self.get::<Stack>() {
             Some(stack) => stack.graph().map(read),

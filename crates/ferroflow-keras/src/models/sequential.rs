@@ -3,7 +3,7 @@
 use std::ops::{Deref, DerefMut};
 
 use super::functional::Functional;
-use crate::engine::Habits;
+use crate::engine::dtype_rule;
 use crate::prelude::*;
 use crate::{AnyLayer, BuildContext, CallContext, Input, Layer, Model, Shared};
 
@@ -47,21 +47,21 @@ impl From<Input> for Stackable {
 #[derive(Default, Module)]
 pub(crate) struct Stack {
     pub layers: Vec<AnyLayer>,
-    graph: Untracked,
+    /// The same layers as a graph, once the input is known.
+    #[module(skip)]
+    graph: Option<Functional>,
+    /// Whether the input was declared, rather than first seen.
+    has_input: bool,
 }
-
-/// The same layers as a graph, once the input is known, and whether that was declared rather than first seen.
-#[derive(Default)]
-struct Untracked(Option<Functional>, bool);
 
 impl Stack {
     pub(crate) fn graph(&self) -> Option<&Functional> {
-        self.graph.0.as_ref()
+        self.graph.as_ref()
     }
 
     fn connect(&mut self, input: Tensors) -> Result<()> {
         let outputs = self.layers.iter().try_fold(input.clone(), |tensors, layer| layer.apply(tensors))?;
-        self.graph.0 = Some(Functional::new(input, outputs)?);
+        self.graph = Some(Functional::new(input, outputs)?);
         Ok(())
     }
 
@@ -73,7 +73,7 @@ impl Stack {
                     self.layers.is_empty() && self.graph().is_none(),
                     "only a Sequential model's first item can be an Input"
                 );
-                self.graph.1 = true;
+                self.has_input = true;
                 return self.connect(input.into());
             }
         };
@@ -84,7 +84,7 @@ impl Stack {
             layer.name()
         );
         if let Some(graph) = self.graph() {
-            self.graph.0 = Some(Functional::new(graph.inputs.clone(), layer.apply(&graph.outputs)?)?);
+            self.graph = Some(Functional::new(graph.inputs.clone(), layer.apply(&graph.outputs)?)?);
         }
         self.layers.push(layer);
         Ok(())
@@ -92,6 +92,8 @@ impl Stack {
 }
 
 impl Layer for Stack {
+    dtype_rule!(Untouched);
+
     fn build(&mut self, context: &BuildContext) -> Result<()> {
         let ([spec], None) = (context.inputs(), self.graph()) else { return Ok(()) };
         let sample: TensorShape = spec.shape().as_list()?.into_iter().skip(1).collect();
@@ -103,7 +105,7 @@ impl Layer for Stack {
 
     fn call(&self, inputs: &Tensors, context: &CallContext) -> Result<Tensors> {
         match &self.graph {
-            Untracked(Some(graph), true) => graph.call(inputs, context),
+            Some(graph) if self.has_input => graph.call(inputs, context),
             _ => self.layers.iter().try_fold(inputs.clone(), |tensors, layer| layer.call(tensors, context)),
         }
     }
@@ -114,10 +116,6 @@ impl Layer for Stack {
 
     fn config(&self) -> Result<Config> {
         crate::saving::sequential_config(self)
-    }
-
-    fn habits(&self) -> Habits {
-        Habits::KEEPS_DTYPES
     }
 }
 

@@ -4,6 +4,7 @@ use tf::Gradient;
 
 use super::state::State;
 use super::{Common, Update, UpdateRule};
+use crate::dialect::Quirk;
 use crate::engine::WeightRules;
 use crate::prelude::*;
 
@@ -28,6 +29,8 @@ impl Common {
         let gradients = gradients.into_iter().zip(&weights).map(|(gradient, weight)| fitted(gradient, weight));
         let gradients = self.clipped(crate::distribute::averaged(gradients.collect::<Result<_>>()?)?)?;
 
+        let undecayed = self.undecayed.as_ref().map_err(Clone::clone)?;
+
         let read = |state: &State| {
             let slots: Vec<_> = weights.iter().map(|weight| state.slots_of(weight)).collect();
             (state.iterations.clone(), state.shared.clone(), slots, state.averages())
@@ -37,18 +40,41 @@ impl Common {
         rule.begin_step(&tf::cast(&count, DType::Float32)?, &shared)?;
         for ((gradient, variable), slots) in gradients.into_iter().zip(weights).zip(slots) {
             let (learning_rate, step) = (tf::cast(&rate, variable.dtype())?, tf::cast(&count, variable.dtype())?);
-            let is_spared = self.undecayed.iter().any(|part| variable.name().contains(part));
+            let is_spared = undecayed.is_match(variable.name().rsplit('/').next().unwrap_or_default());
             if let Some(decay) = self.settings.weight_decay.filter(|_| !is_spared) {
                 variable.assign_sub(&variable * (&learning_rate * decay))?;
             }
-            let update = Update { gradient, variable, learning_rate, step, slots };
-            rule.update_step(&update)?;
-            if let Some(WeightRules { constraint: Some(constraint), .. }) = update.variable.note() {
-                update.variable.assign(constraint.get()?.call(&update.variable.read_value()?))?;
+            let update = Update { gradient, variable: variable.clone(), learning_rate, step, slots };
+            self.update(rule, update)?;
+            if let Some(WeightRules { constraint: Some(constraint), .. }) = variable.note() {
+                variable.assign(constraint.get()?.call(&variable.read_value()?))?;
             }
         }
         averages.iter().try_for_each(|(weight, average)| self.follow(weight, average, &count))?;
         iterations.assign(count)
+    }
+
+    /// Runs the rule on one weight, with what older versions did to a sparse gradient.
+    fn update(&self, rule: &dyn UpdateRule, mut update: Update) -> Result<()> {
+        let rows = update.gradient.as_indexed_slices().map(|sparse| sparse.indices().clone());
+        let has_slots = !update.slots.is_empty();
+        let Some(rows) = rows.filter(|_| has_slots && self.dialect.has(Quirk::SumsRepeatedRowsFirst)) else {
+            return rule.update_step(&update);
+        };
+        update.gradient = update.gradient.to_tensor()?.into();
+        if !(self.dialect.has(Quirk::UpdatesOnlyGivenRows) && rule.had_sparse_kernel()) {
+            return rule.update_step(&update);
+        }
+        let changed: Vec<_> = update.slots.iter().chain([&update.variable]).collect();
+        let before = changed.iter().map(|variable| variable.read_value()).collect::<Result<Vec<_>>>()?;
+        rule.update_step(&update)?;
+        let rows = tf::reshape(rows, [-1])?;
+        let uses = math::unsorted_segment_sum(tf::ones_like(&rows), &rows, update.variable.shape().dim(0)?)?;
+        let is_given = crate::layers::geometry::aligned_mask(&uses.greater(0)?, &before[0])?;
+        changed
+            .into_iter()
+            .zip(before)
+            .try_for_each(|(variable, old)| variable.assign(tf::where_(&is_given, variable, old)))
     }
 
     fn clipped(&self, gradients: Vec<Gradient>) -> Result<Vec<Gradient>> {
@@ -70,9 +96,11 @@ impl Common {
         }
     }
 
-    /// Moves a weight's average after step number `count`. The first step replaces it.
+    /// Moves a weight's average after step number `count`. In Keras 3 the first step replaces it.
     fn follow(&self, weight: &Variable, average: &Variable, count: &Tensor) -> Result<()> {
-        let momentum = (tf::cast(count.greater(1), weight.dtype())? * self.settings.ema_momentum).eval()?;
+        let first_mixed = if self.dialect.has(Quirk::AverageKeepsFirstWeights) { 1 } else { 2 };
+        let momentum =
+            (tf::cast(count.greater_equal(first_mixed), weight.dtype())? * self.settings.ema_momentum).eval()?;
         average.assign(&momentum * average + (1.0 - &momentum) * weight)?;
         match self.settings.ema_overwrite_frequency {
             Some(frequency) => weight.assign(tf::where_(tf::equal(count % frequency, 0), average, weight)),

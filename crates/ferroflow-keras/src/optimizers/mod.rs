@@ -9,15 +9,18 @@ mod state;
 use std::fmt;
 
 use parking_lot::Mutex;
-pub(crate) use restoring::StateLayout;
+use regex::RegexSet;
 pub use rules::{Adadelta, Adagrad, Adam, AdamW, Adamax, Lion, Nadam, RMSprop, SGD};
 use schedules::LearningRate;
 use serde_json::Value;
 pub use state::Slot;
 use tf::Gradient;
+use tf::train::Deferred;
 
 use crate::config::{describe, described, revive, serialized};
+use crate::dialect::Dialect;
 use crate::prelude::*;
+use crate::saving::{note_dialect, noted_dialect};
 
 /// How one weight follows its gradient. [`Optimizer`] adds all else: the learning rate, clipping, decay and state.
 ///
@@ -64,6 +67,16 @@ pub trait UpdateRule: Send + Sync + 'static {
     /// The learning rate unless another is set.
     fn default_learning_rate(&self) -> f64 {
         0.001
+    }
+
+    /// Makes a built-in rule follow an older Keras.
+    #[doc(hidden)]
+    fn set_dialect(&mut self, _: Dialect) {}
+
+    /// Whether TensorFlow had a sparse kernel for the rule, which touched only the rows that were given.
+    #[doc(hidden)]
+    fn had_sparse_kernel(&self) -> bool {
+        false
     }
 
     described!();
@@ -164,9 +177,11 @@ pub struct Optimizer<R: ?Sized = dyn UpdateRule> {
 struct Common {
     learning_rate: LearningRate,
     settings: Settings,
-    /// Parts of the names of the weights that do not decay.
-    undecayed: Vec<String>,
+    /// Matches the names of the weights that do not decay.
+    undecayed: Result<RegexSet>,
+    dialect: Dialect,
     state: Mutex<Option<state::State>>,
+    deferred: Deferred,
 }
 
 /// Lets the methods of [`Optimizer`] serve rules of known and unknown types alike.
@@ -226,9 +241,13 @@ impl<R: UpdateRule> Optimizer<R> {
         ema_overwrite_frequency: usize,
     }
 
-    /// Spares the weights whose names contain one of these from weight decay.
+    /// Spares from weight decay each weight whose own name, such as `bias`, has a match of one of these regular
+    /// expressions. The name of its layer does not count.
     pub fn exclude_from_weight_decay(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        self.common.undecayed.extend(names.into_iter().map(Into::into));
+        self.common.undecayed = self.common.undecayed.and_then(|earlier| {
+            let patterns = earlier.patterns().iter().cloned().chain(names.into_iter().map(Into::into));
+            RegexSet::new(patterns).map_err(|cause| error!(InvalidArgument, "exclude_from_weight_decay: {cause}"))
+        });
         self
     }
 }
@@ -237,7 +256,14 @@ impl<R: AsRule + ?Sized> Optimizer<R> {
     fn boxed(rule: Box<R>) -> Self {
         let learning_rate = R::as_rule(&rule).default_learning_rate().into();
         Self {
-            common: Common { learning_rate, settings: Settings::new(), undecayed: Vec::new(), state: Mutex::new(None) },
+            common: Common {
+                learning_rate,
+                settings: Settings::new(),
+                undecayed: Ok(RegexSet::empty()),
+                dialect: Dialect::default(),
+                state: Mutex::new(None),
+                deferred: Deferred::default(),
+            },
             rule,
         }
     }
@@ -274,7 +300,7 @@ impl<R: AsRule + ?Sized> Optimizer<R> {
         Ok(loss)
     }
 
-    /// Makes the state for these weights now, as restoring a checkpoint needs, rather than in the first step.
+    /// Makes the state for these weights now, rather than in the first step, so that `load_weights` restores it.
     ///
     /// # Errors
     /// If there is no memory for it.
@@ -340,6 +366,16 @@ impl<R: AsRule + ?Sized> Optimizer<R> {
         Ok(config)
     }
 
+    /// Whether it has state for any weight.
+    pub(crate) fn is_built(&self) -> bool {
+        self.common.state.lock().as_ref().is_some_and(state::State::has_weights)
+    }
+
+    /// The Keras that the optimizer follows, and with it the losses that it was compiled with.
+    pub(crate) fn dialect(&self) -> Dialect {
+        self.common.dialect
+    }
+
     pub(crate) fn name(&self) -> String {
         self.rule().class_name().to_lowercase()
     }
@@ -348,7 +384,11 @@ impl<R: AsRule + ?Sized> Optimizer<R> {
 impl<R: AsRule + Send + Sync + ?Sized> Module for Optimizer<R> {
     fn visit(&self, visitor: &mut dyn FnMut(&str, &dyn Module)) {
         let variables = self.common.state.lock().as_ref().map(state::State::variables);
-        visitor("_variables", &variables.unwrap_or_default());
+        state::Listed(variables.unwrap_or_default()).visit(visitor);
+    }
+
+    fn deferred(&self) -> Option<&Deferred> {
+        (!self.is_built()).then_some(&self.common.deferred)
     }
 }
 
@@ -360,18 +400,23 @@ impl<R: AsRule + ?Sized> fmt::Debug for Optimizer<R> {
 
 impl ConfigValue for Optimizer {
     fn to_json(&self) -> Result<Value> {
-        Ok(serialized::<dyn UpdateRule>(&self.rule.class_name(), self.get_config()?))
+        let mut entry = serialized::<dyn UpdateRule>(&self.rule.class_name(), self.get_config()?);
+        note_dialect(&mut entry, self.dialect());
+        Ok(entry)
     }
 
     fn from_json(value: &Value) -> Result<Self> {
-        let (class, mut own) = describe(value)?;
-        let (settings, rate) = (Settings::take(&mut own)?, own.0.shift_remove("learning_rate"));
-        let mut optimizer = Self::boxed(revive(class, &own)?);
+        let mut saved = describe(value)?;
+        let settings = Settings::take(&mut saved.config)?;
+        let rate = saved.config.0.shift_remove("learning_rate");
+        let mut optimizer = Self::boxed(revive(&saved)?);
+        optimizer.common.dialect = noted_dialect(value)?;
+        optimizer.rule.set_dialect(optimizer.common.dialect);
         if let Some(rate) = rate {
             optimizer.common.learning_rate = LearningRate::from_json(&rate)?;
         }
         // AdamW alone decays weights by default.
-        let is_default_adamw = class.eq_ignore_ascii_case("adamw") && !value["config"].is_object();
+        let is_default_adamw = saved.class.eq_ignore_ascii_case("adamw") && !value["config"].is_object();
         let weight_decay =
             settings.weight_decay.or(AdamW::new().common.settings.weight_decay.filter(|_| is_default_adamw));
         optimizer.common.settings = Settings { weight_decay, ..settings };

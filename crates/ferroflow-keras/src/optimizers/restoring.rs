@@ -1,23 +1,11 @@
 //! An optimizer's state as files order it.
 
-use super::Optimizer;
-use crate::AnyLayer;
+use super::{AnyOptimizer, Optimizer};
+use crate::dialect::{Dialect, Quirk};
 use crate::prelude::*;
 
 /// After so many steps, nothing that a rule derives from the step count changes any more.
-const REPLAYED_STEPS: u64 = 1000;
-
-/// How a file orders an optimizer's variables.
-#[derive(Clone, Copy, Default, PartialEq)]
-pub(crate) enum StateLayout {
-    /// As [`Optimizer::variables`].
-    #[default]
-    Keras3,
-    /// The step count, then the weights' slots in that order, then perhaps slots that the settings leave unused.
-    Keras2,
-    /// A few scalars, then one slot of all weights after another, then perhaps unused ones.
-    SlotBySlot,
-}
+const REPLAYED_STEPS: i64 = 1000;
 
 impl Optimizer {
     /// The variables to save for a model with these trainable weights. Before the first step, slots say nothing.
@@ -26,45 +14,85 @@ impl Optimizer {
         self.common.with_state(self.rule(), weights, |state| state.variables_for(weights, true))
     }
 
-    /// Takes over a saved state, and tells whether it fitted. If not, nothing has changed.
-    pub(crate) fn restore(&self, weights: &[Variable], values: &[Tensor], layout: StateLayout) -> Result<bool> {
-        let is_unstarted = values.iter().all(|value| value.rank() == Some(0))
-            && values.first().is_some_and(|count| count.equal(0).and_then(|is| is.item()).unwrap_or(false));
-        if is_unstarted && (layout != StateLayout::Keras3 || values.len() <= 2) {
-            return Ok(true);
+    /// Refuses the state of another kind of optimizer, which may well have the same shapes.
+    pub(crate) fn check_saved_name(&self, saved: Option<&str>) -> Result<()> {
+        // Keras numbers the names of later optimizers, and users may choose any.
+        let kind = saved.map(|name| name.trim_end_matches(|letter: char| letter.is_ascii_digit() || letter == '_'));
+        let Some(Ok(other)) = kind.map(|kind| AnyOptimizer::from(kind).0) else { return Ok(()) };
+        let (own, other) = (self.rule().class_name(), other.rule().class_name());
+        let [own_family, other_family] = [&own, &other].map(|class| if class == "AdamW" { "Adam" } else { class });
+        ensure!(
+            own_family == other_family,
+            "the file has the state of {other}, but the optimizer is {own}; {COMPILE_ANEW}"
+        );
+        Ok(())
+    }
+
+    /// Each variable with its value in a saved state, which is listed as `layout` lists it.
+    pub(crate) fn matched_state(
+        &self,
+        weights: &[Variable],
+        saved: &[Tensor],
+        layout: Dialect,
+    ) -> Result<Vec<(Variable, Tensor)>> {
+        let is_keras2 = layout.has(Quirk::StateLacksLearningRate);
+        let is_zero = |count: &Tensor| count.equal(0).and_then(|is| is.item()).unwrap_or(false);
+        let has_no_slots = saved.iter().all(|value| value.rank() == Some(0)) && (is_keras2 || saved.len() <= 2);
+        if has_no_slots && saved.first().is_none_or(is_zero) {
+            return Ok(Vec::new());
         }
-        let (mut variables, iterations, fixed, shared) = self.common.with_state(self.rule(), weights, |state| {
-            let variables = state.variables_for(weights, layout != StateLayout::SlotBySlot);
-            (variables, state.iterations.clone(), state.learning_rate.clone(), state.shared.clone())
+        let is_slot_by_slot = layout.has(Quirk::StateGoesSlotBySlot);
+        let (mut variables, counters, shared) = self.common.with_state(self.rule(), weights, |state| {
+            (state.variables_for(weights, !is_slot_by_slot), state.variables_for(&[], true), state.shared.clone())
         })?;
-        let mut values = values.to_vec();
-        if layout != StateLayout::Keras3 {
-            variables.retain(|variable| Some(variable) != fixed.as_ref() && !shared.contains(variable));
-            let scalars = values.iter().take_while(|value| value.rank() == Some(0)).count();
-            let wanted = variables.iter().take_while(|variable| variable.shape().rank() == Some(0)).count();
-            if scalars < wanted {
-                variables.retain(|variable| *variable != iterations);
-            } else {
-                values.drain(1..1 + scalars - wanted);
-            }
-            // Only SGD without momentum and Adam without AMSGrad leave slots unused.
-            if variables.len() == 1
-                || layout == StateLayout::SlotBySlot && values.len() == variables.len() + weights.len()
-            {
-                values.truncate(variables.len());
-            }
+        let mut values = saved.to_vec();
+        if is_keras2 {
+            variables.retain(|variable| !counters[1..].contains(variable) && !shared.contains(variable));
+            drop_unlisted(&mut variables, &mut values, if is_slot_by_slot { weights.len() } else { 0 });
+        } else if layout.has(Quirk::SharedSlotsComeFirst) {
+            let averages = if self.common.settings.use_ema { weights.len() } else { 0 };
+            let first_slot = counters.len() + averages;
+            variables[first_slot..].sort_by_key(|variable| !shared.contains(variable));
         }
         let fits = |(variable, value): (&Variable, &Tensor)| variable.shape() == value.shape();
-        if variables.len() != values.len() || !variables.iter().zip(&values).all(fits) {
-            return Ok(false);
+        ensure!(
+            variables.len() == values.len() && variables.iter().zip(&values).all(fits),
+            "the optimizer's saved state is for other trainable weights, or another optimizer; {COMPILE_ANEW}"
+        );
+        let pair =
+            |(variable, value): (Variable, Tensor)| tf::cast(value, variable.dtype()).map(|value| (variable, value));
+        let mut pairs = variables.into_iter().zip(values).map(pair).collect::<Result<Vec<_>>>()?;
+        if let Some((_, steps)) = pairs.first().filter(|(first, _)| is_keras2 && *first == counters[0]) {
+            let replayed = self.replayed(&shared, steps.item()?)?;
+            pairs.extend(shared.into_iter().zip(replayed));
         }
-        let pair = |(variable, value): (Variable, Tensor)| Ok((variable.clone(), tf::cast(value, variable.dtype())?));
-        AnyLayer::assign_all(variables.into_iter().zip(values).map(pair).collect::<Result<_>>()?)?;
-        if layout != StateLayout::Keras3 && !shared.is_empty() {
-            for step in 1..=self.iterations()?.min(REPLAYED_STEPS) {
-                self.rule().begin_step(&tf::constant(step as f32)?, &shared)?;
-            }
+        Ok(pairs)
+    }
+
+    /// The values that the shared slots have after so many steps. Keras 2 does not always list them.
+    fn replayed(&self, shared: &[Variable], steps: i64) -> Result<Vec<Tensor>> {
+        let copies = shared.iter().map(Variable::new).collect::<Result<Vec<_>>>()?;
+        for step in 1..=if shared.is_empty() { 0 } else { steps.min(REPLAYED_STEPS) } {
+            self.rule().begin_step(&tf::constant(step as f32)?, &copies)?;
         }
-        Ok(true)
+        copies.iter().map(Variable::read_value).collect()
+    }
+}
+
+const COMPILE_ANEW: &str = "compile the model anew to start with a fresh one";
+
+/// Lines up the step count and the slots with what Keras 2 lists: perhaps no count, perhaps more scalars after it, and
+/// at the end perhaps `unused` slots that its settings never read.
+fn drop_unlisted(variables: &mut Vec<Variable>, values: &mut Vec<Tensor>, unused: usize) {
+    let scalars = values.iter().take_while(|value| value.rank() == Some(0)).count();
+    let wanted = variables.iter().take_while(|variable| variable.shape().rank() == Some(0)).count();
+    if scalars < wanted {
+        variables.remove(0);
+    } else {
+        values.drain(1..1 + scalars - wanted);
+    }
+    // Only SGD without momentum and Adam without AMSGrad leave slots unused.
+    if variables.len() <= 1 || values.len() == variables.len() + unused {
+        values.truncate(variables.len());
     }
 }

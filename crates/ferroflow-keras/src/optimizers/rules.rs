@@ -2,6 +2,7 @@
 
 use super::{Optimizer, Slot, Update, UpdateRule};
 use crate::config::family;
+use crate::dialect::{Dialect, Quirk};
 use crate::prelude::*;
 
 /// Declares a rule's options, and the optimizer that is its builder.
@@ -16,7 +17,7 @@ macro_rules! optimizers {
         mod rule {
             use crate::prelude::*;
 
-            $(configurable!($(#[$doc])* $name { new() options { $($(#[$option_doc])* $option: $type = $default,)* } });)*
+            $(configurable!($(#[$doc])* $name { new() options { $($(#[$option_doc])* $option: $type = $default,)* } state { dialect: crate::dialect::Dialect, } });)*
         }
 
         $(
@@ -134,6 +135,25 @@ optimizers! {
     };
 }
 
+/// The methods of a rule that depends on its dialect, with whether it had a sparse kernel.
+macro_rules! follows_dialect {
+    (|$rule:pat_param| $had_sparse_kernel:expr) => {
+        fn set_dialect(&mut self, dialect: Dialect) {
+            self.dialect = dialect;
+        }
+
+        fn had_sparse_kernel(&self) -> bool {
+            let $rule = self;
+            $had_sparse_kernel
+        }
+    };
+}
+
+/// `sqrt(squares + epsilon)`, or else `sqrt(squares) + epsilon`.
+fn root(squares: Tensor, epsilon: f64, is_epsilon_outside: bool) -> Result<Tensor> {
+    if is_epsilon_outside { tf::add(tf::sqrt(squares), epsilon) } else { tf::sqrt(squares + epsilon) }
+}
+
 /// Assigns `value` and returns it.
 fn set(slot: &Variable, value: impl IntoTensor) -> Result<Tensor> {
     let value = value.into_tensor()?;
@@ -163,6 +183,7 @@ fn moments() -> Vec<Slot> {
 
 impl UpdateRule for rule::SGD {
     configured!();
+    follows_dialect!(|_| true);
 
     fn default_learning_rate(&self) -> f64 {
         0.01
@@ -187,6 +208,7 @@ impl UpdateRule for rule::SGD {
 
 impl UpdateRule for rule::RMSprop {
     configured!();
+    follows_dialect!(|rule| rule.momentum > 0.0);
 
     fn slots(&self) -> Vec<Slot> {
         let names = [("velocity", true), ("momentum", self.momentum > 0.0), ("average_gradient", self.centered)];
@@ -199,7 +221,8 @@ impl UpdateRule for rule::RMSprop {
         if self.centered {
             spread = (spread - tf::square(average(&slots[slots.len() - 1], &gradient, self.rho))).eval()?;
         }
-        let step = (gradient * learning_rate / tf::sqrt(spread + self.epsilon)).eval()?;
+        let is_epsilon_outside = self.momentum == 0.0 && self.dialect.has(Quirk::EpsilonOutsideRoot);
+        let step = (gradient * learning_rate / root(spread, self.epsilon, is_epsilon_outside)).eval()?;
         variable.assign_sub(if self.momentum > 0.0 { set(&slots[1], &slots[1] * self.momentum + step)? } else { step })
     }
 }
@@ -231,6 +254,7 @@ adams!(Adam, AdamW);
 
 impl UpdateRule for rule::Adagrad {
     configured!();
+    follows_dialect!(|_| false);
 
     fn slots(&self) -> Vec<Slot> {
         vec![Slot::new("accumulator").initial_value(self.initial_accumulator_value)]
@@ -239,12 +263,15 @@ impl UpdateRule for rule::Adagrad {
     fn update_step(&self, Update { gradient, variable, learning_rate, slots, .. }: &Update) -> Result<()> {
         let (square, gradient) = (squared(gradient)?, gradient.to_tensor()?);
         let squares = set(&slots[0], &slots[0] + square)?;
-        variable.assign_sub(gradient * learning_rate / tf::sqrt(squares + self.epsilon))
+        variable.assign_sub(
+            gradient * learning_rate / root(squares, self.epsilon, self.dialect.has(Quirk::EpsilonOutsideRoot)),
+        )
     }
 }
 
 impl UpdateRule for rule::Adadelta {
     configured!();
+    follows_dialect!(|_| true);
 
     fn slots(&self) -> Vec<Slot> {
         vec![Slot::new("accumulated_grad"), Slot::new("accumulated_delta_var").paired()]
@@ -261,6 +288,7 @@ impl UpdateRule for rule::Adadelta {
 
 impl UpdateRule for rule::Adamax {
     configured!();
+    follows_dialect!(|_| true);
 
     fn slots(&self) -> Vec<Slot> {
         vec![Slot::new("momentum"), Slot::new("norm").paired()]
@@ -278,12 +306,14 @@ impl UpdateRule for rule::Adamax {
 impl rule::Nadam {
     /// The momentum of a step, which warms up towards `beta_1`.
     fn momentum_at(&self, step: impl IntoTensor) -> Result<Tensor> {
-        (self.beta_1 * (1.0 - 0.5 * tf::pow(0.96, step)?)).eval()
+        let decay = 0.96f64.powf(if self.dialect.has(Quirk::SlowNadamWarmUp) { 0.004 } else { 1.0 });
+        (self.beta_1 * (1.0 - 0.5 * tf::pow(decay, step)?)).eval()
     }
 }
 
 impl UpdateRule for rule::Nadam {
     configured!();
+    follows_dialect!(|_| false);
 
     fn slots(&self) -> Vec<Slot> {
         moments().into_iter().chain([Slot::new("u_product").initial_value(1.0).shared()]).collect()

@@ -49,6 +49,15 @@ pub(super) struct State {
     by_weight: HashMap<Variable, Vec<Variable>>,
 }
 
+/// An optimizer's variables as a checkpoint names them.
+pub(super) struct Listed(pub Vec<Variable>);
+
+impl Module for Listed {
+    fn visit(&self, visitor: &mut dyn FnMut(&str, &dyn Module)) {
+        visitor("_variables", &self.0);
+    }
+}
+
 fn variable(owner: &str, name: &str, value: impl IntoTensor) -> Result<Variable> {
     Variable::with_options(value, tf::VariableOptions::new().name(format!("{owner}/{name}")).trainable(false))
 }
@@ -85,9 +94,17 @@ impl State {
                 variable(owner, &format!("{}_{}", weight.name().replace('/', "_"), slot.name), value)
             }
         };
-        self.by_weight.insert(weight.clone(), self.slots.iter().map(make).collect::<Result<_>>()?);
+        let slots: Vec<_> = self.slots.iter().map(make).collect::<Result<_>>()?;
+        if self.has_averages {
+            slots[0].assign(weight)?;
+        }
+        self.by_weight.insert(weight.clone(), slots);
         self.weights.push(weight.clone());
         Ok(())
+    }
+
+    pub(super) fn has_weights(&self) -> bool {
+        !self.weights.is_empty()
     }
 
     /// The rule's slots for a weight that has been admitted.
@@ -136,7 +153,27 @@ impl Common {
                     state.admit(&rule.class_name().to_lowercase(), weight)?;
                 }
             }
+            self.resume_restore(state)?;
             Ok(read(state))
         })
+    }
+
+    /// Takes over what a checkpoint has for the state. That goes by position, so the slots must be made all at once.
+    fn resume_restore(&self, state: &State) -> Result<()> {
+        let Some(saved_count) = self.deferred.saved_count() else { return Ok(()) };
+        let (counters, all) = (state.variables_for(&[], true), state.variables());
+        if saved_count <= counters.len() {
+            return self.deferred.fill(&Listed(counters));
+        }
+        if !state.has_weights() {
+            return self.deferred.fill_so_far(&Listed(counters));
+        }
+        ensure!(
+            saved_count == all.len(),
+            "the restored checkpoint has {saved_count} variables for the optimizer, which has {} for these weights; if \
+             it has more weights to train, build it for all of them first",
+            all.len()
+        );
+        self.deferred.fill(&Listed(all))
     }
 }

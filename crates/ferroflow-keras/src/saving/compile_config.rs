@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::json::items;
 use crate::config::unwrapped;
 use crate::losses::AnyLoss;
-use crate::metrics::AnyMetric;
+use crate::metrics::{AnyMetric, from_saved};
 use crate::optimizers::{AnyOptimizer, Optimizer};
 use crate::prelude::*;
 use crate::training::compile::{Compiled, Objectives};
@@ -34,16 +34,19 @@ pub(super) fn read(config: &Value) -> Result<Compile> {
         weighted_metrics: metrics(&config["weighted_metrics"])?,
         run_eagerly: config["run_eagerly"] == true,
     };
-    // An .h5 file has the second name.
-    let optimizer = config.get("optimizer").unwrap_or(&config["optimizer_config"]);
-    Ok(Compile { optimizer: AnyOptimizer(Ok(Optimizer::from_json(optimizer)?)), objectives })
+    Ok(Compile { optimizer: AnyOptimizer(Ok(Optimizer::from_json(&config["optimizer"])?)), objectives })
 }
 
 fn metrics(value: &Value) -> Result<Metrics> {
     let is_one_metric = |item: &Value| !item.is_null() && !unwrapped(item).is_array();
     Ok(Metrics(match items(value) {
         [] if unwrapped(value).is_array() => PerOutput::Nothing,
-        flat @ [_, ..] if flat.iter().all(is_one_metric) => PerOutput::All(Vec::from_json(value)?),
-        _ => PerOutput::from_json(value, Vec::from_json)?,
+        flat @ [_, ..] if flat.iter().all(is_one_metric) => PerOutput::All(metric_list(value)?),
+        _ => PerOutput::from_json(value, metric_list)?,
     }))
+}
+
+/// Keras 2 lists a null for an output without metrics.
+fn metric_list(value: &Value) -> Result<Vec<AnyMetric>> {
+    Vec::<Value>::from_json(value)?.iter().filter(|metric| !metric.is_null()).map(from_saved).collect()
 }

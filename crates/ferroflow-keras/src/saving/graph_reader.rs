@@ -77,8 +77,10 @@ fn input(entry: &Value) -> Result<Input> {
     let read = || {
         let config = Config::from_json(&entry["config"])?;
         config.refuse_unknown(&["batch_shape"], &["trainable"])?;
-        let spec =
-            TensorSpec::new(config.get::<TensorShape>("batch_shape")?, config.get_or("dtype", || DType::Float32)?);
+        let spec = TensorSpec::new(
+            config.get_or("batch_shape", TensorShape::unknown)?,
+            config.get_or("dtype", || DType::Float32)?,
+        );
         let name: Option<String> = config.get("name")?;
         name.as_deref().into_iter().for_each(naming::reserve);
         Result::<_>::Ok(Input::of(spec, name))
@@ -169,8 +171,6 @@ impl Reader<'_> {
 
     fn arguments(&self, node: &Value) -> Result<(Tensors, Call)> {
         let mut kwargs: Map<_, _> = node["kwargs"].as_object().cloned().unwrap_or_default();
-        // Keras 3 records this default for every call, and overrides it when it trains.
-        kwargs.retain(|name, value| !(name == "training" && *value == false));
         kwargs.extend(node[OWN_KWARGS].as_object().cloned().unwrap_or_default());
         let mut args: Vec<_> = items(&node["args"]).iter().filter(|arg| !arg.is_null()).cloned().collect();
         if args.is_empty() {

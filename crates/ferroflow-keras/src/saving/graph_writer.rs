@@ -3,10 +3,11 @@
 use rustc_hash::FxHashMap;
 use serde_json::{Map, Value, json};
 
-use super::OWN_KWARGS;
 use super::json::from_tensor;
+use super::{OWN_KWARGS, note_dialect};
+use crate::dialect::Quirk;
 use crate::engine::Argument;
-use crate::layers::{Bidirectional, IGNORES_MASK, KERAS2_MASKS};
+use crate::layers::Bidirectional;
 use crate::models::functional::{Functional, Node, Source};
 use crate::models::operations;
 use crate::models::sequential::Stack;
@@ -27,9 +28,11 @@ pub(crate) fn functional_config(graph: &Functional) -> Result<Config> {
     let writer = Writer { graph, call_numbers: graph.nodes.iter().map(&mut number).collect() };
     let layers = graph.layers.iter().map(|layer| {
         let nodes = &calls[&layer.address()];
-        let mut entry = if layer.habits().is_operation {
+        let mut entry = if layer.is_operation() {
             let saved = operations::saved(layer, writer.operands(nodes[0])?);
-            saved.map_err(|error| error.context(format_args!("operation {:?}", layer.name())))?
+            let mut entry = saved.map_err(|error| error.context(format_args!("operation {:?}", layer.name())))?;
+            note_dialect(&mut entry, layer.dialect());
+            entry
         } else {
             let called = nodes.iter().filter(|node| !node.sources.is_empty());
             let mut entry = layer.to_json()?;
@@ -87,11 +90,11 @@ impl Writer<'_> {
 
     fn call(&self, node: &Node) -> Result<Value> {
         let (action, mut flat) = (&node.action, self.operands(node)?.into_iter());
-        let (mut kwargs, mut own) = (Map::new(), Map::new());
+        let mut kwargs = Map::new();
         let is_recurrent = action.layer.get::<Bidirectional>().is_some()
             || action.layer.read().config().is_ok_and(|config| config.contains("go_backwards"));
         let count = action.inputs.len();
-        let args = if !action.layer.habits().parameters.is_empty() {
+        let args = if !action.layer.read().parameters().is_empty() {
             flat.by_ref().take(count).collect()
         } else if is_recurrent && count > 1 {
             let sequences = flat.next();
@@ -109,16 +112,13 @@ impl Writer<'_> {
                 }
                 Argument::Tensors(tensors) => structured(tensors, &mut flat),
             };
-            if [KERAS2_MASKS, IGNORES_MASK].contains(&name.as_str()) { &mut own } else { &mut kwargs }
-                .insert(name.clone(), value);
-        }
-        if let Some(training) = action.call.training {
-            kwargs.insert("training".into(), training.into());
-            own.insert("training".into(), training.into());
+            kwargs.insert(name.clone(), value);
         }
         let mut saved = json!({"args": args, "kwargs": kwargs});
-        if !own.is_empty() {
-            saved[OWN_KWARGS] = own.into();
+        if let Some(training) = action.call.training {
+            // The current Keras would keep to a value that the model is meant to override.
+            let is_overridden = action.layer.dialect().has(Quirk::ModelOverridesTraining);
+            saved[if is_overridden { OWN_KWARGS } else { "kwargs" }]["training"] = training.into();
         }
         Ok(saved)
     }

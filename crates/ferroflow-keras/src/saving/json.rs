@@ -9,7 +9,7 @@ use crate::prelude::*;
 const HUGE: f64 = 1e308;
 
 /// Parses JSON with Python's `Infinity` and `NaN`. The latter becomes a string, which no number accepts.
-pub(super) fn parse(text: &str) -> Result<Value> {
+pub(crate) fn parse(text: &str) -> Result<Value> {
     let (mut standard, mut rest) = (String::with_capacity(text.len()), text);
     let (mut is_quoted, mut is_escaped) = (false, false);
     while let Some(letter) = rest.chars().next() {

@@ -5,9 +5,9 @@ use std::cell::RefCell;
 use rustc_hash::FxHashMap;
 use serde_json::{Value, json};
 
-use super::{DROPS_MASKS, graph_reader, json};
-use crate::config::{describe, registered_class, revive, serialized};
-use crate::engine::{DroppedMasks, InputLayer, naming};
+use super::{graph_reader, json, note_dialect, noted_dialect};
+use crate::config::{Described, describe, registered_class, revive, serialized};
+use crate::engine::{InputLayer, naming};
 use crate::models::functional::Functional;
 use crate::models::sequential::Stack;
 use crate::prelude::*;
@@ -117,9 +117,7 @@ impl AnyLayer {
         } else if self.get::<InputLayer>().is_some() {
             (entry["module"], entry["registered_name"]) = ("keras.layers".into(), Value::Null);
         }
-        if let Some(drops) = self.state().drops {
-            entry[DROPS_MASKS] = if drops == DroppedMasks::OfInputs { "inputs" } else { "outputs" }.into();
-        }
+        note_dialect(&mut entry, self.dialect());
         Ok(entry)
     }
 
@@ -143,12 +141,17 @@ impl AnyLayer {
     /// # Errors
     /// If the class is unknown, or the config has an option that is invalid or not supported.
     pub fn from_config(class_name: &str, config: &Config) -> Result<Self> {
-        let name: Option<String> = config.get("name")?;
-        let layer = with_sharing(|| Self::revive(class_name, name.clone(), config));
-        layer.map_err(|error| error.context(format_args!("layer {:?}", name.as_deref().unwrap_or(class_name))))
+        Self::from_described(&Described::named(class_name, config.clone()))
     }
 
-    fn revive(class: &str, name: Option<String>, config: &Config) -> Result<Self> {
+    fn from_described(saved: &Described) -> Result<Self> {
+        let name: Option<String> = saved.config.get("name")?;
+        let layer = with_sharing(|| Self::revive(saved, name.clone()));
+        layer.map_err(|error| error.context(format_args!("layer {:?}", name.as_deref().unwrap_or(saved.class))))
+    }
+
+    fn revive(saved: &Described, name: Option<String>) -> Result<Self> {
+        let (class, config) = (saved.class, &saved.config);
         let registered = registered_class::<dyn Layer>(class);
         let is_graph = registered.is_none() && config.contains("layers") && config.contains("input_layers");
         let is_model = is_graph || registered.is_none() && class == "Sequential";
@@ -159,7 +162,7 @@ impl AnyLayer {
         } else {
             let mut own = config.clone();
             own.0.retain(|key, _| !COMMON_KEYS.contains(&key.as_str()));
-            revive(class, &own)?
+            revive(&Described { config: own, ..*saved })?
         };
         let layer = Self::wrap(layer, name);
         naming::reserve(layer.name());
@@ -195,13 +198,8 @@ impl ConfigValue for AnyLayer {
         if let Some(shared) = SHARED.with_borrow(|shared| shared.as_ref()?.get(&id?).cloned()) {
             return Ok(shared);
         }
-        let (class, config) = describe(value)?;
-        let layer = Self::from_config(class, &config)?;
-        layer.state().drops = match value[DROPS_MASKS].as_str() {
-            Some("inputs") => Some(DroppedMasks::OfInputs),
-            Some("outputs") => Some(DroppedMasks::OfOutputs),
-            _ => None,
-        };
+        let layer = Self::from_described(&describe(value)?)?;
+        layer.set_dialect(noted_dialect(value)?);
         SHARED.with_borrow_mut(|shared| shared.as_mut().zip(id).map(|(shared, id)| shared.insert(id, layer.clone())));
         Ok(layer)
     }

@@ -7,11 +7,15 @@ use serde_json::Value;
 use tf::internal::{UNPACKED_BYTES, confined_path};
 
 use super::json::{self, items};
-use super::legacy::Writer;
+use super::metadata::{self, Metadata};
+use super::unknown::refuse_unknown_layers;
 use super::weights::{self, Store, by_class, by_layer, tracked};
-use super::{CONFIG_ENTRY, METADATA_ENTRY, WEIGHTS_ENTRY, compile_config, legacy};
+use super::{CONFIG_ENTRY, METADATA_ENTRY, WEIGHTS_ENTRY, agreement, compile_config, legacy};
+use crate::dialect::{Dialect, Quirk};
 use crate::models::functional::Functional;
+use crate::optimizers::Optimizer;
 use crate::prelude::*;
+use crate::training::Trainer;
 use crate::{AnyLayer, Input, Model, initializers};
 
 options! {
@@ -37,11 +41,12 @@ pub(super) struct Contents {
     pub version: Option<String>,
     pub model: Value,
     pub compile: Value,
+    pub metadata: Option<Metadata>,
     pub weights: Box<dyn Store>,
 }
 
 impl Contents {
-    fn open(path: &Path) -> Result<Self> {
+    pub(super) fn open(path: &Path) -> Result<Self> {
         match sniff(path)? {
             FileKind::Keras | FileKind::Zip => {
                 let mut archive = archive::Reader::open(path)?;
@@ -61,7 +66,8 @@ impl Contents {
         let (model, metadata) = (parsed(CONFIG_ENTRY)?, parsed(METADATA_ENTRY)?);
         let weights = hdf5::Group::from_bytes(read(WEIGHTS_ENTRY)?, path.join(WEIGHTS_ENTRY), UNPACKED_BYTES.get())?;
         let (version, compile) = (Option::from_json(&metadata["keras_version"])?, model["compile_config"].clone());
-        Ok(Self { version, model, compile, weights: Box::new(by_class::Reader::new(&weights)?) })
+        let metadata = Metadata::from_json(&metadata[metadata::KEY]);
+        Ok(Self { version, model, compile, metadata, weights: Box::new(by_class::Reader::new(&weights)?) })
     }
 
     fn of_hdf5(root: hdf5::Group) -> Result<Self> {
@@ -73,13 +79,14 @@ impl Contents {
             None => Box::new(by_class::Reader::new(&root)?),
         };
         let version = text("keras_version").map(str::to_owned);
-        Ok(Self { version, model: parsed("model_config")?, compile: parsed("training_config")?, weights })
+        let metadata = Metadata::from_json(&parsed(metadata::KEY)?);
+        Ok(Self { version, model: parsed("model_config")?, compile: parsed("training_config")?, metadata, weights })
     }
 }
 
 /// Loads a model with its weights from a `.keras` or `.h5` file of Keras 2.0 or later, or a SavedModel of Keras 2.
 ///
-/// If its loss, a metric or its optimizer cannot be restored, the model still loads and predicts. Training it then
+/// If its loss, a metric, its optimizer or that one's state cannot be restored, the model still loads and predicts. Training it then
 /// gives the reason, until it is compiled anew.
 ///
 /// ```
@@ -106,24 +113,33 @@ pub(super) fn in_file<T>(path: &Path, result: Result<T>) -> Result<T> {
 }
 
 fn load(path: &Path, options: &LoadModel) -> Result<Model> {
-    let Contents { version, model: config, mut compile, weights } = Contents::open(path)?;
+    let Contents { version, model: config, compile, metadata, weights } = Contents::open(path)?;
     ensure!(!config.is_null(), "this HDF5 file has no model; if it holds weights, build the model and load_weights");
-    let writer = Writer::of(version.as_deref(), &config)?;
-    let (mut model, is_keras2) = (initializers::skipped(|| revive(config, writer))?, writer == Writer::Keras2);
-    weights::load(&model, &*weights, &LoadWeights::new())?;
+    let dialect = legacy::dialect_of(version.as_deref(), &config)?;
+    let mut model = initializers::skipped(|| revive(config, dialect))?;
+    AnyLayer::assign_all(weights::matched(&model, &*weights, &LoadWeights::new())?)?;
     read_vocabularies(&model, path)?;
-    if is_keras2 {
+    model.adopt_metadata(metadata.unwrap_or_default());
+    if !dialect.is_built_here() {
         legacy::freeze_nested(&model);
     }
     if options.compile && compile.as_object().is_some_and(|settings| !settings.is_empty()) {
-        let output_count = model.with_graph(|graph| graph.outputs.len()).unwrap_or(1);
-        let layout = if is_keras2 { legacy::upgrade_compile(&mut compile, output_count) } else { Default::default() };
-        match compile_config::read(&compile).and_then(|settings| model.compile_with(settings)) {
-            Ok(()) => weights::resume(&model, &*weights, layout)?,
-            Err(error) => model.trainer.not_restored = Some(error),
+        let state = weights.optimizer_state(&model)?;
+        if let Err(error) = restore_training(&mut model, compile, &state, dialect) {
+            model.trainer = Trainer::not_restored(error);
         }
     }
     Ok(in_own_order(model))
+}
+
+fn restore_training(model: &mut Model, mut settings: Value, state: &[Tensor], dialect: Dialect) -> Result<()> {
+    let outputs = model.with_graph(|graph| graph.output_names()).unwrap_or_default();
+    legacy::translate_compile(&mut settings, dialect, &outputs)?;
+    model.compile_with(compile_config::read(&settings)?)?;
+    let optimizer = model.optimizer()?;
+    // A file written here has the current layout, whatever the optimizer's dialect.
+    let layout = if dialect.is_built_here() { dialect } else { optimizer.dialect() };
+    optimizer.matched_state(&model.trainable_weights(), state, layout).and_then(AnyLayer::assign_all)
 }
 
 fn read_vocabularies(model: &Model, path: &Path) -> Result<()> {
@@ -153,8 +169,11 @@ fn read_vocabularies(model: &Model, path: &Path) -> Result<()> {
 }
 
 /// A model from its config, with its layers in the config's order.
-fn revive(mut config: Value, writer: Writer) -> Result<Model> {
-    legacy::translate(&mut config, writer)?;
+fn revive(mut config: Value, dialect: Dialect) -> Result<Model> {
+    agreement::lift_refusal(&mut config);
+    legacy::translate(&mut config, dialect)?;
+    refuse_unknown_layers(&config)?;
+    warn_of_mixed_precision(&mut config);
     let model = Model::from_layer(AnyLayer::from_json(&config)?);
     let build = &config["build_config"];
     let shapes: Vec<&Value> = match (build["shapes_dict"].as_object(), items(&build["input_shape"])) {
@@ -175,6 +194,17 @@ fn revive(mut config: Value, writer: Writer) -> Result<Model> {
     Ok(model)
 }
 
+fn warn_of_mixed_precision(config: &mut Value) {
+    let mut policy = None;
+    json::walk(config, &mut |value| {
+        policy = policy.or(["mixed_float16", "mixed_bfloat16"].into_iter().find(|mixed| value == mixed));
+        policy.is_none()
+    });
+    if let Some(policy) = policy {
+        log::warn!("the model has the policy {policy}, and computes in float32 here");
+    }
+}
+
 /// Puts layers in the order that their graph gives, which is what Keras expects of a file written from it.
 fn in_own_order(model: Model) -> Model {
     for layer in model.flattened().into_iter().filter(|layer| layer.get::<Functional>().is_some()) {
@@ -189,8 +219,8 @@ fn in_own_order(model: Model) -> Model {
 /// If the text is no model's config, or a layer is neither built in nor registered.
 pub fn model_from_json(text: &str) -> Result<Model> {
     let config = json::parse(text)?;
-    let writer = Writer::of(None, &config)?;
-    revive(config, writer).map(in_own_order)
+    let dialect = legacy::dialect_of(None, &config)?;
+    revive(config, dialect).map(in_own_order)
 }
 
 /// A model of the same architecture, with new layers and fresh weights, and not compiled.
@@ -198,15 +228,16 @@ pub fn model_from_json(text: &str) -> Result<Model> {
 /// # Errors
 /// If the model could not be saved and loaded.
 pub fn clone_model(model: &Model) -> Result<Model> {
-    revive(model.architecture()?, Writer::Ferroflow).map(in_own_order)
+    revive(model.architecture()?, Dialect::default()).map(in_own_order)
 }
 
 impl Model {
     /// Sets the weights from a `.weights.h5`, `.h5` or `.keras` file, or a SavedModel of Keras 2, that was written
-    /// from a model of the same architecture. If this model is compiled, a fitting optimizer state comes too.
+    /// from a model of the same architecture. As in Keras, the optimizer's state comes too if this model's
+    /// optimizer has taken a step or was [built](crate::optimizers::Optimizer::build). A fresh one is left alone.
     ///
     /// # Errors
-    /// If the file is damaged, or its weights do not fit. No weight has changed then.
+    /// If the file is damaged, or its weights or that state do not fit. No weight has changed then.
     pub fn load_weights(&self, path: impl AsRef<Path>, options: impl Into<LoadWeights>) -> Result<()> {
         in_file(path.as_ref(), self.read_weights(path.as_ref(), &options.into()))
     }
@@ -214,11 +245,16 @@ impl Model {
     fn read_weights(&self, path: &Path, options: &LoadWeights) -> Result<()> {
         let Contents { weights, version, .. } = Contents::open(path)?;
         ensure!(self.built() || !self.weights().is_empty(), "model {:?} is not built; call it first", self.name());
-        weights::load(self, &*weights, options)?;
-        let is_whole = !options.by_name && !options.skip_mismatch;
-        if is_whole && self.compiled().is_ok() && version.is_none_or(|version| !version.starts_with('2')) {
-            weights::resume(self, &*weights, Default::default())?;
-        }
-        Ok(())
+        let values = weights::matched(self, &*weights, options)?;
+        let layout = version.map_or(Ok(Dialect::CURRENT), |version| version.parse()).unwrap_or(Dialect::LAST_KERAS_2);
+        let has_state = !options.by_name && !options.skip_mismatch && !layout.has(Quirk::StateLacksLearningRate);
+        let matched_state = |optimizer: &'_ Optimizer| {
+            optimizer.check_saved_name(weights.optimizer_name()?.as_deref())?;
+            optimizer.matched_state(&self.trainable_weights(), &weights.optimizer_state(self)?, layout)
+        };
+        let built = self.optimizer().ok().filter(|optimizer| has_state && optimizer.is_built());
+        let state = built.map(matched_state).transpose()?;
+        AnyLayer::assign_all(values)?;
+        state.map_or(Ok(()), AnyLayer::assign_all)
     }
 }

@@ -2,6 +2,7 @@
 //!
 //! Whatever wrote a file, its config is first brought to Keras 3's form, and one reader revives that.
 
+mod agreement;
 mod compile_config;
 mod graph_reader;
 mod graph_writer;
@@ -9,15 +10,24 @@ pub(crate) mod json;
 mod layer_config;
 mod legacy;
 mod load;
+mod metadata;
 mod registration;
 mod save;
+mod unknown;
 mod vocabularies;
 mod weights;
+
+use serde_json::Value;
+
+use crate::dialect::Dialect;
+use crate::prelude::Result;
 
 pub use load::{LoadModel, LoadWeights, clone_model, load_model, model_from_json};
 pub use registration::*;
 
 pub(crate) use graph_writer::{functional_config, sequential_config};
+pub(crate) use metadata::Metadata;
+pub(crate) use unknown::EXPORT_HINT;
 
 /// The version that files written here claim, which tells readers whose conventions they follow.
 const KERAS_VERSION: &str = "3.16.0";
@@ -27,7 +37,18 @@ const WEIGHTS_ENTRY: &str = "model.weights.h5";
 
 /// The entry of a saved call that holds arguments which Keras 3 has no word for. Keras passes over it.
 const OWN_KWARGS: &str = "ferroflow_kwargs";
-/// Likewise, the key beside a layer's config that says which masks it drops.
-const DROPS_MASKS: &str = "ferroflow_drops_masks";
+/// Likewise, the key beside the config of a layer or optimizer that says which Keras it follows.
+const DIALECT: &str = "ferroflow_keras_version";
 /// Likewise, the key that marks a config as written here, and so as needing no translation.
 const OWN_MARK: &str = "ferroflow_version";
+
+/// Notes beside a saved config which Keras its object follows.
+pub(crate) fn note_dialect(entry: &mut Value, dialect: Dialect) {
+    if !dialect.is_built_here() {
+        entry[DIALECT] = dialect.to_string().into();
+    }
+}
+
+pub(crate) fn noted_dialect(entry: &Value) -> Result<Dialect> {
+    entry[DIALECT].as_str().map_or(Ok(Dialect::default()), str::parse)
+}

@@ -5,7 +5,8 @@ use std::path::Path;
 use ferroflow_formats::archive::{self, Compression};
 use serde_json::{Value, json};
 
-use super::load::in_file;
+use super::load::{Contents, in_file};
+use super::metadata::{self, Metadata};
 use super::weights::{by_class, by_layer};
 use super::{CONFIG_ENTRY, KERAS_VERSION, METADATA_ENTRY, OWN_MARK, WEIGHTS_ENTRY, compile_config, json::walk};
 use crate::Model;
@@ -15,21 +16,30 @@ impl Model {
     /// Saves the architecture, the weights, what the model was compiled with and its optimizer's state, for
     /// [`load_model`](super::load_model) here or in Keras 3. The name ends in `.keras`, or `.h5` for the older format.
     ///
-    /// If the save fails, an earlier file of that name is still whole.
+    /// Keras refuses the file if it would predict otherwise, as it may with masks. If the save fails, an earlier file of that name is still whole.
     ///
     /// # Errors
     /// If the name has another ending, a layer or op has no saved form, or the file cannot be written.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        in_file(path.as_ref(), self.write_model(path.as_ref()))
+        self.save_with(path.as_ref(), &Metadata::default())
+    }
+
+    /// [`save`](Self::save) with metadata for this one file.
+    pub(crate) fn save_with(&self, path: &Path, extra: &Metadata) -> Result<()> {
+        in_file(path, self.write_model(path, &self.metadata_with(extra)))
     }
 
     /// Saves the weights alone. A name that ends in `.weights.h5` gives Keras 3's format, with the optimizer's state,
     /// and any other `.h5` gives the older one.
     ///
     /// # Errors
-    /// If the name has another ending, or the file cannot be written.
+    /// If the name has another ending or is that of a whole model, or the file cannot be written.
     pub fn save_weights(&self, path: impl AsRef<Path>) -> Result<()> {
-        in_file(path.as_ref(), self.write_weights(path.as_ref()))
+        self.save_weights_with(path.as_ref(), &Metadata::default())
+    }
+
+    pub(crate) fn save_weights_with(&self, path: &Path, metadata: &Metadata) -> Result<()> {
+        in_file(path, self.write_weights(path, metadata))
     }
 
     /// The architecture as JSON, for [`model_from_json`](super::model_from_json) here or in Keras 3.
@@ -38,6 +48,7 @@ impl Model {
     /// If a layer or op has no saved form.
     pub fn to_json(&self) -> Result<String> {
         let mut architecture = self.architecture()?;
+        self.refuse_unless_keras_agrees(&mut architecture);
         architecture["keras_version"] = KERAS_VERSION.into();
         Ok(architecture.to_string())
     }
@@ -51,7 +62,7 @@ impl Model {
         Ok(entry)
     }
 
-    fn write_model(&self, path: &Path) -> Result<()> {
+    fn write_model(&self, path: &Path, metadata: &Metadata) -> Result<()> {
         let name = path.to_string_lossy();
         ensure!(!name.ends_with(".weights.h5"), "a .weights.h5 holds weights alone; use save_weights, or .keras");
         ensure!(
@@ -59,13 +70,14 @@ impl Model {
             "the name must end in .keras or .h5; export writes a SavedModel"
         );
         let mut config = self.architecture()?;
+        self.refuse_unless_keras_agrees(&mut config);
         let compile = self.trainer.compiled.as_ref().map(compile_config::write).transpose()?;
         if name.ends_with(".keras") {
             if let Some(compile) = compile {
                 config["compile_config"] = compile;
             }
             let weights = by_class::write(self)?.into_bytes()?;
-            let metadata = json!({"keras_version": KERAS_VERSION}).to_string();
+            let metadata = json!({"keras_version": KERAS_VERSION, metadata::KEY: metadata.to_json()}).to_string();
             let mut archive = archive::Writer::create(path)?;
             archive.add(METADATA_ENTRY, metadata.as_bytes(), Compression::Stored)?;
             archive.add(CONFIG_ENTRY, config.to_string().as_bytes(), Compression::Stored)?;
@@ -80,7 +92,7 @@ impl Model {
             true
         });
         let mut root = by_layer::write_model(self)?;
-        root.set_attr("model_config", config.to_string());
+        root.set_attr("model_config", config.to_string()).set_attr(metadata::KEY, metadata.to_json().to_string());
         if let Some(Value::Object(mut compile)) = compile {
             let optimizer = compile.shift_remove("optimizer").unwrap_or_default();
             compile.insert("optimizer_config".into(), optimizer);
@@ -89,10 +101,14 @@ impl Model {
         Ok(root.write(path)?)
     }
 
-    fn write_weights(&self, path: &Path) -> Result<()> {
+    fn write_weights(&self, path: &Path, metadata: &Metadata) -> Result<()> {
         let name = path.to_string_lossy();
         ensure!(name.ends_with(".h5") || name.ends_with(".hdf5"), "the name must end in .weights.h5");
-        let tree = if name.ends_with(".weights.h5") { by_class::write(self) } else { by_layer::write_weights(self) };
-        Ok(tree?.write(path)?)
+        let holds_model = path.is_file() && Contents::open(path).is_ok_and(|contents| !contents.model.is_null());
+        ensure!(!holds_model, "this file holds a whole model, which weights alone would replace; choose another name");
+        let mut root =
+            if name.ends_with(".weights.h5") { by_class::write(self) } else { by_layer::write_weights(self) }?;
+        root.set_attr(metadata::KEY, metadata.to_json().to_string());
+        Ok(root.write(path)?)
     }
 }

@@ -103,7 +103,7 @@ pub trait BatchSource {
     /// If the pass cannot start.
     fn batches(&self) -> Result<Box<dyn Iterator<Item = Result<Tensors>> + '_>>;
 
-    /// A pass for training, after the optimizer has taken so many steps. If its order depends on that number alone, a
+    /// A pass for training. Each has another number, usually that of the steps taken so far. If its order depends on that number alone, a
     /// resumed run sees the batches that an unbroken one does.
     ///
     /// # Errors
@@ -178,8 +178,11 @@ pub(super) struct Arrays {
 }
 
 impl Arrays {
-    pub(super) fn new(all: Batch, batch_size: usize, shuffles: bool) -> Result<Self> {
+    /// Without a batch size, the samples are spread over the steps if those are given.
+    pub(super) fn new(all: Batch, batch_size: Option<usize>, steps: Option<usize>, shuffles: bool) -> Result<Self> {
         let rows = all.rows()?;
+        let spread = steps.map(|steps| rows.div_ceil(steps.max(1)).max(1));
+        let batch_size = batch_size.or(spread).unwrap_or(32);
         ensure!(batch_size > 0, "batch_size must be positive");
         Ok(Self { all, rows, batch_size, shuffles })
     }

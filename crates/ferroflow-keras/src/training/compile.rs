@@ -179,6 +179,15 @@ impl Model {
         self.trainer.compiled.as_ref().ok_or_else(not_compiled)
     }
 
+    /// The class of the compiled metric that is logged under this key. `None` if there is none, or it is not known yet.
+    pub(crate) fn metric_class(&self, key: &str) -> Option<String> {
+        let compiled = self.compiled().ok()?;
+        let names = self.with_graph(|graph| graph.output_names());
+        let outputs = names.map_or(Ok(compiled.settled()), |names| compiled.outputs(&names)).ok()?;
+        let logged = outputs.iter().flat_map(|output| &output.metrics).find(|logged| logged.key == key)?;
+        Some(logged.metric.get().ok()?.class_name())
+    }
+
     /// The optimizer that the model was compiled with.
     ///
     /// # Errors

@@ -4,10 +4,11 @@ use super::batches::{Arrays, read_on_host, steps_of};
 use super::replica::Replica;
 use super::steps::Phase;
 use super::{Batch, BatchSource, Evaluate, Logs, Predict};
-use crate::Model;
 use crate::callbacks::Callbacks;
 use crate::callbacks::progress::Progress;
+use crate::engine::Scope;
 use crate::prelude::*;
+use crate::{Call, Model};
 
 impl Model {
     /// The loss and metrics over all samples.
@@ -24,7 +25,7 @@ impl Model {
         let all =
             Batch::new(x, y)?.with_sample_weight(std::mem::replace(&mut options.sample_weight, Ok(Tensors::new())))?;
         ensure!(all.rows()? > 0, "there are no samples");
-        self.evaluate_dataset(Arrays::new(all, options.batch_size, false)?, options)
+        self.evaluate_dataset(Arrays::new(all, options.batch_size, options.steps, false)?, options)
     }
 
     /// [`evaluate`](Self::evaluate) on batches of `(x, y)` or `(x, y, sample_weight)`.
@@ -67,7 +68,7 @@ impl Model {
     /// If the data does not fit the model.
     pub fn predict<'a>(&self, x: impl IntoTensors, options: impl Into<Predict<'a>>) -> Result<Tensors> {
         let options = options.into();
-        self.predict_dataset(Arrays::new(Batch::new(x, ())?, options.batch_size, false)?, options)
+        self.predict_dataset(Arrays::new(Batch::new(x, ())?, options.batch_size, options.steps, false)?, options)
     }
 
     /// [`predict`](Self::predict) on batches of `x`, or of `(x, y)`.
@@ -98,8 +99,12 @@ impl Model {
     /// If the data does not fit the model.
     pub fn predict_on_batch(&self, x: impl IntoTensors) -> Result<Tensors> {
         if self.trainer.compiled.as_ref().is_some_and(|compiled| compiled.objectives.run_eagerly) {
-            return self.apply(x);
+            return self.infer(x.into_tensors()?);
         }
-        self.trainer.predict.call("predict", x.into_tensors()?, &|x| self.apply(x))
+        self.trainer.predict.call("predict", x.into_tensors()?, &|x| self.infer(x))
+    }
+
+    pub(super) fn infer(&self, x: Tensors) -> Result<Tensors> {
+        Ok(self.call_outermost(x, Scope::default(), Call::new().training(false))?.0)
     }
 }

@@ -15,7 +15,7 @@ use crate::prelude::*;
 pub struct Fit<'a> {
     epochs: usize,
     initial_epoch: usize,
-    batch_size: usize,
+    batch_size: Option<usize>,
     steps_per_epoch: Option<usize>,
     shuffle: bool,
     verbose: u8,
@@ -44,7 +44,7 @@ impl<'a> Fit<'a> {
         Self {
             epochs: 1,
             initial_epoch: 0,
-            batch_size: 32,
+            batch_size: None,
             steps_per_epoch: None,
             shuffle: true,
             verbose: 1,
@@ -61,7 +61,7 @@ impl<'a> Fit<'a> {
 
     setter!(#[doc = "The number of the epoch to stop before."] epochs: usize);
     setter!(#[doc = "The number of the first epoch, for a run that is resumed."] initial_epoch: usize);
-    setter!(#[doc = "The samples in a step. A dataset makes its own batches."] batch_size: usize);
+    setter!(#[doc = "The samples in a step; by default 32, or all spread over `steps_per_epoch`. A dataset makes its own batches."] batch_size: usize as some);
     setter!(#[doc = "Ends each epoch after so many steps. The next goes on from there."] steps_per_epoch: usize as some);
     setter!(#[doc = "Whether each epoch takes the samples in a new order. A dataset has its own."] shuffle: bool);
     setter!(#[doc = "0 prints nothing, 1 a progress bar, and 2 a line for each epoch, as 1 does into a pipe."] verbose: u8);
@@ -79,8 +79,12 @@ impl<'a> Fit<'a> {
         Self { sample_weight: weights.into_tensors(), ..self }
     }
 
-    /// Validates on this share of the samples, taken from the end before any shuffling.
+    /// Validates on this share of the samples, taken from the end before any shuffling, unless there is other
+    /// data to validate on.
     pub fn validation_split(self, share: f64) -> Self {
+        if matches!(self.validation, Validation::Arrays(_) | Validation::Batches(_)) {
+            return self;
+        }
         Self { validation: if share == 0.0 { Validation::None } else { Validation::Split(share) }, ..self }
     }
 
@@ -116,10 +120,10 @@ impl Model {
     ///
     /// A step is traced once, and runs forward pass, backward pass, update and metrics as one plan. After
     /// [`set_random_seed`](crate::utils::set_random_seed), an epoch's shuffling and dropout depend only on the seed and
-    /// the number of steps taken, so a run that is saved and resumed ends where it would have.
+    /// how far the training has come, so a run that is saved and resumed ends where it would have.
     ///
     /// # Errors
-    /// Before any weight changes: if the model is not compiled, the lengths differ, a shape does not fit, or a label is
+    /// Before any weight changes: if the model is not compiled, no weight can train, the lengths differ, a shape does not fit, or a label is
     /// out of range. Later, what a callback returns.
     pub fn fit<'a>(&self, x: impl IntoTensors, y: impl IntoTensors, options: impl Into<Fit<'a>>) -> Result<History> {
         self.fit_arrays(Batch::new(x, y)?, options.into())
@@ -151,7 +155,7 @@ impl Model {
             options.validation = Validation::Arrays(all.map(|tensor| tensor.slice(s![kept..])));
             all = all.map(|tensor| tensor.slice(s![..kept]))?;
         }
-        self.train(&Arrays::new(all, options.batch_size, options.shuffle)?, options)
+        self.train(&Arrays::new(all, options.batch_size, options.steps_per_epoch, options.shuffle)?, options)
     }
 
     fn validation_source<'a>(&self, options: &mut Fit<'a>) -> Result<Option<Box<dyn BatchSource + 'a>>> {
@@ -162,7 +166,8 @@ impl Model {
             Validation::Arrays(all) => {
                 let all = all?;
                 self.check_targets(&all).map_err(|error| error.context("the validation data"))?;
-                Some(Box::new(Arrays::new(all, options.validation_batch_size.unwrap_or(options.batch_size), false)?))
+                let batch_size = options.validation_batch_size.or(options.batch_size);
+                Some(Box::new(Arrays::new(all, batch_size, options.validation_steps, false)?))
             }
             Validation::Batches(batches) => {
                 steps_of(&*batches, options.validation_steps, "validation_steps")?;
@@ -194,21 +199,25 @@ impl Model {
             callbacks.each(|callback, training| callback.on_epoch_begin(epoch, training))?;
             let mut progress = Progress::new(options.verbose, steps);
             let steps_done = optimizer.iterations()?;
-            logs = replica.with_shared_stream(steps_done, || {
+            let number = self.trainer.epochs.next(epoch, steps_done);
+            logs = replica.with_shared_stream(number, || {
                 // An epoch that was cut short leaves the rest of its pass to the next.
                 let mut batches = match rest.take() {
                     Some(batches) => batches,
-                    None => replica.shard(source.training_batches(steps_done)?).peekable(),
+                    None => replica.shard(source.training_batches(number)?).peekable(),
                 };
-                let logs = replica.with_own_stream(steps_done, || {
+                let logs = replica.with_own_stream(number, || {
                     let mut turns = replica.turns(batches.by_ref().take(limit), source);
                     self.train_epoch(&replica, &mut turns, &options, &mut callbacks, &mut progress)
                 })?;
                 rest = replica.any(options.steps_per_epoch.is_some() && batches.peek().is_some())?.then_some(batches);
                 Result::<_>::Ok(logs)
             })?;
+            self.trainer.epochs.end(number, steps_done, optimizer.iterations()?);
             replica.end_epoch(self)?;
-            if let Some(validation) = validation.as_deref().filter(|_| (epoch + 1) % options.validation_freq == 0) {
+            let next_validated = (epoch + 1).next_multiple_of(options.validation_freq);
+            callbacks.end_steps(validation.is_some() && next_validated > epoch + 1 && next_validated <= options.epochs);
+            if let Some(validation) = validation.as_deref().filter(|_| next_validated == epoch + 1) {
                 let figures = self.test_pass(
                     &replica,
                     validation,

@@ -2,9 +2,11 @@
 
 mod batches;
 pub(crate) mod compile;
+mod epochs;
 mod evaluate;
 mod fit;
 mod logs;
+mod metric_turns;
 mod options;
 pub(crate) mod per_output;
 mod replica;
@@ -25,10 +27,18 @@ use traced::Traced;
 pub(crate) struct Trainer {
     pub compiled: Option<compile::Compiled>,
     /// Why the compile settings of the file that the model came from could not be restored.
-    pub not_restored: Option<ferroflow_core::Error>,
+    not_restored: Option<ferroflow_core::Error>,
     custom_train_step: Option<Box<steps::CustomStep>>,
     custom_test_step: Option<Box<steps::CustomStep>>,
     train: Traced,
     test: Traced,
     predict: Traced,
+    epochs: epochs::EpochCounter,
+    metric_turns: metric_turns::MetricTurns,
+}
+
+impl Trainer {
+    pub(crate) fn not_restored(cause: ferroflow_core::Error) -> Self {
+        Self { not_restored: Some(cause), ..Self::default() }
+    }
 }

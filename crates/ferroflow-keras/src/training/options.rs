@@ -24,7 +24,7 @@ defaults!(super::Fit<'_>, Evaluate<'_>, Predict<'_>, OnBatch);
 /// The keyword arguments of [`Model::evaluate`](crate::Model::evaluate). `()` stands for the defaults.
 #[must_use]
 pub struct Evaluate<'a> {
-    pub(super) batch_size: usize,
+    pub(super) batch_size: Option<usize>,
     pub(super) steps: Option<usize>,
     pub(super) verbose: u8,
     pub(super) sample_weight: Result<Tensors>,
@@ -34,10 +34,10 @@ pub struct Evaluate<'a> {
 impl<'a> Evaluate<'a> {
     /// Batches of 32, with a progress bar.
     pub fn new() -> Self {
-        Self { batch_size: 32, steps: None, verbose: 1, sample_weight: Ok(Tensors::new()), callbacks: Vec::new() }
+        Self { batch_size: None, steps: None, verbose: 1, sample_weight: Ok(Tensors::new()), callbacks: Vec::new() }
     }
 
-    setter!(#[doc = "The samples in a step. A dataset makes its own batches."] batch_size: usize);
+    setter!(#[doc = "The samples in a step; by default 32, or all spread over `steps`. A dataset makes its own batches."] batch_size: usize as some);
     setter!(#[doc = "The most steps to take."] steps: usize as some);
     setter!(#[doc = "0 prints nothing, 1 a progress bar, and 2 one line."] verbose: u8);
 
@@ -56,7 +56,7 @@ impl<'a> Evaluate<'a> {
 /// The keyword arguments of [`Model::predict`](crate::Model::predict). `()` stands for the defaults.
 #[must_use]
 pub struct Predict<'a> {
-    pub(super) batch_size: usize,
+    pub(super) batch_size: Option<usize>,
     pub(super) steps: Option<usize>,
     pub(super) verbose: u8,
     pub(super) callbacks: Vec<Box<dyn Callback + 'a>>,
@@ -65,10 +65,10 @@ pub struct Predict<'a> {
 impl<'a> Predict<'a> {
     /// Batches of 32. Unlike in Keras, nothing is printed.
     pub fn new() -> Self {
-        Self { batch_size: 32, steps: None, verbose: 0, callbacks: Vec::new() }
+        Self { batch_size: None, steps: None, verbose: 0, callbacks: Vec::new() }
     }
 
-    setter!(#[doc = "The samples in a step. A dataset makes its own batches."] batch_size: usize);
+    setter!(#[doc = "The samples in a step; by default 32, or all spread over `steps`. A dataset makes its own batches."] batch_size: usize as some);
     setter!(#[doc = "The most steps to take."] steps: usize as some);
     setter!(#[doc = "0 prints nothing, 1 a progress bar, and 2 one line."] verbose: u8);
 

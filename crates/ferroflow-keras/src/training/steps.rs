@@ -3,8 +3,10 @@
 use super::OnBatch;
 use super::compile::{Logged, Output};
 use super::logs::Averages;
+use super::metric_turns::MetricShare;
 use super::replica::{Replica, Turn};
 use super::{Batch, Logs};
+use crate::dialect::Quirk;
 use crate::models::functional::in_order_of;
 use crate::prelude::*;
 use crate::{Call, Model, losses};
@@ -136,14 +138,14 @@ impl Model {
     }
 
     fn compared<'a>(&'a self, batch: &Batch, y_pred: &'a Tensors) -> Result<Vec<Compared<'a>>> {
-        let names = self.with_graph(|graph| graph.output_names()).unwrap_or_else(|| match y_pred.names() {
+        let all_names = self.with_graph(|graph| graph.output_names()).unwrap_or_else(|| match y_pred.names() {
             names if names.len() == y_pred.len() => names.into_iter().map(str::to_owned).collect(),
             _ => (0..y_pred.len()).map(|index| format!("output_{index}")).collect(),
         });
-        let outputs = self.compiled()?.outputs(&names)?.iter().zip(y_pred);
+        let outputs = self.compiled()?.outputs(&all_names)?.iter().zip(y_pred);
         let is_scored = |output: &Output| output.loss.is_some() || !output.metrics.is_empty();
         // Outputs that nothing is compiled for may go without targets.
-        let has_all = batch.y().len() == names.len();
+        let has_all = batch.y().len() == all_names.len();
         let outputs: Vec<_> = outputs.filter(|(output, _)| has_all || is_scored(output)).collect();
         if outputs.is_empty() {
             return Ok(Vec::new());
@@ -152,6 +154,11 @@ impl Model {
         let (targets, weights) = (in_order_of(&names, batch.y(), "targets")?, batch.sample_weight());
         let weights = match weights.len() {
             _ if !weights.names().is_empty() => {
+                if let Some(unknown) =
+                    weights.names().into_iter().find(|name| !all_names.iter().any(|known| known == name))
+                {
+                    bail!("sample_weight names {unknown:?}, but the model's outputs are {}", all_names.join(", "));
+                }
                 names.iter().map(|name| weights.field(name).into_tensor().ok()).collect()
             }
             0 | 1 => vec![weights.first().cloned(); names.len()],
@@ -166,7 +173,8 @@ impl Model {
         let (mut named, mut terms) = (Vec::new(), Vec::new());
         for Compared { output, y_true, y_pred, sample_weight } in self.compared(batch, y_pred)? {
             let Some(loss) = &output.loss else { continue };
-            let value = losses::compute(loss.get()?, &y_true, y_pred, sample_weight.as_ref());
+            let value =
+                losses::compute(loss.get()?, &y_true, y_pred, sample_weight.as_ref(), self.optimizer()?.dialect());
             let value = value.map_err(|error| error.context(format_args!("the loss of output {:?}", output.name)))?;
             terms.push(output.loss_weight.into_iter().try_fold(value.clone(), tf::multiply)?);
             named.push((format!("{}_loss", output.name), value));
@@ -182,12 +190,17 @@ impl Model {
 
     fn default_step(&self, batch: &Batch, phase: Phase) -> Result<Tensors> {
         let tape = (phase == Phase::Train).then(tf::GradientTape::new);
-        let y_pred = self.apply_with(batch.x(), Call::new().training(tape.is_some()))?;
+        let y_pred = self.apply_alone(batch.x().clone(), Call::new().training(tape.is_some()))?;
+        let weights = self.trainable_weights();
+        ensure!(
+            tape.is_none() || !weights.is_empty(),
+            "no weight of model {:?} can train; set_trainable takes effect at once, even after compile",
+            self.name()
+        );
         let losses = self.losses_by_name(batch, &y_pred)?;
         tape.iter().for_each(tf::GradientTape::stop);
         self.update_metrics(batch, &y_pred)?;
         if let Some(tape) = tape {
-            let weights = self.trainable_weights();
             self.optimizer()?.apply_gradients(tape.gradient(&losses[0].1, &weights)?.into_iter().zip(&weights))?;
         }
         Tensors::named(losses.into_iter().map(|(name, loss)| (name, tf::reduce_mean(loss, ()))))
@@ -210,7 +223,7 @@ impl Model {
             return Ok(());
         }
         let trace = || {
-            tf::ConcreteFunction::trace_like(self.name(), all.x(), &|x| self.apply(x)).map(|traced| traced.outputs())
+            tf::ConcreteFunction::trace_like(self.name(), all.x(), &|x| self.infer(x)).map(|traced| traced.outputs())
         };
         // A model that cannot be traced for all samples at once has its targets checked batch by batch.
         let Ok(y_pred) = self.outputs().or_else(|_| trace()) else { return Ok(()) };
@@ -222,10 +235,11 @@ impl Model {
     }
 
     pub(super) fn begin_pass<'a>(&'a self, phase: Phase, replica: &'a Replica) -> Result<Pass<'a>> {
-        self.reset_metrics()?;
-        let mut pass = Pass { model: self, phase, replica, averages: Averages::default() };
+        let mut pass =
+            Pass { model: self, phase, replica, metrics: MetricShare::new(self), averages: Averages::default() };
         let is_custom = self.trainer.custom_train_step.is_some() || self.trainer.custom_test_step.is_some();
-        pass.averages.follows_traces = !is_custom && !self.compiled()?.objectives.run_eagerly;
+        let is_traced = !is_custom && !self.compiled()?.objectives.run_eagerly;
+        pass.averages.follows_traces = is_traced && self.optimizer()?.dialect().has(Quirk::ShortBatchCountsOnce);
         pass.traced().check_trainable(self);
         Ok(pass)
     }
@@ -236,6 +250,7 @@ pub(super) struct Pass<'a> {
     model: &'a Model,
     phase: Phase,
     replica: &'a Replica<'a>,
+    metrics: MetricShare<'a>,
     averages: Averages,
 }
 
@@ -251,13 +266,15 @@ impl Pass<'_> {
     /// Takes a step, and returns the figures so far.
     pub(super) fn step(&mut self, turn: Turn) -> Result<Logs> {
         let rows = turn.total;
-        let (means, running) = self.replica.step(self.model, turn, |batch| self.figures(batch))?;
+        let (means, running) =
+            self.metrics.during(|| self.replica.step(self.model, turn, |batch| self.figures(batch)))?;
         Ok(self.averages.update(means, running, rows))
     }
 
     /// The figures of the whole pass, from those after its last step.
     pub(super) fn end(self, latest: Option<Logs>) -> Result<Logs> {
-        self.replica.end_pass(self.model, latest.ok_or_else(|| error!(InvalidArgument, "the dataset is empty"))?)
+        let latest = latest.ok_or_else(|| error!(InvalidArgument, "the dataset is empty"))?;
+        self.metrics.during(|| self.replica.end_pass(self.model, latest))
     }
 
     fn figures(&self, batch: Batch) -> Result<(Logs, Logs)> {

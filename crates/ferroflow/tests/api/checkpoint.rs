@@ -18,7 +18,9 @@ fn tensorflows_checkpoints_restore_by_attribute_or_by_name() -> Result<()> {
         assert_close(&weights, [[0.5, -1.], [2., 0.25]]);
         status.assert_existing_objects_matched()?;
         assert_fails(status.assert_consumed(), ErrorKind::NotFound, "no variable took");
-        let status = Checkpoint::new().with("absent", &absent).restore(saved_by_tensorflow(version))?;
+        let unmatched = Checkpoint::new().with("absent", &absent);
+        assert_fails(unmatched.restore(saved_by_tensorflow(version)), ErrorKind::NotFound, "matches absent");
+        let status = unmatched.with("weights", &weights).restore(saved_by_tensorflow(version))?;
         assert_fails(status.assert_existing_objects_matched(), ErrorKind::NotFound, "absent/");
     }
     let reader = load_checkpoint(saved_by_tensorflow("version_1"))?;

@@ -52,6 +52,10 @@ fn open(folder: &Path) -> Result<()> {
     let expected = np::load_npz(folder.join("expected.npz"))?;
     let (now, next) = (expected.get("now")?, expected.get("next")?);
     let restored = |load: &dyn Fn(&keras::Model) -> Result<()>| model().and_then(|model| load(&model).map(|()| model));
+    let from_weights = |model: &keras::Model| {
+        model.optimizer()?.build(&model.trainable_weights())?;
+        model.load_weights(folder.join("model.weights.h5"), ())
+    };
     let from_checkpoint = |model: &keras::Model| {
         model.optimizer()?.build(&model.trainable_weights())?;
         let checkpoint = Checkpoint::new().with("model", model).with("optimizer", model.optimizer()?);
@@ -60,7 +64,7 @@ fn open(folder: &Path) -> Result<()> {
     for model in [
         keras::models::load_model(folder.join("model.keras"), ())?,
         keras::models::load_model(folder.join("model.h5"), ())?,
-        restored(&|model| model.load_weights(folder.join("model.weights.h5"), ()))?,
+        restored(&from_weights)?,
         restored(&from_checkpoint)?,
     ] {
         assert_close(model.predict(words(), ()), &now);

@@ -2,12 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use ferroflow_formats::proto::TrackableObjectGraph;
-use rustc_hash::{FxHashMap, FxHashSet};
-
 use super::manager::record;
+use super::restore::{RestoreStatus, restore};
 use crate::interchange::object_graph::ObjectGraph;
-use crate::{DType, Module, Result, TensorSpec, Variable, ensure, error, init_scope};
+use crate::{DType, Module, Result, TensorSpec, Variable, init_scope};
 
 /// Saves and restores the variables of some named objects. A variable is found by the path of fields that leads to it, as
 /// in Python, so the two read each other's checkpoints of objects whose attributes are named alike.
@@ -30,13 +28,6 @@ pub struct Checkpoint<'a> {
     save_counter: Variable,
 }
 
-/// What a restore left out.
-#[derive(Clone, Debug)]
-pub struct RestoreStatus {
-    unrestored: Vec<String>,
-    unused: Vec<String>,
-}
-
 impl Default for Checkpoint<'_> {
     fn default() -> Self {
         Self::new()
@@ -51,7 +42,8 @@ impl<'a> Checkpoint<'a> {
         Self { objects: Vec::new(), save_counter }
     }
 
-    /// The checkpoint with a variable, layer, model, optimizer or other module under `name`.
+    /// The checkpoint with a variable, layer, model, optimizer or other module under `name`. A compiled model brings its
+    /// optimizer along.
     pub fn with(mut self, name: impl Into<String>, object: impl Module + 'a) -> Self {
         let name = name.into();
         self.objects.retain(|(known, _)| *known != name);
@@ -69,7 +61,7 @@ impl<'a> Checkpoint<'a> {
     /// # Errors
     /// If they cannot be written.
     pub fn write(&self, file_prefix: impl AsRef<Path>) -> Result<()> {
-        ObjectGraph::of(self).write_checkpoint(file_prefix.as_ref())
+        ObjectGraph::with_training_state(self).write_checkpoint(file_prefix.as_ref())
     }
 
     pub(super) fn write_numbered(&self, file_prefix: &Path) -> Result<PathBuf> {
@@ -88,55 +80,17 @@ impl<'a> Checkpoint<'a> {
         record(std::slice::from_ref(&path)).map(|()| path)
     }
 
-    /// Assigns the saved values to the variables that exist now, so a model or optimizer must be built first. A
-    /// checkpoint of TensorFlow 1 is matched by the variables' names.
+    /// Assigns the saved values to the variables. A layer, model, optimizer or metric that has not made its variables
+    /// yet gets their values when it does. A checkpoint of TensorFlow 1 is matched by the names of those that exist.
     ///
     /// # Errors
-    /// If the checkpoint is missing or damaged, or a value does not fit its variable. No variable has changed then.
+    /// If the checkpoint is missing or damaged, a value does not fit its variable, or nothing matches at all. No variable
+    /// has changed then.
     pub fn restore(&self, save_path: impl AsRef<Path>) -> Result<RestoreStatus> {
-        init_scope(|| self.restore_from(save_path.as_ref()))
-            .map_err(|error| error.context(save_path.as_ref().display()))
+        let path = save_path.as_ref();
+        init_scope(|| restore(self, &self.save_counter, &super::load_checkpoint(path)?))
+            .map_err(|error| error.context(path.display()))
     }
-
-    fn restore_from(&self, path: &Path) -> Result<RestoreStatus> {
-        let (reader, own) = (super::load_checkpoint(path)?, ObjectGraph::of(self));
-        let keys = reader.objects()?.map(|saved| matched_keys(&own, &saved));
-        let (mut values, mut unrestored, mut used) = (Vec::new(), Vec::new(), FxHashSet::default());
-        for (node, own_key, variable) in own.variables() {
-            let key = keys.as_ref().map_or(Some(variable.name()), |keys| keys.get(&node).map(String::as_str));
-            let Some(key) = key.filter(|key| reader.has_tensor(key)) else {
-                unrestored.extend((*variable != self.save_counter).then_some(own_key));
-                continue;
-            };
-            let (value, spec) = (reader.get_tensor(key)?, TensorSpec::new(variable.shape(), variable.dtype()));
-            ensure!(spec.is_compatible_with(&value), "{key} is {}, but its variable is {spec}", value.spec());
-            used.insert(key.to_owned());
-            values.push((variable, value));
-        }
-        values.into_iter().try_for_each(|(variable, value)| variable.assign(value))?;
-        let unused =
-            reader.0.keys().filter(|key| !used.contains(*key) && *key != ferroflow_formats::bundle::OBJECT_GRAPH_KEY);
-        Ok(RestoreStatus { unrestored, unused: unused.map(str::to_owned).collect() })
-    }
-}
-
-/// Walks both trees by the names of the attributes, and gives the key that was saved for each node of `own`.
-fn matched_keys(own: &ObjectGraph, saved: &TrackableObjectGraph) -> FxHashMap<usize, String> {
-    let (mut keys, mut pending) = (FxHashMap::default(), vec![(0, 0)]);
-    while let Some((node, twin)) = pending.pop() {
-        let Some(twin) = saved.nodes.get(twin) else { continue };
-        keys.extend(
-            twin.attributes
-                .iter()
-                .find(|value| value.name == "VARIABLE_VALUE")
-                .map(|value| (node, value.checkpoint_key.clone())),
-        );
-        for child in &own.objects[node].children {
-            let named = twin.children.iter().find(|other| other.local_name == child.local_name);
-            pending.extend(named.map(|other| (child.node_id as usize, other.node_id as usize)));
-        }
-    }
-    keys
 }
 
 impl Module for Checkpoint<'_> {
@@ -149,30 +103,5 @@ impl Module for Checkpoint<'_> {
 impl std::fmt::Debug for Checkpoint<'_> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_list().entries(self.objects.iter().map(|(name, _)| name)).finish()
-    }
-}
-
-impl RestoreStatus {
-    /// Checks that every variable got a value.
-    ///
-    /// # Errors
-    /// Names those that did not.
-    pub fn assert_existing_objects_matched(&self) -> Result<()> {
-        self.unrestored
-            .is_empty()
-            .then_some(())
-            .ok_or_else(|| error!(NotFound, "the checkpoint lacks {}", self.unrestored.join(", ")))
-    }
-
-    /// Checks that every variable got a value, and that every saved value went to a variable.
-    ///
-    /// # Errors
-    /// Names those that did not.
-    pub fn assert_consumed(&self) -> Result<()> {
-        self.assert_existing_objects_matched()?;
-        self.unused
-            .is_empty()
-            .then_some(())
-            .ok_or_else(|| error!(NotFound, "no variable took {}", self.unused.join(", ")))
     }
 }

@@ -4,10 +4,14 @@ mod average;
 mod checkpoint;
 mod manager;
 mod reader;
+mod restore;
 
 pub use average::ExponentialMovingAverage;
-pub use checkpoint::{Checkpoint, RestoreStatus};
+pub use checkpoint::Checkpoint;
 pub(crate) use manager::record;
 pub use manager::{CheckpointManager, CheckpointState, get_checkpoint_state, latest_checkpoint};
 pub(crate) use reader::write_tensors;
 pub use reader::{CheckpointReader, load_checkpoint};
+#[doc(hidden)]
+pub use restore::Deferred;
+pub use restore::RestoreStatus;

@@ -1,8 +1,8 @@
-//! Layers that change images at random while training, and pass them on otherwise.
+//! Layers that change images at random unless they are told that they are not training, as `predict` and `evaluate` do.
 
 use tf::random;
 
-use super::images::{center_crop, cropped_to_aspect, on_images};
+use super::images::{on_images, resized_centre};
 use crate::layers::Numbers;
 use crate::layers::prelude::*;
 
@@ -116,11 +116,12 @@ macro_rules! augmentations {
 
         impl Layer for $name {
             configured!();
+            dtype_rule!(Float);
 
             fn call(&self, inputs: &Tensors, context: &CallContext) -> Result<Tensors> {
                 let $layer = self;
                 on_images(&self.data_format, inputs, |$images| {
-                    if context.training() { $change } else { Ok($images)$(.and_then($keep))? }
+                    if context.scope.training != Some(false) { $change } else { Ok($images)$(.and_then($keep))? }
                 })
             }
         }
@@ -187,14 +188,16 @@ augmentations! {
         })
     };
 
-    /// Scales the contrast by 1 plus or minus up to `factor`, or, for a pair, from 1 − first to 1 + second. As in
-    /// Keras 3, a lone number only raises it.
+    /// Scales the contrast by 1 plus or minus up to `factor`, or, for a pair, from 1 − first to 1 + second.
     RandomContrast(factor: Numbers as into) {
         /// The range that pixels are clipped to; 0 to 255 by default.
         value_range: Vec<f64> as into = vec![0.0, 255.0],
     } |layer, images| {
-        let ([draw], [less, more]) = (draws(&images, layer.seed)?, bounds(&layer.factor)?);
-        let gain = per_image(between(draw, [1.0 - less.max(0.0), 1.0 + more]), &images)?;
+        let [draw] = draws(&images, layer.seed)?;
+        let &([less @ more] | [less, more]) = &layer.factor.tensor(DType::Float64)?.to_vec::<f64>()?[..] else {
+            bail!("factor must be a number or a pair");
+        };
+        let gain = per_image(between(draw, [1.0 - less, 1.0 + more]), &images)?;
         let mean = tf::reduce_mean(&images, Axes::from([1, 2]).kept())?;
         clipped((images - &mean) * gain + mean, &layer.value_range)
     };
@@ -209,16 +212,16 @@ augmentations! {
         clipped(per_image(between(draw, bounds(&layer.factor)?), &images)? * span + &images, &layer.value_range)
     };
 
-    /// Cuts a batch's images at one random place, and outside of training at the centre.
+    /// Cuts a batch's images at one random place. Outside of training it resizes their largest centre of that shape.
     RandomCrop(height: usize, width: usize) {} |layer, images| {
         let (size, shape) = ([layer.height, layer.width], images.shape());
         if shape.dim(1)? < size[0] || shape.dim(2)? < size[1] {
-            return tf::image::resize(cropped_to_aspect(&images, size), size, ());
+            return resized_centre(&images, size);
         }
         let options = layer.seed.into_iter().fold(random::Uniform::new(), random::Uniform::seed);
         let room = [shape.dim(1)? - size[0] + 1, shape.dim(2)? - size[1] + 1].map(|room| room as f32);
         let corner = tf::cast(random::uniform([2], options)? * room, DType::Int32);
         let cut = tf::slice(&images, tf::pad(corner, [[1, 1]], ()), [-1, size[0] as i32, size[1] as i32, -1]);
         tf::ensure_shape(cut, [shape.get(0), Some(size[0]), Some(size[1]), shape.get(3)])
-    }, else |images| center_crop(&images, [layer.height, layer.width]);
+    }, else |images| resized_centre(&images, [layer.height, layer.width]);
 }

@@ -106,18 +106,15 @@ configurable! {
 
 impl Layer for CategoryEncoding {
     configured!();
+    dtype_rule!(Untouched);
 
     fn call(&self, inputs: &Tensors, _: &CallContext) -> Result<Tensors> {
         ensure!(self.output_mode != OutputMode::Int, "output_mode must be one of one_hot, multi_hot, count");
         self.output_mode.refuse_tf_idf()?.encode(inputs.single()?, self.num_tokens, floatx()).into_tensors()
     }
-
-    fn habits(&self) -> Habits {
-        Habits::KEEPS_DTYPES
-    }
 }
 
-/// [`configured!`] and the habits of a layer whose dtype follows its output mode.
+/// [`configured!`] and the dtype rule of a layer whose dtype follows its output mode.
 macro_rules! returns_indices {
     () => {
         fn config(&self) -> Result<Config> {
@@ -132,9 +129,7 @@ macro_rules! returns_indices {
             self.check_declared()
         }
 
-        fn habits(&self) -> Habits {
-            Habits::KEEPS_DTYPES
-        }
+        dtype_rule!(Untouched);
     };
 }
 
@@ -163,13 +158,13 @@ impl Layer for Hashing {
 impl Layer for Discretization {
     returns_indices!();
 
-    fn call(&self, inputs: &Tensors, _: &CallContext) -> Result<Tensors> {
+    fn call(&self, inputs: &Tensors, context: &CallContext) -> Result<Tensors> {
         let Some(boundaries) = &self.bin_boundaries else { bail!("give the layer bin_boundaries, or adapt it first") };
         let narrow: Vec<_> = boundaries.iter().map(|&boundary| boundary as f32).collect();
-        let x = crate::losses::weighting::as_float(inputs.single()?)?;
+        let x = crate::engine::dtypes::as_float(inputs.single()?)?;
         let indices = op("Bucketize").input(x).attr("boundaries", narrow).output()?;
-        if self.output_mode == OutputMode::Int {
-            // As in Keras, this one layer's indices are `int32`.
+        if self.output_mode == OutputMode::Int && !context.has(Quirk::EncodesAsFloats) {
+            // As in Keras 3, this one layer's indices are `int32`.
             return Ok(indices.into());
         }
         self.output_mode.refuse_tf_idf()?.encode(&indices, boundaries.len() + 1, floatx()).into_tensors()

@@ -1,7 +1,6 @@
 //! Layers that bring images to one size.
 
 use crate::layers::prelude::*;
-use crate::losses::weighting::as_float;
 
 /// Runs `work` on a batch of float images with their channels last, whatever the input's form is.
 pub(super) fn on_images(
@@ -9,9 +8,9 @@ pub(super) fn on_images(
     inputs: &Tensors,
     work: impl FnOnce(Tensor) -> Result<Tensor>,
 ) -> Result<Tensors> {
-    let x = as_float(inputs.single()?)?;
+    let x = inputs.single()?;
     let is_lone = x.rank() == Some(3);
-    let batch = if is_lone { tf::expand_dims(&x, 0)? } else { x.clone() };
+    let batch = if is_lone { tf::expand_dims(x, 0)? } else { x.clone() };
     let done = tf::cast(format.around(&batch.into(), 2, work), x.dtype())?;
     if is_lone { tf::squeeze(done, 0) } else { Ok(done) }.into_tensors()
 }
@@ -40,11 +39,16 @@ pub(crate) fn cropped_to_aspect(images: &Tensor, size: [usize; 2]) -> Result<Ten
 }
 
 /// The centre of images that are large enough, and else as much as has the right proportions, enlarged.
-pub(super) fn center_crop(images: &Tensor, size: [usize; 2]) -> Result<Tensor> {
+fn center_crop(images: &Tensor, size: [usize; 2]) -> Result<Tensor> {
     let [height, width] = sides(images)?;
     if height >= size[0] && width >= size[1] {
         return centre(images, size);
     }
+    resized_centre(images, size)
+}
+
+/// The largest centre that has the proportions of `size`, in that size.
+pub(super) fn resized_centre(images: &Tensor, size: [usize; 2]) -> Result<Tensor> {
     tf::image::resize(cropped_to_aspect(images, size), size, ())
 }
 
@@ -81,6 +85,7 @@ configurable! {
 
 impl Layer for Resizing {
     configured!();
+    dtype_rule!(Resized);
 
     fn call(&self, inputs: &Tensors, _: &CallContext) -> Result<Tensors> {
         ensure!(!(self.crop_to_aspect_ratio && self.pad_to_aspect_ratio), "images are cropped or padded, not both");
@@ -101,6 +106,7 @@ impl Layer for Resizing {
 
 impl Layer for CenterCrop {
     configured!();
+    dtype_rule!(Float);
 
     fn call(&self, inputs: &Tensors, _: &CallContext) -> Result<Tensors> {
         on_images(&self.data_format, inputs, |images| center_crop(&images, [self.height, self.width]))

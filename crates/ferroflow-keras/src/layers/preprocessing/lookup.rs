@@ -150,6 +150,8 @@ named_enum! {
 #[derive(Clone, Debug)]
 pub struct NGrams(Vec<usize>);
 
+tf::plain_data!(NGrams);
+
 impl From<u8> for NGrams {
     fn from(longest: u8) -> Self {
         Self((1..=longest.into()).collect())
@@ -241,14 +243,11 @@ macro_rules! lookups {
 
         impl Layer for $name {
             configured!();
+            dtype_rule!(Untouched);
 
-            fn call(&self, inputs: &Tensors, _: &CallContext) -> Result<Tensors> {
+            fn call(&self, inputs: &Tensors, context: &CallContext) -> Result<Tensors> {
                 let (index, x) = (self.index(), inputs.single()?);
-                if self.invert { index.inverted(x) } else { index.encoded(&index.indices(x)?) }.into_tensors()
-            }
-
-            fn habits(&self) -> Habits {
-                Habits::KEEPS_DTYPES
+                if self.invert { index.inverted(x) } else { index.encoded(&index.indices(x)?, context) }.into_tensors()
             }
         }
     )*};
@@ -299,18 +298,15 @@ impl TextVectorization {
 
 impl Layer for TextVectorization {
     configured!();
+    dtype_rule!(Untouched);
 
-    fn call(&self, inputs: &Tensors, _: &CallContext) -> Result<Tensors> {
+    fn call(&self, inputs: &Tensors, context: &CallContext) -> Result<Tensors> {
         let ((tokens, is_lone), index) = (self.tokenized(inputs.single()?)?, self.index());
         let (is_int, length) = (self.output_mode == OutputMode::Int, self.output_sequence_length);
         ensure!(is_int || length.is_none(), "output_sequence_length needs the output_mode int");
         let padded = tf::ragged::ToTensor::new().default_value(if is_int { 0i64 } else { -1 }).shape([None, length]);
         let indices = tokens.with_flat_values(index.indices(tokens.flat_values()))?.to_tensor(padded)?;
-        let outputs = index.encoded(&indices)?;
+        let outputs = index.encoded(&indices, context)?;
         if is_lone { outputs.slice(s![0]) } else { Ok(outputs) }.into_tensors()
-    }
-
-    fn habits(&self) -> Habits {
-        Habits::KEEPS_DTYPES
     }
 }

@@ -144,6 +144,8 @@ impl ConfigValue for Vocabulary {
 #[derive(Debug, Default)]
 pub(crate) struct Table(OnceLock<StaticHashTable>);
 
+tf::plain_data!(Token, Vocabulary, Table);
+
 /// How often each token appears, and in how many samples.
 #[derive(Default)]
 pub(super) struct Census {
@@ -289,13 +291,14 @@ impl Index<'_> {
         tf::gather(self.tensor(&tokens), known, ())
     }
 
-    pub(super) fn encoded(&self, indices: &Tensor) -> Result<Tensor> {
+    pub(super) fn encoded(&self, indices: &Tensor, context: &CallContext) -> Result<Tensor> {
         match self.output_mode {
             OutputMode::Int => Ok(indices.clone()),
             OutputMode::TfIdf => {
                 let counts = OutputMode::Count.encode(indices, self.depth()?, floatx())?;
                 self.idf()?.map_or(Ok(counts.clone()), |weights| tf::multiply(&counts, weights))
             }
+            mode if context.has(Quirk::EncodesAsFloats) => mode.encode(indices, self.depth()?, floatx()),
             mode => mode.encode(indices, self.depth()?, DType::Int64),
         }
     }

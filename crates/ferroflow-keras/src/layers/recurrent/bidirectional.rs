@@ -1,5 +1,7 @@
 //! Reading a sequence in both directions.
 
+use super::sweep::heeds_mask;
+use crate::Call;
 use crate::layers::prelude::*;
 
 named_enum! {
@@ -82,6 +84,8 @@ impl FromConfig for Bidirectional {
 }
 
 impl Layer for Bidirectional {
+    loses_masks_with!(RecurrenceLosesMasks);
+
     fn config(&self) -> Result<Config> {
         let ([forward, backward], mode) = (self.layers()?, Some(self.merge_mode.clone()));
         let config = Config::new().with("merge_mode", mode.filter(|mode| *mode != MergeMode::Separate))?;
@@ -102,10 +106,11 @@ impl Layer for Bidirectional {
         let (x, following) = inputs.split_first().ok_or_else(|| error!(InvalidArgument, "the layer needs an input"))?;
         let given = context.tensors("initial_state")?.map_or(following, |states| states);
         let ([forward, backward], (first, second)) = (self.layers()?, given.split_at(given.len() / 2));
-        let heeds_mask = context.value(super::IGNORES_MASK)? != Some(true);
-        let steps = with_mask(x, mask_of(x).filter(|_| heeds_mask))?;
-        let run =
-            |layer: &AnyLayer, states: &[Tensor]| layer.call([std::slice::from_ref(&steps), states].concat(), context);
+        let mask = mask_of(x).filter(|_| heeds_mask(given, context));
+        let (steps, call) = (with_mask(x, None)?, mask.into_iter().fold(Call::new(), Call::mask));
+        let run = |layer: &AnyLayer, states: &[Tensor]| {
+            layer.call_with([std::slice::from_ref(&steps), states].concat(), context, call.clone())
+        };
         let time_axis = i32::from(!forward.read().config()?.get_or("time_major", || false)?);
         let (forward, backward) = (run(forward, first)?, run(backward, second)?);
 

@@ -46,6 +46,7 @@ pub(super) struct ConvLSTMCell {
     kernel: Variable,
     recurrent_kernel: Variable,
     bias: Option<Variable>,
+    #[module(skip)]
     window: Window,
     activations: [AnyActivation; 2],
     /// Of one sample.
@@ -86,6 +87,8 @@ impl Layer for ConvLSTMCell {
 
 impl Layer for ConvLSTM2D {
     configured!();
+    dtype_rule!(Float);
+    loses_masks_with!(RecurrenceLosesMasks);
 
     fn build(&mut self, context: &BuildContext) -> Result<()> {
         let (shape, filters, [rows, columns]) = (first_input(context)?.shape(), self.filters, self.kernel_size.0);

@@ -138,6 +138,7 @@ macro_rules! recurrent {
 
         impl Layer for $cell {
             configured!();
+            dtype_rule!(Float);
 
             fn build(&mut self, context: &BuildContext) -> Result<()> {
                 self.make_weights(context)
@@ -157,6 +158,8 @@ macro_rules! recurrent {
 
         impl Layer for $layer {
             configured!();
+            dtype_rule!(Float);
+            loses_masks_with!(RecurrenceLosesMasks);
 
             fn build(&mut self, context: &BuildContext) -> Result<()> {
                 let cell = $cell { $($option: self.$option.clone(),)* ..$cell::new(self.units) };

@@ -14,6 +14,3 @@ pub use bidirectional::{Bidirectional, MergeMode};
 pub use cells::{GRU, GRUCell, LSTM, LSTMCell, SimpleRNN, SimpleRNNCell};
 pub use convolutional::ConvLSTM2D;
 pub use rnn::{RNN, StackedRNNCells};
-
-/// The argument with which a call from a file of Keras 3 goes through masked steps too, as it did there.
-pub(crate) const IGNORES_MASK: &str = "ignores_mask";

@@ -14,6 +14,8 @@ sweeping! {
 
 impl Layer for RNN {
     configured!();
+    dtype_rule!(Float);
+    loses_masks_with!(RecurrenceLosesMasks);
 
     fn build(&mut self, context: &BuildContext) -> Result<()> {
         self.kept = build_cell(&self.cell, context, self.stateful)?;

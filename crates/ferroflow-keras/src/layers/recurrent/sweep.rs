@@ -7,6 +7,8 @@ use crate::layers::prelude::*;
 #[derive(Debug, Default)]
 pub(crate) struct KeptStates(Vec<Variable>);
 
+tf::plain_data!(KeptStates);
+
 impl KeptStates {
     pub(super) fn reset(&self) -> Result<()> {
         self.0.iter().try_for_each(|state| state.assign(tf::zeros_like(state)))
@@ -33,6 +35,11 @@ pub(super) fn step_inputs<'a>(
     let states = context.tensors("states")?.map_or(following, |states| states);
     ensure!(states.len() == count, "the cell takes an input and {count} states, but got {} states", states.len());
     Ok((x, states))
+}
+
+/// Whether a layer that starts from these given states skips masked steps.
+pub(super) fn heeds_mask(states: &[Tensor], context: &CallContext) -> bool {
+    states.is_empty() || context.is_mask_given || !context.has(Quirk::StatesHideMasks)
 }
 
 /// Builds a cell for the steps of the layer's input, and makes the states to keep.
@@ -89,7 +96,7 @@ impl Sweep<'_> {
             let by_step = move_axis(x, time_axis, 0)?;
             if self.go_backwards { tf::reverse(by_step, [0]) } else { Ok(by_step) }
         };
-        let heeds_mask = context.value(super::IGNORES_MASK)? != Some(true);
+        let heeds_mask = heeds_mask(initial, context);
         let (steps, mask) = (in_order(&x)?, mask_of(given).filter(|_| heeds_mask).map(in_order).transpose()?);
 
         let swept = with_gates(cell, |gates| match gates {

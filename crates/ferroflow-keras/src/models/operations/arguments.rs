@@ -5,6 +5,9 @@ use serde_json::{Value, json};
 use super::{Bound, Definition};
 use crate::backend::floatx;
 use crate::config::unwrapped;
+use crate::dialect::{Dialect, Quirk};
+use crate::engine::dtypes::{as_float, promote};
+use crate::layers::Axes;
 use crate::prelude::*;
 use crate::saving::json::{items, to_tensor};
 
@@ -25,6 +28,7 @@ pub(super) struct Arguments<'a> {
     pub definition: &'a Definition,
     pub bound: &'a Bound,
     pub inputs: &'a Tensors,
+    pub dialect: Dialect,
 }
 
 impl Arguments<'_> {
@@ -44,20 +48,54 @@ impl Arguments<'_> {
         Ok(self.get::<Option<T>>(name)?.unwrap_or(default))
     }
 
-    /// Constants take the dtype of the model's tensors, unless they are of a higher kind: bool, integer, float.
+    /// The values in one dtype. Python's numbers take that of the tensors, unless they are of a higher kind: bool,
+    /// integer, float. In Keras 2 all constants do.
     pub(super) fn promoted(&self, values: &[&Value]) -> Result<Vec<Tensor>> {
         let tensors = values.iter().map(|value| self.as_given(value)).collect::<Result<Vec<_>>>()?;
+        let is_typed_array = |value: &Value| value["config"]["dtype"].is_string() && !self.keeps_dtypes();
+        let (mut typed, mut untyped) = (Vec::new(), Vec::new());
+        for (value, tensor) in values.iter().zip(&tensors) {
+            match tensor.dtype() {
+                dtype if has_inputs(value) || is_typed_array(value) => typed.push(dtype),
+                dtype if dtype.is_floating() => untyped.push(floatx()),
+                DType::Int64 => untyped.push(DType::Int32),
+                dtype => untyped.push(dtype),
+            }
+        }
         let kind = |dtype: DType| (dtype.is_complex(), dtype.is_floating(), dtype.is_integer());
-        let ranked = values.iter().zip(&tensors).map(|(value, tensor)| match tensor.dtype() {
-            dtype if has_inputs(value) => (true, dtype),
-            dtype if dtype.is_floating() => (false, floatx()),
-            DType::Int64 => (false, DType::Int32),
-            dtype => (false, dtype),
-        });
-        let Some((_, dtype)) = ranked.max_by_key(|&(is_input, dtype)| (kind(dtype), is_input, dtype.size())) else {
-            bail!("{} needs a tensor", self.definition.class);
+        let dtype = match [typed, untyped].map(|dtypes| dtypes.into_iter().reduce(promote)) {
+            [Some(typed), Some(untyped)] if kind(untyped) > kind(typed) => untyped,
+            [Some(dtype), _] | [None, Some(dtype)] => dtype,
+            [None, None] => bail!("{} needs a tensor", self.definition.class),
         };
         tensors.into_iter().map(|tensor| tf::cast(tensor, dtype)).collect()
+    }
+
+    /// Whether the operation has the dtypes of TensorFlow's function.
+    pub(super) fn keeps_dtypes(&self) -> bool {
+        self.dialect.has(Quirk::OpsKeepDtypes)
+    }
+
+    /// The first argument for a sum or a product, in which Keras 3 gives flags and small integers 32 bits.
+    pub(super) fn widened(&self) -> Result<Tensor> {
+        let x = self.x()?;
+        match x.dtype() {
+            _ if self.keeps_dtypes() => Ok(x),
+            DType::Bool | DType::Int8 | DType::Int16 => tf::cast(x, DType::Int32),
+            DType::UInt8 | DType::UInt16 => tf::cast(x, DType::UInt32),
+            _ => Ok(x),
+        }
+    }
+
+    /// `axis` where it is the last if it is left out, and all of them if it is `None`.
+    pub(super) fn last_or_all_axes(&self) -> Result<Axes> {
+        let chosen = if self.bound.contains_key("axis") { self.get("axis")? } else { Some((-1).into()) };
+        Axes::or_all(chosen.as_ref(), self.x()?.shape())
+    }
+
+    /// [`along`](Self::along), with the last axis if it is left out.
+    pub(super) fn along_last(&self) -> Result<(Tensor, i64)> {
+        if self.bound.contains_key("axis") { self.along() } else { Ok((self.x()?, -1)) }
     }
 
     fn as_given(&self, value: &Value) -> Result<Tensor> {
@@ -89,7 +127,7 @@ impl Arguments<'_> {
 
     /// The first argument, with whole numbers made floats.
     pub(super) fn float(&self) -> Result<Tensor> {
-        as_float(self.x()?)
+        as_float(&self.x()?)
     }
 
     /// The tensors of the first argument, which is a list.
@@ -134,8 +172,4 @@ impl Arguments<'_> {
     pub(super) fn typed(&self, name: &str, tensor: Result<Tensor>) -> Result<Tensor> {
         self.get::<Option<DType>>(name)?.into_iter().fold(tensor, tf::cast)
     }
-}
-
-pub(super) fn as_float(x: Tensor) -> Result<Tensor> {
-    if x.dtype().is_floating() || x.dtype().is_complex() { Ok(x) } else { tf::cast(x, floatx()) }
 }

@@ -15,31 +15,36 @@ use table::Definition;
 
 use super::op_layer::OpLayer;
 use crate::config::unwrapped;
-use crate::engine::Habits;
+use crate::engine::dtype_rule;
 use crate::prelude::*;
 use crate::saving::json::{from_tensor, items, to_tensor, walk};
+use crate::saving::noted_dialect;
 use crate::{AnyLayer, CallContext, Layer, Shared};
 
 /// Arguments by name, with a [`placeholder`] wherever a tensor of the model goes.
 type Bound = Map<String, Value>;
 
-#[derive(Module)]
 struct Operation {
     definition: &'static Definition,
     bound: Bound,
 }
 
+tf::plain_data!(Operation);
+
 impl Layer for Operation {
-    fn call(&self, inputs: &Tensors, _: &CallContext) -> Result<Tensors> {
-        (self.definition.run)(&Arguments { definition: self.definition, bound: &self.bound, inputs })
+    dtype_rule!(Untouched);
+
+    fn call(&self, inputs: &Tensors, context: &CallContext) -> Result<Tensors> {
+        let Self { definition, bound } = self;
+        (definition.run)(&Arguments { definition, bound, inputs, dialect: context.dialect })
     }
 
     fn class_name(&self) -> String {
         self.definition.class.to_owned()
     }
 
-    fn habits(&self) -> Habits {
-        Habits::OPERATION
+    fn is_operation(&self) -> bool {
+        true
     }
 }
 
@@ -72,7 +77,7 @@ pub(crate) fn revive(
     if class == RAW_OP {
         return raw::revive(name, &entry["config"], &call["args"][0], symbolic);
     }
-    let definition = table::find(class)?;
+    let (definition, dialect) = (table::find(class)?, noted_dialect(entry)?);
     let (mut bound, mut inputs) = (bind(definition, entry, call)?, Vec::new());
     let mut is_known = true;
     for value in bound.values_mut() {
@@ -88,22 +93,39 @@ pub(crate) fn revive(
         });
     }
     let inputs = inputs.into_iter().collect::<Result<Tensors>>()?;
+    let definition = specialized(Arguments { definition, bound: &bound, inputs: &inputs, dialect })?;
     let first = inputs.first();
     let known = match class {
         "Shape" => first.and_then(|input| input.shape().to_json().ok()),
         "GetItem" if !is_known => first
             .and_then(|input| sizes.0.get(&input.id()))
             .and_then(|sizes| indexing::known_part(items(sizes), bound.get("key")?)),
-        _ if is_known => (definition.run)(&Arguments { definition, bound: &bound, inputs: &inputs })
+        _ if is_known => (definition.run)(&Arguments { definition, bound: &bound, inputs: &inputs, dialect })
             .and_then(|outputs| from_tensor(outputs.single()?))
             .map(|constant| unwrapped(&constant).clone())
             .ok()
             .filter(|value| value.is_i64() || !items(value).is_empty() && items(value).iter().all(Value::is_i64)),
         _ => None,
     };
-    let outputs = Shared::named(Operation { definition, bound }, name.to_owned()).apply(inputs)?;
+    let operation = Shared::named(Operation { definition, bound }, name.to_owned());
+    operation.set_dialect(dialect);
+    let outputs = operation.apply(inputs)?;
     sizes.0.extend(outputs.first().map(Tensor::id).zip(known.filter(|known| !known.is_null())));
     Ok(outputs)
+}
+
+/// Two functions of TensorFlow 1 are one operation or another, going by their arguments.
+fn specialized(arguments: Arguments) -> Result<&'static Definition> {
+    let spec = |name| {
+        let input = operand_index(arguments.value(name)).and_then(|index| arguments.inputs.get(index));
+        input.cloned().map_or_else(|| to_tensor(arguments.value(name)), Ok).map(|tensor| tensor.spec().clone())
+    };
+    match arguments.definition.class {
+        "DivV1" if spec("x1")?.dtype().is_integer() && spec("x2")?.dtype().is_integer() => table::find("FloorDivide"),
+        "DivV1" => table::find("Divide"),
+        "WhereV1" if spec("condition")?.shape().rank() == spec("x1")?.shape().rank() => table::find("Where"),
+        _ => table::find(arguments.definition.class),
+    }
 }
 
 /// Gathers a call's arguments and its operation's config under the parameters' names, in their order.
@@ -130,7 +152,7 @@ pub(crate) fn saved(layer: &AnyLayer, operands: Vec<Value>) -> Result<Value> {
     let (definition, mut bound, original) = match (layer.get::<Operation>(), layer.get::<OpLayer>()) {
         (Some(operation), _) => (operation.definition, operation.bound.clone(), operation.definition.class),
         (_, Some(plain)) => raw::as_operation(&plain.op, &operands).map(|(to, bound)| (to, bound, plain.op.name()))?,
-        _ => return Err(error!(Internal, "{layer:?} is no operation")),
+        _ => return Err(error!(Unimplemented, "reading a mask between layers cannot be saved; do it in a layer")),
     };
     let unsaved = |why: &str| error!(Unimplemented, "the op {original}{why} has no counterpart in Keras 3's files");
     let module = definition.module.ok_or_else(|| unsaved(""))?;

@@ -2,10 +2,13 @@
 
 use std::f64::consts::{LN_2, LN_10};
 
-use super::arguments::{Arguments, as_float};
+use super::arguments::Arguments;
 use super::indexing::get_item;
 use crate::activations::Activation;
-use crate::layers::geometry::{move_axis, rank_of, resolve};
+use crate::engine::DtypeRule;
+use crate::engine::dtypes::as_float;
+use crate::engine::notes::with_logits;
+use crate::layers::geometry::{aligned_mask, move_axis, rank_of, resolve};
 use crate::prelude::*;
 
 pub(super) struct Definition {
@@ -93,8 +96,8 @@ static DEFINITIONS: &[Definition] = definitions! { |a|
         Add "x1 x2" a.pair(|x, y| tf::add(x, y));
         Subtract "x1 x2" a.pair(|x, y| tf::subtract(x, y));
         Multiply "x1 x2" a.pair(|x, y| tf::multiply(x, y));
-        Divide | TrueDivide "x1 x2" a.pair(|x, y| tf::divide(as_float(x.clone()), as_float(y.clone())));
-        DivideNoNan "x1 x2" a.pair(|x, y| math::divide_no_nan(as_float(x.clone()), as_float(y.clone())));
+        Divide | TrueDivide "x1 x2" a.pair(|x, y| if a.keeps_dtypes() { tf::divide(x, y) } else { tf::divide(as_float(x), as_float(y)) });
+        DivideNoNan "x1 x2" a.pair(|x, y| math::divide_no_nan(as_float(x), as_float(y)));
         FloorDivide "x1 x2" a.pair(|x, y| math::floordiv(x, y));
         Mod "x1 x2" a.pair(|x, y| math::floormod(x, y));
         Power "x1 x2" a.pair(|x, y| tf::pow(x, y));
@@ -119,9 +122,9 @@ static DEFINITIONS: &[Definition] = definitions! { |a|
         Tensordot "x1 x2 | axes" a.pair(|x, y| tf::tensordot(x, y, if a.has("axes") { a.tensor("axes") } else { tf::constant(2) }));
         Einsum "*operands | subscripts" tf::einsum(&a.get::<String>("subscripts")?.replace(' ', ""), a.list()?);
 
-        Sum "x | axis keepdims" tf::reduce_sum(counted(a.x()?), a.reduction()?);
-        Prod "x | axis keepdims dtype" tf::reduce_prod(a.typed("dtype", counted(a.x()?)), a.reduction()?);
-        Mean "x | axis keepdims" tf::reduce_mean(a.float(), a.reduction()?);
+        Sum "x | axis keepdims" tf::reduce_sum(a.widened(), a.reduction()?);
+        Prod "x | axis keepdims dtype" tf::reduce_prod(a.typed("dtype", a.widened()), a.reduction()?);
+        Mean "x | axis keepdims" tf::reduce_mean(if a.keeps_dtypes() { a.x() } else { a.float() }, a.reduction()?);
         Max | Amax "x | axis keepdims" tf::reduce_max(a.x(), a.reduction()?);
         Min | Amin "x | axis keepdims" tf::reduce_min(a.x(), a.reduction()?);
         Std "x | axis keepdims" math::reduce_std(a.float(), a.reduction()?);
@@ -133,8 +136,8 @@ static DEFINITIONS: &[Definition] = definitions! { |a|
         Argmin "x | axis keepdims | output_type" position(a, |x, options| tf::argmin(x, options));
         Cumsum "x | axis dtype | exclusive reverse" running(a, |x, options| tf::cumsum(x, options));
         Cumprod "x | axis dtype | exclusive reverse" running(a, |x, options| math::cumprod(x, options));
-        Sort "x | axis" tf::sort(a.x(), tf::Sort::new().axis(a.or("axis", -1)?));
-        Argsort "x | axis" tf::argsort(a.x(), tf::Sort::new().axis(a.or("axis", -1)?));
+        Sort "x | axis" a.along_last().and_then(|(x, axis)| tf::sort(x, tf::Sort::new().axis(axis)));
+        Argsort "x | axis" a.along_last().and_then(|(x, axis)| tf::argsort(x, tf::Sort::new().axis(axis)));
 
         GetItem "x key" get_item(a);
         Reshape "x | newshape" tf::reshape(a.x(), a.vector("newshape"));
@@ -145,12 +148,12 @@ static DEFINITIONS: &[Definition] = definitions! { |a|
         Swapaxes "x | axis1 axis2" swap_axes(a.x()?, a.get("axis1")?, a.get("axis2")?);
         Moveaxis "x | source destination" move_axis(&a.x()?, a.get("source")?, a.get("destination")?);
         Flip "x | axis" tf::reverse(a.x(), a.or("axis", all_axes(&a.x()?)?)?);
-        Roll "x | shift axis" tf::roll(a.x(), a.vector("shift"), a.vector("axis"));
+        Roll "x | shift axis" roll(a);
         Tile "x | repeats" tile(a.x()?, a.vector("repeats")?);
         Repeat "x | repeats axis" a.along().and_then(|(x, axis)| tf::repeat(x, a.tensor("repeats"), axis));
         Pad "x constant_values | pad_width mode" pad(a);
-        Concatenate "xs | axis" tf::concat(a.list()?, a.or("axis", 0i64)?);
-        Append "x1 x2 | axis" a.pair(|x, y| tf::concat([x, y], a.get::<i64>("axis")?));
+        Concatenate "xs | axis" if a.bound.contains_key("axis") { join(a.list()?, a.get("axis")?) } else { join(a.list()?, Some(0)) };
+        Append "x1 x2 | axis" a.pair(|x, y| join(vec![x.clone(), y.clone()], a.get("axis")?));
         Hstack "xs" a.list().and_then(|xs| tf::concat(&xs, i64::from(xs[0].rank() > Some(1))));
         Stack "x | axis" tf::stack(a.list()?, a.or("axis", 0)?);
         Split "x | indices_or_sections axis | sizes" split(a);
@@ -174,8 +177,8 @@ static DEFINITIONS: &[Definition] = definitions! { |a|
         LeakyRelu "x | negative_slope" nn::leaky_relu(a.x(), a.or("negative_slope", 0.2)?);
         Elu "x | alpha" elu(a.x()?, a.or("alpha", 1.0)?);
         Gelu "x | approximate" nn::gelu(a.x(), a.or("approximate", true)?);
-        Softmax "x | axis" over_axis(a, |x| Activation::Softmax.apply(x));
-        LogSoftmax "x | axis" nn::log_softmax(a.x(), a.or("axis", -1i64)?);
+        Softmax "x | axis" softmax(a);
+        LogSoftmax "x | axis" log_softmax(a);
         OneHot "x | num_classes axis dtype | on_value off_value" one_hot(a);
         Normalize "x | axis order epsilon" normalize(a);
         Moments "x | axes keepdims" nn::moments(a.x(), a.reduction()?)?;
@@ -212,6 +215,8 @@ static DEFINITIONS: &[Definition] = definitions! { |a|
         AddN "inputs" tf::add_n(a.list()?);
         SquaredDifference "x1 x2" a.pair(|x, y| math::squared_difference(x, y));
         MultiplyNoNan "x1 x2" a.pair(|x, y| math::multiply_no_nan(x, y));
+        DivV1 "x1 x2" a.pair(|x, y| tf::divide(x, y));
+        WhereV1 "condition x1 x2" a.pair(|x, y| tf::where_(aligned_mask(&a.x()?, x), x, y));
         Rint "x" math::rint(a.x());
         GatherNd "params | | indices" tf::gather_nd(a.x(), a.tensor("indices"));
         EnsureShape "x | | shape" tf::ensure_shape(a.x(), a.get::<TensorShape>("shape")?);
@@ -236,7 +241,11 @@ fn all_axes(x: &Tensor) -> Result<Vec<i64>> {
 
 fn round(x: Tensor, decimals: i32) -> Result<Tensor> {
     let scale = 10f64.powi(decimals);
-    if decimals == 0 { tf::round(x) } else { tf::divide(tf::round(x * scale), scale) }
+    match decimals {
+        0.. if x.dtype().is_integer() => Ok(x),
+        0 => tf::round(x),
+        _ => tf::cast(tf::divide(tf::round(as_float(&x)? * scale), scale), x.dtype()),
+    }
 }
 
 fn clip(a: &Arguments) -> Result<Tensor> {
@@ -281,9 +290,36 @@ fn running(a: &Arguments, scan: fn(Tensor, tf::Cumulative) -> Result<Tensor>) ->
     scan(a.typed("dtype", counted(x))?, options)
 }
 
-fn over_axis(a: &Arguments, work: fn(Tensor) -> Result<Tensor>) -> Result<Tensor> {
-    let axis = a.or("axis", -1)?;
-    move_axis(&work(move_axis(&a.x()?, axis, -1)?)?, -1, axis)
+fn softmax(a: &Arguments) -> Result<Tensor> {
+    match a.last_or_all_axes()?.0[..] {
+        [axis] => with_logits(&nn::softmax(a.float(), axis)?, a.float()?),
+        _ => tf::exp(log_softmax(a)),
+    }
+}
+
+fn log_softmax(a: &Arguments) -> Result<Tensor> {
+    let (x, axes) = (a.float()?, a.last_or_all_axes()?);
+    match axes.0[..] {
+        [axis] => nn::log_softmax(x, axis),
+        _ => tf::subtract(&x, tf::reduce_logsumexp(&x, axes.kept())),
+    }
+}
+
+/// Without an axis the parts are flattened, as in NumPy.
+fn join(parts: Vec<Tensor>, axis: Option<i64>) -> Result<Tensor> {
+    match axis {
+        Some(axis) => tf::concat(parts, axis),
+        None => tf::concat(parts.iter().map(|part| tf::reshape(part, [-1])), 0),
+    }
+}
+
+fn roll(a: &Arguments) -> Result<Tensor> {
+    let (x, shifts) = (a.x()?, a.vector("shift")?);
+    if !a.has("axis") {
+        return tf::reshape(tf::roll(tf::reshape(&x, [-1]), tf::reduce_sum(shifts, ()), 0), tf::shape(&x, ()));
+    }
+    let axes = a.vector("axis")?;
+    tf::roll(x, &shifts + tf::zeros_like(&axes), axes + tf::zeros_like(&shifts))
 }
 
 fn expand_dims(x: Tensor, axes: Vec<i64>) -> Result<Tensor> {
@@ -408,7 +444,13 @@ fn resize(a: &Arguments) -> Result<Tensor> {
         "bicubic" => "ResizeBicubic",
         other => return Err(error!(Unimplemented, "resizing by {other:?} is not supported")),
     };
-    op(name).input(a.x()).input(a.vector("size")).attr("half_pixel_centers", true).output()
+    let x = a.x()?;
+    let resized = op(name).input(&x).input(a.vector("size")).attr("half_pixel_centers", true).output()?;
+    if resized.dtype() == x.dtype() {
+        Ok(resized)
+    } else {
+        DtypeRule::Resized.cast_output(&resized, x.dtype(), a.dialect)
+    }
 }
 
 fn range(a: &Arguments) -> Result<Tensor> {

@@ -4,16 +4,11 @@ use rustc_hash::FxHashMap;
 use serde_json::{Value, json};
 
 use super::{Options, functions, layer_name};
-use crate::config::{registered_class, unwrapped};
-use crate::layers::KERAS2_MASKS;
+use crate::config::unwrapped;
 use crate::prelude::*;
-use crate::saving::OWN_KWARGS;
 use crate::saving::json::{children, items, walk};
 
 const CONSTANT: &str = "_CONSTANT_VALUE";
-/// The layers whose masks follow another rule in Keras 3.
-const MASKING: [&str; 8] =
-    ["MultiHeadAttention", "Add", "Subtract", "Multiply", "Average", "Maximum", "Minimum", "Concatenate"];
 
 pub(super) fn upgrade_graph(graph: &mut Options) -> Result<()> {
     let mut layers = graph.get_mut("layers").map(Value::take).unwrap_or_default();
@@ -67,13 +62,6 @@ fn call(entry: &Value, node: &Value) -> Value {
         first = unwrapped(&first)[0].clone();
     }
     let mut saved = json!({"args": [first], "kwargs": with_tensors(&given.into(), &mut Options::new())});
-    // Keras 2 keeps to a call's `training` whatever the model is called with.
-    if let Some(training) = saved["kwargs"].get("training").cloned() {
-        saved[OWN_KWARGS]["training"] = training;
-    }
-    if MASKING.contains(&class) && registered_class::<dyn crate::Layer>(class).is_none() {
-        saved[OWN_KWARGS][KERAS2_MASKS] = true.into();
-    }
     if entry["config"]["causal"] == true {
         saved["kwargs"]["use_causal_mask"] = true.into();
     }

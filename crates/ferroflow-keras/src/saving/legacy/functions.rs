@@ -32,7 +32,7 @@ const FUNCTIONS: &[(&str, &str, &str)] = &[
     ("convert_to_tensor", "ConvertToTensor", ""),
     ("cumprod", "Cumprod", "axis=0"),
     ("cumsum", "Cumsum", "axis=0"),
-    ("div", "Divide", ""),
+    ("div", "DivV1", ""),
     ("realdiv", "Divide", ""),
     ("truediv", "Divide", ""),
     ("expand_dims", "ExpandDims", "dim>axis"),
@@ -102,6 +102,9 @@ pub(super) fn upgrade(entry: &mut Value) -> Result<()> {
 }
 
 fn operation_for(function: &str) -> Result<(String, &'static str)> {
+    if function == "compat.v1.where" {
+        return Ok(("WhereV1".to_owned(), "x>x1"));
+    }
     let bare = NAMESPACES.iter().fold(function, |name, namespace| name.strip_prefix(namespace).unwrap_or(name));
     if let Some(&(_, class, changes)) = FUNCTIONS.iter().find(|(name, ..)| *name == bare) {
         return Ok((class.to_owned(), changes));

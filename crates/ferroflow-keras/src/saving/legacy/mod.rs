@@ -1,78 +1,85 @@
-//! Everything that versions of Keras wrote or meant differently, translated to one form, which is Keras 3's.
+//! What older files write differently, translated to Keras 3's form. What they mean differently is in [`crate::dialect`].
 
 mod calls;
+mod first_release;
 mod functions;
 mod training;
 mod weights;
 
 use serde_json::{Map, Value, json};
 
-pub(super) use training::upgrade_compile;
-pub(super) use weights::{convert_cudnn, freeze_nested};
+pub(super) use training::translate_compile;
+pub(super) use weights::{convert_cudnn, flip_theano_kernels, freeze_nested};
 
 use super::json::{children, walk};
-use super::{DROPS_MASKS, OWN_KWARGS, OWN_MARK};
+use super::{DIALECT, OWN_MARK};
 use crate::config::{registered_class, unwrapped};
+use crate::dialect::{Dialect, Quirk};
 use crate::prelude::*;
 
 type Options = Map<String, Value>;
 
-/// What wrote a config.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Writer {
-    Keras2,
-    Keras3 { minor: u32 },
-    Ferroflow,
-}
+/// Built-in layers whose names users give to their own, each with an option that the built-in one always saves.
+const TELLTALE_OPTIONS: &[(&str, &str)] = &[
+    ("AdditiveAttention", "use_scale"),
+    ("Attention", "use_scale"),
+    ("BatchNormalization", "center"),
+    ("Concatenate", "axis"),
+    ("Dense", "use_bias"),
+    ("Dot", "normalize"),
+    ("ELU", "alpha"),
+    ("Embedding", "mask_zero"),
+    ("GroupNormalization", "center"),
+    ("LayerNormalization", "center"),
+    ("Masking", "mask_value"),
+    ("MultiHeadAttention", "attention_axes"),
+    ("Normalization", "axis"),
+    ("PReLU", "shared_axes"),
+    ("RandomFlip", "mode"),
+    ("ReLU", "max_value"),
+    ("Rescaling", "offset"),
+    ("Resizing", "interpolation"),
+    ("Softmax", "axis"),
+    ("UnitNormalization", "axis"),
+];
 
-impl Writer {
-    /// A config without a version goes by its form.
-    pub(super) fn of(version: Option<&str>, model: &Value) -> Result<Self> {
-        let by_form = if model.get("module").is_some() { "3" } else { "2" };
-        let version = version.or(model["keras_version"].as_str()).unwrap_or(by_form);
-        let mut numbers = version.split('.').map(|number| number.parse().ok());
-        Ok(match numbers.next().flatten() {
-            _ if model.get(OWN_MARK).is_some() => Self::Ferroflow,
-            Some(2) => Self::Keras2,
-            Some(3) => Self::Keras3 { minor: numbers.next().flatten().unwrap_or(0) },
-            _ => return Err(error!(Unimplemented, "files of Keras {version} are not supported")),
-        })
+/// The dialect of a whole config. One that was written here notes the dialects of its parts instead.
+pub(super) fn dialect_of(version: Option<&str>, model: &Value) -> Result<Dialect> {
+    match version.or(model["keras_version"].as_str()) {
+        _ if model.get(OWN_MARK).is_some() => Ok(Dialect::default()),
+        Some(version) => version.parse(),
+        None if model.get("module").is_none() => Ok(Dialect::LAST_KERAS_2),
+        None => Ok(Dialect::CURRENT),
     }
 }
 
-pub(super) fn translate(model: &mut Value, writer: Writer) -> Result<()> {
-    match writer {
-        Writer::Keras2 => upgrade(model)?,
-        Writer::Keras3 { minor } => mark_dropped_masks(model, minor),
-        Writer::Ferroflow => {}
+pub(super) fn translate(model: &mut Value, dialect: Dialect) -> Result<()> {
+    if dialect.is_built_here() {
+        first_release::migrate(model);
+        return Ok(());
     }
-    Ok(())
-}
-
-/// Keras 3's attention takes the masks off the tensors that it is given, and from 3.16 on no mask passes a layer
-/// that goes through steps. The weights were trained that way.
-fn mark_dropped_masks(model: &mut Value, minor: u32) {
+    walk(model, &mut mark_users_layer);
+    if dialect.has(Quirk::WritesKeras2Configs) {
+        upgrade(model)?;
+    }
     walk(model, &mut |entry| {
-        match entry["class_name"].as_str().filter(|_| entry["config"].is_object()) {
-            Some("MultiHeadAttention") => entry[DROPS_MASKS] = "inputs".into(),
-            Some("RNN" | "SimpleRNN" | "LSTM" | "GRU" | "Bidirectional" | "TimeDistributed") => {
-                if minor >= 16 {
-                    entry[DROPS_MASKS] = "outputs".into();
-                }
-                entry.get_mut("inbound_nodes").map(children).into_iter().flatten().for_each(mark_ignored_mask);
-            }
-            _ => {}
+        let is_object = entry["class_name"].as_str().is_some_and(|class| !class.starts_with("__"));
+        if is_object && entry["config"].get("name").is_some() && entry["class_name"] != "DTypePolicy" {
+            entry[DIALECT] = dialect.to_string().into();
         }
         true
     });
+    Ok(())
 }
 
-/// Keras 3 hands a layer its input's mask only if that input is the call's one tensor.
-fn mark_ignored_mask(call: &mut Value) {
-    let has_states = !call["kwargs"]["initial_state"].is_null() || !unwrapped(&call["args"])[1].is_null();
-    if has_states && call["kwargs"]["mask"].is_null() {
-        call[OWN_KWARGS] = json!({crate::layers::IGNORES_MASK: true});
+/// A `.h5` file does not say whose a class is, so only its options can tell.
+fn mark_users_layer(entry: &mut Value) -> bool {
+    let lacks = |&(class, option): &(&str, &str)| entry["class_name"] == class && entry["config"].get(option).is_none();
+    if entry.get("module").is_none() && entry["config"].get("trainable").is_some() && TELLTALE_OPTIONS.iter().any(lacks)
+    {
+        entry["module"] = Value::Null;
     }
+    true
 }
 
 /// Keras 3 allows no slash in a name.
@@ -138,6 +145,7 @@ fn upgrade_layer(class: &mut String, options: &mut Options) {
         // Keras 3's defaults are what cuDNN computes.
         "CuDNNLSTM" | "CuDNNGRU" => *class = class.replace("CuDNN", ""),
         "MultiHeadAttention" | "Softmax" => options.retain(|key, _| !key.ends_with("robust_masking")),
+        _ if class.starts_with("Random") => options.retain(|key, _| key != "rng_type"),
         _ => {}
     }
 }

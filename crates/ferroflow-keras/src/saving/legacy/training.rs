@@ -1,50 +1,128 @@
-//! Keras 2's compile settings.
+//! Older compile settings.
 
 use serde_json::{Value, json};
 
-use super::rename;
-use crate::optimizers::StateLayout;
-use crate::saving::json::{items, walk};
+use super::{Options, rename};
+use crate::dialect::{Dialect, Quirk};
+use crate::prelude::*;
+use crate::saving::DIALECT;
+use crate::saving::json::{children, items, walk};
 
-/// Rewrites the settings, and tells how the file orders the optimizer's state.
-pub(in crate::saving) fn upgrade_compile(settings: &mut Value, output_count: usize) -> StateLayout {
-    let Some(settings) = settings.as_object_mut() else { return StateLayout::Keras2 };
-    for metrics in settings.iter_mut().filter(|(key, _)| key.ends_with("metrics")).map(|(_, metrics)| metrics) {
-        walk(metrics, &mut unwrap_metric);
-        // A flat list used to be for every output.
-        if output_count > 1 && items(metrics).first().is_some_and(|first| !first.is_array()) {
-            *metrics = vec![metrics.take(); output_count].into();
+/// Rewrites the settings, and notes their dialect beside the optimizer. `outputs` are the names of the model's.
+pub(in crate::saving) fn translate_compile(
+    settings: &mut Value,
+    mut dialect: Dialect,
+    outputs: &[String],
+) -> Result<()> {
+    let Some(settings) = settings.as_object_mut() else { return Ok(()) };
+    rename(settings, "optimizer_config", "optimizer");
+    let mut optimizer = settings.shift_remove("optimizer").unwrap_or_default();
+    // Everything is computed in float32 here, so no loss needs scaling.
+    if optimizer["config"].get("inner_optimizer").is_some() {
+        optimizer = optimizer["config"]["inner_optimizer"].take();
+    }
+    if dialect.has(Quirk::WritesKeras2Configs) {
+        upgrade_objectives(settings, dialect, outputs);
+        let class = optimizer["class_name"].as_str().unwrap_or_default().trim_start_matches("Custom>").to_owned();
+        if let Some(options) = optimizer.get_mut("config").and_then(Value::as_object_mut) {
+            let is_legacy = !options.contains_key("jit_compile");
+            dialect = dialect.of_keras2_optimizer(is_legacy);
+            upgrade_optimizer(&class, options, dialect)?;
+            if !is_legacy {
+                // Keras 2.11 and later register their own optimizers as users do.
+                (optimizer["class_name"], optimizer["registered_name"]) = (class.into(), Value::Null);
+            }
         }
     }
-    rename(settings, "optimizer_config", "optimizer");
-    let optimizer = settings.get_mut("optimizer").and_then(|optimizer| optimizer.get_mut("config"));
-    let Some(options) = optimizer.and_then(Value::as_object_mut) else { return StateLayout::Keras2 };
+    if optimizer.is_object() && !dialect.is_built_here() {
+        optimizer[DIALECT] = dialect.to_string().into();
+    }
+    settings.insert("optimizer".into(), optimizer);
+    Ok(())
+}
 
-    let layout = if options.contains_key("jit_compile") { StateLayout::Keras2 } else { StateLayout::SlotBySlot };
+fn upgrade_objectives(settings: &mut Options, dialect: Dialect, outputs: &[String]) {
+    let mut loss = settings.get("loss").cloned().unwrap_or_default();
+    let has_binary_accuracy = dialect.has(Quirk::AccuracyFollowsLoss) && loss == "binary_crossentropy";
+    walk(&mut loss, &mut mark_users_loss);
+    settings.insert("loss".into(), loss);
+    for metrics in settings.iter_mut().filter(|(key, _)| key.ends_with("metrics")).map(|(_, metrics)| metrics) {
+        walk(metrics, &mut |metric| upgrade_metric(metric, has_binary_accuracy));
+        let lists = items(metrics);
+        if outputs.len() > 1 && !lists.is_empty() && !lists.iter().any(|item| item.is_array() || item.is_null()) {
+            // A flat list used to be for every output.
+            *metrics = vec![metrics.take(); outputs.len()].into();
+        } else if outputs.len() > 1 {
+            walk(metrics, &mut |metric| without_output_prefix(metric, outputs));
+        }
+    }
+}
+
+/// Keras 2 does not say whose a function is, but it had none of these.
+fn mark_users_loss(loss: &mut Value) -> bool {
+    let function = loss.as_str().or(loss["config"].as_str());
+    if let Some(name @ ("dice" | "tversky")) = function {
+        *loss = json!({"module": null, "class_name": "function", "config": name});
+    }
+    loss.get("class_name").is_none_or(|class| class == "__tuple__")
+}
+
+fn upgrade_metric(metric: &mut Value, has_binary_accuracy: bool) -> bool {
+    match metric.as_str() {
+        Some(name @ ("accuracy" | "acc")) if has_binary_accuracy => {
+            *metric = json!({"class_name": "BinaryAccuracy", "config": {"name": name}});
+        }
+        Some("accuracy" | "acc" | "cosine_similarity") => {}
+        // In Keras 2 a name in lower case is a function's, and never a class's.
+        Some(name) if !name.contains(char::is_uppercase) => *metric = json!({"class_name": "function", "config": name}),
+        _ => {}
+    }
+    if metric["class_name"] == "MeanMetricWrapper" {
+        // Keras 2 saves its own metric and the loss of this name alike, and reads both as the metric.
+        if metric["config"]["fn"] == "cosine_similarity" {
+            *metric = json!({"class_name": "CosineSimilarity", "config": {"name": metric["config"]["name"]}});
+        } else if let Some(function) = metric.pointer_mut("/config/fn") {
+            mark_users_loss(function);
+        }
+    }
+    mark_users_loss(metric)
+}
+
+/// A `.h5` file has the names of metrics as they were logged.
+fn without_output_prefix(metric: &mut Value, outputs: &[String]) -> bool {
+    let Some(Value::String(name)) = metric.pointer_mut("/config/name") else { return !children(metric).is_empty() };
+    let bare =
+        outputs.iter().filter_map(|output| name.strip_prefix(output)?.strip_prefix('_')).min_by_key(|bare| bare.len());
+    if let Some(bare) = bare {
+        *name = bare.to_owned();
+    }
+    false
+}
+
+fn upgrade_optimizer(class: &str, options: &mut Options, dialect: Dialect) -> Result<()> {
     rename(options, "lr", "learning_rate");
-    if let Some(rate) = options.get("learning_rate").and_then(Value::as_f64)
-        && let Some(decay) = options.shift_remove("decay").and_then(|decay| decay.as_f64()).filter(|&decay| decay > 0.0)
-    {
-        // Nadam has a `decay` of another meaning, which Keras 3 has fixed.
-        if !options.get("name").is_some_and(|name| name == "Nadam") {
+    let decay = ["decay", "schedule_decay"].iter().filter_map(|key| options.shift_remove(*key)?.as_f64()).last();
+    match (decay, options.get("learning_rate").and_then(Value::as_f64)) {
+        // Nadam's decay is that of its momentum.
+        (Some(decay), _) if class == "Nadam" => {
+            if (decay - 0.004).abs() > 1e-6 {
+                return Err(error!(Unimplemented, "Nadam's schedule_decay = {decay} is not supported"));
+            }
+        }
+        (None | Some(0.0), _) => {}
+        (Some(decay), Some(rate)) => {
             let config = json!({"initial_learning_rate": rate, "decay_steps": 1, "decay_rate": decay});
             options["learning_rate"] = json!({"class_name": "InverseTimeDecay", "config": config});
         }
+        (Some(decay), None) => return Err(error!(Unimplemented, "decay = {decay} beside a schedule is not supported")),
     }
-    // The rest says how Python ran the optimizer, and not what it computed.
-    options.retain(|key, value| {
-        let is_off = key == "decay" && value.as_f64() == Some(0.0);
-        !is_off && !["jit_compile", "is_legacy_optimizer", "schedule_decay"].contains(&key.as_str())
-    });
-    layout
-}
-
-/// A metric that was given by name or as a function was saved in a wrapper.
-fn unwrap_metric(metric: &mut Value) -> bool {
-    if metric["class_name"] == "MeanMetricWrapper" {
-        let (name, function) = (&metric["config"]["name"], &metric["config"]["fn"]);
-        let function = function.get("config").unwrap_or(function);
-        *metric = json!({"class_name": function, "config": {"name": name}});
+    if dialect.has(Quirk::StandaloneOptimizers) {
+        rename(options, "clipnorm", "global_clipnorm");
+        if class == "Adagrad" {
+            options.entry("initial_accumulator_value").or_insert(0.into());
+        }
     }
-    metric.get("class_name").is_none_or(|class| class == "__tuple__")
+    // These say how Python ran the optimizer, and not what it computed.
+    options.retain(|key, _| !["jit_compile", "is_legacy_optimizer"].contains(&key.as_str()));
+    Ok(())
 }

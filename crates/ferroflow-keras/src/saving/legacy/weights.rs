@@ -1,6 +1,7 @@
 //! Where Keras 2's weights mean something else than Keras 3's.
 
 use crate::AnyLayer;
+use crate::dialect::Quirk;
 use crate::prelude::*;
 
 /// Brings the kernels and bias of each `CuDNNLSTM` and `CuDNNGRU` to the usual layout. Their doubled biases give
@@ -28,7 +29,23 @@ fn by_gate(kernel: &Tensor, gates: usize, convert: impl Fn(Tensor) -> Result<Ten
     tf::concat(tf::split(kernel, gates, 1)?.into_iter().map(convert), 1)
 }
 
+/// Theano convolves where TensorFlow correlates, so its kernels are mirrored. `values` are those of `weights`.
+pub(in crate::saving) fn flip_theano_kernels(
+    layer: &AnyLayer,
+    weights: &[Variable],
+    values: &mut [Tensor],
+) -> Result<()> {
+    let convolutions = layer.flattened().into_iter().filter(|layer| layer.class_name().starts_with("Conv"));
+    let mirrored: Vec<_> = convolutions.flat_map(|layer| layer.weights()).collect();
+    for (_, value) in weights.iter().zip(values).filter(|(weight, _)| mirrored.contains(weight)) {
+        let spatial_axes = value.rank().unwrap_or(0).saturating_sub(2);
+        *value = tf::reverse(&*value, Vec::from_iter(0..spatial_axes as i32))?;
+    }
+    Ok(())
+}
+
 /// Keras 2 trains nothing inside a frozen model, whatever its layers' flags say.
 pub(in crate::saving) fn freeze_nested(model: &AnyLayer) {
-    model.flattened().iter().filter(|layer| !layer.trainable()).for_each(|layer| layer.set_trainable(false));
+    let is_frozen_whole = |layer: &&AnyLayer| !layer.trainable() && layer.dialect().has(Quirk::FreezesWholeModels);
+    model.flattened().iter().filter(is_frozen_whole).for_each(|layer| layer.set_trainable(false));
 }

@@ -20,7 +20,7 @@ pub(in crate::saving) fn paths(model: &AnyLayer) -> Vec<(String, AnyLayer)> {
             continue;
         }
         let mut children = layer.parts().layers;
-        children.retain(|(_, child)| !child.habits().is_operation);
+        children.retain(|(_, child)| !child.is_operation());
         let (mut counts, mut listed) = (FxHashMap::<String, usize>::default(), FxHashSet::default());
         // A layer that a list has twice is counted once.
         children.retain(|(_, child)| listed.insert(child.address()));
@@ -87,6 +87,12 @@ impl Reader {
         Ok(Self(found))
     }
 
+    /// With mixed precision, Keras wraps the optimizer in one that scales the loss.
+    fn optimizer_path(&self) -> &'static str {
+        let inner = "optimizer/inner_optimizer";
+        if self.0.contains_key(&plain(inner)) { inner } else { "optimizer" }
+    }
+
     fn values(&self, path: &str) -> Result<Vec<Tensor>> {
         let Some(group) = self.0.get(&plain(path)) else { return Ok(Vec::new()) };
         let count = group.datasets()?.iter().filter(|name| *name != vocabularies::IDF_WEIGHTS).count();
@@ -109,6 +115,11 @@ impl Store for Reader {
     }
 
     fn optimizer_state(&self, _: &AnyLayer) -> Result<Vec<Tensor>> {
-        self.values("optimizer")
+        self.values(self.optimizer_path())
+    }
+
+    fn optimizer_name(&self) -> Result<Option<String>> {
+        let attrs = self.0.get(&plain(self.optimizer_path())).map(Group::attrs).transpose()?;
+        Ok(attrs.and_then(|attrs| Some(attrs.get("name")?.as_str()?.to_owned())))
     }
 }

@@ -1,6 +1,6 @@
 //! The layout of `.h5`: a group for each layer under its name, and attributes that list groups and arrays in order.
 
-use ferroflow_formats::hdf5::{Group, Tree};
+use ferroflow_formats::hdf5::{Attr, Group, Tree};
 use rustc_hash::FxHashSet;
 
 use super::{
@@ -82,13 +82,16 @@ pub(in crate::saving) struct Reader {
     root: Group,
     weights: Group,
     layer_names: Vec<String>,
+    is_of_theano: bool,
 }
 
 impl Reader {
     /// Gives `None` for a file of another layout.
     pub(in crate::saving) fn new(root: &Group) -> Result<Option<Self>> {
         let weights = optional(root, MODEL_WEIGHTS)?.unwrap_or_else(|| root.clone());
-        Ok(names(&weights, "layer_names")?.map(|layer_names| Self { root: root.clone(), weights, layer_names }))
+        let is_of_theano = weights.attrs()?.get("backend").and_then(Attr::as_str) == Some("theano");
+        let layer_names = names(&weights, "layer_names")?;
+        Ok(layer_names.map(|layer_names| Self { root: root.clone(), weights, layer_names, is_of_theano }))
     }
 }
 
@@ -102,17 +105,28 @@ impl Store for Reader {
         ensure!(options.by_name || needed == given, "the model has {needed} layers with weights, but the file {given}");
 
         let namesake = |layer: &AnyLayer| saved.iter().find(|(name, _)| *name == legacy::layer_name(layer.name()));
-        // Versions of Keras order layers of equal depth differently, so names decide wherever they all agree.
-        let by_name = options.by_name || layers.iter().all(|layer| namesake(layer).is_some());
-        let found = layers.iter().enumerate().filter_map(|(position, layer)| {
-            let (_, values) = if by_name { namesake(layer) } else { saved.get(position) }?;
-            Some(Match::of(layer, trainable_first(layer), values.clone()))
-        });
+        // A model that came from a file keeps that file's order for weights that were saved beside it.
+        let mut saved_order = model.with_graph(|graph| graph.saved_order.clone()).unwrap_or_default();
+        saved_order.retain(|name| layers.iter().any(|layer| layer.name() == name));
+        let by_name = options.by_name || saved_order.iter().eq(saved.iter().map(|(name, _)| name));
+        let mut found = Vec::new();
+        for (position, layer) in layers.iter().enumerate() {
+            let Some((_, values)) = (if by_name { namesake(layer) } else { saved.get(position) }) else { continue };
+            let (weights, mut values) = (trainable_first(layer), values.clone());
+            if self.is_of_theano {
+                legacy::flip_theano_kernels(layer, &weights, &mut values)?;
+            }
+            found.push(Match::of(layer, weights, values));
+        }
         let own = Match::of(model, top_level_weights(model), values(&self.weights, TOP_LEVEL_WEIGHTS)?);
-        Ok(found.chain((!options.by_name).then_some(own)).collect())
+        Ok(found.into_iter().chain((!options.by_name).then_some(own)).collect())
     }
 
     fn optimizer_state(&self, _: &AnyLayer) -> Result<Vec<Tensor>> {
-        values(&self.root, OPTIMIZER_WEIGHTS)
+        let Some(group) = optional(&self.root, OPTIMIZER_WEIGHTS)? else { return Ok(Vec::new()) };
+        let mut names = names(&group, "weight_names")?.unwrap_or_default();
+        // With mixed precision, the optimizer that scales the loss lists its own variables first.
+        let scaling = names.iter().position(|name| name.contains("dynamic_scale")).map_or(0, |last| last + 1);
+        names.drain(scaling..).map(|name| tf::internal::from_raw(group.dataset(&name)?)).collect()
     }
 }

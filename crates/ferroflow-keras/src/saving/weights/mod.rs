@@ -4,12 +4,9 @@ pub(super) mod by_class;
 pub(super) mod by_layer;
 pub(super) mod tracked;
 
-use std::io::Write;
-
 use ferroflow_formats::RawArray;
 
 use super::{LoadWeights, legacy};
-use crate::optimizers::StateLayout;
 use crate::prelude::*;
 use crate::{AnyLayer, Model};
 
@@ -25,6 +22,11 @@ pub(super) trait Store {
 
     /// The optimizer's variables in the order of the file; none if it has none.
     fn optimizer_state(&self, model: &AnyLayer) -> Result<Vec<Tensor>>;
+
+    /// The name of the optimizer that the state belongs to, if the file says.
+    fn optimizer_name(&self) -> Result<Option<String>> {
+        Ok(None)
+    }
 }
 
 impl Match {
@@ -50,22 +52,10 @@ impl Match {
     }
 }
 
-/// Sets all weights, or none.
-pub(super) fn load(model: &AnyLayer, store: &dyn Store, options: &LoadWeights) -> Result<()> {
+/// Each weight with its value in the file.
+pub(super) fn matched(model: &AnyLayer, store: &dyn Store, options: &LoadWeights) -> Result<Vec<(Variable, Tensor)>> {
     let layers = store.matches(model, options)?.into_iter().map(Match::pairs);
-    let layers = layers.filter(|pairs| pairs.is_ok() || !options.skip_mismatch).collect::<Result<Vec<_>>>()?;
-    AnyLayer::assign_all(layers.concat())
-}
-
-/// Restores the optimizer of a compiled model. As in Keras, a state that does not fit is left out with a warning,
-/// for that is what a file holds if layers were frozen between training and saving.
-pub(super) fn resume(model: &Model, store: &dyn Store, layout: StateLayout) -> Result<()> {
-    let values = store.optimizer_state(model)?;
-    if !values.is_empty() && !model.optimizer()?.restore(&model.trainable_weights(), &values, layout)? {
-        let warning = "warning: the saved optimizer's state does not fit the trainable weights, so it is not restored";
-        writeln!(std::io::stderr(), "{warning}").ok();
-    }
-    Ok(())
+    Ok(layers.filter(|pairs| pairs.is_ok() || !options.skip_mismatch).collect::<Result<Vec<_>>>()?.concat())
 }
 
 fn stored(weight: &Variable) -> Result<RawArray> {

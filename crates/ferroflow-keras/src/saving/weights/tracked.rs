@@ -38,9 +38,10 @@ pub(in crate::saving) fn open(folder: &Path) -> Result<Contents> {
     let checkpoint = bundle::Reader::open(folder.join("variables").join("variables"))?;
     let graph = tf::internal::from_raw(checkpoint.read(bundle::OBJECT_GRAPH_KEY)?)?.item::<tf::ByteString>()?;
     Ok(Contents {
-        version: Some("2".into()),
+        version: Some(metadata["keras_version"].as_str().unwrap_or("2.21").to_owned()),
         model: json!({"class_name": metadata["class_name"], "config": config, "build_config": build}),
         compile: metadata["training_config"].clone(),
+        metadata: None,
         weights: Box::new(Reader { checkpoint, objects: proto::decode::<proto::TrackableObjectGraph>(&graph)?.nodes }),
     })
 }

@@ -1,0 +1,97 @@
+//! Keras's rules for dtypes: what a layer casts on the way in and out, and what mixed dtypes come to.
+
+use super::notes;
+use crate::backend::floatx;
+use crate::dialect::{Dialect, Quirk};
+use crate::prelude::*;
+
+/// How a layer treats the dtypes of its inputs.
+#[derive(Clone, Copy)]
+pub enum DtypeRule {
+    /// They stay as they are.
+    Untouched,
+    /// Floats are cast to the layer's dtype. This is the rule for users' layers.
+    Autocast,
+    /// As `Autocast`, and then all are promoted to one dtype.
+    Promoted,
+    /// Integers and flags are cast to the layer's dtype too.
+    Float,
+    /// As `Float`, but most versions turn resized integers into integers again.
+    Resized,
+    /// As `Float`, but with this quirk integers give integers.
+    Averaged(Quirk),
+    /// As `Float`, but with this quirk integers give whole numbers.
+    Normalized(Quirk),
+}
+
+impl DtypeRule {
+    pub(super) fn cast_inputs(self, inputs: &mut Tensors, dtype: DType) -> Result<()> {
+        let is_cast = |given: DType| match self {
+            Self::Untouched => false,
+            Self::Autocast | Self::Promoted => given.is_floating(),
+            _ => given.is_floating() || given.is_integer() || given == DType::Bool,
+        };
+        for input in inputs.iter_mut().filter(|input| dtype.is_floating() && is_cast(input.dtype())) {
+            *input = notes::cast(input, dtype)?;
+        }
+        if let (Self::Promoted, Some(common)) = (self, inputs.iter().map(Tensor::dtype).reduce(promote)) {
+            *inputs = inputs.map(|input| notes::cast(input, common))?;
+        }
+        Ok(())
+    }
+
+    /// What becomes of an output that was computed in floats from an input of the dtype `given`.
+    pub(crate) fn cast_output(self, output: &Tensor, given: DType, dialect: Dialect) -> Result<Tensor> {
+        let cast = match self {
+            _ if !given.is_integer() => return Ok(output.clone()),
+            Self::Resized if dialect.has(Quirk::RoundsResizedIntegers) => tf::saturate_cast(tf::round(output), given),
+            Self::Resized if dialect.has(Quirk::TruncatesResizedIntegers) => tf::cast(output, given),
+            Self::Averaged(quirk) if dialect.has(quirk) => tf::cast(output, given),
+            Self::Normalized(quirk) if dialect.has(quirk) => tf::cast(tf::cast(output, given), output.dtype()),
+            _ => return Ok(output.clone()),
+        };
+        notes::with_mask(&cast?, notes::mask_of(output))
+    }
+}
+
+/// Says which [`DtypeRule`] a layer follows, inside its `impl Layer`.
+macro_rules! dtype_rule {
+    ($rule:ident $(($quirk:ident))?) => {
+        fn dtype_rule(&self) -> $crate::engine::DtypeRule {
+            $crate::engine::DtypeRule::$rule $(($crate::dialect::Quirk::$quirk))?
+        }
+    };
+}
+
+pub(crate) use dtype_rule;
+
+/// The dtype in which Keras 3 combines two others. A float beats any integer, and nothing gets 64 bits unasked.
+pub(crate) fn promote(left: DType, right: DType) -> DType {
+    let kind = |dtype: DType| (dtype.is_complex(), dtype.is_floating(), dtype.is_integer());
+    let is_unsigned = |dtype: DType| matches!(dtype, DType::UInt8 | DType::UInt16 | DType::UInt32 | DType::UInt64);
+    let wider = if left.size() >= right.size() { left } else { right };
+    if left == right || [left, right].contains(&DType::String) {
+        return left;
+    }
+    if kind(left) != kind(right) {
+        return if kind(left) > kind(right) { left } else { right };
+    }
+    if left.is_floating() && left.size() == right.size() {
+        return DType::Float32;
+    }
+    if is_unsigned(left) == is_unsigned(right) {
+        return wider;
+    }
+    let (unsigned, signed) = if is_unsigned(left) { (left, right) } else { (right, left) };
+    match unsigned {
+        _ if signed.size() > unsigned.size() => signed,
+        DType::UInt8 => DType::Int16,
+        DType::UInt64 => floatx(),
+        _ => DType::Int32,
+    }
+}
+
+/// Integers and flags as floats, with their mask.
+pub(crate) fn as_float(x: &Tensor) -> Result<Tensor> {
+    if x.dtype().is_floating() || x.dtype().is_complex() { Ok(x.clone()) } else { notes::cast(x, floatx()) }
+}

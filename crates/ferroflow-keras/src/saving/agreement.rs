@@ -1,0 +1,51 @@
+//! Keeping Keras 3 from loading a model that it would compute otherwise.
+//!
+//! Keras knows nothing of the [dialects](crate::dialect) that a file notes. Where they change a prediction, the model's
+//! class gets a name that Keras cannot find, and that says why.
+
+use serde_json::Value;
+use tf::ConcreteFunction;
+
+use crate::dialect::Dialect;
+use crate::engine::Scope;
+use crate::prelude::*;
+use crate::{Call, Model};
+
+const REFUSAL: &str = " (Keras 3 would treat this model's masks or integers otherwise; open its export instead)";
+
+impl Model {
+    /// Whether the model traces to the same graph under the rules of the current Keras as under its own.
+    fn agrees_with_keras(&self) -> bool {
+        if self.flattened().iter().all(|layer| layer.dialect() == Dialect::CURRENT) {
+            return true;
+        }
+        let declared = self.with_graph(|graph| graph.inputs.iter().map(|input| input.spec().clone()).collect());
+        let Some(specs): Option<Vec<_>> = declared.or_else(|| self.state().built_for.clone()) else { return true };
+        let fingerprint = |scope: fn() -> Scope| {
+            let predict = |mut inputs: Tensors| {
+                inputs.set_is_list(inputs.len() > 1)?;
+                Ok(self.call_outermost(inputs, scope(), Call::new().training(false))?.0)
+            };
+            let structure = Tensors::from(vec![tf::constant(false)?; specs.len()]);
+            tf::init_scope(|| ConcreteFunction::trace_for("predict", &structure, &specs, &predict))
+                .map(|function| function.fingerprint())
+        };
+        // A model that cannot be traced has a layer of the user's own, which Keras lacks anyway.
+        fingerprint(Scope::default).ok().is_none_or(|own| fingerprint(Scope::overruled).ok() == Some(own))
+    }
+
+    pub(super) fn refuse_unless_keras_agrees(&self, architecture: &mut Value) {
+        if !self.agrees_with_keras() {
+            log::warn!("Keras 3 would compute model {:?} otherwise, so it will refuse this file", self.name());
+            let refused = format!("{}{REFUSAL}", self.class_name());
+            architecture["class_name"] = refused.as_str().into();
+            architecture["registered_name"] = refused.into();
+        }
+    }
+}
+
+pub(super) fn lift_refusal(architecture: &mut Value) {
+    if let Some(class) = architecture["class_name"].as_str().and_then(|class| class.strip_suffix(REFUSAL)) {
+        architecture["class_name"] = class.to_owned().into();
+    }
+}
