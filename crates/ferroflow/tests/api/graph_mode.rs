@@ -131,3 +131,46 @@ fn a_graph_is_inspected_and_written() -> Result<()> {
     assert_eq!(other.as_default(v1::trainable_variables)?[0].name(), "line/weight");
     Ok(())
 }
+
+#[test]
+fn gradients_reach_a_variable_inside_a_branch_or_loop() -> Result<()> {
+    v1::reset_default_graph();
+    let (w, flag) = (Variable::new(3f32)?, v1::placeholder(tf::bool, (), "flag")?);
+    let branch = tf::cond(&flag, || tf::square(&w), || w.read_value())? + &w;
+    let times_w = |(i, power): (Tensor, Tensor)| Ok(((i + 1).eval()?, (power * &w).eval()?));
+    let (_, cube) = tf::while_loop(|(i, _): &(Tensor, Tensor)| i.less(2), times_w, (0, w.read_value()))?;
+    let slopes = [v1::gradients(branch, &w)?.to_tensor()?, v1::gradients(cube, &w)?.to_tensor()?];
+    let noisy = tf::cond(&flag, || (&w * tf::random::normal((), ())).eval(), || w.read_value())?;
+    assert_fails(v1::gradients(noisy, &w), ErrorKind::Unimplemented, "GradientTape");
+
+    let session = Session::new(&v1::get_default_graph()?);
+    v1::enable_eager_execution();
+    assert_close(session.run([&slopes[0]], [(&flag, true)]), 7.);
+    assert_close(session.run([&slopes[0]], [(&flag, false)]), 2.);
+    assert_close(session.run([&slopes[1]], ()), 27.);
+    Ok(())
+}
+
+#[test]
+fn a_scope_makes_no_second_global_step() -> Result<()> {
+    v1::reset_default_graph();
+    let step = tf::name_scope("train", train::get_or_create_global_step)?;
+    assert_eq!(step, train::get_or_create_global_step()?);
+    Ok(())
+}
+
+#[test]
+fn moving_averages_start_at_their_initialised_variables_and_are_saved() -> Result<()> {
+    v1::reset_default_graph();
+    let weights = [Variable::new(tf::random::normal([2], ()))?, Variable::new([1f32])?];
+    let averages = tf::train::ExponentialMovingAverage::new(0.999);
+    v1::operation("average", || averages.apply(&weights))?;
+    let (session, saver, folder) = (Session::new(&v1::get_default_graph()?), Saver::new()?, tempfile::tempdir()?);
+    session.run([&v1::global_variables_initializer()?], ())?;
+    tf::init_scope(|| averages.average(&weights[0]).map(|average| assert_same(average, &weights[0])))?;
+
+    let saved = [0, 1].map(|step| saver.save(&session, folder.path().join("model"), step).unwrap());
+    assert!(tf::train::load_checkpoint(&saved[1])?.has_tensor("Variable_1/ExponentialMovingAverage"));
+    assert_eq!(tf::train::get_checkpoint_state(folder.path())?.unwrap().all_model_checkpoint_paths(), saved);
+    Ok(())
+}

@@ -1,12 +1,8 @@
 //! The default graph, and what is added to it or read from it besides plain ops.
 
-use crate::autodiff::{backprop, flatten};
 use crate::op::Op;
 use crate::op::dispatch::{Site, dispatch};
-use crate::{
-    DType, Gradient, Graph, IntoTensor, IntoTensors, Operation, Result, Sources, Tensor, TensorShape, context, error,
-    ones_like,
-};
+use crate::{DType, Graph, IntoTensor, Operation, Result, Tensor, TensorShape, context, error};
 
 /// Makes a new graph this thread's default, so that ops are added to it from now on and give symbolic tensors.
 pub fn reset_default_graph() {
@@ -78,20 +74,4 @@ pub fn operation(name: &str, work: impl FnOnce() -> Result<()>) -> Result<Operat
         .filter(|&node| graph.node(node).op.def.has_effect() && !graph.is_initializer(node))
         .collect();
     context::with_controls(&effects, || graph.add_no_op(name))
-}
-
-/// Adds the ops that compute the gradients of the sum of `ys`, for tensors or variables.
-///
-/// A branch or loop can be differentiated only by a [`GradientTape`](crate::GradientTape) that saw it being built.
-///
-/// # Errors
-/// If there is no default graph, or an op on the way has no gradient.
-pub fn gradients<S: Sources>(ys: impl IntoTensors, xs: S) -> Result<S::Gradients> {
-    let graph = get_default_graph()?;
-    let in_graph = |tensor: &Tensor| graph.edge_for(tensor).map(|edge| graph.tensor(edge));
-    let seeds =
-        ys.into_tensors()?.iter().map(|y| Ok((in_graph(y)?, Gradient::from(ones_like(y)?)))).collect::<Result<_>>()?;
-    let sources = flatten(&xs).iter().map(in_graph).collect::<Result<Vec<_>>>()?;
-    let gradients = crate::name_scope("gradients", || backprop(graph.get_operations(), seeds, &sources))?;
-    Ok(xs.regroup(&mut gradients.into_iter()))
 }

@@ -18,11 +18,13 @@
 //! # tf::Result::<()>::Ok(())
 //! ```
 
+mod gradients;
 mod graphs;
 mod optimizers;
 mod saver;
 mod variables;
 
+pub use gradients::gradients;
 pub use graphs::*;
 pub use variables::*;
 

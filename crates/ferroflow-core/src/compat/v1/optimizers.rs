@@ -16,11 +16,12 @@ const GLOBAL_STEP: &str = "global_step";
 /// # Errors
 /// If there is no default graph.
 pub fn get_or_create_global_step() -> Result<Variable> {
-    let known = get_default_graph()?.variables().into_iter().find(|(key, _)| key == GLOBAL_STEP);
-    known.map_or_else(
-        || Variable::with_options(0i64, VariableOptions::from(GLOBAL_STEP).trainable(false)),
-        |(_, step)| Ok(step),
-    )
+    let graph = get_default_graph()?;
+    match graph.variables().into_iter().find(|(key, _)| key == GLOBAL_STEP) {
+        Some((_, step)) => Ok(step),
+        // It has this very name, whatever scope the first call is in.
+        None => graph.as_default(|| Variable::with_options(0i64, VariableOptions::from(GLOBAL_STEP).trainable(false))),
+    }
 }
 
 options! {

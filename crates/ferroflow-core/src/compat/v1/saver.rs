@@ -1,6 +1,9 @@
 //! [`Saver`].
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
 
 use super::get_default_graph;
 use crate::interchange::meta_graph::write_meta_graph;
@@ -20,7 +23,11 @@ options! {
 
 /// Saves and restores variables by their names, as TensorFlow 1 does. It never deletes a checkpoint.
 #[derive(Clone, Debug)]
-pub struct Saver(Vec<(String, Variable)>);
+pub struct Saver {
+    variables: Vec<(String, Variable)>,
+    /// The prefixes that it and its clones have written, oldest first.
+    written: Arc<Mutex<Vec<PathBuf>>>,
+}
 
 impl Saver {
     /// A saver of all the variables that the default graph has now.
@@ -28,12 +35,13 @@ impl Saver {
     /// # Errors
     /// If there is no default graph.
     pub fn new() -> Result<Self> {
-        Ok(Self(get_default_graph()?.variables()))
+        Ok(Self::from_var_list(get_default_graph()?.variables()))
     }
 
     /// A saver of some variables, under these names.
     pub fn from_var_list(var_list: impl IntoIterator<Item = (impl Into<String>, Variable)>) -> Self {
-        Self(var_list.into_iter().map(|(name, variable)| (name.into(), variable)).collect())
+        let variables = var_list.into_iter().map(|(name, variable)| (name.into(), variable)).collect();
+        Self { variables, written: Arc::default() }
     }
 
     /// Writes a checkpoint, records it as its folder's latest, and returns its prefix.
@@ -49,7 +57,10 @@ impl Saver {
         let (options, mut prefix) = (options.into(), save_path.as_ref().as_os_str().to_owned());
         options.global_step.iter().for_each(|step| prefix.push(format!("-{step}")));
         let values = init_scope(|| {
-            self.0.iter().map(|(key, variable)| Ok((key.clone(), variable.read_value()?))).collect::<Result<Vec<_>>>()
+            self.variables
+                .iter()
+                .map(|(key, variable)| Ok((key.clone(), variable.read_value()?)))
+                .collect::<Result<Vec<_>>>()
         })?;
         write_tensors(prefix.as_ref(), &values)?;
         let path = PathBuf::from(&prefix);
@@ -57,7 +68,11 @@ impl Saver {
             prefix.push(".meta");
             write_meta_graph(sess.graph(), prefix.as_ref())?;
         }
-        record(std::slice::from_ref(&path)).map(|()| path)
+        let mut written = self.written.lock();
+        written.retain(|earlier| *earlier != path);
+        written.push(path.clone());
+        let in_folder: Vec<_> = written.iter().filter(|prefix| prefix.parent() == path.parent()).cloned().collect();
+        record(&in_folder).map(|()| path)
     }
 
     /// Assigns each variable its saved value.
@@ -71,8 +86,8 @@ impl Saver {
             ensure!(spec.is_compatible_with(&value), "{key} is {}, but its variable is {spec}", value.spec());
             Ok(value)
         };
-        let values = self.0.iter().map(read).collect::<Result<Vec<_>>>()?;
-        self.0.iter().zip(values).for_each(|((_, variable), value)| variable.initialize(value));
+        let values = self.variables.iter().map(read).collect::<Result<Vec<_>>>()?;
+        self.variables.iter().zip(values).for_each(|((_, variable), value)| variable.initialize(value));
         Ok(())
     }
 }

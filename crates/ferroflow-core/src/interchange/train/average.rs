@@ -2,7 +2,8 @@
 
 use parking_lot::Mutex;
 
-use crate::{Module, Result, Variable, VariableOptions, ensure, error, init_scope};
+use crate::graph::Folding;
+use crate::{Module, Result, Variable, VariableOptions, context, ensure, error, init_scope};
 
 /// Keeps a moving average of each variable that it is applied to.
 ///
@@ -45,9 +46,7 @@ impl ExponentialMovingAverage {
             variable.dtype()
         );
         if self.average(variable).is_err() {
-            let options =
-                VariableOptions::new().name(format!("{}/ExponentialMovingAverage", variable.name())).trainable(false);
-            let average = init_scope(|| Variable::with_options(variable, options))?;
+            let average = new_average(variable)?;
             self.pairs.lock().push((variable.clone(), average));
         }
         let average = self.average(variable)?;
@@ -62,6 +61,19 @@ impl ExponentialMovingAverage {
         let found = self.pairs.lock().iter().find(|(known, _)| known == variable).map(|(_, average)| average.clone());
         found.ok_or_else(|| error!(NotFound, "{:?} has no average; call apply first", variable.name()))
     }
+}
+
+fn new_average(variable: &Variable) -> Result<Variable> {
+    let named_after = |owner: &str| {
+        let options = VariableOptions::new().name(format!("{owner}/ExponentialMovingAverage")).trainable(false);
+        Variable::with_options(variable, options)
+    };
+    let Some(graph) = context::graph().filter(|graph| graph.folding() == Folding::Nothing) else {
+        return init_scope(|| named_after(variable.name()));
+    };
+    // In graph mode it needs an initializer, so that it starts anew from its variable whenever that does.
+    let key = graph.variables().into_iter().find(|(_, known)| known == variable).map(|(key, _)| key);
+    graph.as_default(|| named_after(key.as_deref().unwrap_or(variable.name())))
 }
 
 impl Module for ExponentialMovingAverage {
