@@ -7,7 +7,7 @@ mod repeat;
 mod sweep;
 
 pub(crate) use branch::{Branch, Selector, branch};
-pub(crate) use repeat::{after_no_round, repeat};
+pub(crate) use repeat::{repeat, with_shaped_lists};
 pub use sweep::sweep;
 
 use crate::op::OpBuilder;

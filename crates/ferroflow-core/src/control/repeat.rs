@@ -38,16 +38,16 @@ pub(crate) fn repeat(condition: Condition, body: Body, initial: Tensors) -> Resu
     Ok(state)
 }
 
-/// The state after no round at all. Its empty lists learn the shape of what the body would have written, so that they stack
+/// A loop's last state. Lists that no round wrote to learn the shape of what the body would have written, so that they stack
 /// as they do when the shapes are known from the start.
-pub(crate) fn after_no_round(body: Body, initial: Tensors) -> Result<Tensors> {
-    if !initial.iter().any(lists::lacks_item_shape) {
-        return Ok(initial);
+pub(crate) fn with_shaped_lists(body: Body, last: Tensors) -> Result<Tensors> {
+    if !last.iter().any(lists::lacks_item_shape) {
+        return Ok(last);
     }
-    let mut tracer = Tracer { initial: &initial, known: initial.iter().map(first_guess).collect() };
+    let mut tracer = Tracer { initial: &last, known: last.iter().map(first_guess).collect() };
     // A body that never runs need not fit the shapes.
-    let Ok((_, after_some)) = tracer.settled_body(body) else { return Ok(initial) };
-    initial.repack(initial.iter().zip(&after_some).map(|(first, last)| lists::with_item_shape_of(first, last)))
+    let Ok((_, after_more)) = tracer.settled_body(body) else { return Ok(last) };
+    last.repack(last.iter().zip(&after_more).map(|(value, later)| lists::with_item_shape_of(value, later)))
 }
 
 fn first_guess(value: &Tensor) -> Known {

@@ -1,7 +1,7 @@
 //! The ops of branches and loops.
 
 use super::prelude::*;
-use crate::control::{Branch, Selector, after_no_round, branch, is_true, repeat};
+use crate::control::{Branch, Selector, branch, is_true, repeat, with_shaped_lists};
 use crate::graph::Folding;
 use crate::op::Op;
 use crate::{AttrValue, ConcreteFunction, Tensors, context};
@@ -99,11 +99,10 @@ fn repetition(name: &'static str) -> OpDef {
                         known if is_true(&known)? => {
                             state = crate::limits::check_round(rounds).and_then(|()| body(state))?
                         }
-                        _ if rounds == 0 => return Ok(after_no_round(&body, state)?.into()),
-                        _ => return Ok(state.into()),
+                        _ => return Ok(with_shaped_lists(&body, state)?.into()),
                     }
                 }
             }
-            Ok(repeat(&condition, &body, state)?.into())
+            Ok(with_shaped_lists(&body, repeat(&condition, &body, state)?)?.into())
         })
 }

@@ -162,7 +162,16 @@ fn loops_over_no_rows_are_traced_as_they_run() {
     let add = |sum: Tensor, row: Tensor| (sum + row).eval();
     assert_traces_take_no_rows(|x| tf::scan(add, x, tf::zeros([2], ())), &[0, 2]);
     assert_traces_take_no_rows(|x| tf::foldl(add, x, tf::zeros([2], ())), &[2]);
-    assert_traces_take_no_rows(|x| TensorArray::from_tensor(x)?.stack(), &[0, 2]);
+    assert_traces_take_no_rows(|x| TensorArray::new(tf::float32, 0, ())?.unstack(x)?.stack(), &[0, 2]);
+
+    let squares = |x: &Tensor| tf::map_fn(|row: Tensor| tf::square(row), x);
+    let of_some_rows = |x: Tensor| squares(&tf::boolean_mask(&x, tf::reduce_sum(&x, 1)?.greater(9), ())?);
+    assert_traces_take_no_rows(of_some_rows, &[0, 2]);
+    let under_a_tape = |x: Tensor| {
+        let tape = GradientTape::new();
+        tape.watch(&x).and_then(|()| squares(&x))
+    };
+    assert_traces_take_no_rows(under_a_tape, &[0, 2]);
 }
 
 #[test]

@@ -196,9 +196,15 @@ fn editors() -> Vec<OpDef> {
 fn gathered(call: &Call, indices: impl Iterator<Item = i64>, shape: usize) -> Result<Tensor> {
     let (list, shape) = (List::of(call.input(0))?, item_shape(&call.args(), shape)?);
     let items = indices.map(|index| list.get(index, &shape)).collect::<Result<Vec<_>>>()?;
-    let sizes =
-        || [0].into_iter().chain(shape.raw().iter().map(|&size| dim::known(size).unwrap_or(0))).collect::<Dims>();
-    as_promised(call, 0, if items.is_empty() { Tensor::zeros(list.dtype, &sizes()) } else { tf::stack(items, 0) }?)
+    if !items.is_empty() {
+        return as_promised(call, 0, tf::stack(items, 0)?);
+    }
+    // A plan may know more of the items' shape than a list that never got one.
+    let promised = &call.specs[0].shape;
+    let stacked = stacked_shape(Some(0), &shape);
+    let stacked = stacked.merge_with(promised).unwrap_or(stacked);
+    let sizes: Dims = stacked.raw().iter().map(|&size| dim::known(size).unwrap_or(0)).collect();
+    as_promised(call, 0, Tensor::zeros(list.dtype, if sizes.is_empty() { &[0] } else { &sizes })?)
 }
 
 fn all_indices(call: &Call) -> Result<std::ops::Range<i64>> {
