@@ -2,28 +2,13 @@
 
 use std::collections::VecDeque;
 
-use ferroflow_core::NDArray;
-use ferroflow_core::internal::TensorOption;
-use ferroflow_core::internal::numpy::stored_as;
-
+use crate::padding::{PaddedBatch, Padding};
 use crate::prelude::*;
 use crate::sources::{row_shape, rows};
 
 options! {
     /// The keyword arguments of [`Dataset::batch`].
     Batch {
-        /// Leaves out a last batch that is smaller than the others.
-        drop_remainder: bool = false,
-    }
-}
-
-options! {
-    /// The keyword arguments of [`Dataset::padded_batch`].
-    PaddedBatch {
-        /// A shape for each tensor of an element. An unknown size, as all are by default, is the greatest in the batch.
-        padded_shapes: Vec<TensorShape> as some_into = None,
-        /// One scalar to pad with, or a vector with one for each tensor; zero or the empty string by default.
-        padding_values: TensorOption as tensor = None,
         /// Leaves out a last batch that is smaller than the others.
         drop_remainder: bool = false,
     }
@@ -42,9 +27,6 @@ options! {
     from usize => shift
 }
 
-/// From the place of a tensor in an element, and that tensor of each element, to their stack.
-type Stack = dyn Fn(usize, &[&Tensor]) -> Result<Tensor> + Send + Sync;
-
 fn stack_equal(place: usize, tensors: &[&Tensor]) -> Result<Tensor> {
     let first = tensors[0].shape();
     match tensors.iter().find(|tensor| tensor.shape() != first) {
@@ -53,41 +35,6 @@ fn stack_equal(place: usize, tensors: &[&Tensor]) -> Result<Tensor> {
             other.shape()
         ),
         None => tf::stack(tensors.iter().copied(), 0),
-    }
-}
-
-impl PaddedBatch {
-    /// The shape to pad tensor `place` to, as far as it is given.
-    fn shape(&self, place: usize, own: &TensorShape) -> Result<TensorShape> {
-        let Some(shapes) = &self.padded_shapes else { return Ok(own.clone()) };
-        let shape = shapes.get(place).filter(|shape| own.rank().is_none() || shape.rank() == own.rank());
-        let misfit = || {
-            error!(InvalidArgument, "padded_batch: padded_shapes {shapes:?} do not fit tensor {place} of shape {own}")
-        };
-        shape.cloned().ok_or_else(misfit)
-    }
-
-    fn stack(&self, place: usize, tensors: &[&Tensor]) -> Result<Tensor> {
-        let (rank, dtype) = (tensors[0].shape().dims()?.len(), tensors[0].dtype());
-        let (wanted, mut sizes) = (self.shape(place, &vec![None; rank].into())?, vec![tensors.len()]);
-        for (axis, given) in wanted.as_list()?.into_iter().enumerate() {
-            sizes
-                .push(given.or(tensors.iter().filter_map(|tensor| tensor.shape().get(axis as i64)).max()).unwrap_or(0));
-        }
-        let mut batch = NDArray::new(tf::zeros(&sizes, dtype))?;
-        if let Some(values) = self.padding_values.clone().filter(|_| rank > 0) {
-            let values = NDArray::new(values)?;
-            let value = if values.ndim() == 0 { values } else { values.slice(tf::s![place])?.into() };
-            batch.set(tf::s![...], stored_as(value.into_operand()?, dtype))?;
-        }
-        for (row, tensor) in tensors.iter().enumerate() {
-            let dims = tensor.shape().dims()?;
-            let fits = dims.len() == rank && dims.iter().zip(&sizes[1..]).all(|(size, limit)| size <= limit);
-            ensure!(fits, "padded_batch: tensor {place} of shape {} cannot be padded to {wanted}", tensor.shape());
-            let corner = dims.iter().map(|&size| tf::Index::from(..size));
-            batch.set(std::iter::once(row.into()).chain(corner).collect::<Vec<_>>(), *tensor)?;
-        }
-        Ok(batch.into())
     }
 }
 
@@ -132,24 +79,18 @@ impl Dataset {
         let span = (size - 1).saturating_mul(stride).saturating_add(1);
         let least = if drop_remainder { span } else { 1 };
         let cardinality = self.cardinality().map(|len| Some(len.checked_sub(least).map_or(0, |room| room / shift + 1)));
-        let stack: Arc<Stack> = match padding.clone() {
-            Some(padding) => Arc::new(move |place, tensors| padding.stack(place, tensors)),
-            None => Arc::new(stack_equal),
-        };
+        let for_spec = padding.clone();
         let spec = move |stage: &Self| {
-            let (rows, mut place) = (TensorShape::from([drop_remainder.then_some(size)]), 0);
             let input = stage.input_spec()?;
             if input.has_composite() {
                 return stage.observed_spec();
             }
-            input.reshaped(|own| {
-                place += 1;
-                Ok(rows
-                    .concatenate(&padding.as_ref().map_or(Ok(own.clone()), |padding| padding.shape(place - 1, own))?))
-            })
+            let paddings = for_spec.as_ref().map(|padding| padding.for_each_tensor(&input)).transpose()?;
+            let (rows, mut paddings) = (TensorShape::from([drop_remainder.then_some(size)]), paddings.iter().flatten());
+            input.reshaped(|own| Ok(rows.concatenate(paddings.next().and_then(Padding::shape).unwrap_or(own))))
         };
         Self::new(vec![self.clone()], cardinality, spec, move |pass| {
-            let (mut input, stack) = (pass.input(0).open(), stack.clone());
+            let (mut input, padding) = (pass.input(0).open(), padding.clone());
             let (mut buffer, mut to_skip) = (VecDeque::new(), 0);
             stream(move || {
                 input.by_ref().take(to_skip).try_for_each(|element| element.map(drop))?;
@@ -159,7 +100,8 @@ impl Dataset {
                 if buffer.len() < least {
                     return Ok(None);
                 }
-                let stacked = stack_elements(stage, &buffer.iter().step_by(stride).collect::<Vec<_>>(), &*stack)?;
+                let stacked =
+                    stack_elements(stage, &buffer.iter().step_by(stride).collect::<Vec<_>>(), padding.as_ref())?;
                 to_skip = shift - buffer.drain(..shift.min(buffer.len())).len();
                 Ok(Some(stacked))
             })
@@ -184,10 +126,10 @@ impl Dataset {
     }
 }
 
-fn stack_elements(stage: &str, elements: &[&Tensors], stack: &Stack) -> Result<Tensors> {
+fn stack_elements(stage: &str, elements: &[&Tensors], padding: Option<&PaddedBatch>) -> Result<Tensors> {
     let first = elements[0];
     if first.has_composite() {
-        ensure!(stage != "padded_batch", "padded_batch: ragged and sparse tensors need no padding; use batch");
+        ensure!(padding.is_none(), "padded_batch: ragged and sparse tensors need no padding; use batch");
         return tf::internal::stack_values(elements).map_err(|error| error.context(stage));
     }
     for element in elements {
@@ -196,6 +138,12 @@ fn stack_elements(stage: &str, elements: &[&Tensors], stack: &Stack) -> Result<T
             ElementSpec::of(first).check_alike(&ElementSpec::of(element), stage)?;
         }
     }
-    let column = |place| stack(place, &elements.iter().map(|element| &element[place]).collect::<Vec<_>>());
+    let paddings = padding.map(|padding| padding.for_each_tensor(&ElementSpec::of(first))).transpose()?;
+    let column = |place| {
+        let tensors: Vec<_> = elements.iter().map(|element| &element[place]).collect();
+        paddings
+            .as_ref()
+            .map_or_else(|| stack_equal(place, &tensors), |paddings| paddings[place].stack(place, &tensors))
+    };
     first.repack((0..first.len()).map(column).collect::<Result<Vec<_>>>()?)
 }

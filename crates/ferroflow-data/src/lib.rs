@@ -25,18 +25,20 @@ mod dataset;
 mod files;
 mod mapping;
 mod ordering;
+mod padding;
 mod pass;
 mod sources;
 mod spec;
 mod threads;
 
-pub use batching::{Batch, PaddedBatch, Window};
+pub use batching::{Batch, Window};
 pub use cardinality::Cardinality;
 pub use closure::ElementFn;
 pub use dataset::{Dataset, Iter, Options};
 pub use files::{Column, Csv, CsvDataset, Filenames, ListFiles, TFRecordDataset, TextLineDataset, WithCompression};
 pub use mapping::{Interleave, Map};
 pub use ordering::{Repeat, Shuffle};
+pub use padding::PaddedBatch;
 pub use spec::ElementSpec;
 
 /// In place of a number of parallel calls, one for each core; in place of a buffer's size, a few elements.

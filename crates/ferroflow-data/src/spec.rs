@@ -43,6 +43,15 @@ impl ElementSpec {
         self.layout.has_composite()
     }
 
+    /// Whether any of the tensors go by names, at whatever depth.
+    pub(crate) fn has_names(&self) -> bool {
+        !is_lone(&self.layout) && (!self.names().is_empty() || self.items().iter().any(Self::has_names))
+    }
+
+    pub(crate) fn has_structure_of(&self, tensors: &Tensors) -> bool {
+        same_structure(&self.layout, tensors)
+    }
+
     /// The same structure and dtypes with other shapes.
     pub(crate) fn reshaped(mut self, mut change: impl FnMut(&TensorShape) -> Result<TensorShape>) -> Result<Self> {
         for spec in &mut self.specs {

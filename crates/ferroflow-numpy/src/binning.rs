@@ -39,7 +39,10 @@ fn equal_bins(a: &NDArray, bins: &NDArray, range: Option<(f64, f64)>) -> Result<
         "histogram: {count} bins cannot span {low} to {high}"
     );
     let margin = if low == high { 0.5 } else { 0.0 };
-    np::linspace(low - margin, high + margin, count + 1)?.astype(rules::fractional(a.dtype()))
+    let dtype = rules::fractional(a.dtype());
+    // Edges that come from the elements are spaced in their dtype, which decides on which side of an edge some fall.
+    let end = |end: f64| np::asarray(end, if range.is_some() { DType::Float64 } else { dtype });
+    np::linspace(end(low - margin), end(high + margin), count + 1)?.astype(dtype)
 }
 
 functions! {
@@ -65,10 +68,14 @@ functions! {
         ensure!(holds(widths.greater_equal(0))?, "histogram: the edges must rise, unlike {edges}");
         let is_inside = (a.greater_equal(edges.slice(s![0]))? & a.less_equal(edges.slice(s![-1]))).eval()?;
         let mut counting = Bincount::new().minlength(widths.size());
-        if let Some(weights) = options.weights {
-            counting = counting.weights(array(weights)?.slice(s![&is_inside]));
+        let weights = options.weights.map(array).transpose()?;
+        if let Some(weights) = &weights {
+            counting = counting.weights(weights.slice(s![&is_inside]));
         }
         let counts = bincount(np::searchsorted(edges.slice(s![1..-1]), a.slice(s![is_inside]), "right"), counting)?;
-        Ok((if options.density { (&counts / widths / counts.sum(())).eval()? } else { counts }, edges))
+        if options.density {
+            return Ok(((&counts / widths / counts.sum(())).eval()?, edges));
+        }
+        Ok((counts.astype(weights.map_or(DType::Int64, |weights| weights.dtype()))?, edges))
     }
 }

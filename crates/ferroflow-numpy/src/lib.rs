@@ -115,6 +115,11 @@ mod prelude {
         rules::stored_as(values.into_operand()?, DType::Int64)?.to_vec()
     }
 
+    /// For counts and positions, where NumPy takes a bool for 0 or 1.
+    pub(crate) fn bools_as_integers(values: NDArray) -> Result<NDArray> {
+        if values.dtype() == DType::Bool { values.astype(DType::Int64) } else { Ok(values) }
+    }
+
     /// [`integers`] that are not negative.
     pub(crate) fn sizes(what: &str, values: &NDArray) -> Result<Vec<usize>> {
         let size =

@@ -25,6 +25,7 @@ functions! {
 
     /// The slices at `indices` along an axis. Negative ones count from the end.
     fn take(a: array, indices: array, axis: into Axis) -> NDArray {
+        let indices = bools_as_integers(indices)?;
         ensure!(indices.dtype().is_integer(), "take: indices must be integers, not {}", indices.dtype());
         let (a, axis) = axis.resolve(&a)?;
         along(&a, axis, indices)

@@ -7,7 +7,7 @@ options! {
     Pad {
         /// `constant`, which is the default, `edge`, `reflect`, `symmetric` or `wrap`.
         mode: String as into = "constant".into(),
-        /// The scalar that constant padding uses; zero by default.
+        /// What constant padding uses: a scalar, `[before, after]`, or such a pair for each axis; zero by default.
         constant_values: TensorOption as tensor = None,
     }
     from &str => mode
@@ -16,6 +16,23 @@ options! {
 /// `a` with axes of size 1 in front, to have at least `rank`.
 pub(crate) fn at_least(a: &NDArray, rank: usize) -> Result<NDArray> {
     a.reshape([&vec![1; rank.saturating_sub(a.ndim())], a.dims()].concat())
+}
+
+/// `widths` has two numbers for each axis. Where the paddings of two axes meet, the later axis has its way.
+fn pad_with_constants(a: NDArray, widths: &[usize], values: &NDArray) -> Result<NDArray> {
+    let padded = |a: NDArray, widths: &[usize], value: &NDArray| {
+        let pairs = np::reshape(widths, [a.ndim(), 2]);
+        array(tf::pad(a, pairs, tf::Pad::new().constant_values(value)))
+    };
+    if values.ndim() == 0 {
+        return padded(a, widths, values);
+    }
+    let value_of_each_side = broadcast_to(values, [a.ndim(), 2])?.ravel().iter()?;
+    value_of_each_side.enumerate().try_fold(a, |a, (side, value)| {
+        let mut one_side = vec![0; widths.len()];
+        one_side[side] = widths[side];
+        padded(a, &one_side, &value)
+    })
 }
 
 functions! {
@@ -85,7 +102,7 @@ functions! {
     /// Repeats each element along an axis, `repeats` times or as often as the matching entry of a vector says.
     fn repeat(a: array, repeats: array, axis: into Axis) -> NDArray {
         let (a, axis) = axis.resolve(&a)?;
-        let counts = broadcast_to(sizes("repeats", &repeats), a.dims()[axis])?;
+        let counts = broadcast_to(sizes("repeats", &bools_as_integers(repeats)?), a.dims()[axis])?;
         let total = np::arange(number(counts.astype(DType::Float64)?.sum(()))? as i64);
         along(&a, axis, np::searchsorted(counts.cumsum(()), total, "right"))
     }
@@ -95,11 +112,9 @@ functions! {
         let widths = broadcast_to(pad_width, [a.ndim(), 2])?;
         let flat = sizes("pad_width", &widths.ravel())?;
         if options.mode == "constant" {
-            let mut constant = tf::Pad::new();
-            if let Some(value) = options.constant_values {
-                constant = constant.constant_values(rules::stored_as(value?, a.dtype()));
-            }
-            return array(tf::pad(a, widths.astype(DType::Int64), constant));
+            let Some(values) = options.constant_values else { return array(tf::pad(a, widths.astype(DType::Int64), ())) };
+            let values = array(rules::stored_as(values?, a.dtype()))?;
+            return pad_with_constants(a, &flat, &values);
         }
         flat.chunks(2).enumerate().try_fold(a, |a, (axis, widths)| {
             let len = a.dims()[axis] as i64;

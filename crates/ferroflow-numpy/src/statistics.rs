@@ -110,7 +110,7 @@ functions! {
             };
             weights = np::moveaxis(crate::shapes::at_least(&weights, a.ndim()), -1, axis)?;
         }
-        let weights = weights.astype(rules::fractional(np::promote_types(a.dtype(), weights.dtype())?))?;
+        let weights = weights.astype(np::promote_types(rules::fractional(a.dtype()), weights.dtype())?)?;
         let total = weights.sum(reduce.clone())?;
         ensure!(holds(&total)?, "average: the weights sum to zero");
         (sum(a * weights, reduce)? / total).eval()

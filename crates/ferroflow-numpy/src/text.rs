@@ -1,11 +1,14 @@
 //! Tables of numbers in text files.
 
-use std::io::{BufWriter, Write};
+use std::io::{BufWriter, Read, Write};
 use std::path::Path;
 use std::str::FromStr;
 
+use ferroflow_core::internal::UNPACKED_BYTES;
 use ferroflow_core::{Element, Error};
 use ferroflow_formats::{atomic, text};
+use flate2::read::MultiGzDecoder;
+use flate2::write::GzEncoder;
 
 use crate::prelude::*;
 
@@ -32,7 +35,7 @@ options! {
 }
 
 /// The table in a text file, which may start with a byte-order mark and end its lines in LF, CRLF or CR. Numbers may stand
-/// in double quotes and before a last delimiter, and blank lines are passed over.
+/// in double quotes and before a last delimiter, and blank lines are passed over. A name in `.gz` means gzip.
 ///
 /// # Errors
 /// With the file and the line, if a cell is not a number of the dtype or a row has another length.
@@ -62,6 +65,26 @@ fn read(path: &Path, options: Loadtxt) -> Result<NDArray> {
     };
     let table = table?.astype(options.dtype)?;
     if options.ndmin == 2 { Ok(table) } else { crate::shapes::at_least(&np::squeeze(table, ())?, options.ndmin) }
+}
+
+/// Whether a file's name asks for gzip, which is how NumPy tells.
+fn is_gzip(path: &Path) -> Result<bool> {
+    match path.extension().and_then(|suffix| suffix.to_str()) {
+        Some(suffix @ ("bz2" | "xz" | "lzma")) => Err(error!(Unimplemented, "{suffix} is not supported; use .gz")),
+        suffix => Ok(suffix == Some("gz")),
+    }
+}
+
+fn contents(path: &Path) -> Result<Vec<u8>> {
+    if !is_gzip(path)? {
+        return Ok(std::fs::read(path)?);
+    }
+    let (limit, mut text) = (UNPACKED_BYTES.get(), Vec::new());
+    MultiGzDecoder::new(std::fs::File::open(path)?).take((limit as u64).saturating_add(1)).read_to_end(&mut text)?;
+    if text.len() > limit {
+        return Err(error!(ResourceExhausted, "it unpacks to more than max_unpacked_bytes, which is {limit}"));
+    }
+    Ok(text)
 }
 
 fn read_cells<T: Element>(path: &Path, options: &Loadtxt, parse: &dyn Fn(&str) -> Option<T>) -> Result<NDArray> {
@@ -101,7 +124,11 @@ fn read_cells<T: Element>(path: &Path, options: &Loadtxt, parse: &dyn Fn(&str) -
         rows += 1;
         Ok(())
     };
-    let bytes = std::fs::read(path).map_err(|error| placed(error.into(), ""))?;
+    let bytes = contents(path).map_err(|error| placed(error, ""))?;
+    // Replacing the bytes of another encoding could make two labels one.
+    if options.dtype == DType::String && str::from_utf8(&bytes).is_err() {
+        return Err(placed(error!(InvalidArgument, "the text is not UTF-8; save it as that"), ""));
+    }
     for (index, line) in text::lines(&String::from_utf8_lossy(&bytes)).enumerate().skip(options.skiprows) {
         read_row(line).map_err(|error| placed(error, &format!(", line {}", index + 1)))?;
     }
@@ -124,7 +151,7 @@ options! {
     from char => delimiter
 }
 
-/// Writes a matrix of real numbers as text, a row to a line, or a vector as one column.
+/// Writes a matrix of real numbers as text, a row to a line, or a vector as one column. A name in `.gz` means gzip.
 ///
 /// # Errors
 /// If the array has another rank or dtype, the format is unknown, or the file cannot be written.
@@ -136,16 +163,24 @@ fn write(path: &Path, x: NDArray, options: Savetxt) -> Result<()> {
     let is_real = x.dtype() != DType::String && !x.dtype().is_complex();
     ensure!(is_real && matches!(x.ndim(), 1 | 2), "savetxt: {} is not a real vector or matrix", x.spec());
     let format = formatter(&options.fmt)?;
+    let write_lines = |output: &mut dyn Write| {
+        let mut output = BufWriter::new(output);
+        for line in options.header.lines() {
+            writeln!(output, "{}{line}", options.comments)?;
+        }
+        for row in x.iter()? {
+            writeln!(output, "{}", format(&row.ravel())?.join(&options.delimiter.to_string()))?;
+        }
+        Result::<()>::Ok(output.flush()?)
+    };
     let mut file = atomic::File::create(path)?;
-    let mut output = BufWriter::new(&mut file);
-    for line in options.header.lines() {
-        writeln!(output, "{}{line}", options.comments)?;
+    if is_gzip(path)? {
+        let mut encoder = GzEncoder::new(&mut file, flate2::Compression::default());
+        write_lines(&mut encoder)?;
+        encoder.finish()?;
+    } else {
+        write_lines(&mut file)?;
     }
-    for row in x.iter()? {
-        writeln!(output, "{}", format(&row.ravel())?.join(&options.delimiter.to_string()))?;
-    }
-    output.flush()?;
-    drop(output);
     Ok(file.commit()?)
 }
 

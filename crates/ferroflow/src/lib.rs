@@ -29,7 +29,7 @@
 //! | Feature | By default | What it adds |
 //! |---|---|---|
 //! | `download` | on | Fetching datasets and models over HTTP and HTTPS |
-//! | `image` | on | The PNG, JPEG, BMP and GIF codecs |
+//! | `image` | on | The PNG, JPEG, BMP, GIF and WebP codecs |
 //! | `linalg` | on | Solving, inverting and decomposing matrices |
 //! | `unicode-script` | on | The table behind `strings::unicode_script` |
 //! | `libtensorflow` | off | TensorFlow's own C runtime as a second engine, loaded at run time |

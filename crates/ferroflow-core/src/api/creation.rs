@@ -65,6 +65,7 @@ pub fn cast(x: impl IntoTensor, dtype: DType) -> Result<Tensor> {
 #[track_caller]
 pub fn saturate_cast(value: impl IntoTensor, dtype: DType) -> Result<Tensor> {
     let value = value.into_tensor()?;
+    let value = if value.dtype().is_complex() && !dtype.is_complex() { math::real(value)? } else { value };
     let value = if value.dtype().is_half() { cast(value, DType::Float32)? } else { value };
     let (from, Some(limits)) = (value.dtype(), finite_range(dtype)) else { return cast(value, dtype) };
     let bounds = match from.integer_range() {
@@ -188,7 +189,18 @@ limits!(i32, i64, usize, f32, f64, Tensor, &Tensor, &Variable, crate::Expr, Resu
 /// If the delta is zero, or leads away from the limit.
 #[track_caller]
 pub fn range(bounds: impl RangeArgs) -> Result<Tensor> {
-    op("Range").inputs(bounds.into_bounds()?).output()
+    let bounds = bounds.into_bounds()?;
+    let mut dtypes = bounds.iter().filter_map(Operand::dtype);
+    let first = dtypes.next();
+    let has_float = bounds.iter().any(|bound| matches!(bound, Operand::Literal(Literal::Float(..))));
+    let is_mixed = dtypes.any(|dtype| Some(dtype) != first) || (has_float && first.is_some_and(DType::is_integer));
+    if !is_mixed {
+        return op("Range").inputs(bounds).output();
+    }
+    // As in Python, all take the widest dtype among them, where a bare float counts as float32.
+    let dtypes = bounds.iter().filter_map(Operand::dtype).chain(has_float.then_some(DType::Float32));
+    let widest = dtypes.max_by_key(|dtype| (dtype.is_floating(), dtype.size())).unwrap_or(DType::Float32);
+    op("Range").inputs(bounds.map(|bound| cast(bound.settle(Some(widest)), widest))).output()
 }
 
 /// `num` evenly spaced values from `start` to `stop`, both included, along a new first axis.

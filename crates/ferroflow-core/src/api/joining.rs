@@ -23,7 +23,7 @@ pub fn stack(values: impl IntoIterator<Item = impl IntoTensor>, axis: i64) -> Re
     op("Pack").inputs(values).attr("axis", axis).output()
 }
 
-/// The slices along an axis, each without that axis.
+/// The slices along an axis, each without that axis. Python's `num` is left out, as the shape tells it.
 ///
 /// # Errors
 /// If the axis is out of range, or its size is not known while tracing.

@@ -33,6 +33,7 @@ options! {
 /// # tf::Result::<()>::Ok(())
 /// ```
 #[derive(Clone, Debug)]
+#[must_use = "a write returns a new array, and leaves the old one as it was"]
 pub struct TensorArray {
     list: Tensor,
     dtype: DType,
@@ -53,12 +54,12 @@ impl TensorArray {
         Ok(Self { list: call.attr("element_dtype", dtype).output()?, dtype, grows })
     }
 
-    /// An array of the rows of `value`.
+    /// An array of the rows of `value`, which can grow.
     #[track_caller]
     pub fn from_tensor(value: impl IntoTensor) -> Result<Self> {
         let value = value.into_tensor()?;
         let list = op("TensorListFromTensor").input(&value).input(-1).output()?;
-        Ok(Self { list, dtype: value.dtype(), grows: false })
+        Ok(Self { list, dtype: value.dtype(), grows: true })
     }
 
     /// The dtype of the items.

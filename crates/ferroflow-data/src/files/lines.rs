@@ -14,11 +14,21 @@ pub(super) struct Lines {
     pub number: usize,
     /// What ended that line.
     pub ending: &'static [u8],
+    /// Whether a CR that no LF follows is left out of its line, rather than ending it.
+    drops_stray_crs: bool,
 }
 
 impl Lines {
     pub(super) fn open(path: &Path, compression: Compression) -> Result<Self> {
-        Ok(Self { input: Box::new(compression.open(path)?), path: path.to_owned(), number: 0, ending: b"" })
+        let input = Box::new(compression.open(path)?);
+        Ok(Self { input, path: path.to_owned(), number: 0, ending: b"", drops_stray_crs: false })
+    }
+
+    /// Lets only LF end the lines of a file that has one near its start, so that a CR in scraped text adds no line.
+    pub(super) fn dropping_stray_crs(mut self) -> Result<Self> {
+        let has_lf = self.input.fill_buf().map(|start| start.contains(&b'\n'));
+        self.drops_stray_crs = has_lf.map_err(|cause| self.at(1, ferroflow_formats::Error::from(cause).into()))?;
+        Ok(self)
     }
 
     /// `error`, with the file and a line before its message.
@@ -58,6 +68,7 @@ impl Lines {
                     self.input.consume(1);
                     b"\r\n"
                 }
+                Some(_) if self.drops_stray_crs => continue,
                 Some(_) => b"\r",
             };
             return Ok(line);

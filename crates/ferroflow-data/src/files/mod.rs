@@ -120,7 +120,8 @@ fn records(path: &Path, compression: Compression) -> Result<Elements> {
 pub struct TextLineDataset;
 
 impl TextLineDataset {
-    /// A dataset with each line as a scalar string, without its ending (LF, CRLF or CR) or a UTF-8 byte-order mark.
+    /// A dataset with each line as a scalar string, without its ending or a UTF-8 byte-order mark. Lines end in LF or
+    /// CRLF, and in CR only in a file without LF. Elsewhere a CR is dropped, as in TensorFlow.
     ///
     /// # Errors
     /// If the compression is unknown.
@@ -131,7 +132,7 @@ impl TextLineDataset {
 }
 
 fn lines(path: &Path, compression: Compression) -> Result<Elements> {
-    let mut lines = Lines::open(path, compression)?;
+    let mut lines = Lines::open(path, compression)?.dropping_stray_crs()?;
     stream(move || lines.next_line()?.map(|line| string(&line)).transpose())
 }
 
@@ -146,7 +147,7 @@ options! {
 }
 
 impl Dataset {
-    /// The names of the files that match a pattern such as `logs/*.csv` now, as scalar strings.
+    /// The names of the files that match a pattern such as `logs/*.csv` now (see [`glob`](tf::io::gfile::glob)), as scalar strings.
     ///
     /// # Errors
     /// `NotFound` if there are none.
@@ -156,9 +157,7 @@ impl Dataset {
 }
 
 fn matching(pattern: &str, options: ListFiles) -> Result<Dataset> {
-    let found = glob::glob(pattern).map_err(|cause| error!(InvalidArgument, "list_files: {pattern:?}: {cause}"))?;
-    let paths =
-        found.collect::<Result<Vec<_>, _>>().map_err(|cause| std::io::Error::new(cause.error().kind(), cause))?;
+    let paths = tf::io::gfile::glob(pattern).map_err(|error| error.context("list_files"))?;
     if paths.is_empty() {
         return Err(error!(NotFound, "list_files: no file matches {pattern:?}"));
     }

@@ -50,6 +50,7 @@ fn keeping(axes: &[usize]) -> Reduce {
 
 fn of_vectors(sizes: NDArray, power: f64, axes: Reduce) -> Result<NDArray> {
     match power {
+        f64::INFINITY if sizes.size() == 0 => sizes.sum(axes),
         f64::INFINITY => sizes.max(axes),
         f64::NEG_INFINITY => sizes.min(axes),
         0.0 => sizes.not_equal(0)?.astype(sizes.dtype())?.sum(axes),

@@ -286,3 +286,17 @@ fn long_chains_of_stages_fit_a_threads_stack() {
     };
     std::thread::spawn(check).join().unwrap();
 }
+
+#[test]
+fn named_tensors_are_padded_by_their_names() -> Result<()> {
+    let named =
+        |tokens: Result<Tensor>, labels: Result<Tensor>| Tensors::named([("tokens", tokens), ("labels", labels)]);
+    let elements = Dataset::from_tensors(named(tf::constant([7]), tf::constant([1])))?;
+    let by_name = PaddedBatch::new()
+        .padded_shapes_like(named(tf::constant([3]), tf::constant([2])))
+        .padding_values_like(named(tf::constant(0), tf::constant(-100)));
+    assert_eq!(shown(&elements.padded_batch(1, by_name)), "[[   1 -100]],[[7 0 0]]");
+    let by_position = PaddedBatch::new().padding_values([0, -100]);
+    assert!(failure(&elements.padded_batch(1, by_position)).message().contains("padding_values_like"));
+    Ok(())
+}

@@ -38,7 +38,7 @@ fn lines_come_from_listed_files() -> Result<()> {
     let folder = tempfile::tempdir()?;
     let path = |name| folder.path().join(name);
     fs::write(path("a.txt"), "\u{feff}a1\r\n\r\na3")?;
-    fs::write(path("b.txt"), "b1\rb2\n")?;
+    fs::write(path("b.txt"), "b1\rb2\r")?;
     fs::write(path("c.txt"), "")?;
     let names = Dataset::list_files(path("*.txt"), ListFiles::new().shuffle(false))?;
     assert_eq!(shown(&TextLineDataset::new(&names, ())?), "b'a1' b'' b'a3' b'b1' b'b2'");
@@ -124,5 +124,13 @@ fn compressed_records_are_read_from_an_empty_or_unclosed_file() -> Result<()> {
         flushed(name, &records[..records.len() - 1])?;
         assert_eq!(failure(&TFRecordDataset::new(&path, name)?).kind(), ErrorKind::DataLoss);
     }
+    Ok(())
+}
+
+#[test]
+fn a_stray_cr_adds_no_line() -> Result<()> {
+    let file = tempfile::NamedTempFile::new()?;
+    fs::write(file.path(), "one\rtwo\nthree\n")?;
+    assert_eq!(shown(&TextLineDataset::new(file.path(), ())?), "b'onetwo' b'three'");
     Ok(())
 }

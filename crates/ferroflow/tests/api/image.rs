@@ -244,3 +244,12 @@ fn padded_suppression_passes_over_empty_boxes() -> Result<()> {
     assert_same(count, 2);
     Ok(())
 }
+
+#[test]
+fn amounts_out_of_range_are_refused() {
+    assert_invalid(image::random_contrast(COLORS, -0.2, 0.2, ()), "negative");
+    assert_invalid(image::random_saturation(COLORS, -0.2, 0.2, ()), "negative");
+    assert_invalid(image::random_hue(COLORS, 0.9, ()), "0.5");
+    assert_invalid(image::adjust_hue(COLORS, 30), "from -1 to 1");
+    assert_invalid(image::resize(COLORS, [2.5, 2.5], ()), "integers");
+}

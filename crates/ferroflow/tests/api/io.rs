@@ -113,3 +113,41 @@ fn a_bad_example_names_the_feature() {
     assert_invalid(parse("x", Feature::var_len(tf::string)), "not a list of string");
     assert_invalid(io::parse_example(["\n\x7f"], [("x", Feature::var_len(tf::string))]), "example 0");
 }
+
+#[test]
+fn patterns_match_what_they_do_in_tensorflow() -> Result<()> {
+    let folder = tempfile::tempdir()?;
+    let top = folder.path().to_str().unwrap();
+    for name in ["top.txt", "a/1.txt", "a/deep/2.txt", "a-b/3.txt", "b/4.txt"] {
+        io::write_file(format!("{top}/{name}"), "")?;
+    }
+    let found = |pattern| gfile::glob(&format!("{top}/{pattern}")).unwrap();
+    assert_eq!(found("**/*.txt"), ["a-b/3.txt", "a/1.txt", "b/4.txt"].map(|name| folder.path().join(name)));
+    assert_eq!(found("[^a]/**.txt"), [folder.path().join("b/4.txt")]);
+    assert_eq!(gfile::glob("./Cargo.tom?")?[0].to_str(), Some("./Cargo.toml"));
+    Ok(())
+}
+
+#[test]
+#[cfg(unix)]
+fn a_walk_follows_links_but_not_round_a_circle() -> Result<()> {
+    let folder = tempfile::tempdir()?;
+    let path = |name| folder.path().join(name);
+    io::write_file(path("cats/1.png").to_str().unwrap(), "")?;
+    std::fs::create_dir(path("train"))?;
+    std::os::unix::fs::symlink("../cats", path("train/cats"))?;
+    std::os::unix::fs::symlink(".", path("train/again"))?;
+    assert_eq!(gfile::walk(path("train"))?[1..], [(path("train/cats"), vec![], vec!["1.png".into()])]);
+    Ok(())
+}
+
+#[test]
+fn single_examples_have_no_batch_axis_until_they_are_batched() -> Result<()> {
+    let parse = |example: Tensor, feature| io::parse_single_example(example, [("x", feature)])?.field("x");
+    assert_same(parse(examples()?.slice("0")?, Feature::ragged(tf::int64)), [1i64, 2]);
+    let parsed =
+        tf::data::Dataset::from_tensor_slices(examples())?.map(move |one| parse(one, Feature::var_len(tf::int64)), ());
+    let batch: SparseTensor = parsed.batch(2, ()).iter_as().next().unwrap()?;
+    assert_same(tf::sparse::to_dense(&batch, ()), [[1i64, 2], [3, 0]]);
+    Ok(())
+}

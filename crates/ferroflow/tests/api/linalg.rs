@@ -26,7 +26,9 @@ fn norms_of_vectors_and_matrices() {
     assert_close(norm(3.0, &[0]), [5.348482, 7.459036]);
     assert_close(norm(f64::INFINITY, &[1]), [2, 4, 7]);
     assert_close((norm(1.0, &[0, 1]), norm(2.0, &[0, 1]), norm(f64::INFINITY, &[0, 1])), [13., 10.191427, 12.]);
-    assert_close(tf::norm([[3f32, 4.]], Norm::from(1).keepdims(true)), [[5]]);
+    assert_close(tf::norm([[3f32, 4.]], Norm::new().axis(1).keepdims(true)), [[5]]);
+    assert_close(tf::norm([[3f32, -4.], [1., 0.]], 1.0), 8.);
+    assert_close(linalg::global_norm([tf::Gradient::NONE]), 0.);
     assert_invalid(norm(3.0, &[0, 1]), "order 3");
 }
 

@@ -124,3 +124,29 @@ fn scans_counts_and_extremes() -> Result<()> {
     assert_same(math::top_k(x, 2)?, [[5, 2], [1, 0]]);
     Ok(())
 }
+
+#[test]
+fn functions_take_and_refuse_what_python_does() -> Result<()> {
+    use crate::support::{assert_invalid, assert_same};
+    assert_same(tf::math::bincount([1f32, 1., 2.], ()), [0, 2, 1]);
+    assert_same(tf::nn::leaky_relu([-5, 5], ()), [-1f32, 5.]);
+    assert_same(tf::range((0, tf::constant(2), 0.5)), [0f32, 0.5, 1., 1.5]);
+    assert_same(tf::range((tf::constant(0), tf::constant(2i64))), [0i64, 1]);
+    assert_same(tf::saturate_cast(tf::Complex::new(300f32, 0.), tf::uint8), 255u8);
+    assert_same(tf::clip_by_norm([3f32, 4.], -1, ()), [0f32, 0.]);
+    assert_invalid(tf::math::confusion_matrix([[1, 0], [0, 1]], [[0.8, 0.2], [0.2, 0.8]], ()), "argmax");
+    Ok(())
+}
+
+#[test]
+fn gelu_keeps_its_digits_far_below_zero() -> Result<()> {
+    assert!((tf::nn::gelu(-10f64, ())?.item::<f64>()? / -7.619_853e-23 - 1.0).abs() < 1e-6);
+    Ok(())
+}
+
+#[test]
+fn a_noise_shape_takes_unknown_sizes_from_the_input() -> Result<()> {
+    let dropped = tf::nn::dropout(tf::ones([9, 2], ()), 0.5, tf::nn::Dropout::new().noise_shape([-1, 1]))?;
+    assert_close(dropped.slice(":, 0"), dropped.slice(":, 1"));
+    Ok(())
+}

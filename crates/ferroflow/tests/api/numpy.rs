@@ -285,6 +285,25 @@ fn random_values_repeat_and_have_their_distribution() -> Result<()> {
 }
 
 #[test]
+fn edges_that_are_easy_to_get_wrong() -> Result<()> {
+    let x = np::linspace(0, 1000, 10_000)?.astype(np::float32)?;
+    let (line, _, rank, _) = np::linalg::lstsq(np::stack([np::array(&x), np::ones_like(&x, ())], 1), &x * 2 + 500, ())?;
+    let tenths = (np::arange(11)? / 10).eval()?.astype(np::float32)?;
+    let [.., u] = inputs()?;
+    check! {
+        "[(x, r) for t in [float32(linspace(0, 1000, 10000))] for x, _, r, _ in [linalg.lstsq(stack([t, t ** 0], 1), t * 2 + 500)]]" => [Ok(line), np::asarray(rank, np::int32)];
+        "linalg.lstsq([[1, 0], [2, 0]], [1, 2], -1)[0]" => np::linalg::lstsq([[1, 0], [2, 0]], [1, 2], -1.0)?.0;
+        "histogram(float32(arange(11) / 10))" => np::histogram(&tenths, ());
+        "histogram(u, 2, weights=arange(4))[0]" => np::histogram(&u, np::Histogram::from(2).weights(np::arange(4)))?.0;
+        "average(u, weights=float32([1, 2, 3, 4]))" => np::average(&u, np::Average::new().weights([1f32, 2., 3., 4.]));
+        "pad(int32([[1]]), 1, constant_values=(7, 8))" => np::pad([[1]], 1, np::Pad::new().constant_values([7, 8]));
+        "repeat(u[:2], [True, False])" => np::repeat(u.slice(":2"), [true, false], ());
+        "take(u, [True, False])" => np::take(&u, [true, false], ());
+        "linalg.norm([], inf)" => np::linalg::norm([0f64; 0], np::inf);
+    }
+}
+
+#[test]
 fn a_median_beside_an_infinity_is_that_infinity() -> Result<()> {
     assert_eq!(np::median([[-np::inf, 0.], [0., np::inf]], 1)?, [-np::inf, np::inf]);
     assert_eq!(np::percentile([-np::inf, 0.], [50], ())?, [-np::inf]);

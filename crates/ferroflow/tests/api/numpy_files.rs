@@ -115,3 +115,21 @@ fn an_entry_that_cannot_be_read_spoils_no_other() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn a_text_files_name_may_ask_for_gzip() -> Result<()> {
+    let folder = tempfile::tempdir()?;
+    let path = folder.path().join("table.txt.gz");
+    np::savetxt(&path, [[1, 2], [3, 4]], ())?;
+    assert!(fs::read(&path)?.starts_with(b"\x1f\x8b") && np::loadtxt(&path, ())? == [[1, 2], [3, 4]]);
+    assert_eq!(np::savetxt(path.with_extension("bz2"), [1], ()).unwrap_err().kind(), ErrorKind::Unimplemented);
+    Ok(())
+}
+
+#[test]
+fn text_cells_of_another_encoding_are_refused() -> Result<()> {
+    let file = tempfile::NamedTempFile::new()?;
+    fs::write(file.path(), b"caf\xe9")?;
+    assert!(np::loadtxt(file.path(), np::Loadtxt::new().dtype(tf::string)).unwrap_err().message().contains("UTF-8"));
+    Ok(())
+}

@@ -67,3 +67,8 @@ fn wordpieces_are_the_longest_that_the_vocabulary_has() -> Result<()> {
     assert_same(traced.call(tf::constant([" "])), tf::zeros([0], tf::int64));
     Ok(())
 }
+
+#[test]
+fn title_case_is_a_capital_and_then_a_small_letter() {
+    assert_same(wordshape(["I", "McDonald", "Hello World"], WordShape::HasTitleCase), [false, true, true]);
+}

@@ -103,10 +103,18 @@ macro_rules! adjustments {
 adjustments! {
     /// Scales each pixel's distance from the mean of its channel.
     adjust_contrast(contrast_factor) = "AdjustContrastv2";
-    /// Turns the hue by a share of the whole circle.
-    adjust_hue(delta) = "AdjustHue";
     /// Scales the saturation.
     adjust_saturation(saturation_factor) = "AdjustSaturation";
+}
+
+/// Turns the hue by a share of the whole circle, from -1 to 1.
+#[track_caller]
+pub fn adjust_hue(image: impl IntoTensor, delta: impl IntoTensor) -> Result<Tensor> {
+    let delta = delta.into_tensor_like(DType::Float32)?;
+    if let Ok(share) = delta.item::<f32>() {
+        ensure!(share.abs() <= 1.0, "adjust_hue: delta must be from -1 to 1, not {share}");
+    }
+    as_floats(image.into_tensor()?, |image| op("AdjustHue").input(image).input(delta).output())
 }
 
 /// `gain * image^gamma`, of the pixels as floats.
@@ -141,18 +149,21 @@ pub fn random_brightness(image: impl IntoTensor, max_delta: f64, seed: impl Into
 /// [`adjust_contrast`] by a random factor.
 #[track_caller]
 pub fn random_contrast(image: impl IntoTensor, lower: f64, upper: f64, seed: impl Into<WithSeed>) -> Result<Tensor> {
+    ensure!(lower >= 0.0, "random_contrast: lower is a factor, and must not be negative, but is {lower}");
     adjust_contrast(image, draw(lower, upper, seed.into()))
 }
 
 /// [`adjust_hue`] by a random amount of at most `max_delta` either way.
 #[track_caller]
 pub fn random_hue(image: impl IntoTensor, max_delta: f64, seed: impl Into<WithSeed>) -> Result<Tensor> {
+    ensure!(max_delta <= 0.5, "random_hue: max_delta must be at most 0.5, not {max_delta}");
     adjust_hue(image, draw(-max_delta, max_delta, seed.into()))
 }
 
 /// [`adjust_saturation`] by a random factor.
 #[track_caller]
 pub fn random_saturation(image: impl IntoTensor, lower: f64, upper: f64, seed: impl Into<WithSeed>) -> Result<Tensor> {
+    ensure!(lower >= 0.0, "random_saturation: lower is a factor, and must not be negative, but is {lower}");
     adjust_saturation(image, draw(lower, upper, seed.into()))
 }
 

@@ -21,7 +21,8 @@ options! {
 /// The images at a new height and width. The result is float32, but `nearest` keeps the dtype.
 #[track_caller]
 pub fn resize(images: impl IntoTensor, size: impl IntoTensor, options: impl Into<Resize>) -> Result<Tensor> {
-    resample(&Images::new(images)?, cast(size, DType::Int32)?, options.into())
+    let size = cast(crate::api::as_indices("resize: size", size), DType::Int32)?;
+    resample(&Images::new(images)?, size, options.into())
 }
 
 #[track_caller]

@@ -3,6 +3,7 @@
 use ferroflow_formats::proto::{self, FeatureKind};
 
 use crate::options::TensorOption;
+use crate::tensors::Composite;
 use crate::{ByteString, DType, IntoTensor, IntoTensors, Result, Tensor, TensorShape, Tensors, bail, ensure, op};
 
 /// How one feature of an example is parsed. Its dtype is float32, int64 or string.
@@ -38,7 +39,7 @@ impl Feature {
     }
 
     /// Python's `RaggedFeature`, which [unpacks](Tensors::unpack) into a [`RaggedTensor`](crate::RaggedTensor) with a
-    /// row for each example.
+    /// row for each example of a batch.
     pub fn ragged(dtype: DType) -> Self {
         Self { layout: Layout::Ragged, dtype, default_value: None }
     }
@@ -107,17 +108,21 @@ fn parse(serialized: Tensor, features: Vec<(String, Feature)>) -> Result<Tensors
         dtypes[group].push(dtype);
     }
     let ([sparse, dense, ragged], [sparse_types, _, ragged_types]) = (keys.each_ref().map(Vec::len), dtypes);
+    let is_one_example = serialized.rank() == Some(0);
     let call = op("ParseExampleV2").input(serialized).input([""; 0]).inputs(&keys).inputs(defaults);
     let call = call.attr("num_sparse", sparse).attr("sparse_types", sparse_types).attr("dense_shapes", shapes);
     let outputs =
         call.attr("ragged_value_types", ragged_types).attr("ragged_split_types", vec![DType::Int64; ragged]).run()?;
-    let parts =
-        |first: usize, step: usize, count| (0..count).map(|part| &outputs[first + part * step]).collect::<Tensors>();
-    let parsed = (0..sparse).map(|at| parts(at, sparse, 3));
-    let parsed = parsed.chain(outputs[3 * sparse..][..dense].iter().map(Tensors::from));
-    Tensors::named(
-        keys.concat().into_iter().zip(parsed.chain((0..ragged).map(|at| parts(3 * sparse + dense + at, ragged, 2)))),
-    )
+    let (sparse_parts, rest) = outputs.split_at(3 * sparse);
+    let (dense_values, ragged_parts) = rest.split_at(dense);
+    let sparse_feature =
+        |at| Tensors::composite(Composite::Sparse, sparse_parts.iter().skip(at).step_by(sparse).cloned());
+    let ragged_feature = |at: usize| {
+        let splits = if is_one_example { &[] } else { &ragged_parts[ragged + at..][..1] };
+        crate::ragged::as_tensors(&ragged_parts[at], splits)
+    };
+    let parsed = (0..sparse).map(sparse_feature).chain(dense_values.iter().map(Tensors::from));
+    Tensors::named(keys.concat().into_iter().zip(parsed.chain((0..ragged).map(ragged_feature))))
 }
 
 /// A serialized example with a flat feature for each named tensor. Integers and bools become int64, and floats float32.

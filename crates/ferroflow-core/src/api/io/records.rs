@@ -39,7 +39,7 @@ impl TFRecordWriter {
         Ok(self.0.as_mut().map_or(Ok(()), |writer| writer.write(record.as_ref()))?)
     }
 
-    /// Puts the file in place. Dropping the writer does so too, but cannot report an error.
+    /// Puts the file in place. Dropping the writer does so too, but can only log an error.
     pub fn close(mut self) -> Result<()> {
         Ok(self.0.take().map_or(Ok(()), Writer::finish)?)
     }
@@ -47,8 +47,8 @@ impl TFRecordWriter {
 
 impl Drop for TFRecordWriter {
     fn drop(&mut self) {
-        if let Some(writer) = self.0.take().filter(|_| !std::thread::panicking()) {
-            writer.finish().ok();
+        if let Some(Err(error)) = self.0.take().filter(|_| !std::thread::panicking()).map(Writer::finish) {
+            log::error!("the records were not saved: {error}");
         }
     }
 }

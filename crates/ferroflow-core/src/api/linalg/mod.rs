@@ -77,7 +77,10 @@ super::op_functions! {
 /// The Euclidean norm of all the elements of several tensors or gradients. Gradients that are none are left out.
 #[track_caller]
 pub fn global_norm(values: impl IntoIterator<Item = impl Into<Gradient>>) -> Result<Tensor> {
-    let values = values.into_iter().map(Into::into).filter(|value: &Gradient| !value.is_none());
+    let mut values = values.into_iter().map(Into::into).filter(|value: &Gradient| !value.is_none()).peekable();
+    if values.peek().is_none() {
+        return crate::constant(0f32);
+    }
     let stored = |value: Gradient| {
         value.as_indexed_slices().map_or_else(|| value.to_tensor(), |slices| Ok(slices.values().clone()))
     };
@@ -91,7 +94,7 @@ pub fn adjoint(matrix: impl IntoTensor) -> Result<Tensor> {
 }
 
 options! {
-    /// The keyword arguments of [`norm`]. An axis converts into it.
+    /// The keyword arguments of [`norm`]. An order such as `1.0`, or the two axes of matrices, converts into it.
     Norm {
         /// The order: any positive number or infinity for vectors, and 1, 2 or infinity for matrices. By default the
         /// norm is the Euclidean one, which for matrices is Frobenius's.
@@ -101,7 +104,8 @@ options! {
         /// Keeps each reduced axis, with size 1.
         keepdims: bool = false,
     }
-    from i32, [i32; 2] => axis
+    from f64 => ord
+    from [i32; 2] => axis
 }
 
 /// The norm of vectors or matrices, in the tensor's dtype.

@@ -25,7 +25,7 @@ options! {
     }
 }
 
-/// How often each integer from zero to the greatest occurs.
+/// How often each integer from zero to the greatest occurs. Floats lose their fractions first.
 ///
 /// ```
 /// # use ferroflow_core as tf;
@@ -37,7 +37,7 @@ options! {
 /// If a value is negative.
 #[track_caller]
 pub fn bincount(arr: impl IntoTensor, options: impl Into<Bincount>) -> Result<Tensor> {
-    let (values, options) = (as_index(arr.into_tensor()?)?, options.into());
+    let (values, options) = (cast(arr, DType::Int64)?, options.into());
     crate::ensure!(options.weights.is_none() || !options.binary_output, "bincount: binary_output takes no weights");
     let size =
         options.minlength.into_iter().fold(covering(&values), |size, least| maximum(size, cast(least, DType::Int64)));
@@ -49,12 +49,6 @@ pub fn bincount(arr: impl IntoTensor, options: impl Into<Bincount>) -> Result<Te
         axis => bail!("bincount: axis must be 0 or -1, not {axis}"),
     };
     op("DenseBincount").input(values).input(size).input(weights).attr("binary_output", options.binary_output).output()
-}
-
-#[track_caller]
-fn as_index(values: Tensor) -> Result<Tensor> {
-    crate::ensure!(values.dtype().is_integer(), "only integers can be counted, not {}", values.dtype());
-    cast(values, DType::Int64)
 }
 
 /// The number of bins that reach the greatest value.
@@ -79,7 +73,7 @@ options! {
 /// How often each label, by rows, met each prediction, by columns.
 ///
 /// # Errors
-/// If the two differ in length, or a class is out of range.
+/// If the two are not vectors or columns of one length, or a class is out of range.
 #[track_caller]
 pub fn confusion_matrix(
     labels: impl IntoTensor,
@@ -87,8 +81,12 @@ pub fn confusion_matrix(
     options: impl Into<ConfusionMatrix>,
 ) -> Result<Tensor> {
     let ConfusionMatrix { num_classes, weights, dtype } = options.into();
-    let classes =
-        [labels.into_tensor()?, predictions.into_tensor()?].map(|classes| reshape(cast(classes, DType::Int64), -1));
+    let as_classes = |given: Tensor| {
+        let is_vector = given.shape().raw().iter().skip(1).all(|&size| size == 1 || size == crate::shape::dim::UNKNOWN);
+        crate::ensure!(is_vector, "confusion_matrix: shape {} is not that of classes; take the argmax", given.shape());
+        reshape(cast(given, DType::Int64), -1)
+    };
+    let classes = [labels.into_tensor()?, predictions.into_tensor()?].map(as_classes);
     let count = shape(classes[0].clone(), ());
     let pairs = stack(classes, 1)?;
     let size = reshape(num_classes.map_or_else(|| covering(&pairs), |size| cast(size, DType::Int64)), 1)?;

@@ -68,10 +68,12 @@ options! {
     from f64 => alpha
 }
 
-/// `x` where it is positive, and `alpha * x` elsewhere.
+/// `x` where it is positive, and `alpha * x` elsewhere. Integers become float32.
 #[track_caller]
 pub fn leaky_relu(features: impl IntoTensor, options: impl Into<LeakyRelu>) -> Result<Tensor> {
-    op("LeakyRelu").input(features).attr("alpha", options.into().alpha).output()
+    let x = features.into_tensor()?;
+    let x = if x.dtype().is_integer() { crate::cast(x, DType::Float32)? } else { x };
+    op("LeakyRelu").input(x).attr("alpha", options.into().alpha).output()
 }
 
 /// `x * sigmoid(x)`.
@@ -98,9 +100,10 @@ pub fn gelu(features: impl IntoTensor, options: impl Into<Gelu>) -> Result<Tenso
     use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_PI};
     let x = features.into_tensor()?;
     let step = match options.into().approximate {
-        true => math::tanh((math::square(&x)? * 0.044_715 + 1) * &x * FRAC_2_PI.sqrt()),
+        true => math::tanh((math::square(&x)? * 0.044_715 + 1) * &x * FRAC_2_PI.sqrt())? + 1,
         false if x.dtype() == DType::Float32 => return op("FusedGelu").input(x).output(),
-        false => math::erf(&x * FRAC_1_SQRT_2),
+        // `1 + erf` would cancel to zero for negative `x`.
+        false => crate::Expr(math::erfc(&x * -FRAC_1_SQRT_2)),
     };
-    (x * 0.5 * (step? + 1)).eval()
+    (x * 0.5 * step).eval()
 }

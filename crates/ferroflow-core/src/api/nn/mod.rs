@@ -32,9 +32,10 @@ pub fn bias_add(value: impl IntoTensor, bias: impl IntoTensor, options: impl Int
 options! {
     /// The keyword arguments of [`dropout`].
     Dropout {
-        /// The shape of the random mask, which is broadcast against the input; the input's own by default.
+        /// The shape of the random mask, which is broadcast against the input; the input's own by default, and for
+        /// a size of -1.
         noise_shape: TensorOption as tensor = None,
-        /// Draws from a stream of this seed's own, which other calls do not disturb.
+        /// Gives the op a [stream of its own](crate::random).
         seed: u64 as some = None,
     }
 }
@@ -58,7 +59,14 @@ pub fn dropout(x: impl IntoTensor, rate: f64, options: impl Into<Dropout>) -> Re
     if rate == 0.0 {
         return Ok(x);
     }
-    let noise_shape = noise_shape.map_or_else(|| shape(&x, ()), IntoTensor::into_tensor);
+    let noise_shape = match noise_shape {
+        Some(sizes) => {
+            let sizes = cast(super::as_vector(sizes), DType::Int32)?;
+            let may_lack_sizes = sizes.hinted_ints().is_some_and(|sizes| sizes.contains(&-1));
+            if may_lack_sizes { where_(sizes.equal(-1), shape(&x, ()), &sizes) } else { Ok(sizes) }
+        }
+        None => shape(&x, ()),
+    };
     let noise = random::uniform(noise_shape, random::Uniform { seed, ..Default::default() });
     where_(math::greater_equal(noise, rate), x * (1.0 / (1.0 - rate)), 0)
 }

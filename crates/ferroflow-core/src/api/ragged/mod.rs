@@ -10,7 +10,8 @@ pub(super) use tensor::{Parts, splits_from_lengths};
 use crate::tensor::Operand;
 use crate::{DType, IntoTensor, Result, Tensor, ensure, op, s};
 
-/// Stacks rows of any lengths. For more ragged axes, the rows are ragged tensors themselves.
+/// Stacks rows of any lengths. A row that is a dense tensor keeps its inner axes dense, as with Python's `ragged_rank=1`.
+/// For more ragged axes, the rows are ragged tensors themselves.
 ///
 /// ```
 /// # use ferroflow_core as tf;

@@ -170,8 +170,8 @@ word_shapes! {
     IsLowercase = r"\p{Ll}+",
     /// It has both capitals and small letters.
     HasMixedCase = r"(?s).*(\p{Lu}.*\p{Ll}|\p{Ll}.*\p{Lu}).*",
-    /// Its first letter is a capital, and no other is.
-    HasTitleCase = r"\P{L}*[\p{Lu}\p{Lt}]\p{Ll}*\P{L}*",
+    /// Its first letter is a capital, and a small one follows.
+    HasTitleCase = r"(?s)\P{L}*[\p{Lu}\p{Lt}]\p{Ll}.*",
 }
 
 /// How [`ngrams`] makes one value of a window.
