@@ -114,12 +114,22 @@ def write_hdf5() -> None:
         file["cycle/again"] = file.create_group("cycle")
 
 
+def write_annotated_hdf5() -> None:
+    """What other tools add to a model's file."""
+    with h5py.File("annotated.h5", "w", userblock_size=4096) as file:
+        file.attrs.update(text="kept", opaque=np.void(b"abc"), half=np.float16(1.5), pair=np.zeros((), "i4,f4"))
+        file["layers/scalar"] = np.int64(7)
+        file["alias"] = h5py.SoftLink("/layers")
+        file["layers/dangling"] = h5py.SoftLink("/absent")
+
+
 def main() -> None:
     shutil.rmtree(DATA, ignore_errors=True)
     DATA.mkdir(parents=True)
     with contextlib.chdir(DATA):
         for write in (write_numpy, write_bundle, write_constants, write_saved_model, write_records, write_hdf5):
             write()
+        write_annotated_hdf5()
 
 
 if __name__ == "__main__":

@@ -27,7 +27,14 @@ def saved_model(path: Path, inputs: Arrays) -> list[Arrays]:
     with tf.Graph().as_default(), tf.compat.v1.Session() as session:
         signature = tf.compat.v1.saved_model.load(session, ["serve"], str(path)).signature_def["serving_default"]
         feeds = {signature.inputs[key].name: value for key, value in inputs.items()}
-        return [by_objects, session.run({key: info.name for key, info in signature.outputs.items()}, feeds)]
+        by_graph = session.run({key: info.name for key, info in signature.outputs.items()}, feeds)
+    return [by_objects, by_graph]
+
+
+def converted_to_lite(path: Path, inputs: Arrays) -> list[Arrays]:
+    """The outputs of a SavedModel, also after the converter has made it a .tflite model of builtin ops."""
+    lite = tf.lite.Interpreter(model_content=tf.lite.TFLiteConverter.from_saved_model(str(path)).convert())
+    return [*saved_model(path, inputs), lite.get_signature_runner("serving_default")(**inputs)]
 
 
 def graph_def(path: Path, inputs: Arrays) -> list[Arrays]:
@@ -59,6 +66,7 @@ def keras_model(path: Path, inputs: Arrays) -> list[Arrays]:
 
 READERS: dict[str, Callable[[Path, Arrays], list[Arrays]]] = {
     ".saved_model": saved_model,
+    ".for_lite": converted_to_lite,
     ".keras": keras_model,
     ".pb": graph_def,
     ".index": checkpoint,

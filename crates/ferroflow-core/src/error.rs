@@ -1,7 +1,8 @@
 //! The one error type.
 
 use std::fmt;
-use std::panic::Location;
+use std::panic::{Location, RefUnwindSafe, UnwindSafe};
+use std::sync::Arc;
 
 /// The result of anything in Ferroflow that can fail.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -49,13 +50,18 @@ struct Details {
     /// Innermost first.
     contexts: Vec<String>,
     location: Option<&'static Location<'static>>,
+    source: Option<Arc<dyn std::error::Error + Send + Sync>>,
 }
+
+// The source is only ever read, so a panic cannot leave it half changed.
+impl UnwindSafe for Error {}
+impl RefUnwindSafe for Error {}
 
 impl Error {
     /// An error of your own, for a layer, loss or callback to return.
     #[cold]
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self(Box::new(Details { kind, message: message.into(), contexts: Vec::new(), location: None }))
+        Self(Box::new(Details { kind, message: message.into(), contexts: Vec::new(), location: None, source: None }))
     }
 
     /// TensorFlow's code for this error.
@@ -80,8 +86,29 @@ impl Error {
         self
     }
 
-    /// Starts the message with the name of the op or function that failed.
-    pub(crate) fn of(mut self, name: &str) -> Self {
+    /// Keeps the error that caused this one, for [`source`](std::error::Error::source) to return.
+    ///
+    /// ```
+    /// use std::error::Error as _;
+    ///
+    /// let cause = "x".parse::<i32>().unwrap_err();
+    /// let error = ferroflow::Error::new(ferroflow::ErrorKind::DataLoss, "bad label").with_source(cause);
+    /// assert!(error.source().unwrap().is::<std::num::ParseIntError>());
+    /// ```
+    #[must_use]
+    pub fn with_source(self, source: impl std::error::Error + Send + Sync + 'static) -> Self {
+        self.caused_by(Arc::new(source))
+    }
+
+    pub(crate) fn caused_by(mut self, source: Arc<dyn std::error::Error + Send + Sync>) -> Self {
+        self.0.source = Some(source);
+        self
+    }
+
+    /// Starts the message with the name of the op, function or file that failed.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn of(mut self, name: &str) -> Self {
         self.0.message = format!("{name}: {}", self.0.message);
         self
     }
@@ -123,7 +150,11 @@ impl fmt::Debug for Error {
     }
 }
 
-impl std::error::Error for Error {}
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        Some(self.0.source.as_deref()?)
+    }
+}
 
 impl From<std::io::Error> for Error {
     fn from(error: std::io::Error) -> Self {
@@ -136,7 +167,7 @@ impl From<std::io::Error> for Error {
             Io::InvalidData | Io::UnexpectedEof => ErrorKind::DataLoss,
             _ => ErrorKind::Unknown,
         };
-        Self::new(kind, error.to_string())
+        Self::new(kind, error.to_string()).with_source(error)
     }
 }
 

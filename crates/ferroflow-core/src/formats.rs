@@ -14,9 +14,10 @@ impl From<ferroflow_formats::Error> for Error {
             Kind::Unsupported => ErrorKind::Unimplemented,
             Kind::TooLarge => ErrorKind::ResourceExhausted,
             Kind::InvalidArgument => ErrorKind::InvalidArgument,
+            Kind::PermissionDenied => ErrorKind::PermissionDenied,
             _ => ErrorKind::Unknown,
         };
-        Self::new(kind, error.to_string())
+        error.io_error().into_iter().fold(Self::new(kind, error.to_string()), |error, cause| error.caused_by(cause))
     }
 }
 

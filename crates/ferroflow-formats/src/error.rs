@@ -1,6 +1,7 @@
 //! The error that every reader and writer returns.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::{fmt, io};
 
 /// A result whose error is an [`Error`].
@@ -20,7 +21,9 @@ pub enum ErrorKind {
     TooLarge,
     /// What the caller passed is inconsistent.
     InvalidArgument,
-    /// The operating system refused a read or a write.
+    /// The file may not be read or written.
+    PermissionDenied,
+    /// The operating system failed at a read or a write.
     Io,
 }
 
@@ -30,6 +33,7 @@ pub struct Error {
     kind: ErrorKind,
     path: Option<PathBuf>,
     cause: String,
+    source: Option<Arc<io::Error>>,
 }
 
 /// Builds an [`Error`] from the name of its kind and a format string.
@@ -51,7 +55,7 @@ pub(crate) use {ensure, error};
 impl Error {
     /// An error that names no file yet.
     pub fn new(kind: ErrorKind, cause: impl Into<String>) -> Self {
-        Self { kind, path: None, cause: cause.into() }
+        Self { kind, path: None, cause: cause.into(), source: None }
     }
 
     /// The class of the error.
@@ -62,6 +66,11 @@ impl Error {
     /// The file at fault, if the bytes came from one.
     pub fn path(&self) -> Option<&Path> {
         self.path.as_deref()
+    }
+
+    /// The operating system's error, if that is the cause.
+    pub fn io_error(&self) -> Option<Arc<io::Error>> {
+        self.source.clone()
     }
 
     /// Names the file at fault, unless one is named already.
@@ -92,18 +101,23 @@ impl fmt::Display for Error {
     }
 }
 
-impl std::error::Error for Error {}
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        Some(self.source.as_deref()?)
+    }
+}
 
 impl From<io::Error> for Error {
     fn from(error: io::Error) -> Self {
         let kind = match error.kind() {
             io::ErrorKind::UnexpectedEof => return error!(Corrupt, "the data ends early, so it may be truncated"),
             io::ErrorKind::NotFound => ErrorKind::NotFound,
+            io::ErrorKind::PermissionDenied => ErrorKind::PermissionDenied,
             // Decompressors report bad streams under both.
             io::ErrorKind::InvalidData | io::ErrorKind::InvalidInput => ErrorKind::Corrupt,
             io::ErrorKind::OutOfMemory => ErrorKind::TooLarge,
             _ => ErrorKind::Io,
         };
-        Self::new(kind, error.to_string())
+        Self { kind, path: None, cause: error.to_string(), source: Some(Arc::new(error)) }
     }
 }

@@ -10,6 +10,8 @@ use crate::{Result, archive, bundle, npy};
 
 const HDF5_MAGIC: &[u8] = b"\x89HDF\r\n\x1a\n";
 const HEAD_LEN: u64 = 4096;
+/// The pickled number with which PyTorch's older files begin.
+const PYTORCH_MAGIC: &[u8] = b"\x80\x02\x8a\x0a\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19";
 
 /// What a path holds. It displays as a noun phrase, to follow "is" in a message.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -27,6 +29,8 @@ pub enum FileKind {
     Folder,
     /// A checkpoint's prefix, index or shard. Holds the prefix.
     Checkpoint(PathBuf),
+    /// A checkpoint in one file, as TensorFlow wrote them before its version 0.12.
+    Version1Checkpoint,
     /// A zip archive with a Keras config.
     Keras,
     /// A zip archive of NumPy arrays.
@@ -39,6 +43,12 @@ pub enum FileKind {
     Npy,
     /// A TensorFlow Lite model.
     TfLite,
+    /// Weights in the safetensors format.
+    Safetensors,
+    /// An ONNX model.
+    Onnx,
+    /// What PyTorch saves, as a zip archive or as pickles.
+    PyTorch,
     /// The stub that a clone holds in place of a file until `git lfs pull`.
     GitLfsPointer,
     /// A web page, as a failed download leaves.
@@ -98,12 +108,19 @@ fn sniff_file(path: &Path) -> Result<FileKind> {
         FileKind::Empty
     } else if has(0, b"PK\x03\x04") || has(0, b"PK\x05\x06") {
         sniff_zip(path)
-    } else if [0, 512, 1024, 2048].iter().any(|&user_block| has(user_block, HDF5_MAGIC)) {
+    } else if is_hdf5(&mut file) {
         FileKind::Hdf5
     } else if has(0, npy::MAGIC) {
         FileKind::Npy
     } else if has(4, b"TFL3") {
         FileKind::TfLite
+    } else if has(0, PYTORCH_MAGIC) {
+        FileKind::PyTorch
+    } else if has(4, b"\0\0\0\0{\"") {
+        // The length of a JSON header in eight bytes, and then that header.
+        FileKind::Safetensors
+    } else if starts_as_onnx(&head) {
+        FileKind::Onnx
     } else if has(0, b"version https://git-lfs") {
         FileKind::GitLfsPointer
     } else if text.starts_with(b"<!doctype html") || text.starts_with(b"<html") {
@@ -112,9 +129,26 @@ fn sniff_file(path: &Path) -> Result<FileKind> {
         || extension.starts_with("data-") && bundle::index_path(&stem).is_file()
     {
         FileKind::Checkpoint(stem)
+    } else if ends_as_index(&mut file) {
+        FileKind::Version1Checkpoint
     } else {
         FileKind::Other
     })
+}
+
+/// HDF5 begins at the start, or after a block for the user of 512 bytes or any higher power of two.
+fn is_hdf5(file: &mut fs::File) -> bool {
+    let starts = [0].into_iter().chain((9..63).map(|exponent| 1 << exponent));
+    let mark_at = |start: u64| {
+        let mut mark = [0; HDF5_MAGIC.len()];
+        file.seek(SeekFrom::Start(start)).and_then(|_| file.read_exact(&mut mark)).ok().map(|()| mark)
+    };
+    starts.map_while(mark_at).any(|mark| mark == HDF5_MAGIC)
+}
+
+/// Protobuf's field 1 with a version of the format, then one of fields 2 to 7. A SavedModel has the version 1 there.
+fn starts_as_onnx(head: &[u8]) -> bool {
+    matches!(head, [0x08, 3..=31, 0x12 | 0x1a | 0x22 | 0x28 | 0x32 | 0x3a, ..])
 }
 
 fn ends_as_index(file: &mut fs::File) -> bool {
@@ -126,6 +160,7 @@ fn sniff_zip(path: &Path) -> FileKind {
     match archive::Reader::open(path) {
         Ok(zip) if zip.contains("config.json") => FileKind::Keras,
         Ok(zip) if zip.names().iter().all(|name| name.ends_with(".npy")) => FileKind::Npz,
+        Ok(zip) if zip.names().iter().any(|name| name.ends_with("/data.pkl")) => FileKind::PyTorch,
         _ => FileKind::Zip,
     }
 }
@@ -141,6 +176,10 @@ impl fmt::Display for FileKind {
             Self::CheckpointFolder => "a folder of TensorFlow checkpoints",
             Self::Folder => "a folder with no saved_model.pb",
             Self::Checkpoint(_) => "a TensorFlow checkpoint",
+            Self::Version1Checkpoint => "a TensorFlow checkpoint in the one-file format of version 1",
+            Self::Safetensors => "a safetensors file of weights",
+            Self::Onnx => "an ONNX model",
+            Self::PyTorch => "a PyTorch file",
             Self::Keras => "a Keras archive",
             Self::Npz => "an archive of NumPy arrays",
             Self::Zip => "a zip archive that is damaged or of an unknown kind",

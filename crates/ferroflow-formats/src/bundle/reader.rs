@@ -11,7 +11,7 @@ use crate::array::{byte_len, check_bytes, element_count};
 use crate::error::{ensure, error, in_file};
 use crate::proto::{self, BundleEntryProto, BundleHeaderProto, TensorShapeProto};
 use crate::regular::{read_regular, regular_len};
-use crate::{DataType, RawArray, Result, memory, wire};
+use crate::{DataType, FileKind, RawArray, Result, memory, wire};
 
 /// Small enough that the checksum finds the bytes still in the cache.
 const READ_CHUNK: usize = 256 << 10;
@@ -38,6 +38,15 @@ impl Reader {
     /// Reads the index of the bundle at `prefix`, such as `model/variables/variables`.
     pub fn open(prefix: impl AsRef<Path>) -> Result<Self> {
         let index = index_path(&prefix);
+        if !index.exists() && prefix.as_ref().is_file() {
+            let refusal = match crate::sniff(&prefix)? {
+                FileKind::Checkpoint(stem) => {
+                    error!(NotFound, "is part of a checkpoint, whose prefix is {}", stem.display())
+                }
+                kind => error!(Unsupported, "is {kind}, not a checkpoint with an .index file"),
+            };
+            return Err(refusal.in_file(prefix));
+        }
         in_file(&index, || {
             let (mut header, mut tensors, mut parts) = (None, BTreeMap::new(), BTreeMap::new());
             table::read(&read_regular(&index)?, |key, value| {

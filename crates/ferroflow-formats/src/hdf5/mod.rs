@@ -19,6 +19,7 @@
 mod attr;
 mod guard;
 mod reader;
+mod soft_links;
 mod types;
 mod writer;
 

@@ -3,11 +3,13 @@
 use std::collections::BTreeMap;
 use std::io::{Cursor, Read, Seek, SeekFrom};
 use std::path::Path;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 use hdf5_pure::{Dataset, Datatype, FormatError, Layout, ReadSeekSource, StringPadding, VlenStringReadOptions};
 
 use super::guard::{Metered, guarded};
+use super::soft_links::WithoutSoftLinks;
 use super::{Attr, DTYPE_ATTR, types};
 use crate::array::{element_count, unpadded};
 use crate::error::{ensure, error, in_file};
@@ -15,6 +17,8 @@ use crate::{DataType, Error, RawArray, Result, memory};
 
 /// A group may contain itself, so a walk needs a floor.
 const MAX_DEPTH: usize = 128;
+/// Fewer bytes than any group or dataset takes in a file, with its link.
+const SMALLEST_MEMBER: u64 = 32;
 
 /// A group of an open file. Paths are relative to it, with `/` between names.
 #[derive(Clone, Debug)]
@@ -42,10 +46,11 @@ impl Group {
     fn root(mut input: impl Read + Seek + Send + 'static, file: &Path, max_bytes: usize) -> Result<Self> {
         let file_len = input.seek(SeekFrom::End(0))?;
         let inner = guarded(file_len, || {
-            let source = ReadSeekSource::new(Metered(input)).map_err(hdf5_pure::Error::Format);
+            let source = ReadSeekSource::new(Metered(input)).map(WithoutSoftLinks).map_err(hdf5_pure::Error::Format);
             Ok(source.and_then(hdf5_pure::File::from_source).map_err(convert)?.root())
         })?;
-        Ok(Self { node: Node::new(inner), file: file.into(), location: String::new(), file_len, max_bytes })
+        let node = Node::new(inner, Arc::new(AtomicU64::new(file_len / SMALLEST_MEMBER)));
+        Ok(Self { node, file: file.into(), location: String::new(), file_len, max_bytes })
     }
 
     /// The names of the groups in this one, sorted.
@@ -58,18 +63,20 @@ impl Group {
         self.at("", || Ok(self.node.members()?.datasets.keys().cloned().collect()))
     }
 
-    /// This group's attributes. Fails if one is unreadable, or is not made of strings or numbers.
+    /// This group's attributes of the kinds that [`Attr`] has. Fails if one that should hold text is unreadable.
     pub fn attrs(&self) -> Result<BTreeMap<String, Attr>> {
         self.at("", || {
-            let mut values = self.node.inner.attrs().map_err(convert)?;
-            // `attrs` leaves out what it cannot decode, which would pass a damaged config off as an absent one.
-            let names = self.node.inner.attr_datatypes().map_err(convert)?.into_keys();
-            names
-                .map(|name| match values.remove(&name).and_then(Attr::from_stored) {
-                    Some(value) => Ok((name, value)),
-                    None => Err(error!(Corrupt, "attribute `{name}` is damaged, or holds neither strings nor numbers")),
-                })
-                .collect()
+            let mut stored = self.node.inner.attrs().map_err(convert)?;
+            let mut attrs = BTreeMap::new();
+            for (name, datatype) in self.node.inner.attr_datatypes().map_err(convert)? {
+                let value = stored.remove(&name).and_then(Attr::from_stored);
+                // The library leaves out what it cannot decode, which would pass a damaged config off as an absent one.
+                let is_text =
+                    matches!(datatype, Datatype::String { .. } | Datatype::VariableLength { is_string: true, .. });
+                ensure!(value.is_some() || !is_text, Corrupt, "attribute `{name}` is damaged");
+                attrs.extend(value.map(|value| (name, value)));
+            }
+            Ok(attrs)
         })
     }
 
@@ -109,6 +116,8 @@ impl Group {
 struct Node {
     inner: hdf5_pure::Group,
     members: OnceLock<Members>,
+    /// How many more members the file has room for. Groups that link to each other would seem to have no end of them.
+    room: Arc<AtomicU64>,
 }
 
 #[derive(Debug)]
@@ -118,16 +127,24 @@ struct Members {
 }
 
 impl Node {
-    fn new(inner: hdf5_pure::Group) -> Arc<Self> {
-        Arc::new(Self { inner, members: OnceLock::new() })
+    fn new(inner: hdf5_pure::Group, room: Arc<AtomicU64>) -> Arc<Self> {
+        Arc::new(Self { inner, members: OnceLock::new(), room })
     }
 
     fn members(&self) -> Result<&Members> {
         if let Some(members) = self.members.get() {
             return Ok(members);
         }
-        let groups = self.inner.iter_groups().map_err(convert)?.map(|(name, group)| (name, Self::new(group))).collect();
-        let datasets = self.inner.iter_datasets().map_err(convert)?.collect();
+        let child = |(name, group)| (name, Self::new(group, self.room.clone()));
+        let groups: BTreeMap<String, _> = self.inner.iter_groups().map_err(convert)?.map(child).collect();
+        let datasets: BTreeMap<_, _> = self.inner.iter_datasets().map_err(convert)?.collect();
+        // As a path, such a name would lead back to this group.
+        if let Some(name) = groups.keys().find(|name| name.split('/').all(str::is_empty)) {
+            return Err(error!(Corrupt, "the HDF5 structure is damaged: a group is named {name:?}"));
+        }
+        let count = (groups.len() + datasets.len()) as u64;
+        let has_room = self.room.fetch_update(Relaxed, Relaxed, |room| room.checked_sub(count)).is_ok();
+        ensure!(has_room, Corrupt, "the HDF5 structure leads to the same groups over and over");
         Ok(self.members.get_or_init(|| Members { groups, datasets }))
     }
 }

@@ -119,3 +119,20 @@ fn gives_up_on_a_tree_that_shares_its_nodes() {
     bytes[root..][..top.len()].copy_from_slice(&top);
     assert_fails(Group::from_bytes(bytes, "damaged", LIMIT).unwrap().groups(), ErrorKind::Corrupt, &["over and over"]);
 }
+
+#[test]
+fn passes_over_odd_attributes_soft_links_and_a_user_block() {
+    assert_eq!(ferroflow_formats::sniff(fixture("annotated.h5")).unwrap(), ferroflow_formats::FileKind::Hdf5);
+    let root = Group::open(fixture("annotated.h5"), LIMIT).unwrap();
+    assert_eq!(root.attrs().unwrap()["text"].as_str(), Some("kept"));
+    assert_eq!(root.groups().unwrap(), ["layers"]);
+    assert_eq!(root.dataset("layers/scalar").unwrap(), array(Int64, &[], [7]));
+}
+
+#[test]
+fn refuses_a_group_without_a_name_at_once() {
+    let mut bytes = std::fs::read(fixture("annotated.h5")).unwrap();
+    let name = bytes.windows(7).position(|window| window == b"layers\0").unwrap();
+    bytes[name] = 0;
+    assert_fails(Group::from_bytes(bytes, "damaged", LIMIT).unwrap().groups(), ErrorKind::Corrupt, &["named \"\""]);
+}

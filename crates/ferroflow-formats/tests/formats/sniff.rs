@@ -45,3 +45,27 @@ fn goes_by_content() {
     writer.finish().unwrap();
     assert_eq!(sniff(&path).unwrap(), FileKind::Keras);
 }
+
+#[test]
+fn names_the_files_of_other_frameworks_and_old_checkpoints() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("model.bin");
+    let index = fs::read(fixture("sharded.index")).unwrap();
+    for (content, expected) in [
+        (&b"\x09\0\0\0\0\0\0\0{\"w\":{}} "[..], FileKind::Safetensors),
+        (b"\x08\x08\x12\x07pytorch", FileKind::Onnx),
+        (b"\x80\x02\x8a\x0a\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19.", FileKind::PyTorch),
+        (&fs::read(fixture("saved_model/saved_model.pb")).unwrap(), FileKind::Other),
+        // Version 1 is one sorted table, as only the index is now.
+        (&index, FileKind::Version1Checkpoint),
+    ] {
+        fs::write(&path, content).unwrap();
+        assert_eq!(sniff(&path).unwrap(), expected);
+    }
+    assert_fails(ferroflow_formats::bundle::Reader::open(&path), ErrorKind::Unsupported, &["version 1"]);
+
+    let mut writer = archive::Writer::create(&path).unwrap();
+    writer.add("model/data.pkl", b"", archive::Compression::Stored).unwrap();
+    writer.finish().unwrap();
+    assert_eq!(sniff(&path).unwrap(), FileKind::PyTorch);
+}

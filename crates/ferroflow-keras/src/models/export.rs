@@ -9,6 +9,8 @@ impl Model {
     /// Writes a SavedModel for TensorFlow and its Serving. The signature `serving_default` takes the inputs by their
     /// layers' names, and returns `output_0`, `output_1` and so on, or named outputs by their names.
     ///
+    /// It replaces an earlier SavedModel in the folder, and leaves every other file there as it is.
+    ///
     /// # Errors
     /// If the model has not been built, or the folder cannot be written.
     pub fn export(&self, folder: impl AsRef<Path>) -> Result<()> {
@@ -44,6 +46,9 @@ impl Model {
         let structure = Tensors::named(names.iter().map(|name| (name, tf::constant(0))))?;
         let specs: Vec<_> = inputs.into_iter().map(|(_, spec)| spec).collect();
         let signature = tf::init_scope(|| tf::ConcreteFunction::trace_for("serve", &structure, &specs, &serve))?;
-        tf::saved_model::save(self, folder, [("serving_default", signature)])
+        let metadata = self.metadata.lock().to_json();
+        let metadata = metadata.as_object().is_some_and(|entries| !entries.is_empty()).then(|| metadata.to_string());
+        let signatures = [("serving_default".to_owned(), signature)].into();
+        tf::saved_model::save_with_metadata(self, folder.as_ref(), &signatures, metadata.as_deref())
     }
 }

@@ -38,7 +38,7 @@ impl Metadata {
         Some(Self(value.as_object()?.iter().filter_map(entry).collect()))
     }
 
-    pub(super) fn to_json(&self) -> Value {
+    pub(crate) fn to_json(&self) -> Value {
         self.0.clone().into_iter().collect()
     }
 }

@@ -7,6 +7,7 @@ use ferroflow::saved_model::{self, LoadOptions};
 use ferroflow::{
     self as tf, DType, ErrorKind, Graph, GraphDef, Module, Result, Session, Tensor, TensorSpec, Tensors, Variable, np,
 };
+use ferroflow_formats::proto;
 
 use crate::support::{assert_close, assert_fails, assert_invalid, assert_same, for_read_back};
 
@@ -255,4 +256,72 @@ fn a_restored_function_picks_its_trace_by_every_argument_and_default() -> Result
     assert_close(minus.call(Tensors::named([("y", tf::constant(1f32)), ("x", Ok(x.clone()))])), -9.);
     assert_close(minus.call(&x), 9.5);
     Ok(())
+}
+
+/// `tools/read_back.py` converts it, and compares.
+#[test]
+fn an_export_is_written_as_the_lite_converter_needs_it() -> Result<()> {
+    keras::utils::set_random_seed(0);
+    let layers =
+        (Conv2D::new(4, 2), BatchNormalization::new(), GlobalAveragePooling2D::new(), Dense::new(3).activation("gelu"));
+    let model = keras::sequential![keras::Input::new([4, 4, 3]).name("image"), layers.0, layers.1, layers.2, layers.3]?;
+    let inputs = Tensors::named([("image", tf::random::normal([2, 4, 4, 3], ()))])?;
+    let outputs = model.apply(&inputs[0])?;
+    let path = for_read_back("pictures.for_lite", &inputs, &outputs)?;
+    model.export(&path)?;
+    assert_close(saved_model::load(&path, ())?.signature("serving_default")?.call(inputs), outputs);
+
+    let saved: proto::SavedModel = proto::read(path.join("saved_model.pb"))?;
+    let nodes = &saved.meta_graphs[0].graph_def.as_ref().unwrap().node;
+    for variable in nodes.iter().filter(|node| node.op == "VarHandleOp") {
+        let shared_name = &variable.attr["shared_name"].value;
+        assert!(matches!(shared_name, Some(proto::AttrKind::S(name)) if name[..] == *variable.name.as_bytes()));
+    }
+    Ok(())
+}
+
+#[test]
+fn an_export_replaces_the_earlier_model_and_nothing_else() -> Result<()> {
+    let folder = tempfile::tempdir()?;
+    let path = |name: &str| folder.path().join(name);
+    copy_folder(&fixture("version_2"), folder.path())?;
+    let (others, earlier) =
+        (["assets/logo.png", "variables/notes.txt"], ["fingerprint.pb", "variables/variables.data-00001-of-00002"]);
+    others.iter().chain(&earlier).try_for_each(|name| std::fs::write(path(name), "text"))?;
+    keras::sequential![keras::Input::new([2]), Dense::new(1)]?.export(&folder)?;
+    assert!(others.iter().all(|name| path(name).is_file()) && !earlier.iter().any(|name| path(name).exists()));
+    assert_eq!(saved_model::load(&folder, ())?.variables().len(), 2);
+
+    std::fs::remove_dir_all(path("variables"))?;
+    assert_fails(saved_model::load(&folder, ()), ErrorKind::NotFound, "weights are missing");
+    Ok(())
+}
+
+#[test]
+fn an_unsupported_op_is_named_by_what_reads_it() -> Result<()> {
+    let node = |name: &str, op: &str, inputs: &[&str]| proto::NodeDef {
+        name: name.into(),
+        op: op.into(),
+        input: inputs.iter().map(|&input| input.into()).collect(),
+        ..Default::default()
+    };
+    let node = vec![
+        node("odd", "Unheard", &[]),
+        node("passed", "Identity", &["odd"]),
+        node("stopped", "StopGradient", &["passed"]),
+        node("second", "Neg", &["odd:1"]),
+    ];
+    let bytes = proto::encode(&proto::GraphDef { node, ..Default::default() });
+    let session = Session::new(&Graph::from_graph_def(GraphDef::from_bytes(&bytes)?)?);
+    for tensor in ["stopped:0", "second:0"] {
+        assert_fails(session.run([tensor], ()), ErrorKind::Unimplemented, "Unheard");
+    }
+    Ok(())
+}
+
+#[test]
+fn an_error_of_the_system_is_the_source() {
+    let error = GraphDef::read(fixture("absent.pb")).unwrap_err();
+    let source = std::error::Error::source(&error).and_then(|source| source.downcast_ref::<std::io::Error>());
+    assert_eq!(source.map(std::io::Error::kind), Some(std::io::ErrorKind::NotFound));
 }

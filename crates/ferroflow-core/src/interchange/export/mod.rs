@@ -1,5 +1,6 @@
 //! Writing graphs and functions as TensorFlow's protobufs.
 
+mod for_lite;
 pub(super) mod nodes;
 mod portable;
 

@@ -37,6 +37,9 @@ pub(in crate::interchange) fn portable(
 /// What stands for an op in a portable function, if one is being made and that is not the op itself.
 pub(crate) fn rewritten(op: &Op, inputs: &[Tensor]) -> Option<Result<Vec<Tensor>>> {
     let variables = MODE.get()?;
+    if let Some(output) = super::for_lite::respelled(op, inputs) {
+        return Some(output.map(|output| vec![output]));
+    }
     if let Some(expansion) = &op.def.expansion {
         return Some(expansion(op, inputs));
     }

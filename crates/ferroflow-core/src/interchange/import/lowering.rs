@@ -9,7 +9,7 @@ use crate::interchange::values::{read_attr, read_tensor};
 use crate::op::dispatch::{Site, dispatch};
 use crate::op::{Op, OpDef, registry};
 use crate::ops::imported::{FileUse, file_use};
-use crate::{AttrValue, DType, Result, Tensor, TensorShape, bail, error, op};
+use crate::{AttrValue, DType, Operation, Result, Tensor, TensorShape, bail, error, op};
 
 type Lowering<'a> = fn(&Scope<'a>, &NodeDef, &[Lazy]) -> Result<Vec<Lazy>>;
 
@@ -143,7 +143,9 @@ impl Scope<'_> {
             (_, true, None) => stand_in(node),
             _ => self.op_of(node),
         };
-        self.plain(node, op, inputs)
+        // The dtype of a stand-in's output is a guess, so it is no fault of this node's if it cannot take that.
+        let guessed = inputs.iter().find_map(stood_in_for).filter(|_| op.is_ok());
+        self.plain(node, op, inputs).map_err(|error| guessed.map_or(error, |op| in_node(unsupported(&op))))
     }
 
     /// Dispatches a node as one op, if it keeps to the files that it may touch.
@@ -185,6 +187,20 @@ impl Scope<'_> {
         let taken = usize::from(is_true(&predicate.ok_or_else(dead)?)?);
         Ok((0..2).map(|output| if output == taken { data.clone() } else { Err(dead()) }).collect())
     }
+}
+
+/// The error for an op that cannot run here.
+pub(super) fn unsupported(op: &str) -> crate::Error {
+    Op::new(op).err().unwrap_or_else(|| error!(Unimplemented, "{op} is not one of TensorFlow's ops"))
+}
+
+/// The unsupported op whose [`stand_in`] gives this tensor, perhaps by way of ops that only pass it on.
+fn stood_in_for(tensor: &Tensor) -> Option<String> {
+    const LONGEST_WAY: usize = 8;
+    let passed_on = |op: &Operation| op.inputs().first().filter(|_| op.op_type() == "Identity")?.op();
+    let first = Some(tensor).filter(|tensor| tensor.is_symbolic()).and_then(Tensor::op);
+    let source = std::iter::successors(first, passed_on).take(LONGEST_WAY).last()?;
+    (source.op_type() == "Unsupported").then(|| source.get_attr("op").ok())?
 }
 
 /// An op that fails if it is run, but whose outputs can be fed instead. Their dtypes are what the attributes suggest.

@@ -5,6 +5,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::body::{Body, Needs, Port};
 use super::conditionals::Conditional;
 use super::frames::Frame;
+use super::lowering::unsupported;
 use super::naming::Anchors;
 use super::{Lazy, Value};
 use crate::limits::Nesting;
@@ -60,8 +61,10 @@ impl<'a> Scope<'a> {
     pub(super) fn known(&self, port: Port) -> Option<Lazy> {
         self.chain().find_map(|scope| {
             let of_node = |outputs: &Result<Vec<Lazy>>| {
-                let missing =
-                    || Err(error!(DataLoss, "a {} node has no output {}", self.body.op(port.node), port.output));
+                let missing = || match self.body.op(port.node) {
+                    op if !self.body.importer.supports(op) => Err(unsupported(op)),
+                    op => Err(error!(DataLoss, "a {op} node has no output {}", port.output)),
+                };
                 outputs.as_ref().map_err(Clone::clone)?.get(port.output).cloned().unwrap_or_else(missing)
             };
             let done =

@@ -5,13 +5,15 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use ferroflow_formats::proto::{self, AssetFileDef, CollectionKind, MetaGraphDef, TensorEncoding};
-use ferroflow_formats::{FileKind, bundle, sniff};
+use ferroflow_formats::{FileKind, bundle, read_regular, sniff};
 use rustc_hash::FxHashMap;
 
 use crate::interchange::import::{Body, FileAccess, Importer, Scope, Value};
 use crate::{ConcreteFunction, IntoTensor, Module, Result, Tensor, Variable, bail, error, init_scope, options};
 
 pub(super) const INIT_OP_KEY: &str = "__saved_model_init_op";
+/// TensorFlow leaves this folder to other tools, and reads nothing of its own from it.
+pub(super) const METADATA_FILE: &str = "assets.extra/ferroflow.json";
 
 options! {
     /// The keyword arguments of [`load`].
@@ -155,9 +157,14 @@ impl Loaded {
     /// Runs the restore op, and returns the variables by their nodes in the object graph.
     fn restore(&self, body: &Body) -> Result<BTreeMap<usize, Variable>> {
         let (prefix, resources) = (self.folder.join("variables/variables"), &self.importer.resources);
-        let Some(saver) = self.meta.saver_def.as_ref().filter(|_| bundle::index_path(&prefix).exists()) else {
+        let Some(saver) = &self.meta.saver_def else { return Ok(BTreeMap::new()) };
+        if !bundle::index_path(&prefix).exists() {
+            let restoring = body.ancestors(&Vec::from_iter(body.port(&saver.restore_op_name)), &[]);
+            if restoring.iter().any(|node| matches!(&*node.op, "VarHandleOp" | "Variable" | "VariableV2")) {
+                return Err(error!(NotFound, "the model's weights are missing: there is no variables/variables.index"));
+            }
             return Ok(BTreeMap::new());
-        };
+        }
         let checkpoint = crate::train::load_checkpoint(&prefix)?;
         let objects = checkpoint.objects()?.unwrap_or_default();
 
@@ -178,6 +185,11 @@ impl Loaded {
         Ok(objects.nodes.iter().enumerate().filter_map(variable).collect())
     }
 
+    fn listed_variables(&self, attribute: &str) -> Option<Vec<Variable>> {
+        let items = &self.object(self.child(attribute)?)?.children;
+        Some(items.iter().filter_map(|item| self.objects.get(&(item.node_id as usize)).cloned()).collect())
+    }
+
     /// Puts the variables in the order that Python lists them in, and marks those that training changes.
     fn list_variables(&mut self) -> Result<()> {
         let mut trainable: Vec<Variable> = Vec::new();
@@ -196,17 +208,34 @@ impl Loaded {
             }
         }
         trainable.iter().for_each(|variable| variable.set_trainable(true));
-        let listed =
-            self.child("variables").and_then(|list| self.object(list)).into_iter().flat_map(|list| &list.children);
-        let listed = listed.filter_map(|child| self.objects.get(&(child.node_id as usize)));
+        let listed = self.listed_variables("variables").unwrap_or_default();
         let mut seen = rustc_hash::FxHashSet::default();
         self.variables = listed
+            .iter()
             .chain(self.objects.values())
             .chain(&all)
             .filter(|variable| seen.insert(variable.handle().id()))
             .cloned()
             .collect();
         Ok(())
+    }
+}
+
+impl SavedModel {
+    /// What `Model::set_metadata` gave the Keras model that this was exported from, as the text of a JSON object.
+    ///
+    /// # Errors
+    /// If its file in the model's folder cannot be read.
+    pub fn metadata(&self) -> Result<Option<String>> {
+        let file = self.0.folder.join(METADATA_FILE);
+        let bytes = file.exists().then(|| read_regular(&file)).transpose()?;
+        Ok(bytes.map(|bytes| String::from_utf8_lossy(&bytes).into_owned()))
+    }
+
+    /// The variables in the list that is this attribute of the root, if there is one.
+    #[doc(hidden)]
+    pub fn listed_variables(&self, attribute: &str) -> Option<Vec<Variable>> {
+        self.0.listed_variables(attribute)
     }
 }
 

@@ -11,4 +11,4 @@ mod specs;
 pub use arguments::{Keywords, PythonValue};
 pub use load::{LoadOptions, SavedModel, load};
 pub use objects::RestoredFunction;
-pub use save::save;
+pub use save::{save, save_with_metadata};

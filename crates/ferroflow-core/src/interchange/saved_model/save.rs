@@ -1,13 +1,13 @@
 //! Writing a SavedModel twice over, as TensorFlow does: as objects for Python, and as one graph for Serving and C++.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use ferroflow_formats::atomic;
 use ferroflow_formats::proto::{self, NodeDef, SavedObjectKind};
 use rustc_hash::FxHashMap;
 
-use super::load::INIT_OP_KEY;
+use super::load::{INIT_OP_KEY, METADATA_FILE};
 use super::specs::{keyword_call, structured, tensor_info};
 use crate::interchange::export::{Library, Variables, constant, function_attr, handles_of, node, portable};
 use crate::interchange::object_graph::{Kind, ObjectGraph};
@@ -22,7 +22,8 @@ use crate::{
 /// Writes a SavedModel that TensorFlow loads, with the variables of `module` and of the signatures.
 ///
 /// A signature's inputs keep their names, or are `args_0`, `args_1` and so on; its outputs keep theirs, or are `output_0`
-/// and so on. The root lists all `variables` and the `trainable_variables`. If saving fails, an earlier model is left whole.
+/// and so on. The root lists all `variables` and the `trainable_variables`. It replaces an earlier model
+/// in the folder, which is left whole if saving fails. Every other file there stays.
 ///
 /// ```
 /// use ferroflow as tf;
@@ -39,18 +40,57 @@ use crate::{
 /// ```
 ///
 /// # Errors
-/// If the folder cannot be written or holds other things, or a function uses an op that TensorFlow lacks.
+/// If the folder cannot be written, the earlier model is read-only, or a function uses an op that TensorFlow lacks.
 pub fn save(
     module: &impl Module,
     export_dir: impl AsRef<Path>,
     signatures: impl IntoIterator<Item = (impl Into<String>, ConcreteFunction)>,
 ) -> Result<()> {
     let signatures = signatures.into_iter().map(|(key, function)| (key.into(), function)).collect();
-    init_scope(|| write(module, export_dir.as_ref(), &signatures))
-        .map_err(|error| error.context(export_dir.as_ref().display()))
+    save_with_metadata(module, export_dir.as_ref(), &signatures, None)
 }
 
-fn write(module: &dyn Module, folder: &Path, signatures: &BTreeMap<String, ConcreteFunction>) -> Result<()> {
+/// As [`save`], with a JSON text that [`SavedModel::metadata`](super::SavedModel::metadata) gives back.
+#[doc(hidden)]
+pub fn save_with_metadata(
+    module: &dyn Module,
+    folder: &Path,
+    signatures: &BTreeMap<String, ConcreteFunction>,
+    metadata: Option<&str>,
+) -> Result<()> {
+    let save = || {
+        let (objects, model) = describe(module, signatures)?;
+        atomic::replace_dir(folder, &earlier_files(folder), |draft| {
+            objects.write_checkpoint(&draft.join("variables/variables"))?;
+            if let Some(metadata) = metadata {
+                std::fs::create_dir(draft.join(METADATA_FILE).with_file_name(""))?;
+                atomic::write(draft.join(METADATA_FILE), metadata.as_bytes())?;
+            }
+            Ok(proto::write(draft.join("saved_model.pb"), &model)?)
+        })
+    };
+    init_scope(save).map_err(|error: crate::Error| error.context(folder.display()))
+}
+
+/// The files of a model that is in the folder already, which would misdescribe the new one if they stayed.
+fn earlier_files(folder: &Path) -> Vec<PathBuf> {
+    if !folder.join("saved_model.pb").is_file() {
+        return Vec::new();
+    }
+    let named = ["saved_model.pb", "fingerprint.pb", "keras_metadata.pb", "variables/variables.index", METADATA_FILE];
+    let is_shard = |name: &String| {
+        let numbers = name.strip_prefix("variables.data-").and_then(|numbers| numbers.split_once("-of-"));
+        numbers.is_some_and(|(shard, count)| shard.parse::<u32>().is_ok() && count.parse::<u32>().is_ok())
+    };
+    let entries = folder.join("variables").read_dir().into_iter().flatten().flatten();
+    let shards = entries.filter_map(|entry| entry.file_name().into_string().ok()).filter(is_shard);
+    named.into_iter().map(PathBuf::from).chain(shards.map(|name| Path::new("variables").join(name))).collect()
+}
+
+fn describe(
+    module: &dyn Module,
+    signatures: &BTreeMap<String, ConcreteFunction>,
+) -> Result<(ObjectGraph, proto::SavedModel)> {
     let signatures =
         signatures.iter().map(|(key, function)| Ok((key, as_signature(function)?))).collect::<Result<Vec<_>>>()?;
     let handles: Vec<_> = signatures.iter().flat_map(|(_, function)| handles_of(function.program())).collect();
@@ -64,13 +104,7 @@ fn write(module: &dyn Module, folder: &Path, signatures: &BTreeMap<String, Concr
     handles.iter().try_for_each(|handle| saver.add_table(handle))?;
     let map = saver.objects.add(0, "signatures", Kind::Saved(user_object("signature_map")));
     signatures.iter().try_for_each(|(key, function)| saver.add_signature(map, key, function))?;
-    let (objects, model) = saver.finish()?;
-
-    let owned = ["saved_model.pb", "fingerprint.pb", "keras_metadata.pb", "variables", "assets"];
-    atomic::replace_dir(folder, &owned, |draft| {
-        objects.write_checkpoint(&draft.join("variables/variables"))?;
-        Ok(proto::write(draft.join("saved_model.pb"), &model)?)
-    })
+    saver.finish()
 }
 
 /// The function with named inputs and outputs, which are then in the order of their names.
@@ -89,6 +123,11 @@ fn as_signature(function: &ConcreteFunction) -> Result<ConcreteFunction> {
     portable(&ConcreteFunction::trace_like("signature", &named, &body)?, named.structure(), Variables::Kept)
 }
 
+fn is_node_name(name: &str) -> bool {
+    let is_allowed = |letter: char| letter.is_ascii_alphanumeric() || "_./-".contains(letter);
+    name.starts_with(|letter: char| letter.is_ascii_alphanumeric()) && name.chars().all(is_allowed)
+}
+
 fn user_object(identifier: &str) -> SavedObjectKind {
     let version = Some(proto::VersionDef { producer: 1, min_consumer: 1, ..Default::default() });
     SavedObjectKind::UserObject(proto::SavedUserObject {
@@ -104,8 +143,8 @@ struct Saver {
     functions: BTreeMap<String, proto::SavedConcreteFunction>,
     nodes: Vec<NodeDef>,
     signatures: BTreeMap<String, proto::SignatureDef>,
-    /// Each handle's object. Its node in the graph is `resource_` and that number.
-    handles: FxHashMap<TensorId, usize>,
+    /// Each handle's object, and the name of its node in the graph.
+    handles: FxHashMap<TensorId, (usize, String)>,
     initializers: Vec<String>,
 }
 
@@ -125,13 +164,15 @@ impl Saver {
         let (library, functions, nodes, signatures, handles, initializers) = Default::default();
         let mut saver = Self { objects, library, functions, nodes, signatures, handles, initializers };
         for (object, key, variable) in saver.objects.variables() {
+            // TensorFlow Lite's converter finds a variable's node by its shared name.
+            let name = if is_node_name(&key) { key } else { format!("resource_{object}") };
             let attrs = [
                 ("dtype", variable.dtype().into()),
                 ("shape", variable.shape().clone().into()),
-                ("shared_name", key.into()),
+                ("shared_name", name.clone().into()),
             ];
-            saver.nodes.push(node(&format!("resource_{object}"), "VarHandleOp", [], attrs)?);
-            saver.handles.insert(variable.handle().id(), object);
+            saver.nodes.push(node(&name, "VarHandleOp", [], attrs)?);
+            saver.handles.insert(variable.handle().id(), (object, name));
         }
         Ok(saver)
     }
@@ -147,9 +188,9 @@ impl Saver {
         let handles = handles_of(function.program());
         let (name, arguments, results) =
             (self.library.add(function.program(), &handles, false)?, function.inputs(), function.outputs());
-        let bound: Vec<_> = handles.iter().map(|handle| self.handles[&handle.id()]).collect();
+        let bound: Vec<_> = handles.iter().map(|handle| &self.handles[&handle.id()]).collect();
         let saved = proto::SavedConcreteFunction {
-            bound_inputs: bound.iter().map(|&object| object as i32).collect(),
+            bound_inputs: bound.iter().map(|(object, _)| *object as i32).collect(),
             canonicalized_input_signature: Some(keyword_call(&arguments)),
             output_signature: Some(structured(&results, "")),
         };
@@ -164,7 +205,7 @@ impl Saver {
             self.objects.add(parent, attribute, Kind::Saved(SavedObjectKind::BareConcreteFunction(Box::new(bare))));
 
         let dtypes = |tensors: &[Tensor]| AttrValue::Types(tensors.iter().map(Tensor::dtype).collect());
-        let inputs = inputs.into_iter().chain(bound.iter().map(|object| format!("resource_{object}")));
+        let inputs = inputs.into_iter().chain(bound.iter().map(|(_, node)| node.clone()));
         let attrs = [("Tin", dtypes(&[&arguments[..], &handles].concat())), ("Tout", dtypes(&results))];
         let mut call = node(&format!("StatefulPartitionedCall_{object}"), "StatefulPartitionedCall", inputs, attrs)?;
         call.attr.insert("f".into(), function_attr(&name));
@@ -176,8 +217,12 @@ impl Saver {
         let (inputs, outputs) = (function.inputs(), function.outputs());
         let mut signature =
             proto::SignatureDef { method_name: "tensorflow/serving/predict".into(), ..Default::default() };
-        let placeholders: Vec<_> =
-            (0..inputs.len()).map(|index| format!("signature_{}/input_{index}", self.signatures.len())).collect();
+        // A converted `.tflite` model has these as the names of its inputs.
+        let placeholder = |(index, name): (usize, &str)| match format!("{key}_{name}") {
+            usual if is_node_name(&usual) && self.nodes.iter().all(|node| node.name != usual) => usual,
+            _ => format!("signature_{}/input_{index}", self.signatures.len()),
+        };
+        let placeholders: Vec<_> = inputs.names().into_iter().enumerate().map(placeholder).collect();
         for ((name, input), placeholder) in inputs.names().into_iter().zip(&inputs).zip(&placeholders) {
             self.nodes.push(node(
                 placeholder,
@@ -207,7 +252,7 @@ impl Saver {
             &format!("_table_{}", self.handles.len()),
             Kind::Saved(SavedObjectKind::Resource(Default::default())),
         );
-        self.handles.insert(handle.id(), object);
+        self.handles.insert(handle.id(), (object, format!("resource_{object}")));
         let trace = |body: &dyn Fn() -> Result<Tensors>| {
             ConcreteFunction::trace("table", &Structure::Named(Vec::new()), &[], &|_| body())
         };
@@ -241,8 +286,9 @@ impl Saver {
             [("dtype", DType::String.into()), ("shape", crate::TensorShape::scalar().into())],
         )?);
         let (mut keys, mut dtypes, mut reads, mut assignments) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
-        for (index, (object, key, variable)) in self.objects.variables().enumerate() {
-            let (handle, dtype) = (format!("resource_{object}"), [("dtype", variable.dtype().into())]);
+        for (index, (_, key, variable)) in self.objects.variables().enumerate() {
+            let (handle, dtype) =
+                (self.handles[&variable.handle().id()].1.clone(), [("dtype", variable.dtype().into())]);
             self.nodes.push(node(&format!("save/read_{index}"), "ReadVariableOp", [handle.clone()], dtype.clone())?);
             self.nodes.push(node(
                 &format!("save/assign_{index}"),
