@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 import tf_keras
+from tensorflow.lite.tools import flatbuffer_utils
 from tf_keras import layers
 
 DATA = Path(__file__).resolve().parent.parent / "crates/ferroflow/tests/api/lite"
@@ -22,10 +23,14 @@ def noise(*shape: int) -> Any:
 
 
 def write(name: str, converter: Any, x: Any, **settings: Any) -> None:
-    """Records two calls, since a model may keep a state."""
     for setting, value in settings.items():
         setattr(converter.target_spec if setting.startswith("supported") else converter, setting, value)
-    (DATA / f"{name}.tflite").write_bytes(converter.convert())
+    record(name, converter.convert(), x)
+
+
+def record(name: str, model: bytes, x: Any) -> None:
+    """Records two calls, since a model may keep a state."""
+    (DATA / f"{name}.tflite").write_bytes(model)
     lite = tf.lite.Interpreter(str(DATA / f"{name}.tflite"))
     [given] = lite.get_input_details()
     lite.resize_tensor_input(given["index"], x.shape)
@@ -66,6 +71,46 @@ def assorted(x: Any) -> list[Any]:
     ]
 
 
+def edges(x: Any) -> list[Any]:
+    """Where TensorFlow Lite's kernels differ from TensorFlow's."""
+    boxes, scores, numbers = x[:5], x[:5, 3] / 10 + 0.1, x[5]
+    hard = {"iou_threshold": 0.5, "score_threshold": 0.0, "pad_to_max_output_size": True}
+    return [
+        *tf.raw_ops.NonMaxSuppressionV4(boxes=boxes, scores=scores, max_output_size=5, **hard),
+        *tf.image.non_max_suppression_with_scores(boxes, scores, 5, 0.6, 0.05, 0.5),
+        tf.math.top_k(numbers, 2, index_type=tf.int16).indices,
+        *(tf.cast(numbers, dtype) for dtype in (tf.uint8, tf.int16, tf.int32)),
+        tf.reduce_mean(tf.cast(numbers * 0 + 2**30, tf.int32)),
+        numbers // 0.3,
+    ]
+
+
+def write_edges() -> None:
+    boxes = [[0, 0, 1, 1], [0, 0, 1, 0.5], [0, 0, 1, 0.9], [2, 2, 3, 3], [0, 0, 1, 0.3]]
+    x = np.array([*boxes, [295.4, -3, 7e4, 1.5]], "float32")
+    write("edges", traced(edges, x), x)
+
+    def looped(x: Any) -> Any:
+        return tf.while_loop(lambda n, _: n < 3, lambda n, y: (n + 1, tf.tanh(y @ weights)), (0, x * 2))[1] + x
+
+    x, weights, smaller = noise(2, 4), noise(4, 4) / 2, [tf.lite.Optimize.DEFAULT]
+    write("int8_loop", traced(looped, x), x, optimizations=smaller, representative_dataset=lambda: ([x], [-x]))
+
+    x, weights = noise(2, 64), noise(64, 16) / 8
+    converter = traced(lambda x: x @ weights, x)
+    converter.optimizations, converter._experimental_disable_per_channel_quantization_for_dense_layers = smaller, True
+    model = flatbuffer_utils.convert_bytearray_to_object(bytearray(converter.convert()))
+    # As the converters of TensorFlow 1 typed the weights.
+    int8, uint8 = 9, 3
+    for tensor in model.subgraphs[0].tensors:
+        tensor.type = uint8 if tensor.type == int8 else tensor.type
+    record("old_hybrid", bytes(flatbuffer_utils.convert_object_to_bytearray(model)), x)
+
+    a, b = (layers.Input((1,), name=name) for name in "ab")
+    gap = tf_keras.Model([a, b], layers.Subtract(name="gap")([a, b]))
+    (DATA / "gap.tflite").write_bytes(tf.lite.TFLiteConverter.from_keras_model(gap).convert())
+
+
 def main() -> None:
     shutil.rmtree(DATA, ignore_errors=True)
     DATA.mkdir()
@@ -97,6 +142,7 @@ def main() -> None:
     flex = traced(lambda x: tf.math.erf(tf.math.lgamma(x)), x)
     flex.target_spec.supported_ops = [tf.lite.OpsSet.TFLITE_BUILTINS, tf.lite.OpsSet.SELECT_TF_OPS]
     (DATA / "flex.tflite").write_bytes(flex.convert())
+    write_edges()
 
 
 if __name__ == "__main__":

@@ -2,7 +2,7 @@
 
 use crate::import::folded;
 use crate::prelude::*;
-use crate::{recurrent, windows};
+use crate::{recurrent, suppression, windows};
 
 pub(crate) enum Builtin {
     /// An op with the same inputs and no options.
@@ -28,10 +28,10 @@ impl Builtin {
 
 /// The ops whose names differ from the operators' only in their case and underscores.
 const ALIKE: &str = "Abs AddN Atan2 BatchToSpaceND BitwiseXor BroadcastArgs BroadcastTo Ceil Cos Elu Equal Exp ExpandDims Fill Floor \
-    FloorDiv FloorMod GatherNd Greater GreaterEqual Imag Less LessEqual Log LogSoftmax LogicalAnd LogicalNot LogicalOr MatrixDiag \
+    FloorMod GatherNd Greater GreaterEqual Imag Less LessEqual Log LogSoftmax LogicalAnd LogicalNot LogicalOr MatrixDiag \
     MatrixSetDiag Maximum Minimum Neg NotEqual Pad PadV2 Pow Range Rank Real Relu Relu6 ReverseV2 RightShift Round Rsqrt ScatterNd \
-    SegmentSum Select SelectV2 Sign Sin Slice SpaceToBatchND SparseToDense Sqrt Square SquaredDifference Tanh Tile TopKV2 Transpose \
-    UnsortedSegmentMax UnsortedSegmentMin UnsortedSegmentProd UnsortedSegmentSum Where ZerosLike NonMaxSuppressionV4 NonMaxSuppressionV5";
+    SegmentSum Select SelectV2 Sign Sin Slice SpaceToBatchND Sqrt Square SquaredDifference Tanh Tile Transpose \
+    UnsortedSegmentMax UnsortedSegmentMin UnsortedSegmentProd UnsortedSegmentSum Where ZerosLike";
 
 pub(crate) fn find(name: &str) -> Option<Builtin> {
     use Builtin::{Activated, Many, One, Reduction, Same};
@@ -41,15 +41,16 @@ pub(crate) fn find(name: &str) -> Option<Builtin> {
         "MUL" => Activated("Mul"),
         "DIV" => Activated("Div"),
         "SUM" => Reduction("Sum"),
-        "MEAN" => Reduction("Mean"),
+        "MEAN" => One(mean),
         "REDUCE_PROD" => Reduction("Prod"),
         "REDUCE_MAX" => Reduction("Max"),
         "REDUCE_MIN" => Reduction("Min"),
         "REDUCE_ANY" => Reduction("Any"),
         "REDUCE_ALL" => Reduction("All"),
+        "FLOOR_DIV" => One(floor_div),
         "LOGISTIC" => Same("Sigmoid"),
         "QUANTIZE" | "DEQUANTIZE" => One(|node| folded(node.input(0)?, |x| tf::cast(x, DType::Float32))),
-        "CAST" => One(|node| tf::cast(node.stored(0), node.output_dtype(0)?)),
+        "CAST" => One(cast),
         "BITCAST" => One(|node| tf::bitcast(node.input(0)?, node.output_dtype(0)?)),
         "COMPLEX_ABS" => One(|node| tf::abs(node.input(0)?)),
 
@@ -123,6 +124,13 @@ pub(crate) fn find(name: &str) -> Option<Builtin> {
         }
         "ARG_MAX" => One(|node| extreme(node, "ArgMax")),
         "ARG_MIN" => One(|node| extreme(node, "ArgMin")),
+        "TOPK_V2" => Many(|node| {
+            let call = op("TopKV2").input(node.input(0)?).input(scalar(node, 1));
+            call.attr("index_type", node.output_dtype(1)?).outputs()
+        }),
+        "NON_MAX_SUPPRESSION_V4" => Many(|node| suppression::non_max_suppression(node, false)),
+        "NON_MAX_SUPPRESSION_V5" => Many(|node| suppression::non_max_suppression(node, true)),
+        "SPARSE_TO_DENSE" => One(|node| node.call("SparseToDense")?.attr("validate_indices", node.flag(0)?).output()),
         "UNIQUE" => Many(|node| node.call("Unique")?.attr("out_idx", node.output_dtype(1)?).outputs()),
         "BUCKETIZE" => {
             One(|node| node.call("Bucketize")?.attr("boundaries", node.operator.options.vector::<f32>(0)?).output())
@@ -161,6 +169,31 @@ pub(crate) fn find(name: &str) -> Option<Builtin> {
 /// An input of one element, which the file may give any rank.
 fn scalar(node: &Node, index: usize) -> Result<Tensor> {
     tf::reshape(node.input(index)?, [0; 0])
+}
+
+/// TensorFlow Lite clamps float32 to these three types, where TensorFlow wraps it around.
+fn cast(node: &Node) -> Result<Tensor> {
+    let (x, dtype) = (node.stored(0)?, node.output_dtype(0)?);
+    match (x.dtype(), dtype) {
+        (DType::Float32, DType::UInt8 | DType::Int16) => tf::saturate_cast(x, dtype),
+        // Float32 cannot hold the greatest int32.
+        (DType::Float32, DType::Int32) => tf::saturate_cast(tf::cast(x, DType::Float64), dtype),
+        _ => tf::cast(x, dtype),
+    }
+}
+
+/// The quotient is taken in float64, so one just below a whole number is not rounded up to it.
+fn floor_div(node: &Node) -> Result<Tensor> {
+    let (x, y) = (node.input(0)?, node.input(1)?);
+    let wide = if x.dtype().is_floating() { DType::Float64 } else { x.dtype() };
+    tf::cast(op("FloorDiv").input(tf::cast(x, wide)).input(tf::cast(y, wide)).output(), x.dtype())
+}
+
+/// Integers are summed in 64 bits, so that their mean does not overflow.
+fn mean(node: &Node) -> Result<Tensor> {
+    let x = node.input(0)?;
+    let wide = if x.dtype().is_integer() { tf::cast(x, DType::Int64)? } else { x.clone() };
+    tf::cast(op("Mean").input(wide).input(node.input(1)?).attr("keep_dims", node.flag(0)?).output(), x.dtype())
 }
 
 fn extreme(node: &Node, name: &str) -> Result<Tensor> {

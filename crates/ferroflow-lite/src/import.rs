@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use ferroflow_formats::DataType;
 use parking_lot::Mutex;
 use tf::Variable;
 use tf::internal::{Nesting, from_data_type, from_raw};
@@ -64,17 +65,23 @@ impl Loaded {
         for operator in subgraph.operators() {
             let operator = operator?;
             nesting.count(1)?;
-            let inputs =
-                operator.inputs.iter().map(|&tensor| value(&subgraph, &mut values, tensor)).collect::<Result<_>>()?;
+            let is_hybrid = is_hybrid(&subgraph, &operator)?;
+            let inputs = operator.inputs.iter().map(|&tensor| value(&subgraph, &mut values, tensor, is_hybrid));
+            let inputs = inputs.collect::<Result<_>>()?;
             let node = Node { loaded: self, subgraph: &subgraph, operator: &operator, values: inputs, number, nesting };
             let outputs = node.run().map_err(|error| error.context(format_args!("the operator {}", operator.name)))?;
             for (&tensor, output) in operator.outputs.iter().zip(outputs) {
-                let grid = grid(tensor)?.filter(|_| output.dtype().is_floating());
-                values.insert(tensor, grid.map_or(Ok(output.clone()), |grid| grid.rounded(&output))?);
+                let real = match grid(tensor)? {
+                    Some(grid) if output.dtype().is_floating() => grid.rounded(&output)?,
+                    // A cast, branch or loop gives the integers themselves. Wider ones are indices, whatever their grid.
+                    Some(grid) if output.dtype().size() <= 2 => grid.real(&output)?,
+                    _ => output,
+                };
+                values.insert(tensor, real);
             }
         }
         let output = |&tensor: &i32| {
-            let real = value(&subgraph, &mut values, tensor)?
+            let real = value(&subgraph, &mut values, tensor, false)?
                 .ok_or_else(|| error!(DataLoss, "nothing computes the output tensor {tensor}"))?;
             grid(tensor)?.filter(|_| real.dtype().is_floating()).map_or(Ok(real.clone()), |grid| grid.integers(&real))
         };
@@ -82,12 +89,37 @@ impl Loaded {
     }
 }
 
+/// Whether it is an operator that computes in floats with weights that may be quantised.
+fn is_hybrid(subgraph: &tflite::Subgraph, operator: &tflite::Operator) -> Result<bool> {
+    const WEIGHTED: [&str; 5] = [
+        "FULLY_CONNECTED",
+        "CONV_2D",
+        "EMBEDDING_LOOKUP",
+        "UNIDIRECTIONAL_SEQUENCE_LSTM",
+        "UNIDIRECTIONAL_SEQUENCE_RNN",
+    ];
+    match operator.outputs.first().filter(|_| WEIGHTED.contains(&&*operator.name)) {
+        Some(&output) => Ok(subgraph.tensor(output)?.dtype == DataType::Float32),
+        None => Ok(false),
+    }
+}
+
 /// A tensor that has been computed, or a constant. One that is absent or a state has no value.
-fn value(subgraph: &tflite::Subgraph, values: &mut BTreeMap<i32, Tensor>, tensor: i32) -> Result<Option<Tensor>> {
+fn value(
+    subgraph: &tflite::Subgraph,
+    values: &mut BTreeMap<i32, Tensor>,
+    tensor: i32,
+    is_hybrid: bool,
+) -> Result<Option<Tensor>> {
     if tensor >= 0 && !values.contains_key(&tensor) {
         let info = subgraph.tensor(tensor)?;
         if info.is_constant() && !info.is_variable {
-            let stored = from_raw(info.value()?)?;
+            let mut raw = info.value()?;
+            // The converters of TensorFlow 1 declared such an operator's signed weights as uint8.
+            if is_hybrid && raw.dtype == DataType::UInt8 {
+                raw.dtype = DataType::Int8;
+            }
+            let stored = from_raw(raw)?;
             values.insert(
                 tensor,
                 tf::init_scope(|| Grid::of(&info)?.map_or(Ok(stored.clone()), |grid| grid.real(&stored)))?,

@@ -1,4 +1,4 @@
-//! [`Interpreter`], and its signatures.
+//! [`Interpreter`].
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -7,14 +7,16 @@ use std::sync::Arc;
 use tf::internal::Nesting;
 use tf::{ConcreteFunction, TensorShape, TensorSpec};
 
-use crate::TensorDetails;
 use crate::import::Loaded;
 use crate::prelude::*;
+use crate::signature::on_threads;
+use crate::{SignatureRunner, TensorDetails};
 
 tf::options! {
     /// The keyword arguments of [`Interpreter::new`].
     InterpreterOptions {
-        /// The count of threads. There is one team of them, so this sets it for the whole process.
+        /// How many threads share each op of [`Interpreter::invoke`] and of its signatures; by default as many as the
+        /// process uses.
         num_threads: usize as some = None,
     }
 }
@@ -28,6 +30,7 @@ pub struct Interpreter {
     function: Option<ConcreteFunction>,
     given: Vec<Option<Tensor>>,
     results: Tensors,
+    threads: Option<usize>,
 }
 
 fn position(details: &[TensorDetails], index: usize) -> Option<usize> {
@@ -56,7 +59,6 @@ impl Interpreter {
             tensors.iter().map(|&tensor| TensorDetails::of(&main, tensor)).collect::<Result<Vec<_>>>()
         };
         let (inputs, outputs) = (details(&main.inputs)?, details(&main.outputs)?);
-        options.into().num_threads.into_iter().for_each(tf::config::threading::set_intra_op_parallelism_threads);
         Ok(Self {
             loaded: loaded.clone(),
             given: vec![None; inputs.len()],
@@ -64,6 +66,7 @@ impl Interpreter {
             outputs,
             function: None,
             results: Tensors::new(),
+            threads: options.into().num_threads,
         })
     }
 
@@ -173,7 +176,7 @@ impl Interpreter {
             value.clone().ok_or_else(|| error!(FailedPrecondition, "input {:?} has not been set", details.name()))
         };
         let arguments = self.given.iter().zip(&self.inputs).map(given).collect::<Result<Tensors>>()?;
-        self.results = self.function()?.call(arguments)?;
+        self.results = on_threads(self.threads, || self.function()?.call(arguments))?;
         Ok(())
     }
 
@@ -220,51 +223,7 @@ impl Interpreter {
         let signature = found.ok_or_else(|| {
             error!(NotFound, "the model has no signature {signature_key:?}; its signatures are {known:?}")
         })?;
-        let function = tf::function(move |inputs: Tensors| run_signature(&loaded, &signature, &inputs));
-        Ok(SignatureRunner(Box::new(move |inputs| function.call(inputs))))
-    }
-}
-
-fn run_signature(loaded: &Loaded, signature: &tflite::Signature, inputs: &Tensors) -> Result<Tensors> {
-    let model = tflite::Model::parse(&loaded.bytes)?;
-    let subgraph = model.subgraph(signature.subgraph)?;
-    let argument = |&tensor: &i32| {
-        let name = signature.inputs.iter().find(|(_, own)| *own == tensor).map_or("", |(name, _)| name);
-        let value = if inputs.names().is_empty() && subgraph.inputs.len() == 1 {
-            inputs.into_tensor()
-        } else {
-            inputs.field(name).into_tensor()
-        }?;
-        let details = TensorDetails::of(&subgraph, tensor)?;
-        ensure!(value.dtype() == details.dtype(), "input {name:?} is {}, not {}", details.dtype(), value.dtype());
-        Ok(value)
-    };
-    let results = loaded.run(
-        signature.subgraph,
-        &subgraph.inputs.iter().map(argument).collect::<Result<Vec<_>>>()?,
-        &Nesting::default(),
-    )?;
-    let result =
-        |tensor: i32| subgraph.outputs.iter().position(|&own| own == tensor).map(|position| &results[position]);
-    Tensors::named(signature.outputs.iter().filter_map(|(name, tensor)| Some((name, result(*tensor)?))))
-}
-
-/// A signature of a model, which is prepared anew for each shape of its inputs.
-pub struct SignatureRunner(Box<dyn Fn(Tensors) -> Result<Tensors> + Send + Sync>);
-
-impl SignatureRunner {
-    /// Runs it on named inputs, or on a lone one, and returns named outputs.
-    ///
-    /// # Errors
-    /// If an input is missing or does not fit, or an op fails.
-    pub fn call(&self, inputs: impl IntoTensors) -> Result<Tensors> {
-        self.0(inputs.into_tensors()?)
-    }
-}
-
-impl std::fmt::Debug for SignatureRunner {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("SignatureRunner").finish_non_exhaustive()
+        SignatureRunner::new(loaded, signature, self.threads)
     }
 }
 

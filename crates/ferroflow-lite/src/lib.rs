@@ -21,10 +21,13 @@ mod import;
 mod interpreter;
 mod quantization;
 mod recurrent;
+mod signature;
+mod suppression;
 mod windows;
 
 pub use details::TensorDetails;
-pub use interpreter::{Interpreter, InterpreterOptions, SignatureRunner};
+pub use interpreter::{Interpreter, InterpreterOptions};
+pub use signature::SignatureRunner;
 
 /// What the files of this crate have in common.
 mod prelude {

@@ -37,22 +37,31 @@ fn cores() -> usize {
 /// How many threads share a kernel, the caller included: `FERROFLOW_THREADS` or all cores, until it is set.
 #[inline]
 pub fn threads() -> usize {
-    if IS_ALONE.get() { 1 } else { THREADS.load(Relaxed) }
+    match OWN_THREADS.get() {
+        0 => THREADS.load(Relaxed),
+        own => own,
+    }
 }
 
 thread_local! {
-    static IS_ALONE: std::cell::Cell<bool> = const { std::cell::Cell::new(false) };
+    /// How many threads share this thread's kernels, or 0 for as many as the process uses.
+    static OWN_THREADS: std::cell::Cell<usize> = const { std::cell::Cell::new(0) };
 }
 
 /// Runs the kernels of `work` on this thread only.
 pub fn alone<R>(work: impl FnOnce() -> R) -> R {
-    struct Restore(bool);
+    with_threads(1, work)
+}
+
+/// Shares the kernels of `work` among so many threads, or with 0 as many as the process uses. Other callers keep theirs.
+pub fn with_threads<R>(threads: usize, work: impl FnOnce() -> R) -> R {
+    struct Restore(usize);
     impl Drop for Restore {
         fn drop(&mut self) {
-            IS_ALONE.set(self.0);
+            OWN_THREADS.set(self.0);
         }
     }
-    let _restore = Restore(IS_ALONE.replace(true));
+    let _restore = Restore(OWN_THREADS.replace(threads));
     work()
 }
 

@@ -24,8 +24,10 @@ fn open(name: &str) -> Result<(Interpreter, np::Npz)> {
 #[test]
 fn every_kind_of_model_gives_tensorflow_lites_outputs() -> Result<()> {
     // Lite rounds the activations of a dynamic-range model too, and an int8 output may be a step off.
-    let exact = ["float32", "float16", "lstm", "assorted", "variable"].map(|name| (name, 1e-5));
-    for (name, tolerance) in exact.into_iter().chain([("dynamic_range", 2e-3), ("int8", 1.)]) {
+    let exact = ["float32", "float16", "lstm", "assorted", "variable", "edges"].map(|name| (name, 1e-5));
+    for (name, tolerance) in
+        exact.into_iter().chain([("dynamic_range", 2e-3), ("old_hybrid", 0.05), ("int8", 1.), ("int8_loop", 0.05)])
+    {
         let (mut interpreter, recorded) = open(name)?;
         for call in 0..2 {
             interpreter.invoke()?;
@@ -97,13 +99,12 @@ fn a_damaged_model_is_an_error_or_runs() -> Result<()> {
 }
 
 #[test]
-fn the_number_of_threads_is_the_processs_and_changes_no_result() -> Result<()> {
+fn an_interpreters_threads_are_its_own_and_change_no_result() -> Result<()> {
     let (recorded, threads) = (open("float32")?.1, tf::config::threading::get_intra_op_parallelism_threads());
     let options = tf::lite::InterpreterOptions::new().num_threads(threads + 1);
     let mut interpreter = ready(Interpreter::new(fixture("float32.tflite"), options)?, &recorded.get("x")?)?;
-    let (used, outcome) = (tf::config::threading::get_intra_op_parallelism_threads(), interpreter.invoke());
-    tf::config::threading::set_intra_op_parallelism_threads(threads);
-    outcome.map(|()| assert_eq!(used, threads + 1))?;
+    interpreter.invoke()?;
+    assert_eq!(tf::config::threading::get_intra_op_parallelism_threads(), threads);
     assert_close(interpreter.get_tensor(interpreter.get_output_details()[0].index()), recorded.get("0_0"));
     Ok(())
 }
