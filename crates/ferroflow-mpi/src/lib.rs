@@ -35,11 +35,24 @@ enum Intent {
 /// MPI counts elements in an `int`.
 const LONGEST_MESSAGE: usize = 1 << 28;
 
+/// How many processes the launcher says that it started. MPICH's and Intel's say it in `PMI_SIZE`.
+fn launched_ranks() -> Option<usize> {
+    let names = ["OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "MV2_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS"];
+    names.into_iter().find_map(|name| std::env::var(name).ok()?.parse().ok())
+}
+
 impl World {
     /// Joins the other ranks. Outside `mpirun` the process is a world of one.
     pub fn join() -> Result<Self> {
         let mpi = OpenMpi::start()?;
         let (rank, size) = mpi.place()?;
+        if let Some(launched) = launched_ranks().filter(|&launched| size == 1 && launched > 1) {
+            mpi.finalize()?;
+            return Err(format!(
+                "{launched} processes were launched, but Open MPI has each on its own, so the launcher is another \
+                 MPI's; start them with Open MPI's mpirun"
+            ));
+        }
         Ok(Self { rank, size, mpi: Mutex::new(Some(mpi)) })
     }
 

@@ -1,6 +1,7 @@
 //! EfficientNet-B0 (Tan and Le, 2019).
 
 use super::{application, depthwise, pad_for_halving, pooled};
+use crate::Model;
 use crate::initializers::VarianceScaling;
 use crate::layers::*;
 use crate::prelude::*;
@@ -10,15 +11,17 @@ const STAGES: [(usize, u8, usize, usize); 7] =
     [(16, 1, 3, 1), (24, 2, 3, 2), (40, 2, 5, 2), (80, 3, 3, 2), (112, 3, 5, 1), (192, 4, 5, 2), (320, 1, 3, 1)];
 const BLOCK_COUNT: f64 = 16.0;
 const DROP_RATE: f64 = 0.2;
+const IMAGENET_MEANS: [f64; 3] = [0.485, 0.456, 0.406];
 const IMAGENET_DEVIATIONS: [f64; 3] = [0.229, 0.224, 0.225];
 
 application! {
     /// Sixteen inverted residual blocks with squeeze and excitation. It takes pixels from 0 to 255 as they are.
     EfficientNetB0 {
-        /// Whether to add the rescaling that Keras adds for `weights="imagenet"`. The published weights need it, and so
-        /// do weights that were fine-tuned from them.
-        imagenet_rescaling: bool = false,
+        /// Whether to add the rescaling that Keras adds for `weights="imagenet"`. By default it is added for the
+        /// published weights and those fine-tuned from them, which are known by their statistics of ImageNet.
+        imagenet_rescaling: bool as some = None,
     }
+    then with_rescaling_if_needed
 }
 
 fn initializer() -> VarianceScaling {
@@ -73,14 +76,32 @@ impl Block {
     }
 }
 
+/// Whether the model's normalization holds deviations in the place of variances, as the published weights have them.
+fn has_published_statistics(model: &Model) -> Result<bool> {
+    let [mean, variance, ..] = &model.weights()[..] else { return Ok(false) };
+    let is_near = |weight: &Variable, published: [f64; 3]| {
+        let values = tf::cast(weight, DType::Float64)?.to_vec::<f64>()?;
+        let is_close = |(value, wanted): (&f64, f64)| (value - wanted).abs() < 1e-3;
+        Result::<_>::Ok(values.len() == 3 && values.iter().zip(published).all(is_close))
+    };
+    Ok(is_near(mean, IMAGENET_MEANS)? && is_near(variance, IMAGENET_DEVIATIONS)?)
+}
+
 impl EfficientNetB0 {
+    fn with_rescaling_if_needed(&self, model: Model) -> Result<Model> {
+        if self.imagenet_rescaling.is_none() && has_published_statistics(&model)? {
+            return self.clone().imagenet_rescaling(true).build();
+        }
+        Ok(model)
+    }
+
     fn model_name(&self, _: &TensorShape) -> String {
         "efficientnetb0".into()
     }
 
     fn layers(&self, image: &Tensors) -> Result<Tensors> {
         let mut x = Normalization::new().axis(3).apply(Rescaling::new(1.0 / 255.0).apply(image))?;
-        if self.imagenet_rescaling {
+        if self.imagenet_rescaling == Some(true) {
             x = Rescaling::new(IMAGENET_DEVIATIONS.map(|deviation| 1.0 / deviation.sqrt())).apply(x)?;
         }
         let stem = Conv2D::new(32, 3).strides(2).use_bias(false).kernel_initializer(initializer()).name("stem_conv");

@@ -37,9 +37,9 @@ named_enum! {
 }
 
 /// Declares a network's builder. The network then has `fn layers(&self, image: &Tensors) -> Result<Tensors>` and
-/// `fn model_name(&self, image: &TensorShape) -> String`.
+/// `fn model_name(&self, image: &TensorShape) -> String`. A method after `then` gets the model with its weights.
 macro_rules! application {
-    ($(#[$doc:meta])* $name:ident { $($own:tt)* }) => {
+    ($(#[$doc:meta])* $name:ident { $($own:tt)* } $(then $finish:ident)?) => {
         options! {
             $(#[$doc])*
             $name {
@@ -68,6 +68,7 @@ macro_rules! application {
                 self.pooling.check()?;
                 let shape = super::image_shape(self.input_shape.as_ref(), self.include_top)?;
                 super::assemble(self.model_name(&shape), shape, self.weights.as_deref(), &|image| self.layers(image))
+                    $(.and_then(|model| self.$finish(model)))?
             }
 
             fn classifier(&self) -> Dense {

@@ -19,7 +19,10 @@ pub mod cifar10 {
     /// If the file cannot be fetched or read.
     pub fn load_data(source: impl Into<Source>) -> Result<Splits> {
         let hash = "6d958be074577803d12ecdefd02955f39262c83c16fe9348329d7fe0b5c001ce";
-        source.into().read("cifar-10-python.tar.gz", hash, |path| read(path, "data_batch", "labels", DType::UInt8))
+        let cached = "cifar-10-batches-py-target_archive";
+        source.into().read_cached_as("cifar-10-python.tar.gz", cached, hash, |path| {
+            read(path, "data_batch", "labels", DType::UInt8)
+        })
     }
 }
 
@@ -47,7 +50,9 @@ pub mod cifar100 {
         ensure!(["fine", "coarse"].contains(&&*label_mode), "label_mode must be fine or coarse, not {label_mode:?}");
         let hash = "85cd44d02ba6437773c5bbd22e183051d648de2e7d6b014e1ef29b855ba677a7";
         let labels = format!("{label_mode}_labels");
-        source.read("cifar-100-python.tar.gz", hash, |path| read(path, "train", &labels, DType::Int64))
+        let cached = "cifar-100-python-target_archive";
+        source
+            .read_cached_as("cifar-100-python.tar.gz", cached, hash, |path| read(path, "train", &labels, DType::Int64))
     }
 }
 

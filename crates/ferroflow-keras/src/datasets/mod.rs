@@ -50,13 +50,25 @@ options! {
 impl Source {
     /// Reads a published file, whose `name` may follow the folder that it has in the cache.
     fn read<T>(&self, name: &str, hash: &str, read: impl FnOnce(&Path) -> Result<T>) -> Result<T> {
-        let (subfolder, name) = name.split_once('/').unwrap_or(("", name));
+        let published = name.rsplit('/').next().unwrap_or(name);
+        self.read_cached_as(published, name, hash, read)
+    }
+
+    /// Reads the published file `name`, for which Python's Keras has the path `cached` among its datasets.
+    fn read_cached_as<T>(
+        &self,
+        name: &str,
+        cached: &str,
+        hash: &str,
+        read: impl FnOnce(&Path) -> Result<T>,
+    ) -> Result<T> {
+        let (subfolder, cached) = cached.split_once('/').unwrap_or(("", cached));
         let path = match &self.folder {
             Some(folder) if folder.join(name).is_file() => folder.join(name),
             Some(folder) => return Err(error!(NotFound, "there is no {name} in {}", folder.display())),
             None => {
                 let options = GetFile { cache_dir: self.cache_dir.clone(), ..GetFile::new() }.verbose(self.verbose);
-                let options = options.cache_subdir(Path::new("datasets").join(subfolder)).file_hash(hash);
+                let options = options.cache_subdir(Path::new("datasets").join(subfolder)).fname(cached).file_hash(hash);
                 get_file(&format!("{}/{name}", self.origin.trim_end_matches('/')), options)?
             }
         };

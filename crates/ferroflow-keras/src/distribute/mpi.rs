@@ -9,7 +9,8 @@ impl Strategy {
     /// Joins the processes that Open MPI's `mpirun` started; outside it there is one. A process can join once.
     ///
     /// # Errors
-    /// If Open MPI's library is not found, by its usual name or at `FERROFLOW_LIBMPI`.
+    /// If Open MPI's library is not found, by its usual name or at `FERROFLOW_LIBMPI`, or another MPI's
+    /// launcher started the processes.
     pub fn mpi() -> Result<Self> {
         let world = World::join().map_err(|cause| error!(FailedPrecondition, "{cause}"))?;
         Ok(Self { ranks: std::sync::Arc::new(world), auto_shard: true })

@@ -12,9 +12,13 @@ pub(crate) fn is_url(text: &str) -> bool {
 }
 
 /// Writes what is at `url` to `file`. After an error, the caller must throw that away.
-pub(crate) fn download(url: &str, file: &mut dyn Write, hash: Option<&Hash>, verbose: u8) -> Result<()> {
+pub(crate) fn download(url: &str, file: &mut (dyn Write + Send), hash: Option<&Hash>, verbose: u8) -> Result<()> {
     ensure!(is_url(url), "{url:?} is not an http:// or https:// URL");
-    transfer(url, file, hash, verbose).map_err(|error| error.context(format_args!("the download of {url}")))
+    // The blocking client must not be used on a thread of an async runtime, which the caller's may be.
+    let outcome = std::thread::scope(|scope| scope.spawn(|| transfer(url, file, hash, verbose)).join());
+    outcome
+        .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        .map_err(|error| error.context(format_args!("the download of {url}")))
 }
 
 fn transfer(url: &str, file: &mut dyn Write, hash: Option<&Hash>, verbose: u8) -> Result<()> {
@@ -24,7 +28,9 @@ fn transfer(url: &str, file: &mut dyn Write, hash: Option<&Hash>, verbose: u8) -
     }
     let (mut progress, mut hasher) = (Progress::new(verbose, length), hash.map(Hash::hasher));
     let (mut buffer, mut done) = (vec![0; 1 << 16], 0);
-    while let count @ 1.. = body.read(&mut buffer)? {
+    let cut_short =
+        |cause: std::io::Error| error!(DataLoss, "the reply broke off: {}", with_causes(&cause)).with_source(cause);
+    while let count @ 1.. = body.read(&mut buffer).map_err(cut_short)? {
         file.write_all(&buffer[..count])?;
         hasher.iter_mut().try_for_each(|hasher| hasher.write_all(&buffer[..count]))?;
         done += count;
@@ -35,22 +41,30 @@ fn transfer(url: &str, file: &mut dyn Write, hash: Option<&Hash>, verbose: u8) -
 }
 
 /// The body of the reply, and its length if the server tells it. A body that ends early fails to read.
+///
+/// The client takes its proxies and its trusted certificates from the environment.
 #[cfg(feature = "download")]
 fn request(url: &str) -> Result<(Box<dyn Read>, Option<usize>)> {
-    let describe = |cause| match cause {
-        ureq::Error::Status(404, _) => error!(NotFound, "the server has no such file"),
-        ureq::Error::Status(code @ (401 | 403), _) => error!(PermissionDenied, "the server answered {code}"),
-        ureq::Error::Status(code, _) => error!(Unknown, "the server answered {code}"),
-        ureq::Error::Transport(cause) => error!(Unknown, "{cause}"),
-    };
-    let address = ureq::get(url).request_url().map_err(describe)?;
-    // To a proxy, these names would mean its own machine.
-    let is_local = ["localhost", "127.0.0.1", "[::1]"].contains(&address.host());
-    let patience = std::time::Duration::from_secs(60);
-    let agent = ureq::builder().try_proxy_from_env(!is_local).https_only(address.scheme() == "https");
-    let reply = agent.timeout_connect(patience).timeout_read(patience).build().get(url).call().map_err(describe)?;
-    let length = reply.header("Content-Length").and_then(|length| length.parse().ok());
-    Ok((reply.into_reader(), length))
+    let describe = |cause: reqwest::Error| error!(Unknown, "{}", with_causes(&cause)).with_source(cause);
+    let client = reqwest::blocking::Client::builder()
+        .user_agent(concat!("ferroflow/", env!("CARGO_PKG_VERSION")))
+        .https_only(url.starts_with("https://"))
+        // This is for each read, and not for the whole download.
+        .timeout(std::time::Duration::from_secs(60));
+    let reply = client.build().and_then(|client| client.get(url).send()).map_err(describe)?;
+    let length = reply.content_length().and_then(|length| length.try_into().ok());
+    match reply.status().as_u16() {
+        200 | 203 => Ok((Box::new(reply), length)),
+        404 => Err(error!(NotFound, "the server has no such file")),
+        401 | 403 | 407 => Err(error!(PermissionDenied, "the server answered {}", reply.status())),
+        _ => Err(error!(Unknown, "the server answered {}", reply.status())),
+    }
+}
+
+/// The client's errors name the real cause, such as an unknown certificate, only at the end of their chain.
+fn with_causes(error: &dyn std::error::Error) -> String {
+    let chain = std::iter::successors(Some(error), |&error| error.source());
+    Vec::from_iter(chain.map(ToString::to_string)).join(": ")
 }
 
 #[cfg(not(feature = "download"))]

@@ -13,17 +13,27 @@ use tf::internal::UNPACKED_BYTES;
 use super::about;
 use crate::prelude::*;
 
-/// Unpacks a zip, tar or gzipped tar as the new folder `target`, which appears whole or not at all, and only if `accept`
-/// passes its content.
+/// Unpacks a zip, tar or gzipped tar as the folder `target`, if `accept` passes its content. A new folder appears whole
+/// or not at all. One that is there already keeps the files that the archive does not have.
 pub(crate) fn extract(archive: &Path, target: &Path, accept: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
     let parent = target.parent().unwrap_or(target);
     let staged = tempfile::Builder::new().prefix(".ferroflow-unfinished-").tempdir_in(parent).map_err(about(parent))?;
     unpack(archive, staged.path()).map_err(|error| error.context(format_args!("archive {}", archive.display())))?;
     accept(staged.path())?;
-    match fs::rename(&staged, target) {
-        // Another process may have been first.
-        Err(cause) if !target.is_dir() => Err(about(target)(cause)),
-        _ => Ok(()),
+    move_over(staged.path(), target)?;
+    // Its time tells that it is not left from an earlier archive. Where it cannot be set, the next call unpacks again.
+    File::open(target).and_then(|folder| folder.set_modified(std::time::SystemTime::now())).ok();
+    Ok(())
+}
+
+fn move_over(source: &Path, target: &Path) -> Result<()> {
+    let is_folder = |path: &Path| path.symlink_metadata().is_ok_and(|metadata| metadata.is_dir());
+    match fs::rename(source, target) {
+        Err(_) if is_folder(source) && is_folder(target) => fs::read_dir(source)?.try_for_each(|entry| {
+            let name = entry?.file_name();
+            move_over(&source.join(&name), &target.join(&name))
+        }),
+        outcome => outcome.map_err(about(target)),
     }
 }
 

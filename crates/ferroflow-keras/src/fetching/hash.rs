@@ -36,6 +36,12 @@ pub(crate) fn sha256(mut content: impl Read) -> std::io::Result<String> {
     Ok(hasher.finish())
 }
 
+pub(crate) fn sha1(text: &str) -> String {
+    let mut hasher = Hasher(Box::<sha1::Sha1>::default());
+    hasher.0.update(text.as_bytes());
+    hasher.finish()
+}
+
 impl Hash {
     pub(super) fn parse(text: &str) -> Result<Self> {
         let is_hash = matches!(text.len(), 32 | 64) && text.bytes().all(|digit| digit.is_ascii_hexdigit());

@@ -1,5 +1,6 @@
 //! Files from elsewhere: downloading, checking, caching and unpacking them.
 
+mod cache;
 mod download;
 mod extract;
 mod hash;
@@ -9,14 +10,14 @@ use std::path::{Component, Path, PathBuf};
 pub(crate) use download::{download, is_url};
 pub(crate) use extract::extract;
 use ferroflow_formats::atomic;
-pub(crate) use hash::{Hash, sha256};
+pub(crate) use hash::{Hash, sha1, sha256};
 
 use crate::prelude::*;
 
 options! {
     /// The options of [`get_file`].
     GetFile {
-        /// The file's name in the cache; by default the last part of the URL.
+        /// The file's name in the cache; by default the last part of the URL, in a folder of its own if another URL has it.
         fname: String as some_into = None,
         /// The SHA-256 or MD5 that the file must have, in hexadecimal.
         file_hash: String as some_into = None,
@@ -42,10 +43,7 @@ pub(crate) fn keras_home() -> Result<PathBuf> {
 
 /// Makes an I/O error name its file.
 pub(crate) fn about(path: &Path) -> impl Fn(std::io::Error) -> tf::Error {
-    move |cause| {
-        let cause = tf::Error::from(cause);
-        tf::Error::new(cause.kind(), format!("{}: {}", path.display(), cause.message()))
-    }
+    move |cause| tf::Error::from(cause).of(&path.display().to_string())
 }
 
 /// The path of a cached copy of the file at the URL `origin`, which is downloaded if it is absent or fails its hash.
@@ -77,21 +75,27 @@ impl GetFile {
         ensure!(is_plain, "{name:?} is not a file's name; give one as fname");
         let hash = self.file_hash.as_deref().map(Hash::parse).transpose()?;
         let folder = self.cache_dir.map_or_else(keras_home, Ok)?.join(self.cache_subdir);
-        let (path, unpacked) = (folder.join(name), folder.join(format!("{name}_extracted")));
+        let entry = cache::Entry::new(&folder, name, self.fname.is_some(), self.extract, origin)?;
 
-        let is_intact = || hash.as_ref().is_none_or(|hash| hash.check_file(&path).is_ok());
-        if self.force_download || !path.is_file() || !is_intact() {
-            std::fs::create_dir_all(&folder).map_err(about(&folder))?;
-            let mut file = atomic::File::create(&path)?;
+        let is_cached = match &hash {
+            _ if self.force_download => false,
+            Some(hash) => hash.check_file(&entry.file).is_ok(),
+            None => entry.file.is_file() && !entry.is_from_another_url(),
+        };
+        if is_cached {
+            // A cache that can only be read still serves what it has.
+            entry.record_origin().ok();
+        } else {
+            std::fs::create_dir_all(entry.folder()).map_err(about(entry.folder()))?;
+            let mut file = atomic::File::create(&entry.file)?;
             download(origin, &mut file, hash.as_ref(), self.verbose)?;
-            if unpacked.is_dir() {
-                std::fs::remove_dir_all(&unpacked).map_err(about(&unpacked))?;
-            }
             file.commit()?;
+            entry.record_origin()?;
         }
-        if self.extract && !unpacked.is_dir() {
-            extract(&path, &unpacked, |_| Ok(()))?;
+        let Some(unpacked) = &entry.unpacked else { return Ok(entry.file) };
+        if !is_cached || !entry.is_unpacked(unpacked)? {
+            extract(&entry.file, unpacked, |_| Ok(()))?;
         }
-        Ok(if self.extract { unpacked } else { path })
+        Ok(unpacked.clone())
     }
 }

@@ -71,8 +71,13 @@ impl KerasLayer {
         let penalties =
             (0..).map_while(|index| model.function(&format!("regularization_losses.{index}")).ok()).collect();
         // A model that lists its variables leaves out those of its optimizer and metrics.
-        let listed: Vec<_> = (0..).map_while(|index| model.variable(&format!("variables.{index}")).ok()).collect();
-        let weights = if listed.is_empty() { model.variables() } else { listed };
+        let listed = model.listed_variables("variables").filter(|listed| !listed.is_empty());
+        let mut weights = listed.unwrap_or_else(|| model.variables());
+        if let Some(trainable) = model.listed_variables("trainable_variables") {
+            weights.iter().filter(|weight| !trainable.contains(weight)).for_each(|weight| weight.set_trainable(false));
+            let unlisted = Vec::from_iter(trainable.into_iter().filter(|variable| !weights.contains(variable)));
+            weights.extend(unlisted);
+        }
         Ok(Self { handle: handle.to_string_lossy().into_owned(), signature, output_key, weights, callable, penalties })
     }
 }

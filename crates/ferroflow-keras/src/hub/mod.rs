@@ -21,7 +21,7 @@ use ferroflow_formats::{FileKind, sniff};
 pub use layer::{KerasLayer, LayerOptions};
 use tf::saved_model::{LoadOptions, SavedModel};
 
-use crate::fetching::{about, download, extract, is_url, keras_home, sha256};
+use crate::fetching::{about, download, extract, is_url, keras_home, sha1, sha256};
 use crate::prelude::*;
 
 options! {
@@ -80,12 +80,16 @@ impl Resolve {
             return model_in(handle);
         }
         let url = handle.to_str().filter(|text| is_url(text));
-        let key = url.map_or_else(|| std::fs::File::open(handle).and_then(sha256), |url| sha256(url.as_bytes()))?;
+        let key = match url {
+            // As in Python's `tensorflow_hub`, so that the two can share a cache.
+            Some(url) => sha1(url),
+            None => std::fs::File::open(handle).and_then(sha256)?,
+        };
         let of_environment = || std::env::var_os("TFHUB_CACHE_DIR").filter(|path| !path.is_empty()).map(PathBuf::from);
         let cache =
             self.cache_dir.or_else(of_environment).map_or_else(|| keras_home().map(|home| home.join("hub")), Ok)?;
         let (folder, holds_model) = (cache.join(key), |folder: &Path| model_in(folder).map(drop));
-        if !folder.is_dir() {
+        if !folder.read_dir().is_ok_and(|mut entries| entries.next().is_some()) {
             std::fs::create_dir_all(&cache).map_err(about(&cache))?;
             if let Some(url) = url {
                 // Without this query, a hub answers with the model's web page.

@@ -145,7 +145,7 @@ impl BatchSource for DirectoryDataset {
 }
 
 /// Batches of `float32` pictures from 0 to 255, and their labels, from the PNG, JPEG, BMP and GIF files in the folders of
-/// `directory`. Files are read as they are needed, on several threads. Hidden ones are skipped.
+/// `directory`. Files are read as they are needed, on several threads. A hidden folder is no class.
 ///
 /// ```
 /// use ferroflow::{self as tf, keras::utils::{ImageDirectory, image_dataset_from_directory}};
@@ -209,11 +209,14 @@ fn files_under(top: &Path, extensions: &[&str]) -> Result<Vec<PathBuf>> {
     folders.sort_by(|a, b| a.0.as_os_str().cmp(b.0.as_os_str()));
     let files = folders.iter().flat_map(|(folder, _, names)| names.iter().map(|name| folder.join(name)));
     let is_wanted = |file: &PathBuf| {
-        let is_of_kind =
-            extensions.iter().any(|wanted| file.extension().is_some_and(|own| own.eq_ignore_ascii_case(wanted)));
-        is_of_kind && file.strip_prefix(top).is_ok_and(|inner| inner.iter().all(is_visible))
+        extensions.iter().any(|wanted| file.extension().is_some_and(|own| own.eq_ignore_ascii_case(wanted)))
     };
     Ok(files.filter(is_wanted).collect())
+}
+
+/// Whether it is the `._name` in which macOS keeps a file's attributes, which has that file's extension but not its kind.
+fn is_resource_fork(file: &Path) -> bool {
+    file.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"._"))
 }
 
 impl Listing {
@@ -259,8 +262,9 @@ impl Listing {
         for (label, folder) in folders.iter().enumerate() {
             all.extend(files_under(folder, extensions)?.into_iter().map(|file| (file, label)));
         }
-        let (file_paths, labels): (Vec<_>, Vec<_>) =
-            self.chosen(all.len())?.into_iter().map(|row| all[row].clone()).unzip();
+        // Keras counts every file when it splits them, so none is left out before that.
+        let chosen = self.chosen(all.len())?.into_iter().map(|row| all[row].clone());
+        let (file_paths, labels): (Vec<_>, Vec<_>) = chosen.filter(|(file, _)| !is_resource_fork(file)).unzip();
         if file_paths.is_empty() {
             return Err(error!(
                 NotFound,

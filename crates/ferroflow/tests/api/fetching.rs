@@ -17,7 +17,8 @@ use crate::support::{assert_close, assert_fails, assert_invalid, numbers};
 
 const ABC_SHA256: &str = "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad";
 
-/// Serves files by name until the tests end. A name that starts with `cut` promises a byte more than it sends.
+/// Serves files by name until the tests end. A name that starts with `cut` promises a byte more than it sends, and one
+/// that starts with `raw` holds the whole reply. A request that is meant for a proxy gets its own head back.
 struct Server {
     origin: String,
     requests: Arc<Mutex<Vec<String>>>,
@@ -35,6 +36,14 @@ impl Server {
                 let target = head[0].split(' ').nth(1).unwrap();
                 requests.lock().unwrap().push(target.to_owned());
                 let name = target[1..].split('?').next().unwrap();
+                if !target.starts_with('/') {
+                    write!(stream, "HTTP/1.1 200 OK\r\nConnection: close\r\n\r\n{}", head.join("\n")).ok();
+                    continue;
+                }
+                if name.starts_with("raw") {
+                    stream.write_all(&files[name]).ok();
+                    continue;
+                }
                 let (status, body) = files.get(name).map_or(("404 Not Found", &[][..]), |body| ("200 OK", body));
                 let length = body.len() + usize::from(name.starts_with("cut"));
                 write!(stream, "HTTP/1.1 {status}\r\nContent-Length: {length}\r\nConnection: close\r\n\r\n").ok();
@@ -110,6 +119,115 @@ fn get_file_checks_and_caches() -> Result<()> {
     Ok(())
 }
 
+fn reply(status: &str, rest: &str) -> Vec<u8> {
+    format!("HTTP/1.1 {status}\r\nConnection: close\r\n{rest}").into()
+}
+
+#[test]
+fn only_a_whole_file_is_cached() -> Result<()> {
+    let chunked = |body: &str| reply("200 OK", &format!("Transfer-Encoding: chunked\r\n\r\n{body}"));
+    let server = Server::new([
+        ("raw_inside", chunked("8\r\nabc")),
+        ("raw_between", chunked("3\r\nabc\r\n")),
+        ("raw_choices", reply("300 Multiple Choices", "Content-Length: 1\r\n\r\n?")),
+        ("raw_unchanged", reply("304 Not Modified", "\r\n")),
+        ("raw_part", reply("206 Partial Content", "Content-Length: 1\r\n\r\na")),
+        ("raw_whole", chunked("3\r\nabc\r\n0\r\n\r\n")),
+    ])?;
+    let cache = tempfile::tempdir()?;
+    let fetch = |name| get_file(&server.url(name), GetFile::new().cache_dir(cache.path()).verbose(0));
+    for name in ["raw_inside", "raw_between"] {
+        assert_fails(fetch(name), ErrorKind::DataLoss, "broke off");
+    }
+    for (name, status) in [("raw_choices", "300"), ("raw_unchanged", "304"), ("raw_part", "206")] {
+        assert_fails(fetch(name), ErrorKind::Unknown, status);
+    }
+    assert_eq!(file_count(&cache), 0);
+    assert_eq!(std::fs::read(fetch("raw_whole")?)?, b"abc");
+    Ok(())
+}
+
+#[test]
+fn urls_that_end_alike_each_have_their_file() -> Result<()> {
+    let server = Server::new([("a/config.json", b"a".into()), ("b/config.json", b"b".into())])?;
+    let cache = tempfile::tempdir()?;
+    let options = || GetFile::new().cache_dir(cache.path()).verbose(0);
+    let fetch = |model: &str, options| get_file(&server.url(&format!("{model}/config.json")), options);
+    let paths = ["a", "b", "a", "b"].map(|model| fetch(model, options()).unwrap());
+    assert_eq!(paths.map(|path| std::fs::read_to_string(path).unwrap()), ["a", "b", "a", "b"]);
+    assert_eq!(server.requests().len(), 2);
+    for model in ["a", "b"] {
+        assert_eq!(std::fs::read_to_string(fetch(model, options().fname("chosen"))?)?, model);
+    }
+    Ok(())
+}
+
+#[test]
+fn caches_have_pythons_names_and_keep_other_files() -> Result<()> {
+    let archive = tar_of(&[("a/b.txt", EntryType::Regular, b"b")]);
+    let (server, cache) = (Server::new([("set.tar", archive.clone())])?, tempfile::tempdir()?);
+    let path = |name: &str| cache.path().join("datasets").join(name);
+    let options = || GetFile::new().cache_dir(cache.path()).extract(true).verbose(0);
+    std::fs::create_dir_all(path(""))?;
+    for (options, cached, unpacked) in [
+        (options(), "set.tar_archive", "set.tar"),
+        (options().fname("mine"), "mine_archive", "mine"),
+        (options().fname("other.tar.gz"), "other.tar.gz", "other_extracted"),
+    ] {
+        std::fs::write(path(cached), &archive)?;
+        assert_eq!(get_file(&server.url("set.tar"), options)?, path(unpacked));
+        assert!(path(unpacked).join("a/b.txt").is_file());
+    }
+    assert!(server.requests().is_empty());
+
+    std::fs::write(path("mine/a/notes.txt"), "mine")?;
+    std::fs::write(path("mine/a/b.txt"), "stale")?;
+    get_file(&server.url("set.tar"), options().fname("mine").force_download(true))?;
+    assert_eq!([std::fs::read(path("mine/a/notes.txt"))?, std::fs::read(path("mine/a/b.txt"))?], [&b"mine"[..], b"b"]);
+
+    let url = server.url("model");
+    let folder_of_url = cache.path().join(format!("{:x}", <sha1::Sha1 as sha1::Digest>::digest(&url)));
+    keras::sequential![keras::Input::new([2]), Dense::new(1)]?.export(&folder_of_url)?;
+    assert_eq!(hub::resolve(url, hub::Resolve::new().cache_dir(cache.path()))?, folder_of_url);
+    Ok(())
+}
+
+/// Not a test: a download in a process that has an environment of its own.
+#[test]
+#[ignore = "the test of proxies runs it"]
+fn downloading_process() -> Result<()> {
+    let Ok(url) = std::env::var("FERROFLOW_FETCH") else { return Ok(()) };
+    let cache = tempfile::tempdir()?;
+    let path = get_file(&url, GetFile::new().cache_dir(cache.path()).verbose(0))?;
+    println!("{}", std::fs::read_to_string(path)?);
+    Ok(())
+}
+
+#[test]
+fn proxies_and_redirects_go_as_in_python() -> Result<()> {
+    let to = |next: &str| reply("302 Found", &format!("Location: /{next}\r\nContent-Length: 0\r\n\r\n"));
+    let server = Server::new([
+        ("raw1", to("raw2")),
+        ("raw2", to("raw3")),
+        ("raw3", to("raw4")),
+        ("raw4", to("raw5")),
+        ("raw5", to("raw6")),
+        ("raw6", to("file")),
+        ("file", b"came directly".into()),
+    ])?;
+    let proxy = Server::new([])?.origin.replace("//", "//ada:p%40ss@");
+    let fetched = |environment: &[(&str, &str)]| {
+        let mut command = std::process::Command::new(std::env::current_exe().unwrap());
+        command.args(["--ignored", "--nocapture", "--exact", "fetching::downloading_process"]).env_clear();
+        let output = command.envs(environment.iter().copied()).env("FERROFLOW_FETCH", server.url("raw1")).output();
+        String::from_utf8(output.unwrap().stdout).unwrap()
+    };
+    assert!(fetched(&[("http_proxy", &proxy)]).contains("Basic YWRhOnBAc3M="));
+    assert!(fetched(&[("http_proxy", &proxy), ("NO_PROXY", "example.org,127.0.0.1")]).contains("came directly"));
+    assert!(fetched(&[("https_proxy", &proxy)]).contains("came directly"));
+    Ok(())
+}
+
 #[test]
 fn archives_unpack_inside_their_folder_or_not_at_all() -> Result<()> {
     let root = tempfile::tempdir()?;
@@ -135,8 +253,8 @@ fn archives_unpack_inside_their_folder_or_not_at_all() -> Result<()> {
         let resolved = hub::resolve(server.url(name), hub::Resolve::new().cache_dir(cache.join("hub")).verbose(0));
         assert_fails(resolved, ErrorKind::PermissionDenied, "the entry");
     }
-    // The nine archives, and the three files of the good ones.
-    assert_eq!(file_count(&root), 12);
+    // The nine archives with the notes of their origins, and the three files of the good ones.
+    assert_eq!(file_count(&root), 21);
     Ok(())
 }
 
@@ -293,5 +411,57 @@ fn a_hub_layer_is_frozen_or_fine_tuned() -> Result<()> {
     let recorded = |side, name| np::load_npz(format!("tests/api/graphs/version_2.{side}.npz"))?.get(name);
     let inputs = tf::Tensors::named([("x", recorded("inputs", "x")?), ("words", recorded("inputs", "words")?)])?;
     assert_close(ids.apply(inputs), recorded("outputs", "ids"));
+    Ok(())
+}
+
+#[test]
+fn a_hub_layer_trains_only_what_its_model_lists_as_trainable() -> Result<()> {
+    #[derive(Module)]
+    struct Affine {
+        variables: Vec<tf::Variable>,
+        trainable_variables: Vec<tf::Variable>,
+    }
+    let (gain, offset, folder) = (tf::Variable::new(2f32)?, tf::Variable::new(3f32)?, tempfile::tempdir()?);
+    let affine = tf::function(|x: tf::Tensor| (x * &gain + &offset).eval());
+    let signature = affine.get_concrete_function([tf::TensorSpec::new([-1, 1], tf::float32)])?;
+    let module = Affine { variables: vec![gain.clone(), offset.clone()], trainable_variables: vec![gain.clone()] };
+    tf::saved_model::save(&module, &folder, [("serving_default", signature)])?;
+
+    let layer = hub::KerasLayer::new(folder.path(), hub::LayerOptions::new().trainable(true))?;
+    let mut model = keras::sequential![keras::Input::new([1]), &layer]?;
+    model.compile(keras::optimizers::SGD::new().learning_rate(0.1), "mse", ())?;
+    model.fit(tf::constant([[1f32]]), tf::constant([[0f32]]), keras::Fit::new().verbose(0))?;
+    assert_close(layer.weights().iter().flat_map(numbers).collect::<Vec<_>>(), [1., 3.]);
+    Ok(())
+}
+
+#[test]
+fn hidden_files_count_in_a_seeded_split_as_in_python() -> Result<()> {
+    let folder = tempfile::tempdir()?;
+    std::fs::create_dir(folder.path().join("a"))?;
+    ["._1.txt", ".hidden.txt", "1.txt", "2.txt"]
+        .iter()
+        .try_for_each(|name| std::fs::write(folder.path().join("a").join(name), ""))?;
+    // NumPy's `RandomState(1)` gives the permutation 3 2 0 1.
+    for (subset, expected) in [("training", &["2.txt", "1.txt"][..]), ("validation", &[".hidden.txt"])] {
+        let options = keras::utils::TextDirectory::new().validation_split(0.25).seed(1).subset(subset);
+        let found = keras::utils::text_dataset_from_directory(&folder, options)?;
+        assert_eq!(Vec::from_iter(found.file_paths().iter().map(|path| path.file_name().unwrap())), expected);
+    }
+    Ok(())
+}
+
+#[test]
+fn efficientnet_rescales_for_the_published_weights() -> Result<()> {
+    let folder = tempfile::tempdir()?;
+    let path = folder.path().join("b0.weights.h5");
+    let network = keras::applications::EfficientNetB0::new().include_top(false).input_shape([32, 32, 3]);
+    let rescalings =
+        |model: &keras::Model| model.layers().iter().filter(|layer| layer.class_name() == "Rescaling").count();
+    let model = network.build()?;
+    model.weights()[0].assign([0.485f32, 0.456, 0.406])?;
+    model.weights()[1].assign([0.229f32, 0.224, 0.225])?;
+    model.save_weights(&path)?;
+    assert_eq!((rescalings(&model), rescalings(&network.weights(&path).build()?)), (1, 2));
     Ok(())
 }
