@@ -1,11 +1,16 @@
 //! The `ferroflow` command: its arguments and its exit status.
 
+mod batches;
+mod collisions;
 mod commands;
 mod inputs;
+mod messages;
 mod models;
 mod results;
+mod schema;
+mod signals;
 
-use std::io::{ErrorKind, Write};
+use std::io::ErrorKind;
 use std::num::NonZeroUsize;
 use std::process::ExitCode;
 
@@ -42,6 +47,7 @@ impl Cli {
 }
 
 fn main() -> ExitCode {
+    messages::show_logs();
     match Cli::parse().execute() {
         Ok(()) => ExitCode::SUCCESS,
         // The reader, such as `head`, has all that it wants.
@@ -49,7 +55,7 @@ fn main() -> ExitCode {
             ExitCode::SUCCESS
         }
         Err(error) => {
-            writeln!(std::io::stderr(), "error: {error:#}").ok();
+            messages::show_failure(&error);
             ExitCode::FAILURE
         }
     }

@@ -152,3 +152,13 @@ fn without_open_mpi_the_error_says_what_to_do() -> Result {
     assert!(output.status.code() == Some(1) && String::from_utf8(output.stderr)?.contains("install it"));
     Ok(())
 }
+
+#[test]
+#[ignore = "needs Open MPI"]
+fn another_mpis_launcher_is_an_error() -> Result {
+    let job = Job::new(4)?;
+    // What MPICH's mpiexec tells the first of two processes.
+    let output = job.alone(&format!("{FIT} --distributed")).envs([("PMI_RANK", "0"), ("PMI_SIZE", "2")]).output()?;
+    assert!(output.status.code() == Some(1) && String::from_utf8(output.stderr)?.contains("Open MPI's mpirun"));
+    Ok(())
+}

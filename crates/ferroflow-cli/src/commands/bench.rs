@@ -7,8 +7,11 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use ferroflow::profiler::{Event, Profile};
+use ferroflow_formats::atomic;
 use serde_json::json;
 
+use crate::batches;
+use crate::collisions::Paths;
 use crate::inputs::Inputs;
 use crate::models::{self, Selection};
 
@@ -20,7 +23,7 @@ const FEWEST_RUNS: usize = 5;
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  ferroflow bench model.keras --inputs batch.npz --threads 1")]
 pub struct Bench {
-    /// A SavedModel folder, or a .keras, .h5 or frozen .pb file
+    /// A SavedModel folder, or a .keras, .h5, .tflite or frozen .pb file
     model: PathBuf,
 
     #[command(flatten)]
@@ -54,12 +57,16 @@ enum Grouping {
 
 impl Bench {
     pub fn execute(self) -> Result<()> {
+        if let Some(trace) = &self.trace {
+            Paths::of_call(&self.model, &self.inputs)?.output("--trace", trace)?;
+            atomic::check(trace)?;
+        }
         let given = self.inputs.read()?;
         let opened = Instant::now();
         let model = models::open(&self.model)?;
-        let entry = model.entry(&self.selection, &given.names())?;
+        let entry = model.entry(&self.selection.or_signature(given.signature()), &given.names())?;
         let load = opened.elapsed();
-        let arguments = given.arguments(&entry.inputs)?;
+        let arguments = batches::arguments(&entry, &given.into_feeds(&entry.inputs, &model.schema()?)?, None)?;
         let call = || {
             let start = Instant::now();
             (entry.call)(&arguments).with_context(|| self.model.display().to_string())?;
@@ -79,7 +86,7 @@ impl Bench {
         let (profiled, profile) = ferroflow::profiler::profile(call);
         profiled?;
         if let Some(path) = &self.trace {
-            std::fs::write(path, chrome_trace(&profile)).with_context(|| path.display().to_string())?;
+            atomic::write(path, chrome_trace(&profile).as_bytes())?;
         }
 
         let mut report = if self.json {
@@ -88,7 +95,7 @@ impl Bench {
                 "min_seconds": fastest.as_secs_f64(),
                 "p90_seconds": slow.as_secs_f64(),
                 "runs": runs,
-            "flops": profile.events().iter().map(Event::flops).sum::<usize>(),
+                "flops": profile.events().iter().map(Event::flops).sum::<usize>(),
                 "load_seconds": load.as_secs_f64(),
                 "first_call_seconds": first.as_secs_f64(),
             })

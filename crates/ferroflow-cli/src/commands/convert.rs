@@ -2,8 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use ferroflow::keras;
+use ferroflow_formats::{FileKind, hdf5, sniff};
+
+use crate::collisions::Paths;
 
 /// Save a Keras model in another format
 #[derive(clap::Args)]
@@ -18,24 +21,59 @@ pub struct Convert {
     target: PathBuf,
 }
 
-type Save = fn(&keras::Model, &Path) -> ferroflow::Result<()>;
+/// What is written of a model.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Format {
+    Whole,
+    Weights,
+    SavedModel,
+}
 
-/// How to write the format that a name asks for.
-pub fn saver(path: &Path) -> Result<Save> {
-    Ok(match path.extension().map(|extension| extension.to_string_lossy()).as_deref() {
-        None => |model, path| model.export(path),
-        Some("h5") if path.to_string_lossy().ends_with(".weights.h5") => |model, path| model.save_weights(path),
-        Some("keras" | "h5" | "hdf5") => |model, path| model.save(path),
-        Some(other) => bail!(
-            "{}: .{other} cannot be written; use .keras, .h5, .weights.h5, or no extension for a SavedModel",
+impl Format {
+    /// The format that a name asks for.
+    pub fn of(path: &Path) -> Result<Self> {
+        Ok(match path.extension().map(|extension| extension.to_string_lossy()).as_deref() {
+            None => Self::SavedModel,
+            Some("h5") if path.to_string_lossy().ends_with(".weights.h5") => Self::Weights,
+            Some("keras" | "h5" | "hdf5") => Self::Whole,
+            Some(other) => bail!(
+                "{}: .{other} cannot be written; use .keras, .h5, .weights.h5, or no extension for a SavedModel",
+                path.display()
+            ),
+        })
+    }
+
+    pub fn save(self, model: &keras::Model, path: &Path) -> Result<()> {
+        Ok(match self {
+            Self::Whole => model.save(path),
+            Self::Weights => model.save_weights(path),
+            Self::SavedModel => model.export(path),
+        }?)
+    }
+
+    /// Fails if weights alone would take the place of a whole model. [`save`](Self::save) would say so only at the end.
+    pub fn check_replaces_its_kind(self, path: &Path) -> Result<()> {
+        let has_config = || {
+            hdf5::Group::open(path, 0)
+                .and_then(|root| root.attrs())
+                .is_ok_and(|attrs| attrs.contains_key("model_config"))
+        };
+        let holds_model = || matches!(sniff(path), Ok(FileKind::Keras)) || has_config();
+        ensure!(
+            self != Self::Weights || !holds_model(),
+            "{} holds a whole model, which weights alone would replace",
             path.display()
-        ),
-    })
+        );
+        Ok(())
+    }
 }
 
 impl Convert {
     pub fn execute(self) -> Result<()> {
-        let save = saver(&self.target)?;
-        Ok(save(&keras::models::load_model(&self.source, ())?, &self.target)?)
+        let format = Format::of(&self.target)?;
+        let mut paths = Paths::default();
+        paths.input("the model that is converted", &self.source)?;
+        paths.output("writing", &self.target)?;
+        format.save(&keras::models::load_model(&self.source, ())?, &self.target)
     }
 }

@@ -4,16 +4,17 @@ use std::fmt::Write as _;
 use std::io::Write;
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use ferroflow::TensorShape;
 use serde_json::{Value, json};
 
 use crate::models::{self, Description, Port, Signature};
+use crate::schema::Schema;
 
 /// Show a model's inputs, outputs, layers, size and unsupported ops
 #[derive(clap::Args)]
 pub struct Inspect {
-    /// A SavedModel folder, or a .keras, .h5 or frozen .pb file
+    /// A SavedModel folder, or a .keras, .h5, .tflite or frozen .pb file
     model: PathBuf,
 
     /// Print JSON
@@ -23,14 +24,23 @@ pub struct Inspect {
 
 impl Inspect {
     pub fn execute(self) -> Result<()> {
-        let description = models::open(&self.model)?.describe()?;
-        let text = if self.json { format!("{:#}\n", as_json(&description)) } else { as_text(&description)? };
+        let model = models::open(&self.model)?;
+        let description = model.describe().with_context(|| self.model.display().to_string())?;
+        let schema = model.schema()?;
+        let text =
+            if self.json { format!("{:#}\n", as_json(&description, &schema)) } else { as_text(&description, &schema)? };
         Ok(std::io::stdout().write_all(text.as_bytes())?)
     }
 }
 
-fn as_text(description: &Description) -> Result<String> {
+fn as_text(description: &Description, schema: &Schema) -> Result<String> {
     let mut text = format!("{} with {} parameters\n", description.format, description.parameters);
+    let pixels = Vec::from_iter(schema.pixels.map(|range| range.to_string()));
+    let trained_on =
+        [("columns", &schema.columns), ("targets", &schema.targets), ("classes", &schema.classes), ("pixels", &pixels)];
+    for (title, names) in trained_on.into_iter().filter(|(_, names)| !names.is_empty()) {
+        writeln!(text, "{title}: {}", names.join(", "))?;
+    }
     for Signature { key, inputs, outputs, unsupported } in &description.signatures {
         writeln!(text, "{}", key.as_ref().map_or(String::new(), |key| format!("\nsignature {key}")))?;
         for (side, ports) in [("input ", inputs), ("output", outputs)] {
@@ -44,7 +54,7 @@ fn as_text(description: &Description) -> Result<String> {
     Ok(text)
 }
 
-fn as_json(description: &Description) -> Value {
+fn as_json(description: &Description, schema: &Schema) -> Value {
     let sizes = |shape: &TensorShape| json!(shape.as_list().ok());
     let port =
         |Port { name, spec }: &Port| json!({"name": name, "dtype": spec.dtype().name(), "shape": sizes(spec.shape())});
@@ -68,6 +78,7 @@ fn as_json(description: &Description) -> Value {
         "format": description.format,
         "parameters": description.parameters,
         "signatures": Value::from_iter(signatures),
+        "trained_on": schema.to_json(),
         "layers": Value::from_iter(layers),
     })
 }

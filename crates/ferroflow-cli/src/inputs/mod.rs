@@ -1,39 +1,31 @@
 //! The files that users give as inputs, and which of a model's inputs each feeds.
 
-pub mod conform;
-pub mod examples;
+mod cells;
+mod conform;
+mod files;
 mod json;
+pub mod names;
 pub mod pictures;
-pub mod table;
+mod reading;
+mod table;
+pub mod training;
 
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
-use ferroflow::{self as tf, Tensor, np};
-use ferroflow_formats::{FileKind, sniff};
+use anyhow::{Context, Result, anyhow, ensure};
+use cells::{Cells, NonFinite};
+use ferroflow::{DType, Tensor, s};
+pub use files::read_text;
+use files::{Content, Item, Items};
+use reading::Reading;
 
 use crate::models::Port;
-use table::Table;
-
-/// How to read tables and pictures.
-#[derive(clap::Args)]
-pub struct Reading {
-    /// Whether a CSV file has a header [default: decided by its content]
-    #[arg(long, value_name = "yes|no", value_parser = clap::builder::BoolishValueParser::new(), hide_possible_values = true)]
-    pub header: Option<bool>,
-
-    /// The CSV columns that feed the model, in its order, by name or by number from 1 [default: all]
-    #[arg(long, value_name = "COLUMN", value_delimiter = ',')]
-    pub columns: Vec<String>,
-
-    /// The values that black and white pixels become
-    #[arg(long, value_name = "RANGE", default_value = "0..255", allow_hyphen_values = true)]
-    pub pixels: pictures::Range,
-}
+use crate::schema::Schema;
 
 #[derive(clap::Args)]
 pub struct Inputs {
-    /// Files of .npz, .npy, CSV, JSON, PNG or JPEG; NAME=FILE feeds the input of that name
+    /// Files of .npz, .npy, CSV, JSON, text, PNG or JPEG; NAME=FILE feeds the input of that name
     #[arg(short, long, value_name = "[NAME=]FILE", num_args = 1..)]
     inputs: Vec<PathBuf>,
 
@@ -41,129 +33,155 @@ pub struct Inputs {
     reading: Reading,
 }
 
-/// What a file holds, before an input gives it a dtype and a shape.
-pub enum Content {
-    Array(Tensor),
-    Table(Table),
-    Json(serde_json::Value),
-    Pictures(Vec<PathBuf>),
-}
-
-pub struct Item {
-    pub name: Option<String>,
-    pub content: Content,
-    pub file: PathBuf,
-}
-
 /// Everything that the user gave.
 pub struct Given<'a> {
-    items: Vec<Item>,
+    items: Items,
     reading: &'a Reading,
 }
 
-/// The text of a file in UTF-8, or in the encoding that its byte-order mark names.
-pub fn read_text(path: &Path) -> Result<String> {
-    let bytes = std::fs::read(path).with_context(|| path.display().to_string())?;
-    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
-    ensure!(!is_malformed && !text.contains('\0'), "{} is not text in UTF-8", path.display());
-    Ok(text.into_owned())
-}
-
-pub fn read_file(path: &Path, reading: &Reading) -> Result<Vec<Item>> {
-    let item = |name, content| Item { name, content, file: path.to_owned() };
-    let in_file = || path.display().to_string();
-    Ok(match sniff(path)? {
-        FileKind::Npz => {
-            let arrays = np::load_npz(path)?;
-            let named = |name: &str| Ok(item(Some(name.to_owned()), Content::Array(tf::constant(arrays.get(name)?)?)));
-            arrays.files().into_iter().map(named).collect::<Result<_>>()?
-        }
-        FileKind::Npy => vec![item(None, Content::Array(tf::constant(np::load(path)?)?))],
-        FileKind::Other if pictures::is_picture(path) => vec![item(None, Content::Pictures(vec![path.to_owned()]))],
-        FileKind::Other => match read_text(path)? {
-            text if json::is_json(path, &text) => {
-                let values = json::parse(&text).with_context(in_file)?;
-                values.into_iter().map(|(name, value)| item(name, Content::Json(value))).collect()
-            }
-            text => vec![item(None, Content::Table(Table::parse(&text, reading.header).with_context(in_file)?))],
-        },
-        kind => bail!("{} is {kind}, not .npz, .npy, CSV, JSON, PNG or JPEG", path.display()),
-    })
+/// The values for one input. Pictures are decoded only when their turn comes.
+pub enum Feed {
+    Tensor(Tensor),
+    Pictures(Vec<PathBuf>, pictures::Range),
 }
 
 impl Inputs {
-    pub fn read(&self) -> Result<Given<'_>> {
-        let mut items: Vec<Item> = Vec::new();
-        for given in &self.inputs {
+    /// Each file, with the name of the input that it is for if the user gave one.
+    pub fn files(&self) -> impl Iterator<Item = (Option<&str>, &Path)> {
+        self.inputs.iter().map(|given| {
             let named = given.to_str().and_then(|text| text.split_once('=')).filter(|_| !given.exists());
-            let mut read = read_file(named.map_or(given, |(_, file)| Path::new(file)), &self.reading)?;
-            if let Some((name, file)) = named {
-                ensure!(read.len() == 1, "{file} holds {} arrays, so it cannot be the one input {name}", read.len());
-                read[0].name = Some(name.to_owned());
+            named.map_or((None, given.as_path()), |(name, file)| (Some(name), Path::new(file)))
+        })
+    }
+
+    pub fn read(&self) -> Result<Given<'_>> {
+        let mut all = Items::default();
+        for (name, file) in self.files() {
+            let Items { mut list, signature } = Items::read(file)?;
+            all.signature = all.signature.or(signature);
+            if let Some(name) = name {
+                let count = list.len();
+                ensure!(count == 1, "{} holds {count} arrays, so it cannot be the one input {name}", file.display());
+                list[0].name = Some(name.to_owned());
             }
-            for item in read {
+            for item in list {
                 // Pictures for one input make a batch.
-                match (items.iter_mut().find(|known| known.name == item.name), &item.content) {
+                match (all.list.iter_mut().find(|known| known.name == item.name), &item.content) {
                     (Some(Item { content: Content::Pictures(batch), .. }), Content::Pictures(more)) => {
                         batch.extend_from_slice(more);
                     }
-                    _ => items.push(item),
+                    _ => all.list.push(item),
                 }
             }
         }
-        Ok(Given { items, reading: &self.reading })
+        Ok(Given { items: all, reading: &self.reading })
+    }
+}
+
+impl Feed {
+    /// The size of its first axis.
+    pub fn rows(&self) -> Option<usize> {
+        match self {
+            Self::Tensor(tensor) => tensor.shape().get(0),
+            Self::Pictures(files, _) => Some(files.len()),
+        }
+    }
+
+    /// Some of its rows, or with `None` all of it.
+    pub fn tensor(&self, rows: Option<Range<usize>>, port: &Port) -> Result<Tensor> {
+        match (self, rows) {
+            (Self::Tensor(tensor), None) => Ok(tensor.clone()),
+            (Self::Tensor(tensor), Some(rows)) => Ok(tensor.slice(s![rows.start..rows.end])?),
+            (Self::Pictures(files, range), rows) => {
+                let files = &files[rows.unwrap_or(0..files.len())];
+                let batch = pictures::Loader::new(&port.spec, *range, &files[0])?.batch(files)?;
+                conform::to_spec(batch, &port.spec).with_context(|| format!("the pictures do not fit the input {port}"))
+            }
+        }
     }
 }
 
 impl Item {
-    pub fn tensor(&self, port: &Port, reading: &Reading) -> Result<Tensor> {
+    fn feed(&self, port: &Port, reading: &Reading, schema: &Schema, non_finite: NonFinite) -> Result<Feed> {
+        let is_plain_text = !reading.expects_table() && !files::has_extension(&self.file, &["csv", "tsv"]);
+        let takes_one_text = port.spec.dtype() == DType::String
+            && table::sample_of(&port.spec).num_elements().is_none_or(|count| count == 1);
         let tensor = match &self.content {
+            Content::Pictures(files) => return Ok(Feed::Pictures(files.clone(), reading.pixels(schema))),
             Content::Array(array) => Ok(array.clone()),
-            Content::Table(table) => {
-                table.picked(&reading.columns, &[]).and_then(|all| table.columns(&all, &port.spec))
+            Content::Json(array) => array.tensor(port.spec.dtype(), non_finite),
+            Content::Text(text) if is_plain_text && takes_one_text => lines(text),
+            Content::Text(text) => {
+                let ports = std::slice::from_ref(port);
+                let table = reading.table(text, ports, schema, &[]);
+                let features = table.and_then(|table| reading.features(&table, ports, schema, &[], non_finite));
+                return Ok(Feed::Tensor(features.with_context(|| self.file.display().to_string())?.tensors.remove(0)));
             }
-            Content::Json(value) => json::tensor(value, port.spec.dtype()),
-            Content::Pictures(files) => Ok(pictures::batch(files, &port.spec, reading.pixels)?),
         };
         let conformed = tensor.and_then(|tensor| conform::to_spec(tensor, &port.spec));
-        conformed.with_context(|| format!("{} does not fit the input {port}", self.file.display()))
+        conformed.map(Feed::Tensor).with_context(|| format!("{} does not fit the input {port}", self.file.display()))
     }
+}
+
+/// A sample for each line. Empty ones inside the text count, so that the outputs stay in step with the lines.
+fn lines(text: &str) -> Result<Tensor> {
+    let lines = || ferroflow_formats::text::lines(text.trim_end_matches(['\r', '\n']));
+    let count = lines().count();
+    let mut cells = Cells::with_capacity(count, DType::String, NonFinite::Accepted)?;
+    lines().try_for_each(|line| cells.push(line.as_bytes(), &"a line"))?;
+    cells.into_tensor(&[count])
 }
 
 impl Given<'_> {
     pub fn names(&self) -> Vec<&str> {
-        self.items.iter().filter_map(|item| item.name.as_deref()).collect()
+        self.items.names()
     }
 
-    /// The names of the pictures in the batch.
-    pub fn pictures(&self) -> Vec<String> {
-        let files = self.items.iter().find_map(|item| match &item.content {
-            Content::Pictures(files) => Some(files),
-            _ => None,
-        });
-        files.into_iter().flatten().map(|file| file.display().to_string()).collect()
+    pub fn signature(&self) -> Option<&str> {
+        self.items.signature.as_deref()
     }
 
-    /// A tensor for each port: by name, by a table's header, or else by the order of the files.
-    pub fn arguments(&self, ports: &[Port]) -> Result<Vec<Tensor>> {
-        if let [Item { name: None, content: Content::Table(table), file }] = &self.items[..]
-            && let Some(columns) = table.columns_for(ports)
-        {
-            return columns.with_context(|| file.display().to_string());
+    /// A feed for each port: by name, by a table's header, or else by the order of the files.
+    pub fn into_feeds(self, ports: &[Port], schema: &Schema) -> Result<Vec<Feed>> {
+        if let Some(items) = self.item_for_each(ports)? {
+            let feed = |(item, port): (&Item, &Port)| item.feed(port, self.reading, schema, NonFinite::Accepted);
+            return items.into_iter().zip(ports).map(feed).collect();
         }
-        let is_positional = ports.len() == 1 || self.names().is_empty();
-        let find = |(position, port): (usize, &Port)| {
-            let by_name = self.items.iter().find(|item| item.name.as_ref() == Some(&port.name));
-            by_name.or(self.items.get(position).filter(|_| is_positional))
+        let Some(first) = self.items.list.first().filter(|_| !ports.is_empty()) else {
+            return Err(self.mismatch(ports));
         };
-        let found: Option<Vec<_>> = ports.iter().enumerate().map(find).collect();
-        let found = found.filter(|found| found.len() == self.items.len()).ok_or_else(|| self.mismatch(ports))?;
-        found.into_iter().zip(ports).map(|(item, port)| item.tensor(port, self.reading)).collect()
+        let in_file = || first.file.display().to_string();
+        let records = self.items.records().with_context(in_file)?;
+        let table = match (&self.items.list[..], &records) {
+            ([Item { name: None, content: Content::Text(text), .. }], _) => {
+                self.reading.table(text, ports, schema, &[])
+            }
+            (_, Some(records)) => files::table_of_records(records),
+            _ => return Err(self.mismatch(ports)),
+        };
+        let features = table.and_then(|table| self.reading.features(&table, ports, schema, &[], NonFinite::Accepted));
+        Ok(features.with_context(in_file)?.tensors.into_iter().map(Feed::Tensor).collect())
+    }
+
+    /// The items in the order of the ports, if there is exactly one for each.
+    fn item_for_each(&self, ports: &[Port]) -> Result<Option<Vec<&Item>>> {
+        let items = &self.items.list;
+        if items.len() != ports.len() {
+            return Ok(None);
+        }
+        if ports.len() == 1 || self.names().is_empty() {
+            return Ok(Some(items.iter().collect()));
+        }
+        let names = Vec::from_iter(items.iter().map(|item| item.name.as_deref().unwrap_or_default()));
+        let positions = ports.iter().map(|port| names::position(&names, &port.name));
+        let Some(positions) = positions.collect::<Result<Option<Vec<_>>>>()? else { return Ok(None) };
+        let is_each_used = (0..items.len()).all(|position| positions.contains(&position));
+        Ok(is_each_used.then(|| positions.into_iter().map(|position| &items[position]).collect()))
     }
 
     fn mismatch(&self, ports: &[Port]) -> anyhow::Error {
         let listed = |names: Vec<String>| if names.is_empty() { "nothing".to_owned() } else { names.join(", ") };
-        let given = self.items.iter().map(|item| match &item.name {
+        let given = self.items.list.iter().map(|item| match &item.name {
             Some(name) => format!("{name} from {}", item.file.display()),
             None => item.file.display().to_string(),
         });

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use ferroflow::{self as tf, Tensor};
+use ferroflow::{self as tf, ErrorKind, Tensor};
 
 use super::{Description, Entry, Model, Port, Selection, Signature};
 
@@ -28,8 +28,23 @@ impl Frozen {
         self.session.graph().get_tensor_by_name(&if name.contains(':') { name.to_owned() } else { format!("{name}:0") })
     }
 
-    fn default_outputs(&self) -> Vec<(String, Tensor)> {
-        self.ends.iter().filter_map(|node| Some((format!("{node}:0"), self.tensor(node).ok()?))).collect()
+    /// The tensors that nothing reads. A node that could not be imported is an error if that leaves none, or a limit did it.
+    fn default_outputs(&self) -> tf::Result<Vec<(String, Tensor)>> {
+        let (mut outputs, mut failures) = (Vec::new(), Vec::new());
+        for node in &self.ends {
+            match self.session.graph().get_operation_by_name(node) {
+                Ok(op) => outputs.extend(op.outputs().first().map(|output| (format!("{node}:0"), output.clone()))),
+                Err(error) if error.kind() == ErrorKind::ResourceExhausted => return Err(error),
+                Err(error) => failures.push((node, error)),
+            }
+        }
+        if outputs.is_empty() && !failures.is_empty() {
+            return Err(failures.swap_remove(0).1);
+        }
+        for (node, error) in failures {
+            log::warn!("the node {node} is left out of the outputs: {}", error.message());
+        }
+        Ok(outputs)
     }
 
     /// The tensors among `given`, then the placeholders that `outputs` still need.
@@ -57,7 +72,7 @@ impl Model for Frozen {
     fn entry(&self, selection: &Selection, given: &[&str]) -> Result<Entry<'_>> {
         selection.refuse_signature()?;
         let fetched = match &selection.fetch[..] {
-            [] => self.default_outputs(),
+            [] => self.default_outputs()?,
             names => names.iter().map(|name| Ok((name.clone(), self.tensor(name)?))).collect::<Result<_>>()?,
         };
         ensure!(!fetched.is_empty(), "the graph has no evident output, so --fetch must name one");
@@ -67,11 +82,14 @@ impl Model for Frozen {
             let feeds: Vec<_> = fed.iter().map(|(_, tensor)| tensor).zip(arguments).collect();
             self.session.run(fetched.iter().map(|(_, tensor)| tensor), feeds)
         };
-        Ok(Entry { inputs, outputs, call: Box::new(call) })
+        Ok(Entry { inputs, outputs, call: Box::new(call), is_per_sample: false })
     }
 
     fn describe(&self) -> Result<Description> {
-        let outputs = self.default_outputs();
+        let outputs = match self.default_outputs() {
+            Err(error) if error.kind() == ErrorKind::Unimplemented && !self.unsupported.is_empty() => Vec::new(),
+            outputs => outputs?,
+        };
         let inputs = ports(&self.inputs(&outputs, &[]));
         let operations = self.session.graph().get_operations();
         let constants = operations.iter().filter(|op| op.op_type() == "Const").flat_map(|op| op.outputs());

@@ -6,6 +6,7 @@ use anyhow::{Context, Result};
 use ferroflow::{self as tf, Tensor, TensorSpec, Tensors, keras};
 
 use super::{Description, Entry, Layer, Model, Port, Selection, Signature};
+use crate::schema::Schema;
 
 /// Loads a model for its outputs alone, without its optimizer.
 pub fn open(path: &Path) -> Result<keras::Model> {
@@ -42,7 +43,19 @@ impl Model for keras::Model {
             if given.contains(&"input_0") { by_position("input", &self.inputs()?) } else { named_inputs(self)? };
         let function = tf::function(|inputs: Tensors| self.apply_with(inputs, keras::Call::new().training(false)));
         let call = Box::new(move |arguments: &[Tensor]| function.call(Tensors::from_iter(arguments)));
-        Ok(Entry { inputs, outputs: by_position("output", &self.outputs()?), call })
+        // A stateful model declares its batch size, and an output whose rows vary in shape may depend on the batch.
+        let takes_any_batch = self.inputs()?.iter().all(|input| input.shape().get(0).is_none());
+        let outputs = by_position("output", &self.outputs()?);
+        let has_fixed_rows = |port: &Port| {
+            (1..port.spec.shape().rank().unwrap_or(0)).all(|axis| port.spec.shape().get(axis as _).is_some())
+        };
+        let is_per_sample =
+            takes_any_batch && (outputs.iter().all(has_fixed_rows) || !inputs.iter().all(has_fixed_rows));
+        Ok(Entry { inputs, outputs, call, is_per_sample })
+    }
+
+    fn schema(&self) -> Result<Schema> {
+        Schema::of_keras(self)
     }
 
     fn describe(&self) -> Result<Description> {

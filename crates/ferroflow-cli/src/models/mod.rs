@@ -12,11 +12,20 @@ use anyhow::{Result, bail, ensure};
 use ferroflow::{self as tf, Tensor, TensorShape, TensorSpec, Tensors};
 use ferroflow_formats::{FileKind, sniff};
 
+use crate::schema::Schema;
+
+const DEFAULT_SIGNATURE: &str = "serving_default";
+
 pub trait Model {
     /// The function that `selection` picks. `given` are the names under which the user gave arrays.
     fn entry(&self, selection: &Selection, given: &[&str]) -> Result<Entry<'_>>;
 
     fn describe(&self) -> Result<Description>;
+
+    /// What `fit` noted of the data that the model was trained on.
+    fn schema(&self) -> Result<Schema> {
+        Ok(Schema::default())
+    }
 }
 
 /// Loads a model of the format that the content of `path` shows.
@@ -28,6 +37,9 @@ pub fn open(path: &Path) -> Result<Box<dyn Model>> {
         FileKind::Keras | FileKind::Hdf5 => Box::new(keras::open(path)?),
         FileKind::Folder if path.join("config.json").is_file() => Box::new(keras::open(path)?),
         FileKind::TfLite => Box::new(lite::Lite(tf::lite::Interpreter::new(path, ())?.into())),
+        kind @ (FileKind::Onnx | FileKind::PyTorch | FileKind::Safetensors) => {
+            bail!("{} is {kind}, and Ferroflow runs only the formats of TensorFlow and Keras", path.display())
+        }
         kind => bail!("{} is {kind}, not a model that can be run", path.display()),
     })
 }
@@ -35,7 +47,7 @@ pub fn open(path: &Path) -> Result<Box<dyn Model>> {
 /// Which part of a model to call.
 #[derive(Default, clap::Args)]
 pub struct Selection {
-    /// The signature of a SavedModel to call [default: serving_default, or the only one]
+    /// The signature of a SavedModel or .tflite file to call [default: serving_default, or the only one]
     #[arg(long, value_name = "KEY")]
     signature: Option<String>,
 
@@ -45,8 +57,18 @@ pub struct Selection {
 }
 
 impl Selection {
+    /// With the signature that a request names, unless the user has named one.
+    pub fn or_signature(&self, requested: Option<&str>) -> Self {
+        // A model without signatures would have this one once it is exported.
+        let requested = requested.map(str::to_owned).filter(|key| key != DEFAULT_SIGNATURE);
+        Self { signature: self.signature.clone().or(requested), fetch: self.fetch.clone() }
+    }
+
     fn refuse_signature(&self) -> Result<()> {
-        ensure!(self.signature.is_none(), "--signature is for SavedModels, and this model is not one");
+        ensure!(
+            self.signature.is_none(),
+            "only SavedModels and .tflite files have signatures, and this model is neither"
+        );
         Ok(())
     }
 
@@ -61,6 +83,8 @@ pub struct Entry<'a> {
     pub inputs: Vec<Port>,
     pub outputs: Vec<Port>,
     pub call: Box<Call<'a>>,
+    /// Whether each row of the outputs is known to come from that row of the inputs alone.
+    pub is_per_sample: bool,
 }
 
 type Call<'a> = dyn Fn(&[Tensor]) -> tf::Result<Tensors> + 'a;
@@ -90,7 +114,7 @@ pub struct Description {
 }
 
 pub struct Signature {
-    /// Only a SavedModel's signatures have keys.
+    /// A model's main graph has none.
     pub key: Option<String>,
     pub inputs: Vec<Port>,
     pub outputs: Vec<Port>,

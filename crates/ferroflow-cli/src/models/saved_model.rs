@@ -2,9 +2,10 @@
 
 use anyhow::Result;
 use ferroflow::saved_model::SavedModel;
-use ferroflow::{Module, Tensors};
+use ferroflow::{ErrorKind, Module, Tensor, Tensors};
 
-use super::{Description, Entry, Model, Port, Selection, Signature};
+use super::{DEFAULT_SIGNATURE, Description, Entry, Model, Port, Selection, Signature};
+use crate::schema::Schema;
 
 fn ports(model: &SavedModel, key: &str) -> Result<[Vec<Port>; 2]> {
     Ok(model.signature_specs(key)?.map(|side| side.into_iter().map(|(name, spec)| Port { name, spec }).collect()))
@@ -13,16 +14,28 @@ fn ports(model: &SavedModel, key: &str) -> Result<[Vec<Port>; 2]> {
 impl Model for SavedModel {
     fn entry(&self, selection: &Selection, _: &[&str]) -> Result<Entry<'_>> {
         selection.refuse_fetch()?;
-        let default = if let [only] = self.signature_keys()[..] { only } else { "serving_default" };
+        let default = if let [only] = self.signature_keys()[..] { only } else { DEFAULT_SIGNATURE };
         let key = selection.signature.as_deref().unwrap_or(default);
         let ([inputs, outputs], function) = (ports(self, key)?, self.signature(key)?);
         // A signature's inputs and outputs are in the order of their names, as the ports are.
-        Ok(Entry { inputs, outputs, call: Box::new(move |arguments| function.call(Tensors::from_iter(arguments))) })
+        let call = Box::new(move |arguments: &[Tensor]| function.call(Tensors::from_iter(arguments)));
+        Ok(Entry { inputs, outputs, call, is_per_sample: false })
+    }
+
+    fn schema(&self) -> Result<Schema> {
+        Schema::of_export(self.metadata()?)
     }
 
     fn describe(&self) -> Result<Description> {
         let signature = |key: &str| {
             let ([inputs, outputs], unsupported) = (ports(self, key)?, Vec::from_iter(self.unsupported_ops(key)?));
+            match self.signature(key) {
+                Err(error) if error.kind() == ErrorKind::ResourceExhausted => return Err(error.into()),
+                Err(error) if unsupported.is_empty() => {
+                    log::warn!("the signature {key} cannot run: {}", error.message())
+                }
+                _ => {}
+            }
             Ok(Signature { key: Some(key.to_owned()), inputs, outputs, unsupported })
         };
         Ok(Description {

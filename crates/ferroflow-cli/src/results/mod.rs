@@ -1,11 +1,15 @@
 //! A model's outputs, as files and as text for people.
 
+mod json;
+
 use std::fmt::Write;
 use std::path::Path;
 
-use anyhow::{Result, bail, ensure};
-use ferroflow::{self as tf, ByteString, DType, Tensor, np};
-use serde_json::Value;
+use anyhow::{Context, Result, bail, ensure};
+use ferroflow::{self as tf, DType, Tensor, np};
+use ferroflow_formats::atomic;
+
+use crate::inputs::names::listed;
 
 /// The kinds of file that outputs can be saved as.
 pub enum Format {
@@ -26,42 +30,22 @@ impl Format {
 
     pub fn write(self, path: &Path, outputs: &[(&str, Tensor)]) -> Result<()> {
         match (self, outputs) {
-            (Self::Npz, _) => np::savez(path, outputs.iter().cloned())?,
-            (Self::Npy, [(_, output)]) => np::save(path, output)?,
+            (Self::Npz, _) => np::savez(path, outputs.iter().map(|(name, output)| (*name, for_numpy(output))))?,
+            (Self::Npy, [(_, output)]) => np::save(path, for_numpy(output))?,
             (Self::Npy, _) => bail!("{}: a .npy holds one array, not {}; use .npz", path.display(), outputs.len()),
             (Self::Json, _) => {
-                let named = outputs.iter().map(|(name, output)| Ok((*name, as_json(output)?)));
-                let text = format!("{}\n", named.collect::<Result<Value>>()?);
-                ferroflow_formats::atomic::write(path, text.as_bytes())?;
+                let mut file = atomic::File::create(path)?;
+                json::write(&mut file, outputs).with_context(|| path.display().to_string())?;
+                file.commit()?;
             }
         }
         Ok(())
     }
 }
 
-fn as_json(tensor: &Tensor) -> Result<Value> {
-    fn cells<T: tf::Element, V: Into<Value>>(tensor: &Tensor, cell: impl Fn(T) -> V) -> Result<Vec<Value>> {
-        Ok(tensor.to_vec()?.into_iter().map(|element| cell(element).into()).collect())
-    }
-    fn nested(dims: &[usize], cells: &mut dyn Iterator<Item = Value>) -> Value {
-        match dims.split_first() {
-            Some((&count, inner)) => (0..count).map(|_| nested(inner, cells)).collect(),
-            None => cells.next().unwrap_or_default(),
-        }
-    }
-    let cells = match tensor.dtype() {
-        DType::Bool => cells(tensor, |flag: bool| flag)?,
-        DType::String => cells(tensor, |text: ByteString| String::from_utf8_lossy(&text).into_owned())?,
-        DType::UInt64 => cells(tensor, |number: u64| number)?,
-        DType::Float64 => cells(tensor, |number: f64| number)?,
-        dtype if dtype.is_integer() => cells(&tf::cast(tensor, DType::Int64)?, |number: i64| number)?,
-        // Through text, 0.1 stays 0.1 and does not become 0.10000000149.
-        dtype if dtype.is_floating() => {
-            cells(&tf::cast(tensor, DType::Float32)?, |number: f32| number.to_string().parse::<f64>().ok())?
-        }
-        dtype => bail!("JSON has no {dtype}; save the outputs as .npz"),
-    };
-    Ok(nested(tensor.shape().dims()?, &mut cells.into_iter()))
+/// NumPy has no bfloat16, every value of which float32 holds.
+fn for_numpy(output: &Tensor) -> tf::Result<Tensor> {
+    if output.dtype() == DType::BFloat16 { tf::cast(output, DType::Float32) } else { Ok(output.clone()) }
 }
 
 /// How to show outputs that score classes.
@@ -69,6 +53,8 @@ pub struct Ranking<'a> {
     /// How many classes to show, or 0 to show the values as they are.
     pub top: usize,
     pub labels: Option<Vec<&'a str>>,
+    /// The names that the first classes have if there are no `labels`.
+    pub trained_classes: &'a [String],
     /// What to call the rows, if they have names.
     pub rows: Vec<String>,
 }
@@ -85,6 +71,10 @@ pub fn readable(outputs: &[(&str, Tensor)], ranking: &Ranking) -> Result<String>
         ensure!(fits, "there are {} labels, but the outputs have the shapes {}", labels.len(), shapes.join(", "));
     }
     let mut text = String::new();
+    let is_ranked = outputs.iter().any(|(_, output)| classes_of(output).is_some());
+    if !is_ranked && !ranking.trained_classes.is_empty() {
+        writeln!(text, "classes: {}", listed(ranking.trained_classes))?;
+    }
     for (name, output) in outputs {
         writeln!(text, "{name}: {} {}", output.dtype(), output.shape())?;
         match classes_of(output) {
@@ -102,7 +92,9 @@ impl Ranking<'_> {
             let mut order: Vec<_> = (0..classes).collect();
             order.sort_by(|&a, &b| scores[b].total_cmp(&scores[a]));
             for class in order.into_iter().take(self.top) {
-                let label = self.labels.as_ref().map_or(format!("class {class}"), |labels| labels[class].to_owned());
+                let given = self.labels.as_ref().map(|labels| labels[class].to_owned());
+                let label =
+                    given.or_else(|| self.trained_classes.get(class).cloned()).unwrap_or(format!("class {class}"));
                 writeln!(text, "  {:8.4}  {label}", scores[class])?;
             }
         }

@@ -1,0 +1,80 @@
+//! Watches over a training: times its epochs, and stops it on request or when it diverges.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Instant;
+
+use anyhow::{Result, bail};
+use ferroflow::keras::callbacks::{Callback, Training};
+use ferroflow::keras::{self, Logs};
+use ferroflow::{self as tf, Module};
+
+pub(super) struct Watch {
+    should_stop: Arc<AtomicBool>,
+    epoch_began: Instant,
+    /// The epoch that was begun last, from 1.
+    pub epoch: Option<usize>,
+    /// Whether the last step of the last epoch has been taken.
+    is_at_end: bool,
+    /// The figure that ceased to be finite, with its value.
+    divergence: Option<String>,
+}
+
+impl Watch {
+    pub(super) fn new(should_stop: Arc<AtomicBool>) -> Self {
+        Self { should_stop, epoch_began: Instant::now(), epoch: None, is_at_end: false, divergence: None }
+    }
+
+    /// Whether no epoch is left to do, which also holds if a backup had them all.
+    pub(super) fn is_finished(&self) -> bool {
+        self.is_at_end || self.epoch.is_none()
+    }
+
+    /// Fails if the model is no longer worth saving.
+    pub(super) fn check(&self, model: &keras::Model) -> Result<()> {
+        let mut cause = self.divergence.clone();
+        for weight in model.variables().iter().filter(|weight| weight.dtype().is_floating()) {
+            if cause.is_none() && !tf::reduce_all(tf::math::is_finite(weight), ())?.item::<bool>()? {
+                cause = Some(format!("the weight {} is not finite", weight.name()));
+            }
+        }
+        let Some(cause) = cause else { return Ok(()) };
+        bail!(
+            "the training diverged in epoch {}, where {cause}, so nothing is saved; try a lower learning rate, or \
+             inputs of a smaller scale",
+            self.epoch.unwrap_or(0)
+        )
+    }
+
+    fn stop_if_diverged(&mut self, figure: &str, logs: &Logs, training: &mut Training) {
+        if let Some((_, value)) = logs.iter().find(|(name, value)| *name == figure && !value.is_finite()) {
+            self.divergence.get_or_insert(format!("the {figure} is {value}"));
+            training.stop();
+        }
+    }
+}
+
+impl Callback for Watch {
+    fn on_epoch_begin(&mut self, epoch: usize, _: &mut Training) -> tf::Result<()> {
+        self.epoch = Some(epoch + 1);
+        self.epoch_began = Instant::now();
+        Ok(())
+    }
+
+    fn on_train_batch_end(&mut self, step: usize, logs: &Logs, training: &mut Training) -> tf::Result<()> {
+        self.is_at_end = self.epoch == Some(training.epochs()) && training.steps() == Some(step + 1);
+        self.stop_if_diverged("loss", logs, training);
+        if self.should_stop.load(Relaxed) {
+            log::info!("stopping after this step, to save; another Ctrl-C quits at once");
+            training.stop();
+        }
+        Ok(())
+    }
+
+    fn on_epoch_end(&mut self, _: usize, logs: &mut Logs, training: &mut Training) -> tf::Result<()> {
+        // Only the validation sees what the epoch's last step did.
+        self.stop_if_diverged("val_loss", logs, training);
+        logs.insert("epoch_seconds", self.epoch_began.elapsed().as_secs_f64());
+        Ok(())
+    }
+}

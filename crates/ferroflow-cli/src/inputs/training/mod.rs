@@ -1,0 +1,238 @@
+//! Inputs with their targets, for training: named arrays, a table, or a folder of pictures for each class.
+
+mod classes;
+mod folders;
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, bail, ensure};
+use classes::Classes;
+use ferroflow::{self as tf, DType, Tensor, TensorSpec, Tensors, keras};
+
+use super::cells::{NonFinite, is_missing};
+use super::files::{Content, Item, Items, table_of_records};
+use super::pictures::Loader;
+use super::table::Table;
+use super::{Reading, names};
+use crate::models::{Port, keras::named_inputs};
+use crate::schema::Schema;
+
+#[derive(clap::Args)]
+pub struct Data {
+    /// A .npz or JSON of x and y (or x0, x1, y0, ...), a CSV file, JSON records, or a folder with a folder of pictures for each class
+    #[arg(long = "data", value_name = "PATH")]
+    pub path: PathBuf,
+
+    /// The columns to predict, by name or by number from 1 [default: as in earlier training, or the last]
+    #[arg(long, value_name = "COLUMN", value_delimiter = ',')]
+    target: Vec<String>,
+
+    /// The names of the classes, in the order of their numbers [default: as in earlier training, or sorted]
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    classes: Vec<String>,
+
+    #[command(flatten)]
+    reading: Reading,
+}
+
+pub enum Examples {
+    Arrays { x: Tensors, y: Tensors },
+    Pictures(folders::Pictures),
+}
+
+/// How the examples are dealt out.
+#[derive(Clone, Copy)]
+pub struct Batching {
+    pub size: usize,
+    pub shuffles: bool,
+    pub validation_split: f64,
+}
+
+impl Examples {
+    pub fn fit(self, model: &keras::Model, batching: Batching, options: keras::Fit) -> Result<keras::History> {
+        match self {
+            Self::Pictures(pictures) => pictures.fit(model, batching, options),
+            Self::Arrays { x, y } => {
+                let options = options.batch_size(batching.size).shuffle(batching.shuffles);
+                Ok(model.fit(x, y, options.validation_split(batching.validation_split))?)
+            }
+        }
+    }
+}
+
+impl fmt::Display for Data {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.path.display().fmt(f)
+    }
+}
+
+impl Data {
+    /// Reads the data as `schema` says that earlier data was, and adds to it what this data shows.
+    pub fn read(&self, model: &keras::Model, schema: &mut Schema) -> Result<Examples> {
+        let inputs = named_inputs(model)?;
+        if !self.classes.is_empty() {
+            schema.classes.clone_from(&self.classes);
+        }
+        if self.path.is_dir() {
+            return self.of_folders(model, &inputs, schema).with_context(|| self.to_string());
+        }
+        let items = Items::read(&self.path)?;
+        let is_of_arrays = self.target.is_empty() && !side(&items, "y").is_empty() && {
+            let inputs_given = side(&items, "x").len();
+            inputs_given == inputs.len() && inputs_given + side(&items, "y").len() == items.list.len()
+        };
+        let records = if is_of_arrays { None } else { items.records().with_context(|| self.to_string())? };
+        let table = match (&items.list[..], &records) {
+            ([Item { content: Content::Text(text), .. }], _) => self.reading.table(text, &inputs, schema, &self.target),
+            (_, Some(records)) => table_of_records(records),
+            _ => return self.of_arrays(&items, &inputs, schema),
+        };
+        table.and_then(|table| self.of_table(&table, model, &inputs, schema)).with_context(|| self.to_string())
+    }
+
+    fn of_arrays(&self, items: &Items, inputs: &[Port], schema: &Schema) -> Result<Examples> {
+        ensure!(self.target.is_empty(), "--target is for tables, and {self} is not one");
+        let (xs, ys) = (side(items, "x"), side(items, "y"));
+        if xs.len() != inputs.len() || ys.is_empty() {
+            let wanted = if inputs.len() == 1 { "x".to_owned() } else { format!("x0 to x{}", inputs.len() - 1) };
+            bail!("{self} must hold the arrays {wanted} and y (or y0, y1, ...), but has {:?}", items.names());
+        }
+        let tensor = |item: &Item, port: &Port| {
+            let tensor = item.feed(port, &self.reading, schema, NonFinite::Accepted)?.tensor(None, port)?;
+            refuse_nan(&tensor, item).map(|()| tensor)
+        };
+        let target = |item: &Item| match &item.content {
+            Content::Array(array) => refuse_nan(array, item).map(|()| array.clone()),
+            _ => tensor(item, &Port { name: "y".into(), spec: any_numbers() }),
+        };
+        let x = xs.into_iter().zip(inputs).map(|(item, port)| tensor(item, port)).collect::<Result<_>>()?;
+        Ok(Examples::Arrays { x, y: ys.into_iter().map(target).collect::<Result<_>>()? })
+    }
+
+    /// The columns that the user named, or those that the model was trained to predict, or else the last.
+    fn targets(&self, table: &Table, inputs: &[Port], schema: &Schema) -> Result<Vec<usize>> {
+        if !self.target.is_empty() {
+            return self.target.iter().map(|column| table.find(column)).collect();
+        }
+        let is_number = |column: &String| column.parse::<usize>().is_ok();
+        if !schema.targets.is_empty() && (table.header().is_some() || schema.targets.iter().all(is_number)) {
+            let found: Result<_> = schema.targets.iter().map(|column| table.find(column)).collect();
+            return found.context("--target must say what to predict, as the model's earlier target is not there");
+        }
+        let input_names = inputs.iter().map(|port| table.named(&port.name));
+        let taken = input_names.collect::<Result<Option<Vec<_>>>>()?.unwrap_or_default();
+        let last =
+            (0..table.width()).rfind(|column| !taken.contains(column)).context("no column is left to predict")?;
+        if let Some(header) = table.header() {
+            log::info!("the target is the column {:?}; --target picks another", header[last]);
+        }
+        Ok(vec![last])
+    }
+
+    fn of_table(&self, table: &Table, model: &keras::Model, inputs: &[Port], schema: &mut Schema) -> Result<Examples> {
+        let targets = self.targets(table, inputs, schema)?;
+        let features = self.reading.features(table, inputs, schema, &targets, NonFinite::Refused)?;
+        let numbers = |columns: &[usize]| table.tensor(columns, &any_numbers(), NonFinite::Refused);
+        let y = match targets[..] {
+            [labels] if has_class_names(table, labels, &schema.classes)? => {
+                self.labels(table, labels, model, schema)?.into()
+            }
+            _ if model.outputs()?.len() > 1 => targets.chunks(1).map(numbers).collect::<Result<_>>()?,
+            _ => numbers(&targets)?.into(),
+        };
+        match table.header() {
+            Some(header) => {
+                // Names that are absent or occur twice could not find their columns again.
+                let is_usable = |&column: &usize| !header[column].is_empty() && table.named(&header[column]).is_ok();
+                let names = |columns: &[usize]| match columns.iter().all(is_usable) {
+                    true => columns.iter().map(|&column| header[column].clone()).collect(),
+                    false => Vec::new(),
+                };
+                (schema.columns, schema.targets) = (names(&features.columns), names(&targets));
+            }
+            None if !self.target.is_empty() => schema.targets.clone_from(&self.target),
+            None => {}
+        }
+        Ok(Examples::Arrays { x: features.tensors.into(), y })
+    }
+
+    fn labels(&self, table: &Table, column: usize, model: &keras::Model, schema: &mut Schema) -> Result<Tensor> {
+        let mut found = BTreeSet::new();
+        table.visit(&[column], |name, place| {
+            ensure!(!name.is_empty(), "{place} is empty");
+            let may_be_class =
+                name == "-" || name.eq_ignore_ascii_case("none") || schema.classes.iter().any(|class| class == name);
+            ensure!(
+                may_be_class || !is_missing(name),
+                "{place} is {name:?}; if that is a class, list them all in --classes"
+            );
+            found.insert(name.to_owned());
+            Ok(())
+        })?;
+        let classes = Classes::new(found, &self.classes, &schema.classes, model)
+            .context("the targets are not plain numbers, so they are read as classes")?;
+        let mut numbers = Vec::new();
+        table.visit(&[column], |name, _| {
+            numbers.push(classes.number(name));
+            Ok(())
+        })?;
+        schema.classes.clone_from(&classes.names);
+        Ok(classes.encode(numbers)?)
+    }
+
+    fn of_folders(&self, model: &keras::Model, inputs: &[Port], schema: &mut Schema) -> Result<Examples> {
+        let [input] = inputs else { bail!("pictures feed one input, and the model has {}", inputs.len()) };
+        let (files, labels): (Vec<_>, Vec<_>) = folders::list(&self.path)?.into_iter().unzip();
+        let classes = Classes::new(labels.iter().cloned().collect(), &self.classes, &schema.classes, model)?;
+        let targets = classes.encode(labels.iter().map(|name| classes.number(name)).collect())?;
+        let pixels = self.reading.pixels(schema);
+        (schema.classes, schema.pixels) = (classes.names, Some(pixels));
+        // The model casts each batch, so pixels can stay bytes.
+        let loader = Loader::new(&input.spec, pixels, &files[0])?;
+        Ok(Examples::Pictures(folders::Pictures::new(files, targets, loader)?))
+    }
+}
+
+/// The array named `prefix`, or else those that have it before 0, 1 and so on.
+fn side<'a>(items: &'a Items, prefix: &str) -> Vec<&'a Item> {
+    let find =
+        |name: &str| items.list.iter().find(|item| item.name.as_ref().is_some_and(|own| names::is_same(own, name)));
+    match find(prefix) {
+        Some(lone) => vec![lone],
+        None => (0..).map_while(|position| find(&format!("{prefix}{position}"))).collect(),
+    }
+}
+
+/// Whether the column is mostly words, or has nothing but `known` classes whose names are numbers.
+fn has_class_names(table: &Table, column: usize, known: &[String]) -> Result<bool> {
+    let mut are_all_known = !known.is_empty();
+    if are_all_known {
+        table.visit(&[column], |name, _| {
+            are_all_known = are_all_known && classes::position(known, name).is_some();
+            Ok(())
+        })?;
+    }
+    Ok(are_all_known || !table.is_numeric(column))
+}
+
+/// An infinity may be meant, as in a mask that is added to scores. A NaN would spoil every weight.
+fn refuse_nan(array: &Tensor, item: &Item) -> Result<()> {
+    if !array.dtype().is_floating() {
+        return Ok(());
+    }
+    let is_nan = tf::math::is_nan(array)?;
+    if tf::reduce_any(&is_nan, ())?.item::<bool>()? {
+        let first = tf::argmax(tf::reshape(tf::cast(is_nan, DType::UInt8), [-1]), 0)?.item::<i64>()? as usize;
+        let dims = array.shape().dims()?;
+        let index = |axis: usize| format!("[{}]", first / dims[axis + 1..].iter().product::<usize>() % dims[axis]);
+        let position: String = (0..dims.len()).map(index).collect();
+        bail!("{}: {}{position} is NaN", item.file.display(), item.name.as_deref().unwrap_or_default());
+    }
+    Ok(())
+}
+
+fn any_numbers() -> TensorSpec {
+    TensorSpec::new(tf::TensorShape::unknown(), DType::Float64)
+}
