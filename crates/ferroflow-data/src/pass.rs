@@ -44,6 +44,9 @@ pub(crate) struct Pass {
     parts: Arc<[Part]>,
     /// Which of the parts is this stage's.
     position: usize,
+    /// The greatest epoch of any stage in this iteration. Datasets that are zipped agree on it, even if one of them has
+    /// been iterated over more often.
+    shared_epoch: u64,
     /// Tells apart the passes that later stages make through this one in one iteration.
     repetition: u64,
     /// How many stages on this thread's stack are waiting for this one.
@@ -55,8 +58,10 @@ pub(crate) struct Pass {
 
 impl Pass {
     pub(crate) fn start(dataset: &Dataset, epoch: Option<u64>) -> Self {
+        let parts = Part::all_of(dataset, epoch);
         Self {
-            parts: Part::all_of(dataset, epoch),
+            shared_epoch: parts.iter().map(|part| part.epoch).max().unwrap_or(0),
+            parts,
             position: 0,
             repetition: 0,
             depth: 0,
@@ -106,9 +111,9 @@ impl Pass {
         Self { depth: 0, ..self }
     }
 
-    /// A number that tells this pass from the stage's others.
+    /// A number that tells this pass from the stage's others, and that the passes beside it have too.
     pub(crate) fn number(&self) -> u64 {
-        self.seed(0)
+        mix(mix(0, self.shared_epoch), self.repetition)
     }
 
     /// A seed for this pass alone, from the stage's.

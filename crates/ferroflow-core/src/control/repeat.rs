@@ -32,7 +32,7 @@ pub(crate) fn repeat(condition: Condition, body: Body, initial: Tensors) -> Resu
     let (mut state, mut rounds) = (initial.clone(), 0);
     while is_true(&condition(&state)?)? {
         crate::limits::check_round(rounds)?;
-        state = OpCopy::current().in_round(rounds as usize).during(|| step(state))?;
+        state = OpCopy::current().in_round(rounds).during(|| step(state))?;
         rounds += 1;
     }
     Ok(state)

@@ -133,6 +133,7 @@ fn ops_with_one_seed_draw_alike_in_a_dataset() -> Result<()> {
     assert_in_step(four.map(|_: tf::Tensor| Ok((crop()?, crop()?)), 2).iter_as());
     assert_in_step(four.map(move |_: tf::Tensor| Ok((traced.call(())?, traced.call(())?)), ()).iter_as());
     let [pictures, masks] = [(); 2].map(|()| four.map(|_: tf::Tensor| crop(), ()));
+    pictures.iter().next().transpose()?;
     assert_in_step(tf::data::Dataset::zip([&pictures, &masks]).iter_as());
     Ok(())
 }
