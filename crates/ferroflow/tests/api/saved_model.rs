@@ -264,7 +264,14 @@ fn an_export_is_written_as_the_lite_converter_needs_it() -> Result<()> {
     keras::utils::set_random_seed(0);
     let layers =
         (Conv2D::new(4, 2), BatchNormalization::new(), GlobalAveragePooling2D::new(), Dense::new(3).activation("gelu"));
-    let model = keras::sequential![keras::Input::new([4, 4, 3]).name("image"), layers.0, layers.1, layers.2, layers.3]?;
+    let model = keras::sequential![
+        keras::Input::new([4, 4, 3]).name("image"),
+        CenterCrop::new(3, 3),
+        layers.0,
+        layers.1,
+        layers.2,
+        layers.3
+    ]?;
     let inputs = Tensors::named([("image", tf::random::normal([2, 4, 4, 3], ()))])?;
     let outputs = model.apply(&inputs[0])?;
     let path = for_read_back("pictures.for_lite", &inputs, &outputs)?;
@@ -324,4 +331,18 @@ fn an_error_of_the_system_is_the_source() {
     let error = GraphDef::read(fixture("absent.pb")).unwrap_err();
     let source = std::error::Error::source(&error).and_then(|source| source.downcast_ref::<std::io::Error>());
     assert_eq!(source.map(std::io::Error::kind), Some(std::io::ErrorKind::NotFound));
+}
+
+#[test]
+fn a_slice_whose_end_is_computed_stays_so_in_an_export() -> Result<()> {
+    let shortened = tf::function(|x: Tensor| {
+        let end = (tf::shape(&x, DType::Int64)? - [2i64, 0]).eval();
+        tf::raw_ops::op("StridedSlice").input(&x).input([0i64, 0]).input(end).input([1i64, 1]).output()
+    });
+    let signature = shortened.get_concrete_function([TensorSpec::new([-1, 1], DType::Int32)])?;
+    let folder = tempfile::tempdir()?;
+    saved_model::save(&Vec::<Variable>::new(), &folder, [("serving_default", signature)])?;
+    let served = saved_model::load(&folder, ())?.signature("serving_default")?;
+    assert_same(served.call(tf::constant([[1], [2], [3], [4]])), [[1], [2]]);
+    Ok(())
 }
