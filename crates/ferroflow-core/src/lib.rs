@@ -77,12 +77,14 @@ pub mod internal {
     pub use crate::op::{Op, op_of};
     pub use crate::ops::host::call_on_host;
     pub use crate::ops::imported::{FileUse, confined_path, file_use};
+    pub use crate::ops::random::copies::OwnStream;
     pub use crate::ops::random::stages::{PassStreams, StageSeeds};
     pub use crate::ops::random::streams::{stream_seed, with_numbered_stream, with_seeded_stream};
     pub use crate::options::TensorOption;
     pub use crate::tensor::TensorId;
     pub use crate::tensor::symbol::Step;
     pub use crate::tensors::{Rows, stack_values};
+    pub use crate::variable::variables_made_while_tracing;
 
     /// What `np` shares with [`NDArray`](crate::NDArray).
     pub mod numpy {

@@ -39,6 +39,11 @@ thread_local! {
     pub(crate) static MADE_WHILE_TRACING: Cell<u64> = const { Cell::new(0) };
 }
 
+/// How many variables this thread has made while it traced a function, outside of `init_scope`.
+pub fn variables_made_while_tracing() -> u64 {
+    MADE_WHILE_TRACING.get()
+}
+
 /// What a variable's handle points to.
 pub(crate) struct VariableCell {
     pub name: String,

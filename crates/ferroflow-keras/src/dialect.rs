@@ -76,6 +76,8 @@ quirks! {
         AttentionZeroesMaskedWeights: [(3, 16)..FUTURE] here,
         /// `Softmax` does the same, and so does `MultiHeadAttention` where it uses that layer.
         SoftmaxZeroesMaskedWeights: [(3, 10)..FUTURE] here,
+        /// `MultiHeadAttention` goes without its `Softmax` layer where it can.
+        FastAttention: [(3, 7)..FUTURE] here,
         /// `Softmax` lines up even a sequence's mask with the last axes, rather than with the first.
         SoftmaxBroadcastsMasks: [KERAS_2..FUTURE],
         /// A recurrent layer that is given states heeds only a mask that is an argument.
@@ -105,6 +107,14 @@ quirks! {
     changes_predictions = false {
         /// A vector is scaled to length 1 only if its norm is above 1e-6.
         CoarseUnitNorm: [KERAS_2..(3, 6)],
+        /// `Softmax` lowers masked scores instead of replacing them, so a row that is all masked has a gradient.
+        SoftmaxLowersMaskedScores: [KERAS_2..(3, 13)],
+        /// `Attention` does the same.
+        AttentionLowersMaskedScores: [KERAS_2..(3, 16)],
+        /// `1 // 0.1` is 9, as in NumPy, and not 10.
+        ExactFloorDivision: [(3, 16)..FUTURE] here,
+        /// The mean of 64-bit integers, and any other fraction of them, is a `float64`.
+        WideIntegersGiveFloat64: [(3, 16)..FUTURE] here,
         /// Lookups encode as floats, and `Discretization` numbers its bins in `int64`.
         EncodesAsFloats: [KERAS_2..KERAS_3],
         /// A model's `training` overrides that of a call inside it.

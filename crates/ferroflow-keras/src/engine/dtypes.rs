@@ -25,14 +25,15 @@ pub enum DtypeRule {
 }
 
 impl DtypeRule {
-    pub(super) fn cast_inputs(self, inputs: &mut Tensors, dtype: DType) -> Result<()> {
+    pub(super) fn cast_inputs(self, inputs: &mut Tensors, dtype: DType, dialect: Dialect) -> Result<()> {
         let is_cast = |given: DType| match self {
             Self::Untouched => false,
             Self::Autocast | Self::Promoted => given.is_floating(),
             _ => given.is_floating() || given.is_integer() || given == DType::Bool,
         };
         for input in inputs.iter_mut().filter(|input| dtype.is_floating() && is_cast(input.dtype())) {
-            *input = notes::cast(input, dtype)?;
+            let is_wide = matches!(self, Self::Averaged(_)) && gives_float64(input.dtype(), dialect);
+            *input = notes::cast(input, if is_wide { DType::Float64 } else { dtype })?;
         }
         if let (Self::Promoted, Some(common)) = (self, inputs.iter().map(Tensor::dtype).reduce(promote)) {
             *inputs = inputs.map(|input| notes::cast(input, common))?;
@@ -89,6 +90,10 @@ pub(crate) fn promote(left: DType, right: DType) -> DType {
         DType::UInt64 => floatx(),
         _ => DType::Int32,
     }
+}
+
+pub(crate) fn gives_float64(dtype: DType, dialect: Dialect) -> bool {
+    matches!(dtype, DType::Int64 | DType::UInt64) && dialect.has(Quirk::WideIntegersGiveFloat64)
 }
 
 /// Integers and flags as floats, with their mask.

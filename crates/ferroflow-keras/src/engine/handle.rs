@@ -9,7 +9,7 @@ use std::thread::{self, ThreadId};
 use parking_lot::{MappedRwLockReadGuard, MappedRwLockWriteGuard, Mutex, RwLock, RwLockReadGuard, RwLockWriteGuard};
 use rustc_hash::{FxHashMap, FxHashSet};
 use tf::NDArray;
-use tf::internal::Role;
+use tf::internal::{OwnStream, Role};
 use tf::train::Deferred;
 
 use super::{WeightRules, naming};
@@ -29,6 +29,7 @@ struct Handle {
     layer: RwLock<Box<dyn Layer>>,
     state: Mutex<State>,
     deferred: Deferred,
+    stream: OwnStream,
 }
 
 pub(crate) struct State {
@@ -93,6 +94,7 @@ impl AnyLayer {
             layer: RwLock::new(layer),
             state: Mutex::new(state),
             deferred: Deferred::default(),
+            stream: OwnStream::unused(),
         }))
     }
 
@@ -132,6 +134,10 @@ impl AnyLayer {
         if !self.is_model() {
             self.parts().layers.iter().for_each(|(_, part)| part.set_dialect(dialect));
         }
+    }
+
+    pub(super) fn stream(&self) -> OwnStream {
+        self.0.stream
     }
 
     pub(super) fn waiting_restore(&self) -> &Deferred {

@@ -2,7 +2,7 @@
 
 use std::thread;
 
-use tf::internal::Step;
+use tf::internal::{Step, variables_made_while_tracing};
 
 use super::notes::{mask_of, with_mask};
 use super::{Argument, Scope, symbolic};
@@ -76,7 +76,16 @@ impl AnyLayer {
 
     /// The outputs, and the losses that layers added.
     pub(crate) fn call_outermost(&self, inputs: Tensors, scope: Scope, call: Call) -> Result<(Tensors, Vec<Tensor>)> {
+        let made_before = variables_made_while_tracing();
+        let weights_before = (!tf::executing_eagerly()).then(|| self.weights().len());
         let outputs = Scope::enter(Some(scope.clone()), || self.invoke(inputs, &scope, call))?;
+        let made = (variables_made_while_tracing() - made_before) as usize;
+        ensure!(
+            made == 0 || weights_before.is_none_or(|before| self.weights().len() >= before + made),
+            "layer {:?} made a variable inside its call, where it would not be trained or saved; make it in build, and \
+             keep it in a field",
+            self.name()
+        );
         let mut strays = scope.gathered.newly_built.take();
         strays.retain(|layer| layer != self && !layer.weights().is_empty());
         if !strays.is_empty() {
@@ -107,20 +116,22 @@ impl AnyLayer {
         }
         let given_dtype = inputs.first().map(Tensor::dtype);
         let dtype_rule = self.read().dtype_rule();
-        dtype_rule.cast_inputs(&mut inputs, self.compute_dtype())?;
+        let dialect = caller.dialect_of(self);
+        dtype_rule.cast_inputs(&mut inputs, self.compute_dtype(), dialect)?;
         let is_mask_given = attach_masks(&mut inputs, call.take("mask"))?;
         self.build_once(inputs.iter().map(Tensor::spec))?;
 
         let context = CallContext {
             scope: Scope { training: call.training.or(caller.training), ..caller.clone() },
-            dialect: caller.dialect_of(self),
+            dialect,
             is_mask_given,
             is_frozen: !self.trainable(),
             call,
             asked: Default::default(),
         };
         let layer = self.read();
-        let mut outputs = Scope::enter(Some(context.scope.clone()), || layer.call(&inputs, &context))?;
+        let call_layer = || self.stream().during(|| layer.call(&inputs, &context));
+        let mut outputs = Scope::enter(Some(context.scope.clone()), call_layer)?;
         context.refuse_unasked()?;
         if let Some(given) = given_dtype.filter(|dtype| dtype.is_integer()) {
             outputs = outputs.map(|output| dtype_rule.cast_output(output, given, context.dialect))?;

@@ -149,8 +149,7 @@ impl Layer for Softmax {
         let is_broadcast = context.is_mask_given || context.has(Quirk::SoftmaxBroadcastsMasks);
         let mask = mask_of(x).map(|mask| if is_broadcast { Ok(mask.clone()) } else { aligned_mask(mask, x) });
         let axes = Axes::or_all(self.axis.as_ref(), x.shape())?;
-        let zeroes_masked = context.has(Quirk::SoftmaxZeroesMaskedWeights);
-        masked_softmax(x, &axes, mask.transpose()?.as_ref(), zeroes_masked).into_tensors()
+        masked_softmax(x, &axes, mask.transpose()?.as_ref(), MaskRule::of_softmax(context)).into_tensors()
     }
 }
 
@@ -159,19 +158,36 @@ fn very_negative(dtype: DType) -> f64 {
     if dtype == DType::Float16 { -3e4 } else { -1e9 }
 }
 
-/// A softmax without the masked entries. A row that is all masked gets even weights, unless `zeroes_masked`.
-pub(super) fn masked_softmax(
-    scores: &Tensor,
-    axes: &Axes,
-    mask: Option<&Tensor>,
-    zeroes_masked: bool,
-) -> Result<Tensor> {
-    let x = mask.map_or(Ok(scores.clone()), |mask| tf::where_(mask, scores, very_negative(scores.dtype())))?;
+/// How a softmax leaves out masked entries. The ways differ only in a row that is all masked.
+#[derive(Clone, Copy, Default)]
+pub(super) struct MaskRule {
+    /// Whether the scores are lowered rather than replaced, so that they have a gradient in training.
+    pub lowers_scores: bool,
+    /// Whether the weights are zero rather than even.
+    pub zeroes_weights: bool,
+}
+
+impl MaskRule {
+    pub(super) fn of_softmax(context: &CallContext) -> Self {
+        Self {
+            lowers_scores: context.training() && context.has(Quirk::SoftmaxLowersMaskedScores),
+            zeroes_weights: context.has(Quirk::SoftmaxZeroesMaskedWeights),
+        }
+    }
+}
+
+pub(super) fn masked_softmax(scores: &Tensor, axes: &Axes, mask: Option<&Tensor>, rule: MaskRule) -> Result<Tensor> {
+    let lowest = very_negative(scores.dtype());
+    let x = match mask {
+        Some(mask) if rule.lowers_scores => tf::where_(mask, scores, scores + lowest)?,
+        Some(mask) => tf::where_(mask, scores, lowest)?,
+        None => scores.clone(),
+    };
     let weights = match axes.0[..] {
         [axis] => with_logits(&nn::softmax(&x, axis)?, x)?,
         _ => tf::exp(&x - tf::reduce_logsumexp(&x, axes.kept()))?,
     };
-    match mask.filter(|_| zeroes_masked) {
+    match mask.filter(|_| rule.zeroes_weights) {
         Some(mask) => tf::where_(mask, weights, 0),
         None => Ok(weights),
     }

@@ -1,7 +1,7 @@
 //! Attention layers.
 
 use super::EinsumDense;
-use super::activation::masked_softmax;
+use super::activation::{MaskRule, masked_softmax};
 use super::noise::{check_rate, dropout};
 use super::prelude::*;
 
@@ -201,11 +201,15 @@ impl Layer for MultiHeadAttention {
             spread(given("key_mask", key)?, -2),
             context.tensors("attention_mask")?.map(|mask| tf::cast(mask, DType::Bool)),
         ])?;
-        // A step that may attend to nothing attends to all evenly, except where Keras 3 uses its `Softmax` layer.
-        let uses_softmax_layer =
-            self.dropout > 0.0 || query.rank() != Some(3) || context.value("return_attention_scores")? == Some(true);
-        let zeroes_masked =
-            padding_mask.is_some() && uses_softmax_layer && context.has(Quirk::SoftmaxZeroesMaskedWeights);
+        let is_plain =
+            self.dropout == 0.0 && query.rank() == Some(3) && context.value("return_attention_scores")? != Some(true);
+        let uses_softmax_layer = !(is_plain && context.has(Quirk::FastAttention));
+        // A causal mask alone leaves each step something to attend to.
+        let rule = if padding_mask.is_some() && uses_softmax_layer {
+            MaskRule::of_softmax(context)
+        } else {
+            MaskRule::default()
+        };
         let mask = intersection([padding_mask.map(Ok), causal_mask(query, value, context).transpose()])?;
 
         let (score, combine, attended) = self.equations(query.shape())?;
@@ -219,7 +223,7 @@ impl Layer for MultiHeadAttention {
             })
         };
         let (axes, mask) = (Axes((-(attended as i64)..0).collect()), mask.map(add_heads).transpose()?);
-        let weights = masked_softmax(&scores, &axes, mask.as_ref(), zeroes_masked)?;
+        let weights = masked_softmax(&scores, &axes, mask.as_ref(), rule)?;
         let dropped = dropout(&weights, if context.training() { self.dropout } else { 0.0 }, None, self.seed)?;
         let heads = tf::einsum(&combine, [dropped, project(&self.value_dense, value)?])?;
         with_scores(with_mask(&project(&self.output_dense, &heads)?, query_mask)?, weights, context)
@@ -235,8 +239,11 @@ fn attend(inputs: &Tensors, scores: Tensor, rate: f64, seed: Option<u64>, contex
     let [query, value, _] = query_value_key(inputs)?;
     let visible =
         [mask_of(value).map(|mask| tf::expand_dims(mask, -2)), causal_mask(query, value, context).transpose()];
-    let zeroes_masked = mask_of(value).is_some() && context.has(Quirk::AttentionZeroesMaskedWeights);
-    let weights = masked_softmax(&scores, &(-1).into(), intersection(visible)?.as_ref(), zeroes_masked)?;
+    let rule = MaskRule {
+        lowers_scores: context.training() && context.has(Quirk::AttentionLowersMaskedScores),
+        zeroes_weights: mask_of(value).is_some() && context.has(Quirk::AttentionZeroesMaskedWeights),
+    };
+    let weights = masked_softmax(&scores, &(-1).into(), intersection(visible)?.as_ref(), rule)?;
     let weights = dropout(&weights, if context.training() { rate } else { 0.0 }, None, seed)?;
     let keep = |output, mask| tf::where_(tf::expand_dims(mask, -1), output, 0);
     let output = mask_of(query).into_iter().try_fold(weights.matmul(value)?, keep)?;

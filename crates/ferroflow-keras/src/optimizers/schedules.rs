@@ -53,10 +53,32 @@ impl<S: Schedule> From<S> for LearningRate {
     }
 }
 
+/// A number of steps, which converts from a `usize`. In a file it may have a fraction, as `len(x) / batch_size` does.
+#[derive(Clone, Copy, Debug)]
+pub struct Steps(f64);
+
+tf::plain_data!(Steps);
+
+impl From<usize> for Steps {
+    fn from(count: usize) -> Self {
+        Self(count as f64)
+    }
+}
+
+impl ConfigValue for Steps {
+    fn to_json(&self) -> Result<serde_json::Value> {
+        if self.0.fract() == 0.0 { (self.0 as i64).to_json() } else { self.0.to_json() }
+    }
+
+    fn from_json(value: &serde_json::Value) -> Result<Self> {
+        f64::from_json(value).map(Self)
+    }
+}
+
 configurable! {
     /// `initial_learning_rate * decay_rate ^ (step / decay_steps)`.
     ExponentialDecay {
-        new(initial_learning_rate: f64, decay_steps: usize, decay_rate: f64)
+        new(initial_learning_rate: f64, decay_steps: Steps as into, decay_rate: f64)
         options {
             /// Changes only after each whole `decay_steps`.
             staircase: bool = false,
@@ -65,7 +87,7 @@ configurable! {
 
     /// `initial_learning_rate / (1 + decay_rate * step / decay_steps)`.
     InverseTimeDecay {
-        new(initial_learning_rate: f64, decay_steps: usize, decay_rate: f64)
+        new(initial_learning_rate: f64, decay_steps: Steps as into, decay_rate: f64)
         options {
             /// Changes only after each whole `decay_steps`.
             staircase: bool = false,
@@ -74,7 +96,7 @@ configurable! {
 
     /// Falls to `end_learning_rate` in `decay_steps`, along a power of the share of them that is left.
     PolynomialDecay {
-        new(initial_learning_rate: f64, decay_steps: usize)
+        new(initial_learning_rate: f64, decay_steps: Steps as into)
         options {
             /// 0.0001 by default.
             end_learning_rate: f64 = 0.0001,
@@ -87,7 +109,7 @@ configurable! {
 
     /// Falls along half a cosine in `decay_steps`, perhaps after rising in a straight line.
     CosineDecay {
-        new(initial_learning_rate: f64, decay_steps: usize)
+        new(initial_learning_rate: f64, decay_steps: Steps as into)
         options {
             /// The share of the rate that is left at the end; 0 by default.
             alpha: f64 = 0.0,
@@ -102,8 +124,8 @@ configurable! {
     PiecewiseConstantDecay { new(boundaries: Vec<usize> as into, values: Vec<f64> as into) }
 }
 
-fn periods(step: &Tensor, decay_steps: usize, staircase: bool) -> Result<Tensor> {
-    ensure!(decay_steps > 0, "decay_steps must be positive");
+fn periods(step: &Tensor, Steps(decay_steps): Steps, staircase: bool) -> Result<Tensor> {
+    ensure!(decay_steps > 0.0, "decay_steps must be positive");
     if staircase { tf::floor(step / decay_steps) } else { (step / decay_steps).eval() }
 }
 

@@ -19,6 +19,25 @@ pub(crate) struct OpCopy {
     pub(super) round: u64,
     /// Numbers the call of the function that is being inlined.
     inlining: u64,
+    /// The stream of the object that makes the call, if it has one.
+    pub(super) owner: Option<NonZeroU64>,
+}
+
+/// A stream that belongs to an object, such as a layer. The seeded ops that it calls go on along that stream, eagerly and
+/// in every trace, whatever other objects with the same seed draw.
+#[derive(Clone, Copy)]
+pub struct OwnStream(Option<NonZeroU64>);
+
+impl OwnStream {
+    /// A stream that nothing has drawn from.
+    pub fn unused() -> Self {
+        Self(NonZeroU64::new(unused_number()))
+    }
+
+    /// Runs `work`, whose seeded ops draw from this stream.
+    pub fn during<R>(self, work: impl FnOnce() -> R) -> R {
+        OpCopy { owner: self.0, ..OpCopy::current() }.during(work)
+    }
 }
 
 fn unused_number() -> u64 {
@@ -58,9 +77,9 @@ pub(super) fn seed_of(op: &Op) -> Option<[u64; 2]> {
 /// Gives an op that is becoming a node its stream, if it has a seed.
 pub(crate) fn assign_stream(op: &mut Op) {
     let Some([_, seed2]) = seed_of(op).filter(|_| op.attr("seed2").is_some()) else { return };
-    let OpCopy { round, inlining } = OpCopy::current();
+    let OpCopy { round, inlining, owner } = OpCopy::current();
     op.stream = match op.stream {
-        None => NonZeroU64::new(unused_number()),
+        None => owner.or_else(|| NonZeroU64::new(unused_number())),
         Some(original) if inlining != 0 => NonZeroU64::new(mix(inlining, [0, original.get()]) | 1 << 63),
         kept => kept,
     };

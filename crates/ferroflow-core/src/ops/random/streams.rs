@@ -12,6 +12,7 @@ use ferroflow_kernels::random::Philox;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
+use super::copies::OpCopy;
 use crate::context;
 use crate::op::Op;
 
@@ -135,11 +136,11 @@ pub(super) fn next_unseeded() -> Philox {
 /// The generator for the next draw of an op that has the attributes `seed` and `seed2`.
 pub(super) fn next(op: &Op) -> Philox {
     let Some(op_seed) = super::copies::seed_of(op) else { return next_unseeded() };
-    let round = context::with(|context| context.copy.round);
+    let OpCopy { round, owner, .. } = OpCopy::current();
     with_current(|streams| {
         let key = mix(streams.op_key, op_seed);
         let key = if streams.is_for_element { mix(key, [0, round]) } else { key };
-        match op.stream {
+        match op.stream.or(owner) {
             Some(node) => streams.next(Owner::Node(node.get()), key),
             None if streams.is_for_element => Philox { key, counter: 1 << 64 },
             None => streams.next(Owner::Eager(op.name(), op_seed), key),

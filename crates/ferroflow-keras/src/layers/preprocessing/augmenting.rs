@@ -2,7 +2,7 @@
 
 use tf::random;
 
-use super::images::{on_images, resized_centre};
+use super::images::{crop, on_images, resized_centre};
 use crate::layers::Numbers;
 use crate::layers::prelude::*;
 
@@ -214,14 +214,8 @@ augmentations! {
 
     /// Cuts a batch's images at one random place. Outside of training it resizes their largest centre of that shape.
     RandomCrop(height: usize, width: usize) {} |layer, images| {
-        let (size, shape) = ([layer.height, layer.width], images.shape());
-        if shape.dim(1)? < size[0] || shape.dim(2)? < size[1] {
-            return resized_centre(&images, size);
-        }
         let options = layer.seed.into_iter().fold(random::Uniform::new(), random::Uniform::seed);
-        let room = [shape.dim(1)? - size[0] + 1, shape.dim(2)? - size[1] + 1].map(|room| room as f32);
-        let corner = tf::cast(random::uniform([2], options)? * room, DType::Int32);
-        let cut = tf::slice(&images, tf::pad(corner, [[1, 1]], ()), [-1, size[0] as i32, size[1] as i32, -1]);
-        tf::ensure_shape(cut, [shape.get(0), Some(size[0]), Some(size[1]), shape.get(3)])
+        let anywhere = |room: Tensor| tf::cast(random::uniform([2], options)? * tf::cast(room + 1, DType::Float32), DType::Int64);
+        crop(&images, [layer.height, layer.width], anywhere)
     }, else |images| resized_centre(&images, [layer.height, layer.width]);
 }

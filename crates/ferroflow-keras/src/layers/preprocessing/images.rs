@@ -15,41 +15,62 @@ pub(super) fn on_images(
     if is_lone { tf::squeeze(done, 0) } else { Ok(done) }.into_tensors()
 }
 
-fn sides(images: &Tensor) -> Result<[usize; 2]> {
-    Ok([images.shape().dim(-3)?, images.shape().dim(-2)?])
+/// The height and the width, as int64. They may be known only when the model runs.
+fn sides(images: &Tensor) -> Result<Tensor> {
+    tf::cast(tf::shape(images, ())?.slice(s![-3..-1]), DType::Int64)
 }
 
-fn centre(images: &Tensor, [height, width]: [usize; 2]) -> Result<Tensor> {
-    let [all_rows, all_columns] = sides(images)?;
-    let (top, left) = ((all_rows - height) / 2, (all_columns - width) / 2);
-    images.slice(s![..., top..top + height, left..left + width, ..])
+fn pair(size: [usize; 2]) -> Result<Tensor> {
+    Sizes(size).check()?;
+    tf::constant(size.map(|side| side as i64))
 }
 
 /// The sides that images would have in the proportions of `size`, if the other side stayed.
-fn proportional(images: &Tensor, size: [usize; 2]) -> Result<[usize; 2]> {
-    Sizes(size).check()?;
-    let [height, width] = sides(images)?;
-    Ok([width.saturating_mul(size[0]) / size[1], height.saturating_mul(size[1]) / size[0]])
+fn proportional(images: &Tensor, size: [usize; 2]) -> Result<Tensor> {
+    let wanted = pair(size)?;
+    math::floordiv(tf::reverse(sides(images), [0])? * &wanted, tf::reverse(wanted, [0]))
+}
+
+/// The sides of the largest window of the images that has the proportions of `size`.
+fn largest_window(images: &Tensor, size: [usize; 2]) -> Result<Tensor> {
+    tf::minimum(tf::maximum(proportional(images, size), 1), sides(images))
+}
+
+fn centred_corner(images: &Tensor, window: &Tensor) -> Result<Tensor> {
+    math::floordiv(sides(images)? - window, 2)
+}
+
+fn cut(images: &Tensor, corner: &Tensor, window: &Tensor) -> Result<Tensor> {
+    let margins = [[rank_of(images.shape())? as i32 - 3, 1]];
+    let sizes = tf::pad(window, margins, tf::Pad::new().constant_values(-1));
+    let mut shape = images.shape().as_list()?;
+    shape.iter_mut().rev().skip(1).take(2).for_each(|side| *side = None);
+    tf::ensure_shape(tf::slice(images, tf::pad(corner, margins, ()), sizes), shape)
 }
 
 /// The largest centre of the images that has the proportions of `size`.
 pub(crate) fn cropped_to_aspect(images: &Tensor, size: [usize; 2]) -> Result<Tensor> {
-    let (wanted, given) = (proportional(images, size)?, sides(images)?);
-    centre(images, [0, 1].map(|axis| wanted[axis].max(1).min(given[axis])))
-}
-
-/// The centre of images that are large enough, and else as much as has the right proportions, enlarged.
-fn center_crop(images: &Tensor, size: [usize; 2]) -> Result<Tensor> {
-    let [height, width] = sides(images)?;
-    if height >= size[0] && width >= size[1] {
-        return centre(images, size);
-    }
-    resized_centre(images, size)
+    let window = largest_window(images, size)?;
+    cut(images, &centred_corner(images, &window)?, &window)
 }
 
 /// The largest centre that has the proportions of `size`, in that size.
 pub(super) fn resized_centre(images: &Tensor, size: [usize; 2]) -> Result<Tensor> {
     tf::image::resize(cropped_to_aspect(images, size), size, ())
+}
+
+/// A window of `size`, whose corner `place` finds from the room that is left. Images that are too small give their
+/// [`resized_centre`].
+pub(super) fn crop(images: &Tensor, size: [usize; 2], place: impl FnOnce(Tensor) -> Result<Tensor>) -> Result<Tensor> {
+    let (shape, wanted) = (images.shape(), pair(size)?);
+    let room = tf::subtract(sides(images), &wanted)?;
+    if shape.get(1) >= Some(size[0]) && shape.get(2) >= Some(size[1]) {
+        return tf::ensure_shape(cut(images, &place(room)?, &wanted), [None, Some(size[0]), Some(size[1]), None]);
+    }
+    let fits = tf::reduce_all(room.greater_equal(0), ())?;
+    let window = tf::where_(&fits, wanted, largest_window(images, size))?;
+    let corner = tf::where_(fits, place(room), centred_corner(images, &window))?;
+    tf::image::resize(cut(images, &corner, &window), size, ())
 }
 
 configurable! {
@@ -94,10 +115,11 @@ impl Layer for Resizing {
             if self.crop_to_aspect_ratio {
                 images = cropped_to_aspect(&images, size)?;
             } else if self.pad_to_aspect_ratio {
-                let (wanted, given) = (proportional(&images, size)?, sides(&images)?);
-                let [rows, columns] = [0, 1].map(|axis| [wanted[axis].saturating_sub(given[axis]) / 2; 2]);
-                images =
-                    tf::pad(images, [[0, 0], rows, columns, [0, 0]], tf::Pad::new().constant_values(self.fill_value))?;
+                let margins = math::floordiv(tf::maximum(proportional(&images, size)? - sides(&images), 0), 2)?;
+                let margins = tf::pad(tf::stack([&margins, &margins], 1), [[1, 1], [0, 0]], ());
+                let channels = images.shape().get(3);
+                let padded = tf::pad(images, margins, tf::Pad::new().constant_values(self.fill_value));
+                images = tf::ensure_shape(padded, [None, None, None, channels])?;
             }
             tf::image::resize(images, size, tf::image::Resize::from(&*self.interpolation).antialias(self.antialias))
         })
@@ -109,6 +131,8 @@ impl Layer for CenterCrop {
     dtype_rule!(Float);
 
     fn call(&self, inputs: &Tensors, _: &CallContext) -> Result<Tensors> {
-        on_images(&self.data_format, inputs, |images| center_crop(&images, [self.height, self.width]))
+        on_images(&self.data_format, inputs, |images| {
+            crop(&images, [self.height, self.width], |room| math::floordiv(room, 2))
+        })
     }
 }

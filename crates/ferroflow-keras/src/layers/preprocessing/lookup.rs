@@ -97,7 +97,7 @@ macro_rules! with_vocabulary {
             }
         }
 
-        adapts! { $name "the vocabulary"; }
+        adapts! { $name "the vocabulary" via super::as_column; }
     )*
 
         impl AnyLayer {
@@ -112,7 +112,9 @@ macro_rules! with_vocabulary {
             /// Gives a layer the vocabulary that Keras keeps outside of the config, one token to a line.
             pub(crate) fn restore_vocabulary(&self, lines: &str, mut idf_weights: Option<Vec<f64>>) -> Result<()> {
                 $(if let Ok(layer) = self.downcast::<$name>() {
-                    let tokens = lines.lines().map(|line| $read(&Token::from(line))).collect::<Result<Vec<$token>>>()?;
+                    // A token may end in a carriage return, unless Windows gave one to every line.
+                    let ending = if lines.matches("\r\n").count() == lines.matches('\n').count() { "\r\n" } else { "\n" };
+                    let tokens = lines.split_terminator(ending).map(|line| $read(&Token::from(line))).collect::<Result<Vec<$token>>>()?;
                     idf_weights.iter_mut().for_each(|weights| weights.truncate(tokens.len()));
                     return layer.set_vocabulary(tokens, idf_weights);
                 })*

@@ -21,13 +21,18 @@ pub(super) fn each_input(source: &dyn BatchSource, visit: &mut dyn FnMut(&Tensor
     Ok(())
 }
 
-/// Gives layers that have an `adapt_to` their public methods.
+/// A vector as a column, in which each item is a sample.
+fn as_column(data: Tensor) -> Result<Tensor> {
+    if data.rank() == Some(1) { tf::expand_dims(data, -1) } else { Ok(data) }
+}
+
+/// Gives layers that have an `adapt_to` their public methods. After `via` comes what makes a batch of an array.
 macro_rules! adapts {
-    ($($layer:ident $what:literal;)*) => {$(
+    ($($layer:ident $what:literal $(via $as_batch:path)?;)*) => {$(
         impl $crate::Shared<$layer> {
             #[doc = concat!("Learns ", $what, " from data.\n\n# Errors\nIf the data or the options do not allow it.")]
             pub fn adapt(&self, data: impl IntoTensor) -> Result<()> {
-                self.adapt_dataset(vec![Tensors::from(data.into_tensor()?)])
+                self.adapt_dataset(vec![Tensors::from(data.into_tensor()$(.and_then($as_batch))??)])
             }
 
             #[doc = concat!("Learns ", $what, " in one pass over batches.\n\n# Errors\nAs for `adapt`, or what the batches give.")]

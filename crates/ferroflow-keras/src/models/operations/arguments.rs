@@ -6,7 +6,7 @@ use super::{Bound, Definition};
 use crate::backend::floatx;
 use crate::config::unwrapped;
 use crate::dialect::{Dialect, Quirk};
-use crate::engine::dtypes::{as_float, promote};
+use crate::engine::dtypes::{as_float, gives_float64, promote};
 use crate::layers::Axes;
 use crate::prelude::*;
 use crate::saving::json::{items, to_tensor};
@@ -127,7 +127,8 @@ impl Arguments<'_> {
 
     /// The first argument, with whole numbers made floats.
     pub(super) fn float(&self) -> Result<Tensor> {
-        as_float(&self.x()?)
+        let x = self.x()?;
+        if gives_float64(x.dtype(), self.dialect) { tf::cast(x, DType::Float64) } else { as_float(&x) }
     }
 
     /// The tensors of the first argument, which is a list.

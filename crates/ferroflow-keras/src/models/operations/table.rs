@@ -5,6 +5,7 @@ use std::f64::consts::{LN_2, LN_10};
 use super::arguments::Arguments;
 use super::indexing::get_item;
 use crate::activations::Activation;
+use crate::dialect::Quirk;
 use crate::engine::DtypeRule;
 use crate::engine::dtypes::as_float;
 use crate::engine::notes::with_logits;
@@ -98,7 +99,7 @@ static DEFINITIONS: &[Definition] = definitions! { |a|
         Multiply "x1 x2" a.pair(|x, y| tf::multiply(x, y));
         Divide | TrueDivide "x1 x2" a.pair(|x, y| if a.keeps_dtypes() { tf::divide(x, y) } else { tf::divide(as_float(x), as_float(y)) });
         DivideNoNan "x1 x2" a.pair(|x, y| math::divide_no_nan(as_float(x), as_float(y)));
-        FloorDivide "x1 x2" a.pair(|x, y| math::floordiv(x, y));
+        FloorDivide "x1 x2" a.pair(|x, y| floor_divide(a, x, y));
         Mod "x1 x2" a.pair(|x, y| math::floormod(x, y));
         Power "x1 x2" a.pair(|x, y| tf::pow(x, y));
         Maximum "x1 x2" a.pair(|x, y| tf::maximum(x, y));
@@ -246,6 +247,15 @@ fn round(x: Tensor, decimals: i32) -> Result<Tensor> {
         0 => tf::round(x),
         _ => tf::cast(tf::divide(tf::round(as_float(&x)? * scale), scale), x.dtype()),
     }
+}
+
+fn floor_divide(a: &Arguments, x: &Tensor, y: &Tensor) -> Result<Tensor> {
+    let plain = math::floordiv(x, y)?;
+    if !(x.dtype().is_floating() && a.dialect.has(Quirk::ExactFloorDivision)) {
+        return Ok(plain);
+    }
+    let exact = tf::round((x - math::floormod(x, y)?) / y)?;
+    tf::where_(math::is_finite(&exact), exact, plain)
 }
 
 fn clip(a: &Arguments) -> Result<Tensor> {

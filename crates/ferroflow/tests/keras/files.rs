@@ -1,0 +1,135 @@
+//! What loading and saving refuse, and what they leave alone.
+
+use ferroflow::keras::models::{load_model, model_from_json};
+use ferroflow::keras::optimizers::{Adadelta, Adam, AnyOptimizer};
+use ferroflow::keras::saving::LoadWeights;
+use ferroflow::keras::{self, Model, layers::*};
+use ferroflow::{self as tf, ErrorKind, Result};
+use ferroflow_formats::hdf5::Tree;
+
+use crate::support::{assert_close, assert_fails, assert_invalid};
+use crate::training::doubler;
+use crate::versions::fixture;
+
+#[test]
+fn a_user_s_layer_is_not_taken_for_a_built_in_one() {
+    for file in ["own_layers_3.16.keras", "own_layers_2.21.h5"] {
+        let message = load_model(fixture(file), ()).unwrap_err().to_string();
+        assert!(
+            message.contains(r#"unknown layer "Softmax", "Pooler""#) && message.contains("model.export()"),
+            "{message}"
+        );
+        assert!(!message.contains("Dense"), "{message}");
+    }
+}
+
+#[test]
+fn a_user_s_function_is_not_taken_for_a_built_in_one() -> Result<()> {
+    assert_invalid(load_model(fixture("own_activation_3.16.keras"), ()), "\"mish\" is Python code");
+    for version in ["3.16.keras", "2.21.h5"] {
+        for (kind, name) in [("loss", "dice"), ("metric", "recall")] {
+            let model = load_model(fixture(&format!("own_{kind}_{version}")), ())?;
+            assert_fails(model.optimizer(), ErrorKind::FailedPrecondition, &format!("unknown {kind} {name:?}"));
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn h5_weights_go_by_position_unless_by_name() -> Result<()> {
+    let model = keras::sequential![Input::new([1]), Dense::new(1).name("dense"), Dense::new(1).name("dense_1")]?;
+    model.load_weights(fixture("head_before_body.h5"), ())?;
+    assert_close(&model.weights()[0], [[3.0]]);
+    model.load_weights(fixture("head_before_body.h5"), LoadWeights::new().by_name(true))?;
+    assert_close(&model.weights()[0], [[2.0]]);
+    Ok(())
+}
+
+#[test]
+fn weights_alone_do_not_replace_a_whole_model() -> Result<()> {
+    let (folder, model) = (tempfile::tempdir()?, doubler()?);
+    let path = folder.path().join("w.h5");
+    model.save(&path)?;
+    assert_invalid(model.save_weights(&path), "holds a whole model");
+    load_model(&path, ()).map(drop)
+}
+
+fn stepped(optimizer: impl Into<AnyOptimizer>, steps: usize) -> Result<Model> {
+    let mut model = doubler()?;
+    model.compile(optimizer, "mse", ())?;
+    for _ in 0..steps {
+        model.train_on_batch(tf::ones([1, 1], ()), tf::zeros([1, 1], ()), ())?;
+    }
+    Ok(model)
+}
+
+#[test]
+fn loading_weights_leaves_a_fresh_optimizer_alone() -> Result<()> {
+    let folder = tempfile::tempdir()?;
+    let path = folder.path().join("adam.weights.h5");
+    stepped(Adam::new(), 3)?.save_weights(&path)?;
+
+    let fine_tuned = stepped(Adam::new().learning_rate(1e-5), 0)?;
+    fine_tuned.load_weights(&path, ())?;
+    assert_eq!(fine_tuned.optimizer()?.iterations()?, 0);
+    assert_eq!(fine_tuned.optimizer()?.get_learning_rate()? as f32, 1e-5);
+
+    let resumed = stepped(Adam::new(), 1)?;
+    resumed.load_weights(&path, ())?;
+    assert_eq!(resumed.optimizer()?.iterations()?, 3);
+    Ok(())
+}
+
+#[test]
+fn optimizer_state_that_does_not_fit_is_an_error() -> Result<()> {
+    let folder = tempfile::tempdir()?;
+    let path = folder.path().join("adam.weights.h5");
+    stepped(Adam::new(), 3)?.save_weights(&path)?;
+    for (model, words) in
+        [(stepped(Adadelta::new(), 1)?, "state of Adam"), (stepped(Adam::new().amsgrad(true), 1)?, "another optimizer")]
+    {
+        let before = model.get_weights()?;
+        assert_invalid(model.load_weights(&path, ()), words);
+        assert_eq!(model.get_weights()?, before);
+    }
+    Ok(())
+}
+
+/// Whether the model's class has a name that Keras cannot find.
+fn is_refused_by_keras(model: &Model) -> Result<bool> {
+    let json = model.to_json()?;
+    assert_eq!(model_from_json(&json)?.class_name(), model.class_name());
+    Ok(json.contains("Keras 3 would"))
+}
+
+#[test]
+fn keras_refuses_just_the_models_that_it_would_compute_otherwise() -> Result<()> {
+    assert!(is_refused_by_keras(&load_model(fixture("stacked_recurrence_2.21.keras"), ())?)?);
+    assert!(is_refused_by_keras(&load_model(fixture("merged_masks_2.21.keras"), ())?)?);
+    assert!(!is_refused_by_keras(&load_model(fixture("stacked_recurrence_3.16.keras"), ())?)?);
+    assert!(!is_refused_by_keras(&load_model(fixture("image_batch_norm_2.21.keras"), ())?)?);
+
+    let stacked = |mask_zero| {
+        let embedding = Embedding::new(5, 2).mask_zero(mask_zero);
+        keras::sequential![Input::new([3]), embedding, LSTM::new(2).return_sequences(true), LSTM::new(2)]
+            .map(Model::from)
+    };
+    assert!(is_refused_by_keras(&stacked(true)?)?);
+    assert!(!is_refused_by_keras(&stacked(false)?)?);
+    Ok(())
+}
+
+#[test]
+fn theano_s_kernels_are_mirrored() -> Result<()> {
+    let folder = tempfile::tempdir()?;
+    let (path, mut file) = (folder.path().join("theano.h5"), Tree::new());
+    file.set_attr("backend", "theano").set_attr("layer_names", vec!["conv".to_owned()]);
+    let kernel = tf::internal::to_raw(&tf::constant([[[1f32]], [[2.]], [[3.]]])?)?;
+    file.group("conv").set_attr("weight_names", vec!["kernel".to_owned()]).set_dataset("kernel", kernel);
+    file.write(&path)?;
+
+    let model = keras::sequential![Input::new([3, 1]), Conv1D::new(1, 3).use_bias(false)]?;
+    model.load_weights(&path, ())?;
+    assert_close(model.predict(tf::constant([[[1f32], [0.], [0.]]]), ()), [[[3.0]]]);
+    Ok(())
+}
