@@ -13,14 +13,28 @@ import numpy as np
 
 FOLDER = Path(__file__).parent.parent / "crates/ferroflow/tests/data/keras"
 
-# Keras 3 lacks what the first three need, and treats the masks of the last otherwise than Keras 2 did.
-SKIPPED = ("shapes", "time_major", "custom", "masked_keras2")
+# Keras 3 lacks what these need.
+SKIPPED = ("shapes", "time_major", "custom")
+# Keras 3 would treat the masks of this one otherwise than Keras 2 did.
+REFUSED = "masked_keras2.keras"
+
+
+def check_refusal(scratch: str) -> None:
+    for ending in (".keras", ".h5"):
+        subprocess.run([sys.argv[1], "convert", FOLDER / REFUSED, f"{scratch}/refused{ending}"], check=True)
+        try:
+            keras.models.load_model(f"{scratch}/refused{ending}")
+        except (TypeError, ValueError) as error:
+            assert "would treat" in str(error), error
+        else:
+            raise AssertionError(f"Keras loads {REFUSED} as {ending}, and would compute it otherwise")
 
 
 def main() -> None:
     expected = np.load(FOLDER / "expected.npz")
-    names = sorted({key.split("/")[0] for key in expected if not key.startswith(SKIPPED)})
+    names = sorted({key.split("/")[0] for key in expected if not key.startswith(SKIPPED)} - {REFUSED})
     with tempfile.TemporaryDirectory() as scratch:
+        check_refusal(scratch)
         for name in names:
             inputs = [expected[key] for key in expected if key.startswith(f"{name}/input_")]
             for ending in (".keras", ".h5", ".weights.h5"):

@@ -108,6 +108,13 @@ impl<K: Display + Send + Sync, T: Module, S: Send + Sync> Module for HashMap<K, 
     }
 }
 
+/// Under the name that Python's checkpoints have for the state.
+impl Module for crate::random::Generator {
+    fn visit(&self, visitor: &mut dyn FnMut(&str, &dyn Module)) {
+        visitor("_state_var", self.state());
+    }
+}
+
 /// Lets types that can hold no variable be a module's fields without a mark. Generics go in brackets before a type.
 #[doc(hidden)]
 #[macro_export]
@@ -134,4 +141,5 @@ plain_data!(atomic::AtomicUsize, BTreeSet<String>, HashSet<String>, std::ops::Ra
 plain_data!([T: Send + Sync + ?Sized] std::marker::PhantomData<T>);
 plain_data!([R] fn() -> R, [A, R] fn(A) -> R, [A, B, R] fn(A, B) -> R);
 plain_data!(crate::Tensor, crate::Tensors, crate::NDArray, crate::TensorShape, crate::TensorSpec, crate::DType);
-plain_data!(crate::F16, crate::BF16, crate::ByteString, crate::Error, crate::lookup::StaticHashTable);
+plain_data!(crate::F16, crate::BF16, crate::ByteString, crate::Error, crate::RaggedTensor, crate::SparseTensor);
+plain_data!(crate::lookup::StaticHashTable, crate::lookup::StaticVocabularyTable);

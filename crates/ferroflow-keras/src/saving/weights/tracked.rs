@@ -88,7 +88,11 @@ impl Reader {
         let saved: Vec<_> = (0..).map_while(|index| self.child(id, &format!("layer_with_weights-{index}"))).collect();
         let layers = layers_with_weights(layer);
         let (needed, given) = (layers.len(), saved.len());
-        ensure!(needed == given, "model {name:?} has {needed} layers with weights, but the checkpoint {given}");
+        ensure!(
+            needed == given,
+            "model {name:?} has {needed} layers with weights, but the checkpoint {given}; if one is an adapted lookup or \
+             Discretization, what it learned is in the graph alone, which saved_model::load opens"
+        );
         let leaves = layers.iter().zip(saved).map(|(layer, id)| self.leaves(layer, id));
         Ok(leaves.collect::<Result<Vec<_>>>()?.concat())
     }
