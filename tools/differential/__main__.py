@@ -62,7 +62,7 @@ def main() -> None:
             if re.search(rf'unknown [\w -]+ "{subject.split(".")[-1]}"', detail):
                 unsupported.add(subject)
             counts[verdict] += 1
-            if verdict is Verdict.DIFFERS or verdict is not Verdict.AGREES and arguments.refusals:
+            if verdict is Verdict.DIFFERS or verdict is Verdict.REFUSED and arguments.refusals:
                 print(f"{case.name} {verdict.value}: {detail[:300]}", flush=True)
     for gap in gaps:
         print(f"no case covers {gap}")

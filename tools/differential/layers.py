@@ -95,8 +95,7 @@ def sample(rng: np.random.Generator, shape: Any, setting: str) -> Any:
     if isinstance(shape, str):
         return np.array(TEXTS[shape]) if shape in TEXTS else rng.integers(0, 6, (3, 4))
     if setting == "integers":
-        # Sorted values keep normalised ones above -1, below which a cast to uint8 is undefined.
-        return np.sort(rng.choice([0, 1, 2, 200], (3, *shape), p=[0.5, 0.2, 0.15, 0.15])).astype("uint8")
+        return rng.integers(0, 256, (3, *shape), "uint8")
     x = rng.normal(size=(3, *shape)).astype("float32")
     return padded(rng, x) if setting == "masked" else x
 

@@ -98,6 +98,8 @@ quirks! {
         LayerNormTruncatesIntegers: [KERAS_3..(3, 6), (3, 11)..FUTURE] here,
         /// `GroupNormalization` of integers gives whole numbers.
         GroupNormTruncatesIntegers: [(3, 7)..FUTURE] here,
+        /// Outside of training, `RandomBrightness` and `RandomContrast` hand integers on as they are.
+        IdleRecolouringKeepsIntegers: [(3, 6)..FUTURE],
         /// Global average pooling of integers gives integers.
         AveragesStayIntegers: [KERAS_2..KERAS_3],
         /// Ops between layers have TensorFlow's dtypes, and not NumPy's.

@@ -18,6 +18,8 @@ pub enum DtypeRule {
     Float,
     /// As `Float`, but most versions turn resized integers into integers again.
     Resized,
+    /// As `Float`, but some versions leave integers alone outside of training.
+    Recoloured,
     /// As `Float`, but with this quirk integers give integers.
     Averaged(Quirk),
     /// As `Float`, but with this quirk integers give whole numbers.
@@ -25,6 +27,12 @@ pub enum DtypeRule {
 }
 
 impl DtypeRule {
+    /// The rule for one call.
+    pub(super) fn when(self, training: Option<bool>, dialect: Dialect) -> Self {
+        let is_idle = matches!(self, Self::Recoloured) && training == Some(false);
+        if is_idle && dialect.has(Quirk::IdleRecolouringKeepsIntegers) { Self::Autocast } else { self }
+    }
+
     pub(super) fn cast_inputs(self, inputs: &mut Tensors, dtype: DType, dialect: Dialect) -> Result<()> {
         let is_cast = |given: DType| match self {
             Self::Untouched => false,
@@ -48,7 +56,7 @@ impl DtypeRule {
             Self::Resized if dialect.has(Quirk::RoundsResizedIntegers) => tf::saturate_cast(tf::round(output), given),
             Self::Resized if dialect.has(Quirk::TruncatesResizedIntegers) => tf::cast(output, given),
             Self::Averaged(quirk) if dialect.has(quirk) => tf::cast(output, given),
-            Self::Normalized(quirk) if dialect.has(quirk) => tf::cast(tf::cast(output, given), output.dtype()),
+            Self::Normalized(quirk) if dialect.has(quirk) => tf::cast(tf::saturate_cast(output, given), output.dtype()),
             _ => return Ok(output.clone()),
         };
         notes::with_mask(&cast?, notes::mask_of(output))

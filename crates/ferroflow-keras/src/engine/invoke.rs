@@ -115,14 +115,15 @@ impl AnyLayer {
             inputs.extend(given);
         }
         let given_dtype = inputs.first().map(Tensor::dtype);
-        let dtype_rule = self.read().dtype_rule();
         let dialect = caller.dialect_of(self);
+        let training = call.training.or(caller.training);
+        let dtype_rule = self.read().dtype_rule().when(training, dialect);
         dtype_rule.cast_inputs(&mut inputs, self.compute_dtype(), dialect)?;
         let is_mask_given = attach_masks(&mut inputs, call.take("mask"))?;
         self.build_once(inputs.iter().map(Tensor::spec))?;
 
         let context = CallContext {
-            scope: Scope { training: call.training.or(caller.training), ..caller.clone() },
+            scope: Scope { training, ..caller.clone() },
             dialect,
             is_mask_given,
             is_frozen: !self.trainable(),

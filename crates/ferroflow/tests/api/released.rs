@@ -1,9 +1,10 @@
 //! What each release wrote, one file of each format, opens in every later one.
 //!
-//! `WRITE_RELEASED=1 cargo test --test api released` adds this version's folder. Never change an earlier one.
+//! `WRITE_RELEASED=0.2.0 cargo test --test api released` adds that version's folder. Never change a released one.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
+use ferroflow::keras::callbacks::BackupAndRestore;
 use ferroflow::keras::{self, layers::*};
 use ferroflow::train::Checkpoint;
 use ferroflow::{self as tf, Graph, GraphDef, IntoTensor, Result, Session, Tensor, np};
@@ -29,6 +30,20 @@ fn after_a_step(model: &keras::Model) -> Result<Tensor> {
     model.predict(words(), ())?.into_tensor()
 }
 
+/// One epoch of one step, unless the backup has that already.
+fn fit_with_backup(model: &keras::Model, folder: &Path) -> Result<keras::History> {
+    let backup = BackupAndRestore::new(folder.join("backup")).delete_checkpoint(false);
+    model.fit(words(), tf::constant([1f32, -1.]), keras::Fit::new().shuffle(false).verbose(0).callback(backup))
+}
+
+fn from_python(file: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/data/keras").join(file)
+}
+
+/// Models whose masks follow their own version of Keras, as a release saved them and as Python did.
+const CONVERTED: [(&str, &str); 2] =
+    [("converted_from_keras2.keras", "masked_keras2.keras"), ("converted_from_keras3.keras", "masked_keras3.keras")];
+
 fn write(folder: &Path) -> Result<()> {
     std::fs::create_dir(folder)?;
     let model = model()?;
@@ -43,6 +58,10 @@ fn write(folder: &Path) -> Result<()> {
     tf::convert_variables_to_constants(&serve)?.write(folder.join("frozen.pb"))?;
     np::save(folder.join("words.npy"), words())?;
     np::savez_compressed(folder.join("expected.npz"), [("now", predictions), ("next", after_a_step(&model)?)])?;
+    fit_with_backup(&keras::models::load_model(folder.join("model.keras"), ())?, folder)?;
+    for (converted, original) in CONVERTED {
+        keras::models::load_model(from_python(original), ())?.save(folder.join(converted))?;
+    }
     let mut records = tf::io::TFRecordWriter::new(folder.join("words.tfrecord"), ())?;
     records.write(tf::io::serialize_tensor(words())?.item::<tf::ByteString>()?)?;
     records.close()
@@ -75,6 +94,16 @@ fn open(folder: &Path) -> Result<()> {
         tf::saved_model::load(folder.join("saved_model"), ())?.signature("serving_default")?.call(words()),
         &now,
     );
+    let resumed = model()?;
+    assert!(fit_with_backup(&resumed, folder)?.epochs().is_empty());
+    assert_close(resumed.predict(words(), ()), &next);
+    let recorded = np::load_npz(from_python("expected.npz"))?;
+    for (converted, original) in CONVERTED {
+        let model = keras::models::load_model(folder.join(converted), ())?;
+        for (index, output) in model.predict(recorded.get(&format!("{original}/input_0")), ())?.iter().enumerate() {
+            assert_close(output, recorded.get(&format!("{original}/output_{index}")));
+        }
+    }
     let session = Session::new(&Graph::from_graph_def(GraphDef::read(folder.join("frozen.pb"))?)?);
     assert_close(session.run(["Identity:0"], [("words", words())]), &now);
     assert_same(np::load(folder.join("words.npy")), words());
@@ -86,8 +115,8 @@ fn open(folder: &Path) -> Result<()> {
 #[test]
 fn every_release_s_files_open() -> Result<()> {
     let releases = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/api/released");
-    if std::env::var_os("WRITE_RELEASED").is_some() {
-        write(&releases.join(env!("CARGO_PKG_VERSION")))?;
+    if let Some(version) = std::env::var_os("WRITE_RELEASED") {
+        write(&releases.join(version))?;
     }
     assert!(releases.join("0.1.0").is_dir());
     std::fs::read_dir(releases)?.try_for_each(|release| open(&release?.path()))

@@ -98,7 +98,7 @@ impl Warp {
 macro_rules! augmentations {
     ($(
         $(#[$doc:meta])*
-        $name:ident $arguments:tt { $($options:tt)* } |$layer:ident, $images:ident| $change:expr $(, else $keep:expr)?;
+        $name:ident $arguments:tt: $rule:ident { $($options:tt)* } |$layer:ident, $images:ident| $change:expr $(, else $keep:expr)?;
     )*) => {$(
         configurable! {
             $(#[$doc])*
@@ -116,7 +116,7 @@ macro_rules! augmentations {
 
         impl Layer for $name {
             configured!();
-            dtype_rule!(Float);
+            dtype_rule!($rule);
 
             fn call(&self, inputs: &Tensors, context: &CallContext) -> Result<Tensors> {
                 let $layer = self;
@@ -132,7 +132,7 @@ macro_rules! warps {
     ($($(#[$doc:meta])* $name:ident $arguments:tt { $($options:tt)* } |$layer:ident, $draws:pat_param| $warp:expr;)*) => {
         augmentations! {$(
             $(#[$doc])*
-            $name $arguments {
+            $name $arguments: Float {
                 $($options)*
                 /// What lies beyond the edges; by default the mirror image.
                 fill_mode: FillMode as into = FillMode::Reflect,
@@ -178,7 +178,7 @@ warps! {
 
 augmentations! {
     /// Flips each image with a chance of one half.
-    RandomFlip() {
+    RandomFlip(): Float {
         /// `"horizontal_and_vertical"`, the default, `"horizontal"` or `"vertical"`.
         mode: FlipMode as into = FlipMode::HorizontalAndVertical,
     } |layer, images| {
@@ -189,7 +189,7 @@ augmentations! {
     };
 
     /// Scales the contrast by 1 plus or minus up to `factor`, or, for a pair, from 1 − first to 1 + second.
-    RandomContrast(factor: Numbers as into) {
+    RandomContrast(factor: Numbers as into): Recoloured {
         /// The range that pixels are clipped to; 0 to 255 by default.
         value_range: Vec<f64> as into = vec![0.0, 255.0],
     } |layer, images| {
@@ -203,7 +203,7 @@ augmentations! {
     };
 
     /// Adds a share of the value range: up to `factor` either way, or between a pair.
-    RandomBrightness(factor: Numbers as into) {
+    RandomBrightness(factor: Numbers as into): Recoloured {
         /// The range of the pixels; 0 to 255 by default.
         value_range: Vec<f64> as into = vec![0.0, 255.0],
     } |layer, images| {
@@ -213,7 +213,7 @@ augmentations! {
     };
 
     /// Cuts a batch's images at one random place. Outside of training it resizes their largest centre of that shape.
-    RandomCrop(height: usize, width: usize) {} |layer, images| {
+    RandomCrop(height: usize, width: usize): Float {} |layer, images| {
         let options = layer.seed.into_iter().fold(random::Uniform::new(), random::Uniform::seed);
         let anywhere = |room: Tensor| tf::cast(random::uniform([2], options)? * tf::cast(room + 1, DType::Float32), DType::Int64);
         crop(&images, [layer.height, layer.width], anywhere)
