@@ -83,11 +83,18 @@ def integer_cases() -> None:
         ],
         PIXELS,
     )
-    predicts("pooled_encoding", both, lambda L, x: L.GlobalAveragePooling1D()(L.Reshape((3, 1))(L.IntegerLookup(**hot)(x))), IDS)
+    predicts(
+        "pooled_encoding",
+        both,
+        lambda L, x: L.GlobalAveragePooling1D()(L.Reshape((3, 1))(L.IntegerLookup(**hot)(x))),
+        IDS,
+    )
     predicts("joined_encoding", both, lambda L, x, y: L.Concatenate()([L.IntegerLookup(**hot)(x), y]), IDS, ROWS[:2])
     predicts("flags_multiply", K3, lambda L, x, y: L.Multiply()([x, y]), ROWS > 0, ROWS)
     ops = keras.ops
-    predicts("integer_ops", K3, lambda L, x: [ops.sum(x, 1), x + np.int32([255]), ops.round(x, -1)], np.uint8([[200, 104]]))
+    predicts(
+        "integer_ops", K3, lambda L, x: [ops.sum(x, 1), x + np.int32([255]), ops.round(x, -1)], np.uint8([[200, 104]])
+    )
     v1 = tf.compat.v1
     predicts(
         "integer_ops",
@@ -111,15 +118,29 @@ def mask_cases() -> None:
     predicts("masked_rescaling", both, lambda L, x: pooled(L, L.Rescaling(2.0, 1.0)(L.Masking()(x))), PADDED)
     predicts("masked_softmax", both, lambda L, x: L.Softmax()(L.Masking()(x)), PADDED[:, 1:])
     predicts("masked_infinity", K3, lambda L, x: pooled(L, L.Masking(np.inf)(x)), np.float32([[[1], [np.inf]]]))
-    predicts("all_masked_attention", both, lambda L, x, y: L.Attention()([x, L.Masking()(L.Rescaling(1.0)(y))]), PADDED, PADDED * 0)
-    predicts("merged_masks", f"{K2} 3.3.3 {K3}", lambda L, x, y: pooled(L, L.Add()([embedded(L, x), embedded(L, y)])), IDS, IDS[::-1])
+    predicts(
+        "all_masked_attention",
+        both,
+        lambda L, x, y: L.Attention()([x, L.Masking()(L.Rescaling(1.0)(y))]),
+        PADDED,
+        PADDED * 0,
+    )
+    predicts(
+        "merged_masks",
+        f"{K2} 3.3.3 {K3}",
+        lambda L, x, y: pooled(L, L.Add()([embedded(L, x), embedded(L, y)])),
+        IDS,
+        IDS[::-1],
+    )
     predicts(
         "masked_sentences",
         K2,
         lambda L, x: L.GRU(2)(L.TimeDistributed(L.LSTM(2))(L.TimeDistributed(L.Embedding(4, 2, mask_zero=True))(x))),
         np.int32([[[1, 3, 0], [2, 0, 0], [0, 0, 0]]]),
     )
-    predicts("stacked_recurrence", f"{K2} {K3}", lambda L, x: L.GRU(2)(L.GRU(2, return_sequences=True)(embedded(L, x))), IDS)
+    predicts(
+        "stacked_recurrence", f"{K2} {K3}", lambda L, x: L.GRU(2)(L.GRU(2, return_sequences=True)(embedded(L, x))), IDS
+    )
 
 
 def none_cases() -> None:
@@ -144,7 +165,12 @@ def arithmetic_cases() -> None:
     predicts("newline_character", K3, lambda L, x: L.TextVectorization(**characters)(x), np.array([["a\nb"]]))
     trains("fine_tuned", f"{K2} 3.10.0 {K3}", lambda L, x: L.BatchNormalization(momentum=0.5)(x, training=False), ROWS)
     trains("image_batch_norm", K2, lambda L, x: L.BatchNormalization(momentum=0.0)(x), np.float32([[[[0], [2]]]]))
-    trains("batch_norm_by_step", f"{K2} {K3}", lambda L, x: L.TimeDistributed(L.BatchNormalization(momentum=0.5))(x), PADDED)
+    trains(
+        "batch_norm_by_step",
+        f"{K2} {K3}",
+        lambda L, x: L.TimeDistributed(L.BatchNormalization(momentum=0.5))(x),
+        PADDED,
+    )
     trains("frozen_penalty", f"{K2} {K3}", frozen, ROWS)
     trains("activity_penalty", f"3.10.0 {K3}", lambda L, x: L.Dense(1, activity_regularizer="l2")(x), ROWS)
 
@@ -179,7 +205,14 @@ def optimizer_cases() -> None:
         return L.Flatten()(L.Embedding(4, 1)(x))
 
     legacy = tf_keras.optimizers.legacy
-    trains("tiny_gradients", K2, lambda L, x: L.Dense(1, use_bias=False)(x), ROWS * 1e-4, lambda k: {"optimizer": legacy.RMSprop(100.0)}, ending=".h5")
+    trains(
+        "tiny_gradients",
+        K2,
+        lambda L, x: L.Dense(1, use_bias=False)(x),
+        ROWS * 1e-4,
+        lambda k: {"optimizer": legacy.RMSprop(100.0)},
+        ending=".h5",
+    )
     trains("repeated_rows", K2, embedding, IDS, lambda k: {"optimizer": k.optimizers.Adam(0.1)})
     add("legacy_nadam", K2, resumed(lambda k: legacy.Nadam(0.1)), ".h5")
     add("nadam", "3.6.0", resumed(lambda k: k.optimizers.Nadam(0.1)))
@@ -255,7 +288,9 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as packages:
             install = ["install", "--quiet", "--no-deps", "--target", packages, f"keras=={version}"]
             subprocess.run([sys.executable, "-m", "pip", *install], check=True)
-            subprocess.run([sys.executable, "-m", "tools.keras_versions"], env=os.environ | {"PYTHONPATH": packages}, check=True)
+            subprocess.run(
+                [sys.executable, "-m", "tools.keras_versions"], env=os.environ | {"PYTHONPATH": packages}, check=True
+            )
 
 
 if __name__ == "__main__":

@@ -109,6 +109,9 @@ def is_trained(name: str, options: Options) -> bool:
 def trial(k: Any, cls: type, options: Options, setting: str, rng: np.random.Generator) -> Trial:
     shapes, needed = RECIPES[cls.__name__]
     xs = [sample(rng, shape, setting) for shape in shapes]
+    if setting == "integers" and cls.__name__.endswith("Normalization"):
+        # Results are cast back, and a negative number has no defined uint8.
+        xs[0] = xs[0].astype("int32")
     if setting == "integers" and len(xs) > 1:
         xs[1] = xs[1].astype("float32")
     batch_size = len(xs[0]) if options.get("stateful") else None

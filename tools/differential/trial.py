@@ -111,7 +111,7 @@ def keras_training(model: Any, trial: Trial) -> Figures:
         logs.append({key: np.asarray(value, float) for key, value in model.train_step(tuple(batch)).items()})
     if getattr(model.optimizer, "use_ema", False):
         model.optimizer.finalize_variable_values(model.trainable_variables)
-    figures = {}
+    figures: dict[str, Any] = {}
     for key in logs[0]:
         columns = np.reshape([log[key] for log in logs], (STEPS, -1)).T
         figures |= {key: columns[0]} if len(columns) == 1 else {f"{key}[{i}]": each for i, each in enumerate(columns)}
