@@ -14,8 +14,10 @@ const KEY: &str = "data_schema";
 pub struct Schema {
     /// The names of the columns that feed the model, in its order.
     pub columns: Vec<String>,
-    /// The columns that it predicts: their names, or without a header their numbers from 1.
+    /// The names of the columns that it predicts.
     pub targets: Vec<String>,
+    /// Their numbers from 1, for a table without a header.
+    pub target_numbers: Vec<String>,
     /// The names of the classes, in the order of their numbers.
     pub classes: Vec<String>,
     pub pixels: Option<Range>,
@@ -42,6 +44,7 @@ impl Schema {
         Ok(Self {
             columns: names("columns")?,
             targets: names("targets")?,
+            target_numbers: names("target_numbers")?,
             classes: names("classes")?,
             pixels: pixels.transpose()?,
         })
@@ -49,7 +52,13 @@ impl Schema {
 
     pub fn to_json(&self) -> Value {
         let pixels = self.pixels.map(|range| range.to_string());
-        json!({"columns": self.columns, "targets": self.targets, "classes": self.classes, "pixels": pixels})
+        json!({
+            "columns": self.columns,
+            "targets": self.targets,
+            "target_numbers": self.target_numbers,
+            "classes": self.classes,
+            "pixels": pixels,
+        })
     }
 
     pub fn store_in(&self, model: &keras::Model) {

@@ -10,7 +10,9 @@ fn wrong_files_are_named_with_what_they_are() -> Result {
     folder.write("pointer.keras", "version https://git-lfs.github.com/spec/v1\n")?;
     folder.write("cut.keras", &std::fs::read(folder.path("sum.keras"))?[..200])?;
     folder.write("notes.txt", "not a model")?;
+    folder.write("other.bin", b"\x08\x08\x12\x07pytorch")?;
     for (name, words) in [
+        ("other.bin", "an ONNX model"),
         ("serving", "parent folder"),
         ("sum.weights.h5", "no model"),
         ("pointer.keras", "Git LFS"),

@@ -53,6 +53,7 @@ fn no_row_is_taken_for_a_title_or_a_header() -> Result {
         ("a,b,c\n\n#DIV/0!,#REF!,#N/A\n1,2,3\n", "line 3"),
         ("a,b,c\nx,y,z\n1,2,3\n4,5,6\n", "line 2"),
         ("0,1,2\n1.5,2,3\n", "--header"),
+        ("0,1,2,3,4,5,6,7\n0,0,5,13,9,1,0,0\n", "--header"),
     ] {
         folder.write("in.csv", content)?;
         folder.refuses("run sum.keras -i in.csv", &[words])?;

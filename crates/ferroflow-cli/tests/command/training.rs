@@ -77,6 +77,10 @@ fn classes_and_columns_travel_with_the_model() -> Result {
     assert!(printed.starts_with("classes: cat, dog, fox\n"), "{printed}");
     assert_eq!(folder.json("history.json")?["accuracy"][0], 1.0);
 
+    folder.write("bare.csv", "fox,-1,-1\ndog,0,1\n")?;
+    folder.run("fit first.h5 --data bare.csv --history history.json")?;
+    assert_eq!(folder.json("history.json")?["accuracy"][0], 1.0);
+
     folder.run("convert second.keras served")?;
     folder.write("in.csv", "id;TAIL LENGTH;ears\n7;0;1\n")?;
     for model in ["second.keras", "served"] {

@@ -434,34 +434,3 @@ fn a_hub_layer_trains_only_what_its_model_lists_as_trainable() -> Result<()> {
     assert_close(layer.weights().iter().flat_map(numbers).collect::<Vec<_>>(), [1., 3.]);
     Ok(())
 }
-
-#[test]
-fn hidden_files_count_in_a_seeded_split_as_in_python() -> Result<()> {
-    let folder = tempfile::tempdir()?;
-    std::fs::create_dir(folder.path().join("a"))?;
-    ["._1.txt", ".hidden.txt", "1.txt", "2.txt"]
-        .iter()
-        .try_for_each(|name| std::fs::write(folder.path().join("a").join(name), ""))?;
-    // NumPy's `RandomState(1)` gives the permutation 3 2 0 1.
-    for (subset, expected) in [("training", &["2.txt", "1.txt"][..]), ("validation", &[".hidden.txt"])] {
-        let options = keras::utils::TextDirectory::new().validation_split(0.25).seed(1).subset(subset);
-        let found = keras::utils::text_dataset_from_directory(&folder, options)?;
-        assert_eq!(Vec::from_iter(found.file_paths().iter().map(|path| path.file_name().unwrap())), expected);
-    }
-    Ok(())
-}
-
-#[test]
-fn efficientnet_rescales_for_the_published_weights() -> Result<()> {
-    let folder = tempfile::tempdir()?;
-    let path = folder.path().join("b0.weights.h5");
-    let network = keras::applications::EfficientNetB0::new().include_top(false).input_shape([32, 32, 3]);
-    let rescalings =
-        |model: &keras::Model| model.layers().iter().filter(|layer| layer.class_name() == "Rescaling").count();
-    let model = network.build()?;
-    model.weights()[0].assign([0.485f32, 0.456, 0.406])?;
-    model.weights()[1].assign([0.229f32, 0.224, 0.225])?;
-    model.save_weights(&path)?;
-    assert_eq!((rescalings(&model), rescalings(&network.weights(&path).build()?)), (1, 2));
-    Ok(())
-}

@@ -115,6 +115,9 @@ impl<'a> Sample<'a> {
         let has_unnamed_index = row.cells.get(self.span.start).is_some_and(String::is_empty);
         let has_fractions =
             || body.iter().flat_map(|row| self.above_numbers(row).0).any(|value| value.contains(['.', ',']));
+        // A short count may be chance, and one that the next row goes on with is data.
+        let goes_on = |next: &&Row<String>| next.cells[self.span.start] == numbers.len().to_string();
+        let is_long_and_alone = || numbers.len() >= 8 && body.first().is_some_and(|next| !goes_on(next));
         let doubt = match (numbers.first(), words.first()) {
             (None, Some(_)) => return Ok(true),
             (None, None) => match self.is_header_by_words(row, &body) {
@@ -125,7 +128,9 @@ impl<'a> Sample<'a> {
             (Some(number), Some(word)) => format!("has both {number:?} and {word:?} above numbers"),
             (Some(_), None) if !is_counting || numbers.len() < 3 && !has_unnamed_index => return Ok(false),
             (Some(_), None) if has_unnamed_index || self.has_known_name(row) => return Ok(true),
-            (Some(_), None) if has_fractions() => "counts from 0, as a header of pandas does".to_owned(),
+            (Some(_), None) if has_fractions() || is_long_and_alone() => {
+                "counts from 0, as a header of pandas does".to_owned()
+            }
             (Some(_), None) => return Ok(false),
         };
         bail!("line {} {doubt}; say --header yes or --header no", row.line)

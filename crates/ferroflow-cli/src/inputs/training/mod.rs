@@ -116,10 +116,18 @@ impl Data {
         if !self.target.is_empty() {
             return self.target.iter().map(|column| table.find(column)).collect();
         }
-        let is_number = |column: &String| column.parse::<usize>().is_ok();
-        if !schema.targets.is_empty() && (table.header().is_some() || schema.targets.iter().all(is_number)) {
-            let found: Result<_> = schema.targets.iter().map(|column| table.find(column)).collect();
-            return found.context("--target must say what to predict, as the model's earlier target is not there");
+        let earlier = match table.header() {
+            Some(_) if !schema.targets.is_empty() => {
+                let named = |name: &String| table.named(name)?.with_context(|| format!("there is no column {name:?}"));
+                schema.targets.iter().map(named).collect()
+            }
+            Some(_) => Ok(Vec::new()),
+            None => schema.target_numbers.iter().map(|number| table.find(number)).collect::<Result<Vec<_>>>(),
+        };
+        let earlier =
+            earlier.context("--target must say what to predict, as the model's earlier target is not there")?;
+        if !earlier.is_empty() {
+            return Ok(earlier);
         }
         let input_names = inputs.iter().map(|port| table.named(&port.name));
         let taken = input_names.collect::<Result<Option<Vec<_>>>>()?.unwrap_or_default();
@@ -142,18 +150,15 @@ impl Data {
             _ if model.outputs()?.len() > 1 => targets.chunks(1).map(numbers).collect::<Result<_>>()?,
             _ => numbers(&targets)?.into(),
         };
-        match table.header() {
-            Some(header) => {
-                // Names that are absent or occur twice could not find their columns again.
-                let is_usable = |&column: &usize| !header[column].is_empty() && table.named(&header[column]).is_ok();
-                let names = |columns: &[usize]| match columns.iter().all(is_usable) {
-                    true => columns.iter().map(|&column| header[column].clone()).collect(),
-                    false => Vec::new(),
-                };
-                (schema.columns, schema.targets) = (names(&features.columns), names(&targets));
-            }
-            None if !self.target.is_empty() => schema.targets.clone_from(&self.target),
-            None => {}
+        schema.target_numbers = targets.iter().map(|column| (column + 1).to_string()).collect();
+        if let Some(header) = table.header() {
+            // Names that are absent or occur twice could not find their columns again.
+            let is_usable = |&column: &usize| !header[column].is_empty() && table.named(&header[column]).is_ok();
+            let names = |columns: &[usize]| match columns.iter().all(is_usable) {
+                true => columns.iter().map(|&column| header[column].clone()).collect(),
+                false => Vec::new(),
+            };
+            (schema.columns, schema.targets) = (names(&features.columns), names(&targets));
         }
         Ok(Examples::Arrays { x: features.tensors.into(), y })
     }
