@@ -110,7 +110,7 @@ impl Item {
             Content::Pictures(files) => return Ok(Feed::Pictures(files.clone(), reading.pixels(schema))),
             Content::Array(array) => Ok(array.clone()),
             Content::Json(array) => array.tensor(port.spec.dtype(), non_finite),
-            Content::Text(text) if is_plain_text && takes_one_text => lines(text),
+            Content::Text(text) if is_plain_text && takes_one_text && !has_header(text, port, schema) => lines(text),
             Content::Text(text) => {
                 let ports = std::slice::from_ref(port);
                 let table = reading.table(text, ports, schema, &[]);
@@ -121,6 +121,13 @@ impl Item {
         let conformed = tensor.and_then(|tensor| conform::to_spec(tensor, &port.spec));
         conformed.map(Feed::Tensor).with_context(|| format!("{} does not fit the input {port}", self.file.display()))
     }
+}
+
+/// Whether the first line names the input or a column that it was trained on. Spreadsheets save tables as `.txt` too.
+fn has_header(text: &str, port: &Port, schema: &Schema) -> bool {
+    let first_line = ferroflow_formats::text::lines(text).next().unwrap_or_default();
+    let is_known = |cell: &str| schema.columns.iter().chain([&port.name]).any(|name| names::is_same(name, cell));
+    first_line.split(['\t', ';', '|', ',']).any(|cell| is_known(cell.trim_matches('"')))
 }
 
 /// A sample for each line. Empty ones inside the text count, so that the outputs stay in step with the lines.

@@ -102,6 +102,8 @@ fn plain_text_has_a_sample_to_a_line() -> Result {
     folder.echo()?;
     folder.write("in.txt", "[laughs] Well, yes\r\n\r\n\"No; 1,000\r\n")?;
     assert_eq!(folder.outputs("echo -i in.txt")?, json!(["[laughs] Well, yes", "", "\"No; 1,000"]));
+    folder.write("in.txt", "id\targs_0\n1\tWell, yes\n")?;
+    assert_eq!(folder.outputs("echo -i in.txt")?, json!(["Well, yes"]));
     Ok(())
 }
 
