@@ -200,3 +200,20 @@ fn digits_are_trained_resumed_exported_and_predicted() -> Result {
     np::savez(written.join("digits.inputs.npz"), [("pixels", table.slice(tf::s![.., ..64]))])?;
     Ok(np::savez(written.join("digits.outputs.npz"), [("output_0", scores)])?)
 }
+
+#[test]
+fn arrays_are_weighted_and_others_are_named() -> Result {
+    let folder = Folder::new()?;
+    let model = keras::sequential![Input::new([1]), Dense::new(1).use_bias(false)]?;
+    model.set_weights([[[0f32]]])?;
+    model.save(folder.path("zero.keras"))?;
+    let arrays = [("x", [1f32, 1.]), ("y", [1., 2.]), ("sample_weight", [4., 0.]), ("id", [7., 8.])];
+    np::savez(folder.path("in.npz"), arrays.map(|(name, values)| (name, tf::constant(values).unwrap())))?;
+    folder.write("in.json", r#"{"x": [1, 1], "y": [1, 2], "sample_weight": [4, 0], "id": [7, 8]}"#)?;
+    for file in ["in.npz", "in.json"] {
+        let remarks = folder.remarks(&format!("fit zero.keras --data {file} --loss mse --history history.json"))?;
+        assert!(remarks.contains("passes over id"), "{remarks}");
+        assert_eq!(folder.json("history.json")?["loss"][0], 2.0);
+    }
+    Ok(())
+}

@@ -14,14 +14,14 @@ use ferroflow::{self as tf, DType, Tensor, TensorSpec, Tensors, keras};
 use super::cells::{NonFinite, is_missing};
 use super::files::{Content, Item, Items, table_of_records};
 use super::pictures::Loader;
-use super::table::Table;
+use super::table::{Table, sample_of};
 use super::{Reading, names};
 use crate::models::{Port, keras::named_inputs};
 use crate::schema::Schema;
 
 #[derive(clap::Args)]
 pub struct Data {
-    /// A .npz or JSON of x and y (or x0, x1, y0, ...), a CSV file, JSON records, or a folder with a folder of pictures for each class
+    /// A .npz or JSON of x, y (or x0, x1, y0, ...) and perhaps sample_weight, a CSV file, JSON records, or a folder with a folder of pictures for each class
     #[arg(long = "data", value_name = "PATH")]
     pub path: PathBuf,
 
@@ -38,7 +38,7 @@ pub struct Data {
 }
 
 pub enum Examples {
-    Arrays { x: Tensors, y: Tensors },
+    Arrays { x: Tensors, y: Tensors, sample_weight: Tensors },
     Pictures(folders::Pictures),
 }
 
@@ -54,8 +54,8 @@ impl Examples {
     pub fn fit(self, model: &keras::Model, batching: Batching, options: keras::Fit) -> Result<keras::History> {
         match self {
             Self::Pictures(pictures) => pictures.fit(model, batching, options),
-            Self::Arrays { x, y } => {
-                let options = options.batch_size(batching.size).shuffle(batching.shuffles);
+            Self::Arrays { x, y, sample_weight } => {
+                let options = options.batch_size(batching.size).shuffle(batching.shuffles).sample_weight(sample_weight);
                 Ok(model.fit(x, y, options.validation_split(batching.validation_split))?)
             }
         }
@@ -79,10 +79,7 @@ impl Data {
             return self.of_folders(model, &inputs, schema).with_context(|| self.to_string());
         }
         let items = Items::read(&self.path)?;
-        let is_of_arrays = self.target.is_empty() && !side(&items, "y").is_empty() && {
-            let inputs_given = side(&items, "x").len();
-            inputs_given == inputs.len() && inputs_given + side(&items, "y").len() == items.list.len()
-        };
+        let is_of_arrays = self.are_arrays(&items, &inputs, schema);
         let records = if is_of_arrays { None } else { items.records().with_context(|| self.to_string())? };
         let table = match (&items.list[..], &records) {
             ([Item { content: Content::Text(text), .. }], _) => self.reading.table(text, &inputs, schema, &self.target),
@@ -90,6 +87,16 @@ impl Data {
             _ => return self.of_arrays(&items, &inputs, schema),
         };
         table.and_then(|table| self.of_table(&table, model, &inputs, schema)).with_context(|| self.to_string())
+    }
+
+    /// Whether `x` and `y` are the inputs and the targets, though they might be the first two columns of a table.
+    fn are_arrays(&self, items: &Items, inputs: &[Port], schema: &Schema) -> bool {
+        let (xs, ys) = (side(items, "x"), side(items, "y"));
+        let is_y = |name: &String| ys.iter().flat_map(|item| &item.name).any(|own| names::is_same(own, name));
+        let has_no_others = xs.len() + ys.len() + side(items, "sample_weight").len() == items.list.len();
+        let takes_one_value = |port: &Port| sample_of(&port.spec).num_elements() == Some(1);
+        let is_unsaid = self.target.is_empty() && !self.reading.expects_table() && schema.targets.iter().all(is_y);
+        is_unsaid && xs.len() == inputs.len() && !ys.is_empty() && (has_no_others || inputs.iter().all(takes_one_value))
     }
 
     fn of_arrays(&self, items: &Items, inputs: &[Port], schema: &Schema) -> Result<Examples> {
@@ -103,12 +110,20 @@ impl Data {
             let tensor = item.feed(port, &self.reading, schema, NonFinite::Accepted)?.tensor(None, port)?;
             refuse_nan(&tensor, item).map(|()| tensor)
         };
-        let target = |item: &Item| match &item.content {
+        let numbers = |item: &Item| match &item.content {
             Content::Array(array) => refuse_nan(array, item).map(|()| array.clone()),
-            _ => tensor(item, &Port { name: "y".into(), spec: any_numbers() }),
+            _ => tensor(item, &Port { name: item.name.clone().unwrap_or_default(), spec: any_numbers() }),
         };
+        let weights = side(items, "sample_weight");
+        let is_used =
+            |name: &&str| [&xs, &ys, &weights].into_iter().flatten().any(|item| item.name.as_deref() == Some(name));
+        let unused = Vec::from_iter(items.names().into_iter().filter(|name| !is_used(name)));
+        if !unused.is_empty() {
+            log::info!("the training takes x, y and sample_weight, and passes over {}", names::listed(&unused));
+        }
         let x = xs.into_iter().zip(inputs).map(|(item, port)| tensor(item, port)).collect::<Result<_>>()?;
-        Ok(Examples::Arrays { x, y: ys.into_iter().map(target).collect::<Result<_>>()? })
+        let y = ys.into_iter().map(numbers).collect::<Result<_>>()?;
+        Ok(Examples::Arrays { x, y, sample_weight: weights.into_iter().map(numbers).collect::<Result<_>>()? })
     }
 
     /// The columns that the user named, or those that the model was trained to predict, or else the last.
@@ -160,7 +175,7 @@ impl Data {
             };
             (schema.columns, schema.targets) = (names(&features.columns), names(&targets));
         }
-        Ok(Examples::Arrays { x: features.tensors.into(), y })
+        Ok(Examples::Arrays { x: features.tensors.into(), y, sample_weight: Tensors::new() })
     }
 
     fn labels(&self, table: &Table, column: usize, model: &keras::Model, schema: &mut Schema) -> Result<Tensor> {
