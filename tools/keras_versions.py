@@ -90,6 +90,8 @@ def integer_cases() -> None:
         IDS,
     )
     predicts("joined_encoding", both, lambda L, x, y: L.Concatenate()([L.IntegerLookup(**hot)(x), y]), IDS, ROWS[:2])
+    predicts("normalized_encoding", K2, lambda L, x: L.LayerNormalization()(L.IntegerLookup(**hot)(x)), IDS)
+    predicts("integer_mean", "3.10.0", lambda L, x: keras.ops.mean(x, 1), IDS.astype("int64"))
     predicts("flags_multiply", K3, lambda L, x, y: L.Multiply()([x, y]), ROWS > 0, ROWS)
     ops = keras.ops
     predicts(
@@ -216,6 +218,7 @@ def optimizer_cases() -> None:
     trains("repeated_rows", K2, embedding, IDS, lambda k: {"optimizer": k.optimizers.Adam(0.1)})
     add("legacy_nadam", K2, resumed(lambda k: legacy.Nadam(0.1)), ".h5")
     add("nadam", "3.6.0", resumed(lambda k: k.optimizers.Nadam(0.1)))
+    add("named_optimizer", f"{K2} 3.3.3", resumed(lambda k: "nadam"))
     add("loss_scaling", K3, resumed(lambda k: k.optimizers.Adam(0.1), "mixed_float16"))
 
 
@@ -255,6 +258,17 @@ def write_weights_by_position() -> None:
     save(keras.Model(x, head(body(x))), "head_before_body.h5")
 
 
+def write_checkpoint() -> None:
+    """A variable after one step from 1 to 0.9, and its optimizer."""
+    w, optimizer = keras.Variable(1.0), keras.optimizers.Adam(0.1)
+    optimizer.apply([tf.constant(1.0)], [w])
+    tf.train.Checkpoint(w=w, optimizer=optimizer).write(str(FOLDER / "adam_3.16"))
+
+
+def write_json() -> None:
+    (FOLDER / "dropout_3.10.json").write_text(model_of(keras, lambda L, x: L.Dropout(0.5)(x), ROWS).model.to_json())
+
+
 def save(model: Any, file: str) -> None:
     model.save(str(FOLDER / file))
     if file.endswith(".keras"):
@@ -276,6 +290,8 @@ def write(k: Any, version: str) -> None:
 def main() -> None:
     for declare in (integer_cases, mask_cases, none_cases, arithmetic_cases, objective_cases, optimizer_cases):
         declare()
+    if keras.__version__ == "3.10.0":
+        write_json()
     if keras.__version__ in OLDER:
         return write(keras, keras.__version__)
     shutil.rmtree(FOLDER, ignore_errors=True)
@@ -284,6 +300,7 @@ def main() -> None:
         write(k, version)
         write_namesakes(k, version)
     write_weights_by_position()
+    write_checkpoint()
     for version in OLDER:
         with tempfile.TemporaryDirectory() as packages:
             install = ["install", "--quiet", "--no-deps", "--target", packages, f"keras=={version}"]

@@ -162,3 +162,23 @@ fn another_mpis_launcher_is_an_error() -> Result {
     assert!(output.status.code() == Some(1) && String::from_utf8(output.stderr)?.contains("Open MPI's mpirun"));
     Ok(())
 }
+
+#[test]
+#[ignore = "needs Open MPI"]
+fn a_shared_dataset_must_shuffle_alike() -> Result {
+    if std::env::var_os("OMPI_COMM_WORLD_SIZE").is_none() {
+        let mut ranks = Job::new(1)?.mpirun(&[]);
+        ranks.current_dir(".").args(["-n", "2"]).arg(std::env::current_exe()?);
+        assert!(ranks.args(["--ignored", "a_shared_dataset_must_shuffle_alike"]).status()?.success());
+        return Ok(());
+    }
+    let strategy = keras::distribute::Strategy::mpi()?;
+    let mut model = keras::sequential![keras::Input::new([1]), Dense::new(1)]?;
+    model.compile("sgd", "mse", ())?;
+    let rows = tf::data::Dataset::from_tensor_slices((tf::ones([8, 1], ())?, tf::ones([8, 1], ())?))?;
+    let options = || keras::Fit::new().verbose(0).strategy(&strategy);
+    model.fit_dataset(rows.shuffle(8, 3).batch(2, ()), options())?;
+    let error = model.fit_dataset(rows.shuffle(8, ()).batch(2, ()), options()).unwrap_err();
+    assert!(error.to_string().contains("one seed"), "{error}");
+    Ok(())
+}

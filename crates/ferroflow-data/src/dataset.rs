@@ -25,6 +25,8 @@ pub(crate) struct Stage {
     pub options: Options,
     /// Whether its elements are just those of its inputs, one input after another.
     pub is_concatenation: bool,
+    /// The sum of the seeds that it and the stages before it shuffle by.
+    pub order_key: u64,
     /// How many iterations have started that this stage is part of.
     pub epochs: AtomicU64,
     cardinality: Cardinality,
@@ -62,7 +64,25 @@ impl Dataset {
         let options = inputs.first().map_or_else(Options::new, |input| input.0.options.clone());
         let (open, spec_rule) = (Box::new(open), Box::new(spec_rule));
         let (epochs, spec) = Default::default();
-        Self(Arc::new(Stage { inputs, open, options, is_concatenation: false, epochs, cardinality, spec_rule, spec }))
+        let order_key = inputs.iter().map(Self::order_key).fold(0, u64::wrapping_add);
+        let is_concatenation = false;
+        Self(Arc::new(Stage {
+            inputs,
+            open,
+            options,
+            is_concatenation,
+            order_key,
+            epochs,
+            cardinality,
+            spec_rule,
+            spec,
+        }))
+    }
+
+    /// A number that is the same for two pipelines only if they shuffle alike.
+    #[doc(hidden)]
+    pub fn order_key(&self) -> u64 {
+        self.0.order_key
     }
 
     /// The stage of a dataset that has just been made.

@@ -97,7 +97,7 @@ impl Dataset {
 
     fn shuffled(&self, buffer_size: usize, options: Shuffle) -> Self {
         let seed = options.seed.unwrap_or_else(fresh_seed);
-        self.then(self.cardinality(), move |pass| {
+        let mut shuffled = self.then(self.cardinality(), move |pass| {
             ensure!(buffer_size > 0, "shuffle: buffer_size must be at least 1");
             let seed = if options.reshuffle_each_iteration { pass.seed(seed) } else { seed };
             let (mut input, mut buffer, mut draws) = (pass.input(0).open(), Vec::new(), 0);
@@ -109,7 +109,9 @@ impl Dataset {
                 let chosen = (u128::from(mix(seed, draws)) * buffer.len() as u128) >> 64;
                 Ok((!buffer.is_empty()).then(|| buffer.swap_remove(chosen as usize)))
             })
-        })
+        });
+        shuffled.new_stage().order_key = self.order_key().wrapping_add(seed);
+        shuffled
     }
 
     /// The same elements, which are kept in memory once a pass has reached the end, and never computed again.

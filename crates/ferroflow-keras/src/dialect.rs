@@ -25,22 +25,31 @@ const FUTURE: Version = (4, 0);
 pub struct Dialect {
     /// `None` for what is built here.
     version: Option<Version>,
-    /// Whether the quirks that change predictions are those of [`CURRENT`] instead.
-    is_overruled: bool,
+    /// The quirks with effects up to this one are those of [`CURRENT`] instead.
+    overruled: Option<Effect>,
+}
+
+/// What a quirk changes.
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
+pub(crate) enum Effect {
+    /// The dtype of the same values, which a later layer may notice.
+    Dtypes,
+    Predictions,
+    Other,
 }
 
 /// Who has a quirk, and what it touches.
 struct Reach {
     versions: &'static [Range<Version>],
     is_built_here: bool,
-    changes_predictions: bool,
+    effect: Effect,
 }
 
 /// Declares the quirks by what they change. `here` marks those that models built here have too.
 macro_rules! quirks {
     (@here) => { false };
     (@here here) => { true };
-    ($(changes_predictions = $changes:literal { $($(#[$doc:meta])* $name:ident: $versions:tt $($here:ident)?,)* })*) => {
+    ($($effect:ident { $($(#[$doc:meta])* $name:ident: $versions:tt $($here:ident)?,)* })*) => {
         /// Something that only some versions of Keras do.
         #[derive(Clone, Copy, Debug, PartialEq)]
         pub enum Quirk {
@@ -54,7 +63,7 @@ macro_rules! quirks {
                     $($(Self::$name => Reach {
                         versions: &$versions,
                         is_built_here: quirks!(@here $($here)?),
-                        changes_predictions: $changes,
+                        effect: Effect::$effect,
                     },)*)*
                 }
             }
@@ -63,7 +72,7 @@ macro_rules! quirks {
 }
 
 quirks! {
-    changes_predictions = true {
+    Predictions {
         /// Merging layers mask a step that any input masks.
         MergingIntersectsMasks: [KERAS_2..KERAS_3],
         /// Merging layers pass no mask on.
@@ -78,6 +87,10 @@ quirks! {
         SoftmaxZeroesMaskedWeights: [(3, 10)..FUTURE] here,
         /// `MultiHeadAttention` goes without its `Softmax` layer where it can.
         FastAttention: [(3, 7)..FUTURE] here,
+        /// Negative `attention_axes` count from the end of the projected tensors, which have an axis of heads more.
+        AttentionAxesCountHeads: [KERAS_2..(3, 12)],
+        /// `Softmax` takes no mask.
+        SoftmaxIgnoresMasks: [KERAS_2..TF_KERAS],
         /// `Softmax` lines up even a sequence's mask with the last axes, rather than with the first.
         SoftmaxBroadcastsMasks: [KERAS_2..FUTURE],
         /// A recurrent layer that is given states heeds only a mask that is an argument.
@@ -104,21 +117,25 @@ quirks! {
         AveragesStayIntegers: [KERAS_2..KERAS_3],
         /// Ops between layers have TensorFlow's dtypes, and not NumPy's.
         OpsKeepDtypes: [KERAS_2..KERAS_3],
+        /// `1 // 0.1` is 9, as in NumPy, and not 10.
+        ExactFloorDivision: [(3, 16)..FUTURE] here,
     }
 
-    changes_predictions = false {
+    Dtypes {
+        /// Lookups encode as floats, and `Discretization` numbers its bins in `int64`.
+        EncodesAsFloats: [KERAS_2..KERAS_3],
+    }
+
+    // These touch training, files, or at most the last digits of a prediction.
+    Other {
         /// A vector is scaled to length 1 only if its norm is above 1e-6.
         CoarseUnitNorm: [KERAS_2..(3, 6)],
         /// `Softmax` lowers masked scores instead of replacing them, so a row that is all masked has a gradient.
         SoftmaxLowersMaskedScores: [KERAS_2..(3, 13)],
         /// `Attention` does the same.
         AttentionLowersMaskedScores: [KERAS_2..(3, 16)],
-        /// `1 // 0.1` is 9, as in NumPy, and not 10.
-        ExactFloorDivision: [(3, 16)..FUTURE] here,
         /// The mean of 64-bit integers, and any other fraction of them, is a `float64`.
         WideIntegersGiveFloat64: [(3, 16)..FUTURE] here,
-        /// Lookups encode as floats, and `Discretization` numbers its bins in `int64`.
-        EncodesAsFloats: [KERAS_2..KERAS_3],
         /// A model's `training` overrides that of a call inside it.
         ModelOverridesTraining: [KERAS_3..(3, 16)],
         /// `TimeDistributed` takes all steps as one batch, which a batch norm inside it notices.
@@ -163,6 +180,8 @@ quirks! {
         StateGoesSlotBySlot: [KERAS_2..(2, 11)],
         /// A file lists Nadam's product of momenta before the slots.
         SharedSlotsComeFirst: [KERAS_3..(3, 10)],
+        /// A file does not say whose a loss function is.
+        FunctionsLackModules: [KERAS_2..(3, 16)],
         /// Configs have Keras 2's form.
         WritesKeras2Configs: [KERAS_2..KERAS_3],
     }
@@ -173,12 +192,12 @@ impl Dialect {
     pub(crate) const LAST_KERAS_2: Self = Self::of((2, 21));
 
     pub(crate) const fn of(version: Version) -> Self {
-        Self { version: Some(version), is_overruled: false }
+        Self { version: Some(version), overruled: None }
     }
 
     pub(crate) fn has(self, quirk: Quirk) -> bool {
-        let Reach { versions, is_built_here, changes_predictions } = quirk.reach();
-        match if self.is_overruled && changes_predictions { Some(CURRENT) } else { self.version } {
+        let Reach { versions, is_built_here, effect } = quirk.reach();
+        match if Some(effect) <= self.overruled { Some(CURRENT) } else { self.version } {
             Some(version) => versions.iter().any(|range| range.contains(&version)),
             None => is_built_here,
         }
@@ -188,9 +207,9 @@ impl Dialect {
         self.version.is_none()
     }
 
-    /// The dialect in which the current Keras would predict, if it were given a layer of this one.
-    pub(crate) fn overruled(self) -> Self {
-        Self { is_overruled: true, ..self }
+    /// This dialect with some of the current Keras's quirks, as that would apply them to a layer that it loads.
+    pub(crate) fn overruled(self, overruled: Option<Effect>) -> Self {
+        Self { overruled, ..self }
     }
 
     /// Keras 2 had two families of optimizers side by side. Each counts as of a version where it was the default.

@@ -5,11 +5,22 @@ use std::fmt::Display;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError, RwLock, atomic};
 
 use super::{Module, Role, offer};
-use crate::train::Deferred;
+use crate::Result;
+use crate::train::{Deferred, Saved};
+
+/// Says that a container is plain data if its items are.
+macro_rules! plain_like {
+    ($($item:ty),+) => {
+        #[allow(dead_code, reason = "it cannot be called for an unsized type")]
+        fn is_plain_data() -> bool {
+            $(<$item>::is_plain_data())&&+
+        }
+    };
+}
 
 /// Declares types that stand for what they point to, each with its role while it is empty.
 macro_rules! wrappers {
-    ($([$($generics:tt)*] $type:ty, |$wrapper:ident| $content:expr, else $empty:ident;)*) => {$(
+    ($([$($generics:tt)*] $type:ty, |$wrapper:ident| $content:expr, else $empty:ident $(, $plain:ty)?;)*) => {$(
         impl<$($generics)*> Module for $type {
             fn visit(&self, visitor: &mut dyn FnMut(&str, &dyn Module)) {
                 let $wrapper = self;
@@ -32,12 +43,19 @@ macro_rules! wrappers {
                 let $wrapper = self;
                 T::deferred($content?)
             }
+
+            fn check_saved(&self, saved: Saved<'_>) -> Result<()> {
+                let $wrapper = self;
+                $content.map_or(Ok(()), |content| T::check_saved(content, saved))
+            }
+
+            $(plain_like!($plain);)?
         }
     )*};
 }
 
 wrappers! {
-    [T: Module] Option<T>, |option| option.as_ref(), else Absent;
+    [T: Module] Option<T>, |option| option.as_ref(), else Absent, T;
     [T: Module] OnceLock<T>, |cell| cell.get(), else Unmade;
     [T: Module + ?Sized] Box<T>, |pointer| Some(pointer), else Absent;
     [T: Module + ?Sized] Arc<T>, |pointer| Some(pointer), else Absent;
@@ -46,18 +64,23 @@ wrappers! {
 
 impl<T: Module> Module for Mutex<T> {
     fn visit(&self, visitor: &mut dyn FnMut(&str, &dyn Module)) {
-        offer("value", &*self.lock().unwrap_or_else(PoisonError::into_inner), visitor);
+        // The caller may hold the lock on a counter or a log.
+        if !T::is_plain_data() {
+            offer("value", &*self.lock().unwrap_or_else(PoisonError::into_inner), visitor);
+        }
     }
 }
 
 impl<T: Module> Module for RwLock<T> {
     fn visit(&self, visitor: &mut dyn FnMut(&str, &dyn Module)) {
-        offer("value", &*self.read().unwrap_or_else(PoisonError::into_inner), visitor);
+        if !T::is_plain_data() {
+            offer("value", &*self.read().unwrap_or_else(PoisonError::into_inner), visitor);
+        }
     }
 }
 
 macro_rules! lists {
-    ($([$($generics:tt)*] $type:ty, |$list:ident| $items:expr;)*) => {$(
+    ($([$($generics:tt)*] $type:ty where $($item:ty),+; |$list:ident| $items:expr;)*) => {$(
         impl<$($generics)*> Module for $type {
             fn visit(&self, visitor: &mut dyn FnMut(&str, &dyn Module)) {
                 let $list = self;
@@ -71,18 +94,21 @@ macro_rules! lists {
             fn role(&self) -> Role<'_> {
                 Role::List
             }
+
+            plain_like!($($item),+);
         }
     )*};
 }
 
 lists! {
-    [T: Module] Vec<T>, |list| list;
-    [T: Module] VecDeque<T>, |list| list;
-    [T: Module] [T], |list| list;
-    [T: Module, const N: usize] [T; N], |list| list;
-    [A: Module, B: Module] (A, B), |pair| [&pair.0 as &dyn Module, &pair.1];
-    [A: Module, B: Module, C: Module] (A, B, C), |triple| [&triple.0 as &dyn Module, &triple.1, &triple.2];
-    [A: Module, B: Module, C: Module, D: Module] (A, B, C, D), |four| [&four.0 as &dyn Module, &four.1, &four.2, &four.3];
+    [T: Module] Vec<T> where T; |list| list;
+    [T: Module] VecDeque<T> where T; |list| list;
+    [T: Module] [T] where T; |list| list;
+    [T: Module, const N: usize] [T; N] where T; |list| list;
+    [A: Module, B: Module] (A, B) where A, B; |pair| [&pair.0 as &dyn Module, &pair.1];
+    [A: Module, B: Module, C: Module] (A, B, C) where A, B, C; |triple| [&triple.0 as &dyn Module, &triple.1, &triple.2];
+    [A: Module, B: Module, C: Module, D: Module] (A, B, C, D) where A, B, C, D;
+        |four| [&four.0 as &dyn Module, &four.1, &four.2, &four.3];
 }
 
 fn visit_entries<'a, K: Display + 'a, T: Module + 'a>(
@@ -97,6 +123,8 @@ impl<K: Display + Send + Sync, T: Module> Module for BTreeMap<K, T> {
     fn visit(&self, visitor: &mut dyn FnMut(&str, &dyn Module)) {
         visit_entries(self.iter(), visitor);
     }
+
+    plain_like!(T);
 }
 
 /// The entries are visited in the order of their names, so that every run lists the variables alike.
@@ -106,6 +134,8 @@ impl<K: Display + Send + Sync, T: Module, S: Send + Sync> Module for HashMap<K, 
         entries.sort_by_cached_key(|(key, _)| key.to_string());
         visit_entries(entries.into_iter(), visitor);
     }
+
+    plain_like!(T);
 }
 
 /// Under the name that Python's checkpoints have for the state.
@@ -125,6 +155,11 @@ macro_rules! plain_data {
 
             fn role(&self) -> $crate::internal::Role<'_> {
                 $crate::internal::Role::Absent
+            }
+
+            #[allow(dead_code, reason = "it cannot be called for an unsized type")]
+            fn is_plain_data() -> bool {
+                true
             }
         }
     )*};

@@ -6,8 +6,8 @@ use std::any::Any;
 
 use rustc_hash::FxHashSet;
 
-use crate::Variable;
-use crate::train::Deferred;
+use crate::train::{Deferred, Saved};
+use crate::{Result, Variable};
 
 /// Something that owns variables, directly or through other modules. Derive it.
 ///
@@ -54,6 +54,15 @@ pub trait Module: Send + Sync {
         Role::Object
     }
 
+    /// Whether no value of the type holds a variable, so that a lock around one need not be taken.
+    #[doc(hidden)]
+    fn is_plain_data() -> bool
+    where
+        Self: Sized,
+    {
+        false
+    }
+
     /// What a checkpoint keeps besides the fields, such as a compiled model's optimizer.
     #[doc(hidden)]
     fn training_state(&self) -> Option<(&str, &dyn Module)> {
@@ -64,6 +73,12 @@ pub trait Module: Send + Sync {
     #[doc(hidden)]
     fn deferred(&self) -> Option<&Deferred> {
         None
+    }
+
+    /// Refuses values that a checkpoint has under the right names, but for something else.
+    #[doc(hidden)]
+    fn check_saved(&self, _: Saved<'_>) -> Result<()> {
+        Ok(())
     }
 
     /// All variables, each once, in the order of the fields.

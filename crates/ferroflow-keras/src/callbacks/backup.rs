@@ -10,7 +10,7 @@ use crate::{Logs, Model};
 /// The count of epochs is in its metadata, so that one atomic write saves both that and the weights.
 const BACKUP: &str = "ferroflow-backup.weights.h5";
 const EPOCHS_DONE: &str = "epochs_done";
-/// Says that the run of a backup in another form is finished. Such files are never removed, as they may be others'.
+/// Holds the hash of a backup in another form whose run is finished. Such files are never removed, as they may be others'.
 const FINISHED: &str = "ferroflow-backup.finished";
 
 builders! {
@@ -44,9 +44,9 @@ impl Backup {
         Ok(Some(Self { weights, epochs_done }))
     }
 
-    /// A backup in Keras's form or in that of release 0.1.0, unless its run is finished.
+    /// A backup in Keras's form or in that of release 0.1.0.
     fn other(folder: &Path) -> Result<Option<Self>> {
-        if folder.join(FINISHED).exists() || !folder.is_dir() {
+        if !folder.is_dir() {
             return Ok(None);
         }
         let (weights, progress) = (folder.join("latest.weights.h5"), folder.join("training_metadata.json"));
@@ -68,7 +68,16 @@ impl Backup {
     fn find(folder: &Path) -> Result<Option<Self>> {
         std::fs::create_dir_all(folder)?;
         ferroflow_formats::atomic::File::create(folder.join(BACKUP))?;
-        Self::own(folder)?.map_or_else(|| Self::other(folder), |own| Ok(Some(own)))
+        if let Some(own) = Self::own(folder)? {
+            return Ok(Some(own));
+        }
+        let Some(other) = Self::other(folder)? else { return Ok(None) };
+        let is_finished = std::fs::read_to_string(folder.join(FINISHED)).ok() == Some(other.hash()?);
+        Ok((!is_finished).then_some(other))
+    }
+
+    fn hash(&self) -> Result<String> {
+        Ok(crate::fetching::sha256(std::fs::File::open(&self.weights)?)?)
     }
 
     fn restore(&self, model: &Model) -> Result<()> {
@@ -85,11 +94,8 @@ impl BackupAndRestore {
     pub fn discard(backup_dir: impl AsRef<Path>) -> Result<()> {
         let folder = backup_dir.as_ref();
         let discard = || {
-            if Backup::other(folder)?.is_some() {
-                std::fs::write(
-                    folder.join(FINISHED),
-                    "The run that the backup in this folder belongs to is finished.\n",
-                )?;
+            if let Some(other) = Backup::other(folder)? {
+                std::fs::write(folder.join(FINISHED), other.hash()?)?;
             }
             if folder.join(BACKUP).exists() {
                 std::fs::remove_file(folder.join(BACKUP))?;

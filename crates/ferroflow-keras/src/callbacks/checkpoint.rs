@@ -14,8 +14,8 @@ builders! {
     /// Saves the model after each epoch. The path may hold the epoch, counted from 1, and figures, in Python's
     /// notation: `"run/{epoch:02d}-{val_loss:.2f}.keras"`.
     ///
-    /// Weights that have diverged are not saved. With `save_best_only` the file notes its figure, and a run that goes on
-    /// from earlier training replaces it only by a better one.
+    /// Weights that have diverged are not saved. With `save_best_only` the file notes its figure, and a run that resumes
+    /// at a later epoch replaces it only by a better one. Other training of a trained model first copies the file aside.
     ModelCheckpoint {
         new(filepath: PathBuf)
         options {
@@ -45,17 +45,18 @@ impl ModelCheckpoint {
         format!("{}{}", Metadata::BEST, self.monitor)
     }
 
-    /// Takes over the best figure of the run that this one continues. A file that notes none is copied aside.
+    /// Takes over the best figure of the run that this one resumes. A file that may be of another run is copied aside.
     fn remember_earlier_best(&mut self, training: &Training) -> Result<()> {
         let (path, is_resumed) = (self.filepath.as_path(), training.initial_epoch > 0);
         if !path.is_file() || !is_resumed && training.model().optimizer()?.iterations()? == 0 {
             return Ok(());
         }
-        let noted = Metadata::of_file(path).ok().flatten();
+        let noted = Metadata::of_file(path).ok().flatten().filter(|_| is_resumed);
         self.best = noted.and_then(|metadata| metadata.get(&self.metadata_key())?.parse().ok());
+        self.has_seen_figure |= self.best.is_some();
         match self.best {
             Some(best) => log::info!("{} stays until {} is better than {best}", path.display(), self.monitor),
-            None if is_resumed && self.initial_value_threshold.is_none() => copy_aside(path)?,
+            None if self.initial_value_threshold.is_none() => copy_aside(path)?,
             None => {}
         }
         Ok(())
@@ -80,7 +81,7 @@ fn copy_aside(path: &Path) -> Result<()> {
     let mut free_names = (1..).map(|number| path.with_file_name(format!("earlier-{number}-{name}")));
     let aside = free_names.find(|aside| !aside.exists()).unwrap_or_default();
     std::fs::copy(path, &aside).map_err(|error| tf::Error::from(error).context(aside.display()))?;
-    log::warn!("{} does not say how good it is, so it is kept as {}", path.display(), aside.display());
+    log::warn!("{} may be better than this run, so it is kept as {}", path.display(), aside.display());
     Ok(())
 }
 

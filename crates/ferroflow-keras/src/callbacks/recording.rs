@@ -93,7 +93,7 @@ impl Callback for CSVLogger {
     fn on_epoch_begin(&mut self, epoch: usize, _: &mut Training) -> Result<()> {
         // By now a backup has been restored, whatever the order of the callbacks.
         match &self.file {
-            Some(file) if epoch == 0 && !self.append => Ok(file.set_len(0)?),
+            Some(file) if epoch == 0 && !self.append && file.metadata()?.is_file() => Ok(file.set_len(0)?),
             _ => Ok(()),
         }
     }

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::rc::Rc;
 
 use super::Argument;
-use crate::dialect::{Dialect, Quirk};
+use crate::dialect::{Dialect, Effect, Quirk};
 use crate::prelude::*;
 use crate::{AnyLayer, Call};
 
@@ -13,8 +13,8 @@ use crate::{AnyLayer, Call};
 pub(crate) struct Scope {
     /// `None` if no caller has said, in which case each layer has its own default.
     pub training: Option<bool>,
-    /// Whether layers predict as the current Keras would, whatever their dialects.
-    pub is_overruled: bool,
+    /// How far layers follow the current Keras, whatever their dialects.
+    pub overruled: Option<Effect>,
     pub(super) gathered: Rc<Gathered>,
 }
 
@@ -31,8 +31,8 @@ thread_local! {
 }
 
 impl Scope {
-    pub(crate) fn overruled() -> Self {
-        Self { is_overruled: true, ..Self::default() }
+    pub(crate) fn overruled(overruled: Option<Effect>) -> Self {
+        Self { overruled, ..Self::default() }
     }
 
     pub(super) fn current() -> Option<Self> {
@@ -52,7 +52,7 @@ impl Scope {
     }
 
     pub(crate) fn dialect_of(&self, layer: &AnyLayer) -> Dialect {
-        if self.is_overruled { layer.dialect().overruled() } else { layer.dialect() }
+        layer.dialect().overruled(self.overruled)
     }
 }
 

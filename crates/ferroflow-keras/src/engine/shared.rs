@@ -116,7 +116,7 @@ macro_rules! stands_for_layer {
             }
 
             $(fn training_state(&self) -> Option<(&str, &dyn ::ferroflow::Module)> {
-                Some(("optimizer", self.$optimizer().ok()?))
+                Some(("optimizer", self.$optimizer()))
             })?
 
             fn variables(&self) -> Vec<::ferroflow::Variable> {
@@ -138,4 +138,4 @@ macro_rules! stands_for_layer {
     )*};
 }
 
-stands_for_layer!([L] Shared<L>, [] crate::Model => optimizer, [] crate::Sequential => optimizer);
+stands_for_layer!([L] Shared<L>, [] crate::Model => tracked_optimizer, [] crate::Sequential => tracked_optimizer);

@@ -147,7 +147,8 @@ impl Layer for Softmax {
     fn call(&self, inputs: &Tensors, context: &CallContext) -> Result<Tensors> {
         let x = inputs.single()?;
         let is_broadcast = context.is_mask_given || context.has(Quirk::SoftmaxBroadcastsMasks);
-        let mask = mask_of(x).map(|mask| if is_broadcast { Ok(mask.clone()) } else { aligned_mask(mask, x) });
+        let heeded = mask_of(x).filter(|_| !context.has(Quirk::SoftmaxIgnoresMasks));
+        let mask = heeded.map(|mask| if is_broadcast { Ok(mask.clone()) } else { aligned_mask(mask, x) });
         let axes = Axes::or_all(self.axis.as_ref(), x.shape())?;
         masked_softmax(x, &axes, mask.transpose()?.as_ref(), MaskRule::of_softmax(context)).into_tensors()
     }

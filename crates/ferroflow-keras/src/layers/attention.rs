@@ -149,13 +149,17 @@ impl MultiHeadAttention {
 
     /// The equations that make scores from keys and queries and outputs from scores and values, and the count of axes
     /// attended over.
-    fn equations(&self, query: &TensorShape) -> Result<(String, String, usize)> {
+    fn equations(&self, query: &TensorShape, context: &CallContext) -> Result<(String, String, usize)> {
         let free = rank_of(query)? - 1;
-        let attended =
-            self.attention_axes.clone().map_or(Ok((1..free).collect()), |axes| Axes(axes).resolved(query))?;
+        let heads = i64::from(context.has(Quirk::AttentionAxesCountHeads));
+        let of_query = |axis: &i64| if *axis < -1 { axis + heads } else { *axis };
+        let attended = match &self.attention_axes {
+            Some(axes) => Axes(axes.iter().map(of_query).collect()).resolved(query)?,
+            None => (1..free).collect(),
+        };
         ensure!(
             attended.iter().all(|axis| (1..free).contains(axis)),
-            "attention_axes must not be the batch or the features"
+            "attention_axes must not be the batch, the heads or the features"
         );
         let targets: Vec<char> = ('a'..).take(free).collect();
         let source =
@@ -212,7 +216,7 @@ impl Layer for MultiHeadAttention {
         };
         let mask = intersection([padding_mask.map(Ok), causal_mask(query, value, context).transpose()])?;
 
-        let (score, combine, attended) = self.equations(query.shape())?;
+        let (score, combine, attended) = self.equations(query.shape(), context)?;
         let project = |dense, x: &Tensor| built::<AnyLayer>(dense)?.call(x, context)?.into_tensor();
         let queries = (project(&self.query_dense, query)? * (self.key_dim as f64).powf(-0.5)).eval()?;
         let scores = tf::einsum(&score, [project(&self.key_dense, key)?, queries])?;
@@ -239,9 +243,11 @@ fn attend(inputs: &Tensors, scores: Tensor, rate: f64, seed: Option<u64>, contex
     let [query, value, _] = query_value_key(inputs)?;
     let visible =
         [mask_of(value).map(|mask| tf::expand_dims(mask, -2)), causal_mask(query, value, context).transpose()];
+    // Under the query's own mask, a step with nothing to attend to gives zeros anyway.
+    let is_hidden = query.id() == value.id() && context.value("return_attention_scores")? != Some(true);
     let rule = MaskRule {
         lowers_scores: context.training() && context.has(Quirk::AttentionLowersMaskedScores),
-        zeroes_weights: mask_of(value).is_some() && context.has(Quirk::AttentionZeroesMaskedWeights),
+        zeroes_weights: mask_of(value).is_some() && !is_hidden && context.has(Quirk::AttentionZeroesMaskedWeights),
     };
     let weights = masked_softmax(&scores, &(-1).into(), intersection(visible)?.as_ref(), rule)?;
     let weights = dropout(&weights, if context.training() { rate } else { 0.0 }, None, seed)?;

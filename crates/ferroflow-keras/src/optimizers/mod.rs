@@ -15,7 +15,7 @@ use schedules::LearningRate;
 use serde_json::Value;
 pub use state::Slot;
 use tf::Gradient;
-use tf::train::Deferred;
+use tf::train::{Deferred, Saved};
 
 use crate::config::{describe, described, revive, serialized};
 use crate::dialect::Dialect;
@@ -389,6 +389,10 @@ impl<R: AsRule + Send + Sync + ?Sized> Module for Optimizer<R> {
 
     fn deferred(&self) -> Option<&Deferred> {
         (!self.is_built()).then_some(&self.common.deferred)
+    }
+
+    fn check_saved(&self, saved: Saved<'_>) -> Result<()> {
+        self.check_saved_name(restoring::saved_name(saved), "restore before you compile, to start with a fresh one")
     }
 }
 

@@ -1,31 +1,47 @@
 //! An optimizer's state as files order it.
 
-use super::{AnyOptimizer, Optimizer};
+use tf::train::{Deferred, Saved};
+
+use super::state::LIST;
+use super::{AnyOptimizer, AsRule, Optimizer};
 use crate::dialect::{Dialect, Quirk};
 use crate::prelude::*;
 
 /// After so many steps, nothing that a rule derives from the step count changes any more.
 const REPLAYED_STEPS: i64 = 1000;
 
-impl Optimizer {
-    /// The variables to save for a model with these trainable weights. Before the first step, slots say nothing.
-    pub(crate) fn saved_variables(&self, weights: &[Variable]) -> Result<Vec<Variable>> {
-        let weights = if self.iterations()? == 0 { &[] } else { weights };
-        self.common.with_state(self.rule(), weights, |state| state.variables_for(weights, true))
-    }
+/// The name of the optimizer whose variables a checkpoint has.
+pub(super) fn saved_name(saved: Saved<'_>) -> Option<&str> {
+    Some(saved.variable_names(LIST).first()?.split_once('/')?.0)
+}
 
+impl<R: AsRule + ?Sized> Optimizer<R> {
     /// Refuses the state of another kind of optimizer, which may well have the same shapes.
-    pub(crate) fn check_saved_name(&self, saved: Option<&str>) -> Result<()> {
+    pub(crate) fn check_saved_name(&self, saved: Option<&str>, advice: &str) -> Result<()> {
         // Keras numbers the names of later optimizers, and users may choose any.
         let kind = saved.map(|name| name.trim_end_matches(|letter: char| letter.is_ascii_digit() || letter == '_'));
         let Some(Ok(other)) = kind.map(|kind| AnyOptimizer::from(kind).0) else { return Ok(()) };
         let (own, other) = (self.rule().class_name(), other.rule().class_name());
         let [own_family, other_family] = [&own, &other].map(|class| if class == "AdamW" { "Adam" } else { class });
-        ensure!(
-            own_family == other_family,
-            "the file has the state of {other}, but the optimizer is {own}; {COMPILE_ANEW}"
-        );
+        ensure!(own_family == other_family, "the file has the state of {other}, but the optimizer is {own}; {advice}");
         Ok(())
+    }
+}
+
+impl Optimizer {
+    /// Takes over a restore that has waited for an optimizer, unless that was of another kind.
+    pub(crate) fn take_over(&self, waiting: &Deferred) {
+        match waiting.inspect(|saved| self.check_saved_name(saved_name(saved), "it starts afresh")) {
+            Some(Ok(())) => waiting.hand_over(&self.common.deferred),
+            Some(Err(other_kind)) => log::warn!("{}", other_kind.message()),
+            None => {}
+        }
+    }
+
+    /// The variables to save for a model with these trainable weights. Before the first step, slots say nothing.
+    pub(crate) fn saved_variables(&self, weights: &[Variable]) -> Result<Vec<Variable>> {
+        let weights = if self.iterations()? == 0 { &[] } else { weights };
+        self.common.with_state(self.rule(), weights, |state| state.variables_for(weights, true))
     }
 
     /// Each variable with its value in a saved state, which is listed as `layout` lists it.
@@ -48,7 +64,8 @@ impl Optimizer {
         let mut values = saved.to_vec();
         if is_keras2 {
             variables.retain(|variable| !counters[1..].contains(variable) && !shared.contains(variable));
-            drop_unlisted(&mut variables, &mut values, if is_slot_by_slot { weights.len() } else { 0 });
+            let may_list_unused = is_slot_by_slot || self.rule().slots().is_empty();
+            drop_unlisted(&mut variables, &mut values, if may_list_unused { weights.len() } else { 0 });
         } else if layout.has(Quirk::SharedSlotsComeFirst) {
             let averages = if self.common.settings.use_ema { weights.len() } else { 0 };
             let first_slot = counters.len() + averages;

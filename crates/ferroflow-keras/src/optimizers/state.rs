@@ -49,12 +49,14 @@ pub(super) struct State {
     by_weight: HashMap<Variable, Vec<Variable>>,
 }
 
+pub(super) const LIST: &str = "_variables";
+
 /// An optimizer's variables as a checkpoint names them.
 pub(super) struct Listed(pub Vec<Variable>);
 
 impl Module for Listed {
     fn visit(&self, visitor: &mut dyn FnMut(&str, &dyn Module)) {
-        visitor("_variables", &self.0);
+        visitor(LIST, &self.0);
     }
 }
 
@@ -160,7 +162,7 @@ impl Common {
 
     /// Takes over what a checkpoint has for the state. That goes by position, so the slots must be made all at once.
     fn resume_restore(&self, state: &State) -> Result<()> {
-        let Some(saved_count) = self.deferred.saved_count() else { return Ok(()) };
+        let Some(saved_count) = self.deferred.inspect(|saved| saved.variable_names(LIST).len()) else { return Ok(()) };
         let (counters, all) = (state.variables_for(&[], true), state.variables());
         if saved_count <= counters.len() {
             return self.deferred.fill(&Listed(counters));

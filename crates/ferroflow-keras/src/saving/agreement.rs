@@ -6,12 +6,12 @@
 use serde_json::Value;
 use tf::ConcreteFunction;
 
-use crate::dialect::Dialect;
+use crate::dialect::{Dialect, Effect};
 use crate::engine::Scope;
 use crate::prelude::*;
 use crate::{Call, Model};
 
-const REFUSAL: &str = " (Keras 3 would treat this model's masks or integers otherwise; open its export instead)";
+const REFUSAL: &str = " (Keras 3 would compute this model otherwise; open its export instead)";
 
 impl Model {
     /// Whether the model traces to the same graph under the rules of the current Keras as under its own.
@@ -21,17 +21,19 @@ impl Model {
         }
         let declared = self.with_graph(|graph| graph.inputs.iter().map(|input| input.spec().clone()).collect());
         let Some(specs): Option<Vec<_>> = declared.or_else(|| self.state().built_for.clone()) else { return true };
-        let fingerprint = |scope: fn() -> Scope| {
+        let fingerprint = |overruled: Option<Effect>| {
             let predict = |mut inputs: Tensors| {
                 inputs.set_is_list(inputs.len() > 1)?;
-                Ok(self.call_outermost(inputs, scope(), Call::new().training(false))?.0)
+                Ok(self.call_outermost(inputs, Scope::overruled(overruled), Call::new().training(false))?.0)
             };
             let structure = Tensors::from(vec![tf::constant(false)?; specs.len()]);
             tf::init_scope(|| ConcreteFunction::trace_for("predict", &structure, &specs, &predict))
                 .map(|function| function.fingerprint())
         };
+        // Other dtypes alone are no disagreement, unless the model cannot take them.
+        let own = fingerprint(Some(Effect::Dtypes)).or_else(|_| fingerprint(None));
         // A model that cannot be traced has a layer of the user's own, which Keras lacks anyway.
-        fingerprint(Scope::default).ok().is_none_or(|own| fingerprint(Scope::overruled).ok() == Some(own))
+        own.ok().is_none_or(|own| fingerprint(Some(Effect::Predictions)).ok() == Some(own))
     }
 
     pub(super) fn refuse_unless_keras_agrees(&self, architecture: &mut Value) {

@@ -5,7 +5,7 @@ use std::cell::RefCell;
 use rustc_hash::FxHashMap;
 use serde_json::{Value, json};
 
-use super::{graph_reader, json, note_dialect, noted_dialect};
+use super::{DIALECT, graph_reader, json, note_dialect, noted_dialect};
 use crate::config::{Described, describe, registered_class, revive, serialized};
 use crate::engine::{InputLayer, naming};
 use crate::models::functional::Functional;
@@ -199,7 +199,9 @@ impl ConfigValue for AnyLayer {
             return Ok(shared);
         }
         let layer = Self::from_described(&describe(value)?)?;
-        layer.set_dialect(noted_dialect(value)?);
+        if value.get(DIALECT).is_some() {
+            layer.set_dialect(noted_dialect(value)?);
+        }
         SHARED.with_borrow_mut(|shared| shared.as_mut().zip(id).map(|(shared, id)| shared.insert(id, layer.clone())));
         Ok(layer)
     }

@@ -15,7 +15,6 @@ use crate::dialect::{Dialect, Quirk};
 use crate::models::functional::Functional;
 use crate::optimizers::Optimizer;
 use crate::prelude::*;
-use crate::training::Trainer;
 use crate::{AnyLayer, Input, Model, initializers};
 
 options! {
@@ -86,8 +85,8 @@ impl Contents {
 
 /// Loads a model with its weights from a `.keras` or `.h5` file of Keras 2.0 or later, or a SavedModel of Keras 2.
 ///
-/// If its loss, a metric, its optimizer or that one's state cannot be restored, the model still loads and predicts. Training it then
-/// gives the reason, until it is compiled anew.
+/// If its loss, a metric, its optimizer or that one's state cannot be restored, the model still loads and predicts.
+/// Training it then gives the reason, until it is compiled anew.
 ///
 /// ```
 /// use ferroflow::{self as tf, keras, keras::layers::*};
@@ -113,9 +112,9 @@ pub(super) fn in_file<T>(path: &Path, result: Result<T>) -> Result<T> {
 }
 
 fn load(path: &Path, options: &LoadModel) -> Result<Model> {
-    let Contents { version, model: config, compile, metadata, weights } = Contents::open(path)?;
+    let Contents { version, model: mut config, compile, metadata, weights } = Contents::open(path)?;
     ensure!(!config.is_null(), "this HDF5 file has no model; if it holds weights, build the model and load_weights");
-    let dialect = legacy::dialect_of(version.as_deref(), &config)?;
+    let dialect = legacy::dialect_of(version.as_deref(), &mut config)?;
     let mut model = initializers::skipped(|| revive(config, dialect))?;
     AnyLayer::assign_all(weights::matched(&model, &*weights, &LoadWeights::new())?)?;
     read_vocabularies(&model, path)?;
@@ -126,7 +125,7 @@ fn load(path: &Path, options: &LoadModel) -> Result<Model> {
     if options.compile && compile.as_object().is_some_and(|settings| !settings.is_empty()) {
         let state = weights.optimizer_state(&model)?;
         if let Err(error) = restore_training(&mut model, compile, &state, dialect) {
-            model.trainer = Trainer::not_restored(error);
+            model.trainer.not_restored = Some(error);
         }
     }
     Ok(in_own_order(model))
@@ -139,7 +138,9 @@ fn restore_training(model: &mut Model, mut settings: Value, state: &[Tensor], di
     let optimizer = model.optimizer()?;
     // A file written here has the current layout, whatever the optimizer's dialect.
     let layout = if dialect.is_built_here() { dialect } else { optimizer.dialect() };
-    optimizer.matched_state(&model.trainable_weights(), state, layout).and_then(AnyLayer::assign_all)
+    let restored = optimizer.matched_state(&model.trainable_weights(), state, layout).and_then(AnyLayer::assign_all);
+    model.trainer.not_restored = restored.err();
+    Ok(())
 }
 
 fn read_vocabularies(model: &Model, path: &Path) -> Result<()> {
@@ -218,8 +219,8 @@ fn in_own_order(model: Model) -> Model {
 /// # Errors
 /// If the text is no model's config, or a layer is neither built in nor registered.
 pub fn model_from_json(text: &str) -> Result<Model> {
-    let config = json::parse(text)?;
-    let dialect = legacy::dialect_of(None, &config)?;
+    let mut config = json::parse(text)?;
+    let dialect = legacy::dialect_of(None, &mut config)?;
     revive(config, dialect).map(in_own_order)
 }
 
@@ -249,7 +250,7 @@ impl Model {
         let layout = version.map_or(Ok(Dialect::CURRENT), |version| version.parse()).unwrap_or(Dialect::LAST_KERAS_2);
         let has_state = !options.by_name && !options.skip_mismatch && !layout.has(Quirk::StateLacksLearningRate);
         let matched_state = |optimizer: &'_ Optimizer| {
-            optimizer.check_saved_name(weights.optimizer_name()?.as_deref())?;
+            optimizer.check_saved_name(weights.optimizer_name()?.as_deref(), "compile anew for a fresh one")?;
             optimizer.matched_state(&self.trainable_weights(), &weights.optimizer_state(self)?, layout)
         };
         let built = self.optimizer().ok().filter(|optimizer| has_state && optimizer.is_built());

@@ -71,6 +71,9 @@ impl Model {
         );
         let mut config = self.architecture()?;
         self.refuse_unless_keras_agrees(&mut config);
+        if let Some(cause) = &self.trainer.not_restored {
+            log::warn!("{name} lacks what could not be restored from the model's earlier file: {cause}");
+        }
         let compile = self.trainer.compiled.as_ref().map(compile_config::write).transpose()?;
         if name.ends_with(".keras") {
             if let Some(compile) = compile {

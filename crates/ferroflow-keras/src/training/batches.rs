@@ -118,6 +118,12 @@ pub trait BatchSource {
         None
     }
 
+    /// A number that differs between two sources that shuffle differently.
+    #[doc(hidden)]
+    fn order_key(&self) -> u64 {
+        0
+    }
+
     /// Whether a pass never ends, so that the number of steps must be given.
     fn is_endless(&self) -> bool {
         false
@@ -137,6 +143,10 @@ impl BatchSource for ferroflow_data::Dataset {
         self.cardinality().finite()
     }
 
+    fn order_key(&self) -> u64 {
+        Self::order_key(self)
+    }
+
     fn is_endless(&self) -> bool {
         matches!(self.cardinality(), ferroflow_data::Cardinality::Infinite)
     }
@@ -152,6 +162,10 @@ impl<S: BatchSource + ?Sized> BatchSource for &S {
 
     fn batch_count(&self) -> Option<usize> {
         S::batch_count(self)
+    }
+
+    fn order_key(&self) -> u64 {
+        S::order_key(self)
     }
 
     fn is_endless(&self) -> bool {

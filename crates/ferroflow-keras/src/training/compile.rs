@@ -2,6 +2,9 @@
 
 use std::sync::OnceLock;
 
+use tf::internal::Role;
+use tf::train::Deferred;
+
 use super::per_output::PerOutput;
 use super::{LossWeights, Losses, Metrics, Trainer};
 use crate::Model;
@@ -64,6 +67,22 @@ pub(crate) struct Compiled {
     pub objectives: Objectives,
     /// Settled once the outputs are known.
     outputs: OnceLock<Vec<Output>>,
+}
+
+/// Where a restore waits for the optimizer of a model that is not compiled yet.
+#[derive(Default)]
+pub(super) struct AwaitedOptimizer(Deferred);
+
+impl Module for AwaitedOptimizer {
+    fn visit(&self, _: &mut dyn FnMut(&str, &dyn Module)) {}
+
+    fn role(&self) -> Role<'_> {
+        Role::Absent
+    }
+
+    fn deferred(&self) -> Option<&Deferred> {
+        Some(&self.0)
+    }
 }
 
 /// What is compiled for one of a model's outputs.
@@ -166,7 +185,8 @@ impl Model {
         if let Some(names) = self.with_graph(|graph| graph.output_names()) {
             compiled.objectives.settle(&names)?;
         }
-        let Trainer { custom_train_step, custom_test_step, .. } = std::mem::take(&mut self.trainer);
+        let Trainer { custom_train_step, custom_test_step, awaited_optimizer, .. } = std::mem::take(&mut self.trainer);
+        compiled.optimizer.take_over(&awaited_optimizer.0);
         self.trainer = Trainer { compiled: Some(compiled), custom_train_step, custom_test_step, ..Trainer::default() };
         Ok(())
     }
@@ -177,6 +197,17 @@ impl Model {
             None => error!(FailedPrecondition, "model {:?} is not compiled; call compile first", self.name()),
         };
         self.trainer.compiled.as_ref().ok_or_else(not_compiled)
+    }
+
+    /// Refuses to train on from a file whose optimizer's state did not fit.
+    pub(super) fn check_restored(&self) -> Result<()> {
+        let unfit_state = self.trainer.not_restored.as_ref().filter(|_| self.trainer.compiled.is_some());
+        unfit_state.map_or(Ok(()), |cause| Err(error!(FailedPrecondition, "{}", cause.message())))
+    }
+
+    /// What stands for the optimizer in a checkpoint.
+    pub(crate) fn tracked_optimizer(&self) -> &dyn Module {
+        self.trainer.compiled.as_ref().map_or(&self.trainer.awaited_optimizer, |compiled| &compiled.optimizer)
     }
 
     /// The class of the compiled metric that is logged under this key. `None` if there is none, or it is not known yet.

@@ -103,7 +103,7 @@ impl<'a> Fit<'a> {
     /// All start from rank 0's weights. In each step every rank takes a batch, and all apply the gradient of those
     /// batches together, so `N` ranks train as one process does with `N` times the batch size. The epoch's figures
     /// cover all ranks, and rank 0 alone prints and saves. A dataset must give every rank the same batches in the same
-    /// order, so its shuffle needs a seed, unless [`auto_shard`](Strategy::auto_shard) is off.
+    /// order, so a shuffle without a seed is an error, unless [`auto_shard`](Strategy::auto_shard) is off.
     pub fn strategy(self, strategy: &'a Strategy) -> Self {
         Self { strategy: Some(strategy), ..self }
     }
@@ -181,6 +181,7 @@ impl Model {
         let validation = self.validation_source(&mut options)?;
         let (limit, _) = steps_of(source, options.steps_per_epoch, "steps_per_epoch")?;
         let replica = Replica::new(options.strategy, self, source)?;
+        [source].into_iter().chain(validation.as_deref()).try_for_each(|shared| replica.check_shared_order(shared))?;
         let shard_size = source.batch_count().map(|count| count.div_ceil(replica.sharers()));
         let steps = options.steps_per_epoch.into_iter().chain(shard_size).min();
         if !replica.is_chief() {

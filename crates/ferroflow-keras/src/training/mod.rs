@@ -26,8 +26,9 @@ use traced::Traced;
 #[derive(Default)]
 pub(crate) struct Trainer {
     pub compiled: Option<compile::Compiled>,
-    /// Why the compile settings of the file that the model came from could not be restored.
-    not_restored: Option<ferroflow_core::Error>,
+    /// Why the file that the model came from could not give its compile settings, or else its optimizer's state.
+    pub not_restored: Option<ferroflow_core::Error>,
+    awaited_optimizer: compile::AwaitedOptimizer,
     custom_train_step: Option<Box<steps::CustomStep>>,
     custom_test_step: Option<Box<steps::CustomStep>>,
     train: Traced,
@@ -35,10 +36,4 @@ pub(crate) struct Trainer {
     predict: Traced,
     epochs: epochs::EpochCounter,
     metric_turns: metric_turns::MetricTurns,
-}
-
-impl Trainer {
-    pub(crate) fn not_restored(cause: ferroflow_core::Error) -> Self {
-        Self { not_restored: Some(cause), ..Self::default() }
-    }
 }

@@ -91,6 +91,16 @@ impl<'a> Replica<'a> {
         self.strategy().filter(|strategy| strategy.auto_shard).map_or(1, Strategy::num_replicas_in_sync)
     }
 
+    /// Ranks that take turns at a source in different orders would see some samples twice, and others never.
+    pub(super) fn check_shared_order(&self, source: &dyn BatchSource) -> Result<()> {
+        let Some(strategy) = self.strategy().filter(|_| self.sharers() > 1) else { return Ok(()) };
+        ensure!(
+            !self.any(chiefs(strategy, source.order_key())? != source.order_key())?,
+            "the ranks shuffle the dataset that they share differently; give its shuffle one seed on all of them"
+        );
+        Ok(())
+    }
+
     /// Runs an epoch on random streams that the ranks share, for its order.
     pub(super) fn with_shared_stream<R>(&self, number: u64, work: impl FnOnce() -> R) -> R {
         match &self.0 {

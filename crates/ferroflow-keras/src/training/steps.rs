@@ -235,6 +235,9 @@ impl Model {
     }
 
     pub(super) fn begin_pass<'a>(&'a self, phase: Phase, replica: &'a Replica) -> Result<Pass<'a>> {
+        if phase == Phase::Train {
+            self.check_restored()?;
+        }
         let mut pass =
             Pass { model: self, phase, replica, metrics: MetricShare::new(self), averages: Averages::default() };
         let is_custom = self.trainer.custom_train_step.is_some() || self.trainer.custom_test_step.is_some();

@@ -142,6 +142,10 @@ impl BatchSource for DirectoryDataset {
     fn batch_count(&self) -> Option<usize> {
         self.dataset.batch_count()
     }
+
+    fn order_key(&self) -> u64 {
+        self.dataset.order_key()
+    }
 }
 
 /// Batches of `float32` pictures from 0 to 255, and their labels, from the PNG, JPEG, BMP and GIF files in the folders of

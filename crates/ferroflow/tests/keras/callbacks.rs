@@ -103,6 +103,17 @@ fn a_resumed_run_keeps_a_best_model_of_unknown_worth() -> Result<()> {
 }
 
 #[test]
+fn a_best_model_of_another_run_is_kept_aside() -> Result<()> {
+    let (folder, model) = (tempfile::tempdir()?, worsening()?);
+    let path = folder.path().join("best.keras");
+    for _ in 0..2 {
+        fit(&model, validated().callback(ModelCheckpoint::new(&path).save_best_only(true)))?;
+    }
+    assert_eq!([steps_in(&path)?, steps_in(&folder.path().join("earlier-1-best.keras"))?], [2, 1]);
+    Ok(())
+}
+
+#[test]
 fn weights_that_have_diverged_replace_no_file() -> Result<()> {
     for ends_early in [false, true] {
         let folder = tempfile::tempdir()?;

@@ -11,6 +11,7 @@ use ferroflow::train::Checkpoint;
 use ferroflow::{self as tf, ErrorKind, Module, Result, Tensor, Variable};
 
 use crate::support::{assert_close, assert_fails, assert_invalid, assert_same};
+use crate::versions::fixture;
 
 /// A compiled model that has no weights yet.
 fn unbuilt(units: usize) -> Result<Model> {
@@ -114,5 +115,49 @@ fn the_derive_tracks_variables_in_any_standard_container() -> Result<()> {
         sizes: vec![5],
     };
     assert_same(tf::stack(everything.trainable_variables(), 0), [1f32, 2., 3., 4.]);
+    Ok(())
+}
+
+#[test]
+fn a_lock_on_plain_data_may_be_held() {
+    #[derive(Module)]
+    struct Counted {
+        gain: Variable,
+        losses: Mutex<Vec<f32>>,
+    }
+    let counted = Counted { gain: Variable::new(1f32).unwrap(), losses: Mutex::default() };
+    let _held = counted.losses.lock();
+    assert_eq!(counted.variables().len(), 1);
+}
+
+#[test]
+fn a_restore_waits_for_compile() -> Result<()> {
+    let folder = tempfile::tempdir()?;
+    let (path, expected) = trained(folder.path())?;
+    let compiled_late = |optimizer: &str| {
+        let mut model = keras::sequential![GRU::new(2), Dense::new(1)]?;
+        Checkpoint::new().with("model", &model).restore(&path)?;
+        model.compile(optimizer, "mse", ()).map(|()| model)
+    };
+    assert_close(steps(&compiled_late("adam")?.into(), 2), expected);
+    assert_eq!(compiled_late("adadelta")?.optimizer()?.iterations()?, 0);
+    Ok(())
+}
+
+#[test]
+fn another_kind_of_optimizer_does_not_take_the_state() -> Result<()> {
+    let (folder, mut model) = (tempfile::tempdir()?, unbuilt(2)?);
+    model.compile("adadelta", "mse", ())?;
+    assert_invalid(Checkpoint::new().with("model", &model).restore(trained(folder.path())?.0), "state of Adam");
+    Ok(())
+}
+
+#[test]
+fn python_s_checkpoint_fills_an_unbuilt_optimizer() -> Result<()> {
+    let (w, optimizer) = (Variable::new(0f32)?, Adam::new());
+    Checkpoint::new().with("w", &w).with("optimizer", &optimizer).restore(fixture("adam_3.16"))?;
+    optimizer.apply_gradients([(tf::constant(1f32)?, &w)])?;
+    assert_eq!(optimizer.iterations()?, 2);
+    assert_close(&w, 0.8f32);
     Ok(())
 }

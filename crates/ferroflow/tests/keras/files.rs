@@ -5,6 +5,7 @@ use ferroflow::keras::optimizers::{Adadelta, Adam, AnyOptimizer};
 use ferroflow::keras::saving::LoadWeights;
 use ferroflow::keras::{self, Model, layers::*};
 use ferroflow::{self as tf, ErrorKind, Result};
+use ferroflow_formats::archive::{Compression, Reader, Writer};
 use ferroflow_formats::hdf5::Tree;
 
 use crate::support::{assert_close, assert_fails, assert_invalid};
@@ -106,6 +107,8 @@ fn is_refused_by_keras(model: &Model) -> Result<bool> {
 fn keras_refuses_just_the_models_that_it_would_compute_otherwise() -> Result<()> {
     assert!(is_refused_by_keras(&load_model(fixture("stacked_recurrence_2.21.keras"), ())?)?);
     assert!(is_refused_by_keras(&load_model(fixture("merged_masks_2.21.keras"), ())?)?);
+    assert!(is_refused_by_keras(&load_model(fixture("normalized_encoding_2.21.keras"), ())?)?);
+    assert!(!is_refused_by_keras(&load_model(fixture("joined_encoding_2.21.keras"), ())?)?);
     assert!(!is_refused_by_keras(&load_model(fixture("stacked_recurrence_3.16.keras"), ())?)?);
     assert!(!is_refused_by_keras(&load_model(fixture("image_batch_norm_2.21.keras"), ())?)?);
 
@@ -131,5 +134,39 @@ fn theano_s_kernels_are_mirrored() -> Result<()> {
     let model = keras::sequential![Input::new([3, 1]), Conv1D::new(1, 3).use_bias(false)]?;
     model.load_weights(&path, ())?;
     assert_close(model.predict(tf::constant([[[1f32], [0.], [0.]]]), ()), [[[3.0]]]);
+    Ok(())
+}
+
+#[test]
+fn state_that_does_not_fit_stops_training_alone() -> Result<()> {
+    let folder = tempfile::tempdir()?;
+    let (path, x) = (folder.path().join("frozen.keras"), tf::ones([1, 1], ())?);
+    let mut model = keras::sequential![Input::new([1]), Dense::new(1), Dense::new(1)]?;
+    model.compile("adam", "mse", ())?;
+    model.train_on_batch(&x, &x, ())?;
+    model.save(&path)?;
+    let mut original = Reader::open(&path)?;
+    let edited = folder.path().join("edited.keras");
+    let mut copy = Writer::create(&edited)?;
+    for name in ["metadata.json", "config.json", "model.weights.h5"] {
+        let mut bytes = original.read(name, 1 << 20)?;
+        if name == "config.json" {
+            bytes = String::from_utf8_lossy(&bytes).replace(r#""amsgrad":false"#, r#""amsgrad":true"#).into();
+        }
+        copy.add(name, &bytes, Compression::Stored)?;
+    }
+    copy.finish()?;
+
+    let loaded = load_model(edited, ())?;
+    assert_eq!(loaded.test_on_batch(&x, &x, ())?.get("loss")?, model.test_on_batch(&x, &x, ())?.get("loss")?);
+    assert_fails(loaded.train_on_batch(&x, &x, ()), ErrorKind::FailedPrecondition, "compile the model anew");
+    Ok(())
+}
+
+#[test]
+fn dropout_in_older_json_follows_the_model() -> Result<()> {
+    let model = model_from_json(&std::fs::read_to_string(fixture("dropout_3.10.json"))?)?;
+    let dropped = model.apply_with(tf::ones([50, 2], ()), keras::Call::new().training(true))?;
+    assert_close(tf::reduce_min(&dropped[0], ()), 0f32);
     Ok(())
 }

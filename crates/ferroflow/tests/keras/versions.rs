@@ -74,6 +74,8 @@ macro_rules! files {
 files! {
     float_layers_take_integers: "integers_2.21.keras" "integers_3.16.keras";
     an_encoding_is_averaged_in_floats: "pooled_encoding_2.21.keras" "pooled_encoding_3.16.keras";
+    keras_2_s_encodings_are_floats: "normalized_encoding_2.21.keras";
+    unnamed_ops_follow_their_version: "integer_mean_3.10.keras";
     merging_layers_promote_dtypes: "joined_encoding_2.21.keras" "joined_encoding_3.16.keras" "flags_multiply_3.16.keras";
     keras_3_s_ops_widen_integers: "integer_ops_3.16.keras";
 
@@ -105,6 +107,7 @@ files! {
 
     legacy_rmsprop_adds_epsilon_to_the_root: "tiny_gradients_2.21.h5";
     keras_2_sums_repeated_rows_first: "repeated_rows_2.21.keras";
+    an_optimizer_given_by_name_resumes: "named_optimizer_2.21.keras" "named_optimizer_3.3.keras";
     nadam_resumes_by_version: "legacy_nadam_2.21.h5" "nadam_3.6.keras";
     the_state_inside_loss_scaling_resumes: "loss_scaling_3.16.keras";
 }

@@ -12,6 +12,6 @@ pub(crate) use manager::record;
 pub use manager::{CheckpointManager, CheckpointState, get_checkpoint_state, latest_checkpoint};
 pub(crate) use reader::write_tensors;
 pub use reader::{CheckpointReader, load_checkpoint};
-#[doc(hidden)]
-pub use restore::Deferred;
 pub use restore::RestoreStatus;
+#[doc(hidden)]
+pub use restore::{Deferred, Saved};

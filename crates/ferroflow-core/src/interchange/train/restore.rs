@@ -51,6 +51,23 @@ struct Place {
     saved: Option<usize>,
 }
 
+/// What a checkpoint has in the place of a module.
+#[derive(Clone, Copy)]
+pub struct Saved<'a> {
+    restore: &'a Restore,
+    place: &'a Place,
+}
+
+impl<'a> Saved<'a> {
+    /// The names that the variables in the module's list `field` had when they were saved.
+    pub fn variable_names(self, field: &str) -> Vec<&'a str> {
+        let objects = &self.restore.objects;
+        let list = self.restore.child(self.place, field).saved.and_then(|saved| objects.get(saved));
+        let items = list.iter().flat_map(|list| &list.children).filter_map(|item| objects.get(item.node_id as usize));
+        items.filter_map(|item| Some(item.attributes.first()?.full_name.as_str())).collect()
+    }
+}
+
 /// What a walk over a module finds.
 #[derive(Default)]
 struct Matches {
@@ -59,6 +76,7 @@ struct Matches {
     waiting: Vec<(Deferred, Place)>,
     /// The paths of empty cells that have saved values, and that nothing would fill.
     unmade: Vec<String>,
+    refusals: Vec<crate::Error>,
 }
 
 impl Restore {
@@ -96,6 +114,7 @@ impl Restore {
     }
 
     fn walk(&self, module: &dyn Module, place: Place, will_return: bool, matches: &mut Matches) {
+        matches.refusals.extend(module.check_saved(Saved { restore: self, place: &place }).err());
         match (module.role(), module.deferred()) {
             (Role::Variable(variable), _) => match place.saved.and_then(|saved| self.key(saved)) {
                 Some(key) => matches.found.push((variable.clone(), key.to_owned())),
@@ -112,6 +131,7 @@ impl Restore {
 
     /// Assigns all the values that were found, or none.
     fn apply(self: &Arc<Self>, matches: Matches, read: impl Fn(&str) -> Result<Tensor>) -> Result<()> {
+        matches.refusals.into_iter().next().map_or(Ok(()), Err)?;
         if let Some(path) = matches.unmade.first() {
             let field = path.trim_end_matches('/');
             return Err(error!(FailedPrecondition, "{field} has saved values, but is not made yet; make it first"));
@@ -190,9 +210,14 @@ fn match_by_name(root: &dyn Module, reader: &CheckpointReader, matches: &mut Mat
 }
 
 impl Deferred {
-    /// How many values were saved for the module, if a restore waits.
-    pub fn saved_count(&self) -> Option<usize> {
-        self.0.lock().as_ref().map(|waiting| waiting.restore.keys_below(&waiting.place).len())
+    /// Looks at what was saved for the module, if a restore waits.
+    pub fn inspect<T>(&self, look: impl FnOnce(Saved<'_>) -> T) -> Option<T> {
+        self.0.lock().as_ref().map(|Waiting { restore, place }| look(Saved { restore, place }))
+    }
+
+    /// Lets the restore that waits here go on waiting in another module.
+    pub fn hand_over(&self, other: &Self) {
+        *other.0.lock() = self.0.lock().take();
     }
 
     /// Restores the variables that `module` has made so far, and goes on waiting for more.
@@ -264,6 +289,6 @@ impl fmt::Debug for RestoreStatus {
 
 impl fmt::Debug for Deferred {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Deferred").field(&self.saved_count()).finish()
+        f.debug_tuple("Deferred").field(&self.0.lock().is_some()).finish()
     }
 }

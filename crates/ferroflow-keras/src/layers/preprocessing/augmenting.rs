@@ -3,6 +3,7 @@
 use tf::random;
 
 use super::images::{crop, on_images, resized_centre};
+use crate::dialect::Effect;
 use crate::layers::Numbers;
 use crate::layers::prelude::*;
 
@@ -121,7 +122,12 @@ macro_rules! augmentations {
             fn call(&self, inputs: &Tensors, context: &CallContext) -> Result<Tensors> {
                 let $layer = self;
                 on_images(&self.data_format, inputs, |$images| {
-                    if context.scope.training != Some(false) { $change } else { Ok($images)$(.and_then($keep))? }
+                    match context.scope.training {
+                        // The current Keras does not even crop outside of training.
+                        Some(false) if context.scope.overruled == Some(Effect::Predictions) => Ok($images),
+                        Some(false) => Ok($images)$(.and_then($keep))?,
+                        _ => $change,
+                    }
                 })
             }
         }

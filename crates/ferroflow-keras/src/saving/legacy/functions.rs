@@ -126,6 +126,7 @@ fn adapt(class: &str, changes: &str, kwargs: &mut Options) {
         "batch_dims" | "constant_values" => value.as_f64() == Some(0.0),
         "beta" => value.as_f64() == Some(1.0),
         "data_format" => value == "NHWC",
+        "ord" => value == "euclidean",
         _ => value.is_null(),
     };
     kwargs.retain(|key, value| !is_idle(key, value));

@@ -11,7 +11,7 @@ use serde_json::{Map, Value, json};
 pub(super) use training::translate_compile;
 pub(super) use weights::{convert_cudnn, flip_theano_kernels, freeze_nested};
 
-use super::json::{children, walk};
+use super::json::{children, items, walk};
 use super::{DIALECT, OWN_MARK};
 use crate::config::{registered_class, unwrapped};
 use crate::dialect::{Dialect, Quirk};
@@ -44,13 +44,26 @@ const TELLTALE_OPTIONS: &[(&str, &str)] = &[
 ];
 
 /// The dialect of a whole config. One that was written here notes the dialects of its parts instead.
-pub(super) fn dialect_of(version: Option<&str>, model: &Value) -> Result<Dialect> {
+pub(super) fn dialect_of(version: Option<&str>, model: &mut Value) -> Result<Dialect> {
     match version.or(model["keras_version"].as_str()) {
         _ if model.get(OWN_MARK).is_some() => Ok(Dialect::default()),
         Some(version) => version.parse(),
         None if model.get("module").is_none() => Ok(Dialect::LAST_KERAS_2),
-        None => Ok(Dialect::CURRENT),
+        None => Ok(if records_default_training(model) { Dialect::of((3, 15)) } else { Dialect::CURRENT }),
     }
+}
+
+/// Before 3.16, Keras recorded a layer's default `training` with each call. JSON has no other sign of its version.
+fn records_default_training(model: &mut Value) -> bool {
+    let mut is_found = false;
+    walk(model, &mut |entry| {
+        let class = entry["class_name"].as_str().unwrap_or_default();
+        let has_no_default = ["Functional", "Sequential", "BatchNormalization"].contains(&class);
+        let is_default = |call: &Value| call["kwargs"]["training"] == class.starts_with("Random");
+        is_found |= !has_no_default && items(&entry["inbound_nodes"]).iter().any(is_default);
+        !is_found
+    });
+    is_found
 }
 
 pub(super) fn translate(model: &mut Value, dialect: Dialect) -> Result<()> {
@@ -64,7 +77,8 @@ pub(super) fn translate(model: &mut Value, dialect: Dialect) -> Result<()> {
     }
     walk(model, &mut |entry| {
         let is_object = entry["class_name"].as_str().is_some_and(|class| !class.starts_with("__"));
-        if is_object && entry["config"].get("name").is_some() && entry["class_name"] != "DTypePolicy" {
+        let is_named = entry["config"].get("name").or(entry.get("inbound_nodes")).is_some();
+        if is_object && is_named && entry["class_name"] != "DTypePolicy" {
             entry[DIALECT] = dialect.to_string().into();
         }
         true
@@ -159,7 +173,7 @@ fn start_with_input(options: &mut Options) {
         Some("InputLayer") => (&inner["config"]["batch_shape"], &inner["config"]["dtype"]),
         _ => (&config["batch_input_shape"], config.get("input_dtype").unwrap_or(&config["dtype"])),
     };
-    let has_one_input = super::json::items(&config["input_layers"]).len() <= 1;
+    let has_one_input = items(&config["input_layers"]).len() <= 1;
     if unwrapped(shape).is_array() && has_one_input {
         let name = format!("{}_input", config["name"].as_str().unwrap_or("sequential"));
         let input = json!({"class_name": "InputLayer", "config": {"name": name, "batch_shape": shape, "dtype": dtype}});

@@ -21,8 +21,19 @@ pub(in crate::saving) fn translate_compile(
     if optimizer["config"].get("inner_optimizer").is_some() {
         optimizer = optimizer["config"]["inner_optimizer"].take();
     }
+    if dialect.has(Quirk::FunctionsLackModules) {
+        let mut mark_function = |value: &mut Value| value["class_name"] != "function" || mark_users_loss(value);
+        settings.values_mut().for_each(|objectives| walk(objectives, &mut mark_function));
+    }
+    let is_named = optimizer.is_string();
+    if is_named {
+        optimizer = json!({"class_name": optimizer, "config": null});
+    }
     if dialect.has(Quirk::WritesKeras2Configs) {
         upgrade_objectives(settings, dialect, outputs);
+        if is_named {
+            dialect = dialect.of_keras2_optimizer(false);
+        }
         let class = optimizer["class_name"].as_str().unwrap_or_default().trim_start_matches("Custom>").to_owned();
         if let Some(options) = optimizer.get_mut("config").and_then(Value::as_object_mut) {
             let is_legacy = !options.contains_key("jit_compile");
@@ -58,7 +69,7 @@ fn upgrade_objectives(settings: &mut Options, dialect: Dialect, outputs: &[Strin
     }
 }
 
-/// Keras 2 does not say whose a function is, but it had none of these.
+/// Keras 2 had no functions of these names, and later users still write their own more often than not.
 fn mark_users_loss(loss: &mut Value) -> bool {
     let function = loss.as_str().or(loss["config"].as_str());
     if let Some(name @ ("dice" | "tversky")) = function {
@@ -72,7 +83,7 @@ fn upgrade_metric(metric: &mut Value, has_binary_accuracy: bool) -> bool {
         Some(name @ ("accuracy" | "acc")) if has_binary_accuracy => {
             *metric = json!({"class_name": "BinaryAccuracy", "config": {"name": name}});
         }
-        Some("accuracy" | "acc" | "cosine_similarity") => {}
+        Some("accuracy" | "acc" | "crossentropy" | "ce" | "cosine_similarity") => {}
         // In Keras 2 a name in lower case is a function's, and never a class's.
         Some(name) if !name.contains(char::is_uppercase) => *metric = json!({"class_name": "function", "config": name}),
         _ => {}
