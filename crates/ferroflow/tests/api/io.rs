@@ -125,6 +125,7 @@ fn patterns_match_what_they_do_in_tensorflow() -> Result<()> {
     assert_eq!(found("**/*.txt"), ["a-b/3.txt", "a/1.txt", "b/4.txt"].map(|name| folder.path().join(name)));
     assert_eq!(found("[^a]/**.txt"), [folder.path().join("b/4.txt")]);
     assert_eq!(gfile::glob("./Cargo.tom?")?[0].to_str(), Some("./Cargo.toml"));
+    assert_eq!(gfile::glob(".//Cargo.tom?")?, [std::path::Path::new("./Cargo.toml")]);
     Ok(())
 }
 

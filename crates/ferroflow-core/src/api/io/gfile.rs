@@ -31,7 +31,10 @@ pub fn listdir(path: impl AsRef<Path>) -> Result<Vec<OsString>> {
 /// If the pattern is malformed, or a folder on the way cannot be read.
 pub fn glob(pattern: &str) -> Result<Vec<PathBuf>> {
     // The `glob` crate has its own meanings for `**` and `[^`, and drops a leading `./`.
-    let rest = pattern.trim_start_matches("./");
+    let mut rest = pattern;
+    while let Some(after) = rest.strip_prefix("./") {
+        rest = after.trim_start_matches('/');
+    }
     let start = Path::new(&pattern[..pattern.len() - rest.len()]);
     let mut marks: Vec<char> = rest.replace("[^", "[!").chars().collect();
     marks.dedup_by(|a, b| *a == '*' && *b == '*');
