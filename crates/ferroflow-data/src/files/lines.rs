@@ -1,6 +1,6 @@
 //! The lines of a text file, as any editor or spreadsheet saves them.
 
-use std::io::{self, BufRead};
+use std::io::{self, BufRead, Read};
 use std::path::{Path, PathBuf};
 
 use ferroflow_formats::tfrecord::Compression;
@@ -26,9 +26,13 @@ impl Lines {
 
     /// Lets only LF end the lines of a file that has one near its start, so that a CR in scraped text adds no line.
     pub(super) fn dropping_stray_crs(mut self) -> Result<Self> {
-        let has_lf = self.input.fill_buf().map(|start| start.contains(&b'\n'));
-        self.drops_stray_crs = has_lf.map_err(|cause| self.at(1, ferroflow_formats::Error::from(cause).into()))?;
-        Ok(self)
+        /// Enough for a whole document on one line, without holding all of a large file that has no LF.
+        const MOST_BYTES_AHEAD: u64 = 16 << 20;
+        let mut start = Vec::new();
+        let read = self.input.by_ref().take(MOST_BYTES_AHEAD).read_until(b'\n', &mut start);
+        read.map_err(|cause| self.at(1, ferroflow_formats::Error::from(cause).into()))?;
+        let drops_stray_crs = start.ends_with(b"\n");
+        Ok(Self { input: Box::new(io::Cursor::new(start).chain(self.input)), drops_stray_crs, ..self })
     }
 
     /// `error`, with the file and a line before its message.

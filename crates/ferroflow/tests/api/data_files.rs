@@ -132,5 +132,7 @@ fn a_stray_cr_adds_no_line() -> Result<()> {
     let file = tempfile::NamedTempFile::new()?;
     fs::write(file.path(), "one\rtwo\nthree\n")?;
     assert_eq!(shown(&TextLineDataset::new(file.path(), ())?), "b'onetwo' b'three'");
+    fs::write(file.path(), "long ".repeat(100_000) + "\nsecond\rline\n")?;
+    assert_eq!(TextLineDataset::new(file.path(), ())?.iter().count(), 2);
     Ok(())
 }
