@@ -132,6 +132,9 @@ def write_traces() -> None:
             module.flags(x, negate, training)
     module.minus = tf.function(lambda y, x=0.5: y - x, autograph=False)
     module.minus(x, x)
+    module.total = tf.function(lambda x: tf.reduce_sum(x), autograph=False)
+    module.total(x)
+    module.total(tf.ragged.constant([[1.0], [2.0, 3.0]]))
     tf.saved_model.save(module, str(DATA / "traces"))
 
 

@@ -346,3 +346,10 @@ fn a_slice_whose_end_is_computed_stays_so_in_an_export() -> Result<()> {
     assert_same(served.call(tf::constant([[1], [2], [3], [4]])), [[1], [2]]);
     Ok(())
 }
+
+#[test]
+fn a_trace_for_a_ragged_argument_leaves_the_dense_one_callable() -> Result<()> {
+    let total = saved_model::load(fixture("traces"), ())?.function("total")?;
+    assert_close(total.call(tf::constant(10f32)), 10.);
+    Ok(())
+}

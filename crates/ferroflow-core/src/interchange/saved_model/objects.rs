@@ -138,9 +138,22 @@ impl RestoredFunction {
     }
 
     fn run(&self, call: &PythonCall) -> Result<Tensors> {
-        let signature = |name: &String| call.parameters(self.saved(name)?.canonicalized_input_signature.as_ref());
-        let traces = self.traces.iter().map(signature).collect::<Result<Vec<_>>>()?;
-        let (index, arguments) = call.choose(&traces)?;
+        // A trace that cannot be called, such as one for a ragged argument, must not keep the others from running.
+        let (mut indices, mut traces, mut refusal) = (Vec::new(), Vec::new(), None);
+        for (index, name) in self.traces.iter().enumerate() {
+            match call.parameters(self.saved(name)?.canonicalized_input_signature.as_ref()) {
+                Ok(parameters) => {
+                    indices.push(index);
+                    traces.push(parameters);
+                }
+                Err(error) => refusal = Some(error),
+            }
+        }
+        if let Some(refusal) = refusal.filter(|_| traces.is_empty()) {
+            return Err(refusal);
+        }
+        let (chosen, arguments) = call.choose(&traces)?;
+        let index = indices[chosen];
         let known = self.traced.lock().get(&index).cloned();
         let function = known.map_or_else(|| init_scope(|| self.import(&self.traces[index])), Ok)?;
         self.traced.lock().insert(index, function.clone());
