@@ -78,7 +78,7 @@ pub mod internal {
     pub use crate::ops::host::call_on_host;
     pub use crate::ops::imported::{FileUse, confined_path, file_use};
     pub use crate::ops::random::copies::OwnStream;
-    pub use crate::ops::random::stages::{PassStreams, StageSeeds};
+    pub use crate::ops::random::stages::{PassNumbers, PassStreams, StageSeeds};
     pub use crate::ops::random::streams::{stream_seed, with_numbered_stream, with_seeded_stream};
     pub use crate::options::TensorOption;
     pub use crate::tensor::TensorId;

@@ -45,9 +45,9 @@ pub(crate) type Numbered<R> = Arc<dyn Fn(u64, Tensors) -> Result<R> + Send + Syn
 pub(crate) fn numbered<R: 'static>(stage: &'static str, function: Function<R>) -> impl Fn(&Pass) -> Numbered<R> {
     let seeds = StageSeeds::draw();
     move |pass| {
-        let (number, function) = (pass.number(), function.clone());
+        let (numbers, function) = (pass.numbers(), function.clone());
         Arc::new(move |position, element| {
-            let result = seeds.for_element(number, position).lend(|| function(element));
+            let result = seeds.for_element(numbers, position).lend(|| function(element));
             result.map_err(|error| error.context(format_args!("{stage}, at element {position}")))
         })
     }

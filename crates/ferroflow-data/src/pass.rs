@@ -3,8 +3,10 @@
 //! Epochs are counted when an iteration starts, on the caller's thread, and repetitions within it by position. So what
 //! is drawn never depends on how far a background thread had run ahead when an earlier iteration was dropped.
 
-use std::collections::VecDeque;
+use std::collections::{HashMap, VecDeque};
 use std::sync::atomic::{AtomicBool, Ordering};
+
+use ferroflow_core::internal::PassNumbers;
 
 use crate::Options;
 use crate::prelude::*;
@@ -21,6 +23,8 @@ pub(crate) fn stream(mut next: impl FnMut() -> Result<Option<Tensors>> + Send + 
 struct Part {
     dataset: Dataset,
     epoch: u64,
+    /// How many earlier parts have the same stage, as when a dataset is zipped with itself. Each draws anew.
+    earlier_uses: u64,
     /// Where the parts of its inputs start, in the list of all.
     first_input: usize,
 }
@@ -30,9 +34,13 @@ impl Part {
     fn all_of(dataset: &Dataset, epoch: Option<u64>) -> Arc<[Self]> {
         let mut waiting = VecDeque::from([dataset]);
         let mut parts = Vec::new();
+        let mut epochs_and_uses = HashMap::new();
         while let Some(dataset) = waiting.pop_front() {
-            let epoch = epoch.unwrap_or_else(|| dataset.0.epochs.fetch_add(1, Ordering::Relaxed));
-            parts.push(Self { dataset: dataset.clone(), epoch, first_input: parts.len() + 1 + waiting.len() });
+            let first_use = || (epoch.unwrap_or_else(|| dataset.0.epochs.fetch_add(1, Ordering::Relaxed)), 0);
+            let (epoch, uses) = epochs_and_uses.entry(Arc::as_ptr(&dataset.0)).or_insert_with(first_use);
+            let first_input = parts.len() + 1 + waiting.len();
+            parts.push(Self { dataset: dataset.clone(), epoch: *epoch, earlier_uses: *uses, first_input });
+            *uses += 1;
             waiting.extend(&dataset.0.inputs);
         }
         parts.into()
@@ -111,14 +119,16 @@ impl Pass {
         Self { depth: 0, ..self }
     }
 
-    /// A number that tells this pass from the stage's others, and that the passes beside it have too.
-    pub(crate) fn number(&self) -> u64 {
-        mix(mix(0, self.shared_epoch), self.repetition)
+    /// What decides the random values of this pass's closures.
+    pub(crate) fn numbers(&self) -> PassNumbers {
+        PassNumbers { own: self.seed(0), shared: mix(mix(0, self.shared_epoch), self.repetition) }
     }
 
     /// A seed for this pass alone, from the stage's.
     pub(crate) fn seed(&self, seed: u64) -> u64 {
-        mix(mix(seed, self.part().epoch), self.repetition)
+        let Part { epoch, earlier_uses, .. } = *self.part();
+        let seed = if earlier_uses == 0 { seed } else { mix(!seed, earlier_uses) };
+        mix(mix(seed, epoch), self.repetition)
     }
 
     /// The stage's elements. It starts when the first is asked for, and is released after the last or an error.

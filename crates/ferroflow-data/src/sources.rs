@@ -94,7 +94,7 @@ impl Dataset {
     fn generated(generator: Box<dyn Fn() -> Elements + Send + Sync>) -> Self {
         let seeds = tf::internal::StageSeeds::draw();
         Self::new(Vec::new(), Cardinality::Unknown, Self::observed_spec, move |pass| {
-            let mut streams = seeds.for_generator(pass.number());
+            let mut streams = seeds.for_generator(pass.numbers());
             let mut items = streams.lend(&generator);
             stream(move || streams.lend(|| items.next()).transpose()?.map(detached).transpose())
         })

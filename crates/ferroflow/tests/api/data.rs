@@ -300,3 +300,18 @@ fn named_tensors_are_padded_by_their_names() -> Result<()> {
     assert!(failure(&elements.padded_batch(1, by_position)).message().contains("padding_values_like"));
     Ok(())
 }
+
+#[test]
+fn each_use_of_a_dataset_draws_anew_however_its_epoch_starts() {
+    let noise = range(20).map(|_: Tensor| np::random::randint(0, 1 << 40, ()), ());
+    let uniform = || tf::random::Uniform::new().maxval(1i64 << 40).dtype(tf::int64);
+    let views = range(20).map(move |_: Tensor| tf::random::uniform((), uniform()), ());
+    for once in [noise, views, range(20).shuffle(20, ())] {
+        let twice = once.concatenate(&once);
+        for epoch in 0..2 {
+            let drawn = numbers(twice.iter());
+            assert_ne!(drawn[..20], drawn[20..]);
+            assert_eq!(drawn, numbers(twice.iter_epoch(epoch)));
+        }
+    }
+}

@@ -12,6 +12,15 @@ pub struct StageSeeds {
     numpy: u64,
 }
 
+/// Which pass through a stage this is.
+#[derive(Clone, Copy)]
+pub struct PassNumbers {
+    /// Tells it from every other pass through the stage.
+    pub own: u64,
+    /// The same for the passes that run side by side, so that their ops with one seed draw alike.
+    pub shared: u64,
+}
+
 /// The streams for one closure, which go on from one call to the next.
 pub struct PassStreams {
     tensorflow: Option<Streams>,
@@ -26,19 +35,21 @@ impl StageSeeds {
     }
 
     /// The streams for a closure's call on the element at `position` of a numbered pass.
-    pub fn for_element(self, pass: u64, position: u64) -> PassStreams {
-        self.streams([pass, position], true)
+    pub fn for_element(self, pass: PassNumbers, position: u64) -> PassStreams {
+        self.streams(pass, position, true)
     }
 
     /// The streams for a generator, which runs as any eager code does, through a numbered pass.
-    pub fn for_generator(self, pass: u64) -> PassStreams {
-        self.streams([pass, 0], false)
+    pub fn for_generator(self, pass: PassNumbers) -> PassStreams {
+        self.streams(pass, 0, false)
     }
 
-    fn streams(self, place: [u64; 2], is_for_element: bool) -> PassStreams {
+    fn streams(self, pass: PassNumbers, position: u64, is_for_element: bool) -> PassStreams {
+        let key = mix(self.unseeded_ops, [pass.own, position]);
+        let op_key = mix(self.seeded_ops, [pass.shared, position]);
         PassStreams {
-            tensorflow: Some(Streams::new(mix(self.unseeded_ops, place), mix(self.seeded_ops, place), is_for_element)),
-            numpy: numpy::Stream::new(mix(self.numpy, place)),
+            tensorflow: Some(Streams::new(key, op_key, is_for_element)),
+            numpy: numpy::Stream::new(mix(self.numpy, [pass.own, position])),
         }
     }
 }
