@@ -1,6 +1,6 @@
 """Records what real Keras 3 computes for every layer, loss, metric, optimizer and application.
 
-Usage: python tools/keras_records.py crates/ferroflow/tests/api/keras_records
+Usage: python tools/keras_records.py crates/ferroflow/tests/keras/records
 """
 
 import gzip

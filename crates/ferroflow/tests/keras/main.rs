@@ -1,11 +1,16 @@
-//! Tests of Keras's meaning at its edges, one module to a topic.
+//! Tests of Keras, one module to a topic.
 
 mod callbacks;
 mod calls;
 mod checkpoints;
-mod files;
+mod fitting;
+mod formats;
+mod loading;
+mod parts;
+mod records;
 #[allow(dead_code, reason = "the tests of the API use the rest")]
 #[path = "../api/support.rs"]
 mod support;
 mod training;
+mod utils;
 mod versions;

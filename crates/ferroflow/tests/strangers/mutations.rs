@@ -142,7 +142,7 @@ fn frozen_networks() -> Result<Vec<Vec<u8>>> {
 
 /// A config of each kind of layer, as Keras recorded it.
 fn layer_configs() -> Result<Vec<Vec<u8>>> {
-    let file = flate2::read::GzDecoder::new(fs::File::open(fixture("api/keras_records/records.json.gz"))?);
+    let file = flate2::read::GzDecoder::new(fs::File::open(fixture("keras/records/records.json.gz"))?);
     let records: serde_json::Value =
         serde_json::from_reader(std::io::BufReader::new(file)).expect("the records are JSON");
     Ok(records["layers"]

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 pub static RECORDS: LazyLock<Value> = LazyLock::new(|| {
     serde_json::from_reader(std::io::BufReader::new(flate2::read::GzDecoder::new(
-        &include_bytes!("keras_records/records.json.gz")[..],
+        &include_bytes!("records/records.json.gz")[..],
     )))
     .unwrap()
 });
@@ -199,7 +199,7 @@ fn optimizers_step_as_in_keras() {
 
 #[test]
 fn vocabularies_load_from_keras_assets() -> Result<()> {
-    let model = keras::models::load_model("tests/api/keras_records/adapted.keras", ())?;
+    let model = keras::models::load_model("tests/keras/records/adapted.keras", ())?;
     let outputs = model.predict((tf::constant(["b b a z"])?, tf::constant([[4i64, 5, 6, 4]])?), ())?;
     crate::support::assert_close(&outputs[0], [[0.632_373_33, 2.0 * 0.510_825_63, 0.0, std::f64::consts::LN_2]]);
     assert_eq!(outputs[1].to_vec::<i64>()?, [2, 1, 0, 2]);

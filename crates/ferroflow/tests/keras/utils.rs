@@ -8,7 +8,7 @@ use ferroflow::keras::{self, layers::*, utils::*};
 use ferroflow::{self as tf, ErrorKind, Result, Tensors, s};
 use serde_json::Value;
 
-use crate::keras_records::RECORDS;
+use crate::records::RECORDS;
 use crate::support::{assert_close, assert_fails, assert_invalid, assert_same, numbers};
 
 #[test]
