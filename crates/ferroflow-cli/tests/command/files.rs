@@ -55,3 +55,15 @@ fn no_output_replaces_an_input_or_another_output() -> Result {
     assert_eq!(folder.model("classes.keras")?.optimizer()?.iterations()?, 1);
     Ok(())
 }
+
+#[test]
+fn an_export_replaces_no_checkpoint_of_the_users() -> Result {
+    let folder = Folder::new()?;
+    folder.classifier()?;
+    std::fs::create_dir_all(folder.path("mine/variables"))?;
+    folder.write("mine/variables/variables.index", "mine")?;
+    folder.refuses("convert sum.keras mine", &["variables.index", "would be replaced"])?;
+    folder.refuses("fit classes.keras --data absent.csv --save mine", &["variables.index"])?;
+    assert_eq!(folder.read("mine/variables/variables.index")?, b"mine");
+    Ok(())
+}

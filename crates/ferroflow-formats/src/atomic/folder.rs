@@ -66,6 +66,7 @@ impl Written {
 
     /// Fails if something under `target` is in the way, and otherwise gives its permissions to what will replace it.
     pub(super) fn prepare(&self, staged: &Path, target: &Path) -> Result<()> {
+        self.refuse_strangers(target)?;
         for name in &self.folders {
             let place = target.join(name);
             let Ok(earlier) = place.metadata() else { continue };
@@ -81,6 +82,19 @@ impl Written {
             }
         }
         Ok(())
+    }
+
+    /// A save is known by the files at its top. Without any of those, files further down belong to something else.
+    fn refuse_strangers(&self, target: &Path) -> Result<()> {
+        let (top, inner): (Vec<_>, Vec<_>) = self.files.iter().partition(|name| name.components().count() == 1);
+        let holds_no_save = !top.is_empty() && !top.iter().any(|name| target.join(name).exists());
+        inner.into_iter().map(|name| target.join(name)).try_for_each(|place| {
+            in_file(&place, || {
+                let is_stranger = holds_no_save && place.is_file();
+                ensure!(!is_stranger, InvalidArgument, "would be replaced, and is no part of an earlier save");
+                Ok(())
+            })
+        })
     }
 
     /// Whether all that `target` holds is among `replaced`, or is left from an unfinished save.
