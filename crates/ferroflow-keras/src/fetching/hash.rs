@@ -49,6 +49,10 @@ impl Hash {
         Ok(Self(text.to_ascii_lowercase()))
     }
 
+    pub(super) fn digits(&self) -> &str {
+        &self.0
+    }
+
     pub(super) fn hasher(&self) -> Hasher {
         Hasher(if self.0.len() == 32 { Box::<md5::Md5>::default() } else { Box::<sha2::Sha256>::default() })
     }

@@ -75,7 +75,7 @@ impl GetFile {
         ensure!(is_plain, "{name:?} is not a file's name; give one as fname");
         let hash = self.file_hash.as_deref().map(Hash::parse).transpose()?;
         let folder = self.cache_dir.map_or_else(keras_home, Ok)?.join(self.cache_subdir);
-        let entry = cache::Entry::new(&folder, name, self.fname.is_some(), self.extract, origin)?;
+        let entry = cache::Entry::new(&folder, name, self.fname.is_some(), self.extract, origin, hash.as_ref())?;
 
         let is_cached = match &hash {
             _ if self.force_download => false,
@@ -96,6 +96,7 @@ impl GetFile {
         if !is_cached || !entry.is_unpacked(unpacked)? {
             extract(&entry.file, unpacked, |_| Ok(()))?;
         }
+        entry.claim(unpacked).ok();
         Ok(unpacked.clone())
     }
 }

@@ -163,6 +163,28 @@ fn urls_that_end_alike_each_have_their_file() -> Result<()> {
 }
 
 #[test]
+fn a_hash_finds_the_file_whatever_the_query_is() -> Result<()> {
+    let (server, cache) = (Server::new([("abc.txt", b"abc".into())])?, tempfile::tempdir()?);
+    for name in ["abc.txt?signature=1", "abc.txt?signature=2"] {
+        get_file(&server.url(name), GetFile::new().cache_dir(cache.path()).file_hash(ABC_SHA256).verbose(0))?;
+    }
+    assert_eq!(server.requests().len(), 1);
+    Ok(())
+}
+
+#[test]
+fn archives_that_begin_alike_each_have_their_folder() -> Result<()> {
+    let server = Server::new([("v1", zip_of("version", b"v1")?), ("v2", zip_of("version", b"v2")?)])?;
+    let cache = tempfile::tempdir()?;
+    for version in ["v1", "v2", "v1", "v2"] {
+        let options = GetFile::new().cache_dir(cache.path()).fname(format!("data.{version}.zip")).extract(true);
+        let folder = get_file(&server.url(version), options.verbose(0))?;
+        assert_eq!(std::fs::read_to_string(folder.join("version"))?, version);
+    }
+    Ok(())
+}
+
+#[test]
 fn caches_have_pythons_names_and_keep_other_files() -> Result<()> {
     let archive = tar_of(&[("a/b.txt", EntryType::Regular, b"b")]);
     let (server, cache) = (Server::new([("set.tar", archive.clone())])?, tempfile::tempdir()?);
@@ -253,8 +275,8 @@ fn archives_unpack_inside_their_folder_or_not_at_all() -> Result<()> {
         let resolved = hub::resolve(server.url(name), hub::Resolve::new().cache_dir(cache.join("hub")).verbose(0));
         assert_fails(resolved, ErrorKind::PermissionDenied, "the entry");
     }
-    // The nine archives with the notes of their origins, and the three files of the good ones.
-    assert_eq!(file_count(&root), 21);
+    // The nine archives with the notes of their origins, and the file and the note of each of the three good ones.
+    assert_eq!(file_count(&root), 24);
     Ok(())
 }
 
