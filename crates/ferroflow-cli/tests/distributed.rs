@@ -138,8 +138,8 @@ fn a_job_whose_rank_was_killed_resumes_from_its_backup() -> Result {
     assert!(!mpirun.wait()?.success() && !job.path("two.keras").exists());
 
     let epochs = begun + 2;
-    succeeds(job.mpirun(&[&line(epochs), &line(epochs)]))?;
-    let resumed = job.history("two.json")?["loss"].as_array().ok_or("no loss")?.len();
+    let resumed = succeeds(job.mpirun(&[&line(epochs), &line(epochs)]))?.matches("Epoch ").count();
+    assert_eq!(job.history("two.json")?["loss"].as_array().map(Vec::len), Some(epochs));
     assert!((2..epochs).contains(&resumed), "{resumed} of {epochs} epochs were left");
     succeeds(job.alone(&format!("{FIT} --batch-size 8 --epochs {epochs} --save one.keras")))?;
     job.assert_same_weights("one.keras", "two.keras")

@@ -217,3 +217,27 @@ fn arrays_are_weighted_and_others_are_named() -> Result {
     }
     Ok(())
 }
+
+#[test]
+fn a_backup_serves_only_its_own_run() -> Result {
+    let folder = Folder::new()?;
+    folder.classifier()?;
+    folder.run(&format!("{FIT} --epochs 3 --backup-dir backup --history first.json"))?;
+    folder.write("other.csv", "kind,tail,ears\ndog,0,1\ncat,1,0\n")?;
+    folder.refuses("fit classes.keras --data other.csv --target kind --backup-dir backup", &["backup", "columns"])?;
+    folder.run(&format!("{FIT} --epochs 2 --backup-dir backup --save out.keras"))?;
+    folder.run(&format!("{FIT} --epochs 4 --backup-dir backup --save out.keras --history all.json"))?;
+    let (first, all) = (folder.json("first.json")?, folder.json("all.json")?);
+    assert!(all["epoch_seconds"][2] == first["epoch_seconds"][2] && all["loss"][3].is_f64());
+    assert!(folder.path("backup").read_dir()?.next().is_none());
+    Ok(())
+}
+
+#[test]
+fn an_infinite_validation_loss_loses_no_weights() -> Result {
+    let folder = Folder::new()?;
+    folder.write("in.csv", "1,0,0,1\n1e30,0,0,0\n")?;
+    let remarks = folder.remarks("fit sum.keras --data in.csv --loss mse --validation-split 0.5 --save out.keras")?;
+    assert!(remarks.contains("val_loss is inf") && folder.path("out.keras").exists(), "{remarks}");
+    Ok(())
+}

@@ -1,5 +1,6 @@
 //! `ferroflow fit`.
 
+mod journal;
 mod watch;
 
 use std::io::Write;
@@ -10,7 +11,7 @@ use anyhow::{Context, Result};
 use ferroflow::keras::callbacks::BackupAndRestore;
 use ferroflow::keras::{self, distribute::Strategy};
 use ferroflow_formats::atomic;
-use serde_json::Value;
+use journal::Journal;
 use watch::Watch;
 
 use super::convert::Format;
@@ -106,14 +107,18 @@ impl Fit {
 
         let mut schema = Schema::of_keras(&model)?;
         let examples = self.data.read(&model, &mut schema)?;
+        let mut journal = Journal::open(self.backup_dir.as_deref(), &schema)?;
         schema.store_in(&model);
         if !schema.classes.is_empty() && !self.quiet {
             writeln!(std::io::stdout(), "classes: {}", schema.classes.join(", ")).ok();
         }
 
         let mut watch = Watch::new(crate::signals::stop_requests()?);
-        let mut options =
-            keras::Fit::new().epochs(self.epochs.get()).verbose((!self.quiet).into()).callback(&mut watch);
+        let mut options = keras::Fit::new()
+            .epochs(self.epochs.get())
+            .verbose((!self.quiet).into())
+            .callback(&mut watch)
+            .callback(&mut journal);
         if let Some(strategy) = &strategy {
             options = options.strategy(strategy);
         }
@@ -126,9 +131,9 @@ impl Fit {
             shuffles: !self.no_shuffle,
             validation_split: self.validation_split,
         };
-        let history = examples.fit(&model, batching, options).with_context(|| self.data.to_string())?;
+        examples.fit(&model, batching, options).with_context(|| self.data.to_string())?;
         watch.check(&model)?;
-        self.keep(&model, &history, &watch)
+        self.keep(&model, &journal, &watch)
     }
 
     /// Refuses now what would otherwise fail, or do harm, after the training.
@@ -159,9 +164,9 @@ impl Fit {
     }
 
     /// Writes what was asked for, and then removes a backup that is needed no longer.
-    fn keep(&self, model: &keras::Model, history: &keras::History, watch: &Watch) -> Result<()> {
+    fn keep(&self, model: &keras::Model, journal: &Journal, watch: &Watch) -> Result<()> {
         match watch.epoch {
-            None => log::warn!("the backup has all {} epochs already, so nothing was trained", self.epochs),
+            None => log::warn!("the backup has {} epochs or more already, so nothing was trained", self.epochs),
             Some(epoch) if !watch.is_finished() => {
                 log::warn!("the training was stopped in epoch {epoch} of {}", self.epochs)
             }
@@ -170,12 +175,15 @@ impl Fit {
         if let Some(path) = &self.save {
             Format::of(path)?.save(model, path)?;
         }
-        if let Some(path) = self.history.as_ref().filter(|_| watch.epoch.is_some()) {
-            atomic::write(path, format!("{:#}\n", Value::from_iter(history.iter())).as_bytes())?;
+        if let Some(path) = self.history.as_ref().filter(|_| journal.epoch_count() > 0) {
+            atomic::write(path, format!("{:#}\n", journal.history()).as_bytes())?;
         }
-        match &self.backup_dir {
-            Some(folder) if self.save.is_some() && watch.is_finished() => Ok(BackupAndRestore::discard(folder)?),
-            _ => Ok(()),
+        // A backup with more epochs is that of a longer run, which may yet go on.
+        let is_done = watch.is_finished() && journal.epoch_count() == self.epochs.get();
+        if let Some(folder) = self.backup_dir.as_ref().filter(|_| is_done && self.save.is_some()) {
+            BackupAndRestore::discard(folder)?;
+            journal.discard()?;
         }
+        Ok(())
     }
 }

@@ -16,7 +16,7 @@ pub(super) struct Watch {
     pub epoch: Option<usize>,
     /// Whether the last step of the last epoch has been taken.
     is_at_end: bool,
-    /// The figure that ceased to be finite, with its value.
+    /// How the loss ceased to be finite.
     divergence: Option<String>,
 }
 
@@ -45,13 +45,10 @@ impl Watch {
             self.epoch.unwrap_or(0)
         )
     }
+}
 
-    fn stop_if_diverged(&mut self, figure: &str, logs: &Logs, training: &mut Training) {
-        if let Some((_, value)) = logs.iter().find(|(name, value)| *name == figure && !value.is_finite()) {
-            self.divergence.get_or_insert(format!("the {figure} is {value}"));
-            training.stop();
-        }
-    }
+fn non_finite(logs: &Logs, figure: &str) -> Option<f64> {
+    logs.iter().find(|(name, value)| *name == figure && !value.is_finite()).map(|(_, value)| value)
 }
 
 impl Callback for Watch {
@@ -63,7 +60,10 @@ impl Callback for Watch {
 
     fn on_train_batch_end(&mut self, step: usize, logs: &Logs, training: &mut Training) -> tf::Result<()> {
         self.is_at_end = self.epoch == Some(training.epochs()) && training.steps() == Some(step + 1);
-        self.stop_if_diverged("loss", logs, training);
+        if let Some(loss) = non_finite(logs, "loss") {
+            self.divergence.get_or_insert(format!("the loss is {loss}"));
+            training.stop();
+        }
         if self.should_stop.load(Relaxed) {
             log::info!("stopping after this step, to save; another Ctrl-C quits at once");
             training.stop();
@@ -71,9 +71,11 @@ impl Callback for Watch {
         Ok(())
     }
 
-    fn on_epoch_end(&mut self, _: usize, logs: &mut Logs, training: &mut Training) -> tf::Result<()> {
-        // Only the validation sees what the epoch's last step did.
-        self.stop_if_diverged("val_loss", logs, training);
+    fn on_epoch_end(&mut self, epoch: usize, logs: &mut Logs, _: &mut Training) -> tf::Result<()> {
+        // One extreme sample among those held back can cause this, and does the weights no harm.
+        if let Some(loss) = non_finite(logs, "val_loss") {
+            log::warn!("the val_loss is {loss} in epoch {}", epoch + 1);
+        }
         logs.insert("epoch_seconds", self.epoch_began.elapsed().as_secs_f64());
         Ok(())
     }
