@@ -14,6 +14,10 @@ const KEY: &str = "data_schema";
 pub struct Schema {
     /// The names of the columns that feed the model, in its order.
     pub columns: Vec<String>,
+    /// Their numbers from 1, unless they are all the columns beside the targets, in the table's order.
+    pub column_numbers: Vec<String>,
+    /// How many columns the table had in which those numbers count.
+    pub width: Option<usize>,
     /// The names of the columns that it predicts.
     pub targets: Vec<String>,
     /// Their numbers from 1, for a table without a header.
@@ -43,6 +47,8 @@ impl Schema {
         let pixels = stored["pixels"].as_str().map(|name| Range::from_str(name, false).map_err(|_| damaged("pixels")));
         Ok(Self {
             columns: names("columns")?,
+            column_numbers: names("column_numbers")?,
+            width: serde_json::from_value(stored["width"].clone()).map_err(|_| damaged("width"))?,
             targets: names("targets")?,
             target_numbers: names("target_numbers")?,
             classes: names("classes")?,
@@ -54,6 +60,8 @@ impl Schema {
         let pixels = self.pixels.map(|range| range.to_string());
         json!({
             "columns": self.columns,
+            "column_numbers": self.column_numbers,
+            "width": self.width,
             "targets": self.targets,
             "target_numbers": self.target_numbers,
             "classes": self.classes,

@@ -1,5 +1,7 @@
 //! Non-max suppression. TensorFlow Lite's differs from TensorFlow's: its outputs are always padded, an overlap of exactly
 //! the threshold suppresses, and that threshold holds for soft suppression too.
+//!
+//! Of boxes with equal scores the first is chosen here. TensorFlow Lite leaves that order to C++'s priority queue.
 
 use crate::prelude::*;
 

@@ -56,8 +56,7 @@ fn as_text(description: &Description, schema: &Schema) -> Result<String> {
 
 fn as_json(description: &Description, schema: &Schema) -> Value {
     let sizes = |shape: &TensorShape| json!(shape.as_list().ok());
-    let port =
-        |Port { name, spec }: &Port| json!({"name": name, "dtype": spec.dtype().name(), "shape": sizes(spec.shape())});
+    let port = |Port { name, spec, .. }: &Port| json!({"name": name, "dtype": spec.dtype().name(), "shape": sizes(spec.shape())});
     let signatures = description.signatures.iter().map(|signature| {
         json!({
             "key": signature.key,

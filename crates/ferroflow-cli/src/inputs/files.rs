@@ -87,6 +87,10 @@ impl Items {
         self.list.iter().filter_map(|item| item.name.as_deref()).collect()
     }
 
+    pub fn has_text(&self) -> bool {
+        self.list.iter().any(|item| matches!(item.content, Content::Text(_)))
+    }
+
     /// The text for [`table_of_records`], if these are the fields of one JSON file, each with one value for a sample.
     pub fn records(&self) -> Result<Option<String>> {
         let mut fields = Vec::new();

@@ -3,6 +3,7 @@
 mod cells;
 mod conform;
 mod files;
+pub mod fuzzing;
 mod json;
 pub mod names;
 pub mod pictures;
@@ -13,7 +14,7 @@ pub mod training;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use cells::{Cells, NonFinite};
 use ferroflow::{DType, Tensor, s};
 pub use files::read_text;
@@ -150,7 +151,8 @@ impl Given<'_> {
 
     /// A feed for each port: by name, by a table's header, or else by the order of the files.
     pub fn into_feeds(self, ports: &[Port], schema: &Schema) -> Result<Vec<Feed>> {
-        if let Some(items) = self.item_for_each(ports)? {
+        let picks_fields = self.reading.picks_columns() && !self.items.has_text();
+        if !picks_fields && let Some(items) = self.item_for_each(ports)? {
             let feed = |(item, port): (&Item, &Port)| item.feed(port, self.reading, schema, NonFinite::Accepted);
             return items.into_iter().zip(ports).map(feed).collect();
         }
@@ -164,6 +166,7 @@ impl Given<'_> {
                 self.reading.table(text, ports, schema, &[])
             }
             (_, Some(records)) => files::table_of_records(records),
+            _ if picks_fields => bail!("--columns is for tables, and {} is not one", in_file()),
             _ => return Err(self.mismatch(ports)),
         };
         let features = table.and_then(|table| self.reading.features(&table, ports, schema, &[], NonFinite::Accepted));
@@ -180,8 +183,7 @@ impl Given<'_> {
             return Ok(Some(items.iter().collect()));
         }
         let names = Vec::from_iter(items.iter().map(|item| item.name.as_deref().unwrap_or_default()));
-        let positions = ports.iter().map(|port| names::position(&names, &port.name));
-        let Some(positions) = positions.collect::<Result<Option<Vec<_>>>>()? else { return Ok(None) };
+        let Some(positions) = names::of_ports(&names, ports)? else { return Ok(None) };
         let is_each_used = (0..items.len()).all(|position| positions.contains(&position));
         Ok(is_each_used.then(|| positions.into_iter().map(|position| &items[position]).collect()))
     }

@@ -2,6 +2,8 @@
 
 use anyhow::{Result, ensure};
 
+use crate::models::Port;
+
 /// Whether two names differ only in letter case and in what stands between their words.
 pub fn is_same(first: &str, second: &str) -> bool {
     fn letters(name: &str) -> impl Iterator<Item = char> {
@@ -19,6 +21,17 @@ pub fn position(names: &[impl AsRef<str>], wanted: &str) -> Result<Option<usize>
     let found = if exact.is_empty() { matching(is_same) } else { exact };
     ensure!(found.len() < 2, "numbers {} and {} are both named {wanted:?}", found[0] + 1, found[1] + 1);
     Ok(found.first().copied())
+}
+
+/// Where each port is among `names`, if all are: by their own names, or else by their aliases.
+pub fn of_ports(names: &[impl AsRef<str>], ports: &[Port]) -> Result<Option<Vec<usize>>> {
+    let by_name: Option<_> = ports.iter().map(|port| position(names, &port.name)).collect::<Result<_>>()?;
+    // Keras 2 counts its names from `input_1`, so only `input_0` tells that positions are meant.
+    let has_misleading_name = |port: &Port| is_same(&port.name, "input_0") && port.alias.as_deref() != Some("input_0");
+    if by_name.is_some() || ports.len() == 1 || ports.iter().any(has_misleading_name) {
+        return Ok(by_name);
+    }
+    ports.iter().map(|port| port.alias.as_ref().map_or(Ok(None), |alias| position(names, alias))).collect()
 }
 
 /// The names for a message, with only the first few of very many.

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, bail, ensure};
 use ferroflow::Tensor;
 
-use super::cells::NonFinite;
+use super::cells::{NonFinite, number};
 use super::table::{Dialect, Table, sample_of};
 use super::{conform, names, pictures};
 use crate::models::Port;
@@ -46,7 +46,11 @@ pub struct Features {
 impl Reading {
     /// Whether the user has said anything that only a table has a use for.
     pub fn expects_table(&self) -> bool {
-        self.header.is_some() || self.delimiter.is_some() || !self.columns.is_empty()
+        self.header.is_some() || self.delimiter.is_some() || self.picks_columns()
+    }
+
+    pub fn picks_columns(&self) -> bool {
+        !self.columns.is_empty()
     }
 
     pub fn pixels(&self, schema: &Schema) -> pictures::Range {
@@ -61,8 +65,11 @@ impl Reading {
         schema: &Schema,
         more_names: &[String],
     ) -> Result<Table<'a>> {
-        let listed = self.columns.iter().chain(&schema.columns).chain(&schema.targets).chain(more_names);
-        let known = Vec::from_iter(listed.chain(ports.iter().map(|port| &port.name)).map(String::as_str));
+        // A number from the user is a position.
+        let given = self.columns.iter().chain(more_names).filter(|name| number(name).is_none());
+        let of_ports = ports.iter().flat_map(|port| port.alias.iter().chain([&port.name]));
+        let known =
+            Vec::from_iter(given.chain(&schema.columns).chain(&schema.targets).chain(of_ports).map(String::as_str));
         Table::parse(text, Dialect { delimiter: self.delimiter, has_header: self.header, is_of_records: false }, &known)
     }
 
@@ -79,15 +86,15 @@ impl Reading {
             let tensor = table.tensor(columns, &port.spec, non_finite)?;
             conform::to_spec(tensor, &port.spec).with_context(|| format!("the columns do not fit the input {port}"))
         };
-        let own_column = |port: &Port| match sample_of(&port.spec).num_elements() {
-            Some(1) if self.columns.is_empty() || ports.len() > 1 => table.named(&port.name),
-            _ => Ok(None),
-        };
-        if let Some(columns) = ports.iter().map(own_column).collect::<Result<Option<Vec<_>>>>()? {
-            ensure!(
-                columns.iter().all(|column| !targets.contains(column)),
-                "an input's column is the target; see --target"
-            );
+        ensure!(
+            ports.len() == 1 || !self.picks_columns(),
+            "--columns picks for one input, and the model has {}; the header must name a column for each",
+            ports.len()
+        );
+        let is_settled = self.picks_columns() || !schema.columns.is_empty() || !schema.column_numbers.is_empty();
+        let takes_own_columns = !is_settled && ports.iter().all(|port| sample_of(&port.spec).num_elements() == Some(1));
+        if takes_own_columns && let Some(columns) = names::of_ports(table.header().unwrap_or_default(), ports)? {
+            refuse_overlap(&columns, targets)?;
             let tensors = columns.iter().zip(ports).map(|(&column, port)| tensor(&[column], port));
             return Ok(Features { tensors: tensors.collect::<Result<_>>()?, columns: Vec::new() });
         }
@@ -96,15 +103,27 @@ impl Reading {
             bail!("the model expects {expected}; one table can feed them only if its header names a column for each");
         };
         let columns = self.picked(table, schema, targets)?;
+        refuse_overlap(&columns, targets)?;
         Ok(Features { tensors: vec![tensor(&columns, port)?], columns })
+    }
+
+    /// The columns that are meant for the inputs whatever the target is.
+    pub fn reserved(&self, table: &Table, ports: &[Port]) -> Result<Vec<usize>> {
+        match self.picks_columns() {
+            true => self.columns.iter().map(|column| table.find(column)).collect(),
+            false => Ok(names::of_ports(table.header().unwrap_or_default(), ports)?.unwrap_or_default()),
+        }
     }
 
     /// The columns that the user named, or those that the model was trained on, or else all but `targets`.
     fn picked(&self, table: &Table, schema: &Schema, targets: &[usize]) -> Result<Vec<usize>> {
-        if !self.columns.is_empty() {
-            return self.columns.iter().map(|column| table.find(column)).collect();
+        if self.picks_columns() {
+            return self.reserved(table, &[]);
         }
-        let all = Vec::from_iter((0..table.width()).filter(|column| !targets.contains(column)));
+        let all = table.columns_beside(targets);
+        if !schema.column_numbers.is_empty() && (table.header().is_none() || schema.columns.is_empty()) {
+            return by_noted_numbers(table, schema, all);
+        }
         let Some(header) = table.header() else { return Ok(all) };
         if schema.columns.is_empty() {
             if all.len() > 1 {
@@ -125,5 +144,29 @@ impl Reading {
             })?);
         }
         Ok(columns)
+    }
+}
+
+/// The columns that have the numbers which the model noted, or `all` if the table has been cut down to those.
+fn by_noted_numbers(table: &Table, schema: &Schema, all: Vec<usize>) -> Result<Vec<usize>> {
+    let numbers = &schema.column_numbers;
+    let columns = match schema.width == Some(table.width()) {
+        true => numbers.iter().map(|number| table.numbered(number)).collect(),
+        false => Some(all).filter(|all| all.len() == numbers.len() && numbers.is_sorted_by_key(|own| number(own))),
+    };
+    columns.with_context(|| {
+        format!(
+            "the model was trained on the columns {} of a table with {}; this one has {}, and --columns picks among them",
+            names::listed(numbers),
+            schema.width.unwrap_or(0),
+            table.width()
+        )
+    })
+}
+
+fn refuse_overlap(columns: &[usize], targets: &[usize]) -> Result<()> {
+    match columns.iter().find(|column| targets.contains(column)) {
+        Some(column) => bail!("column {} is both an input and a target; see --columns and --target", column + 1),
+        None => Ok(()),
     }
 }

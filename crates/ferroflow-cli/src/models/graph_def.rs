@@ -65,7 +65,7 @@ impl Frozen {
 }
 
 fn ports(tensors: &[(String, Tensor)]) -> Vec<Port> {
-    tensors.iter().map(|(name, tensor)| Port { name: name.clone(), spec: tensor.spec().clone() }).collect()
+    tensors.iter().map(|(name, tensor)| Port::new(name.clone(), tensor.spec().clone())).collect()
 }
 
 impl Model for Frozen {

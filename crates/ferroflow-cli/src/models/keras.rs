@@ -20,7 +20,7 @@ fn by_position(prefix: &str, tensors: &Tensors) -> Vec<Port> {
         // Keras takes batches of any size, whatever its input says.
         let mut sizes = tensor.shape().as_list().unwrap_or_default();
         sizes.iter_mut().take(1).for_each(|batch| *batch = None);
-        Port { name: format!("{prefix}_{position}"), spec: TensorSpec::new(sizes, tensor.dtype()) }
+        Port::new(format!("{prefix}_{position}"), TensorSpec::new(sizes, tensor.dtype()))
     };
     tensors.iter().enumerate().map(port).collect()
 }
@@ -31,16 +31,15 @@ pub fn named_inputs(model: &keras::Model) -> Result<Vec<Port>> {
     let (mut ports, keys) = (by_position("input", &inputs), inputs.names());
     for (position, (port, input)) in ports.iter_mut().zip(&inputs).enumerate() {
         let key = keys.get(position).filter(|_| keys.len() == inputs.len()).map(|&key| key.to_owned());
-        port.name = key.or(input.name()).unwrap_or_default();
+        port.alias = Some(std::mem::replace(&mut port.name, key.or(input.name()).unwrap_or_default()));
     }
     Ok(ports)
 }
 
 impl Model for keras::Model {
-    fn entry(&self, selection: &Selection, given: &[&str]) -> Result<Entry<'_>> {
+    fn entry(&self, selection: &Selection, _: &[&str]) -> Result<Entry<'_>> {
         selection.refuse_signature().and(selection.refuse_fetch())?;
-        let inputs =
-            if given.contains(&"input_0") { by_position("input", &self.inputs()?) } else { named_inputs(self)? };
+        let inputs = named_inputs(self)?;
         let function = tf::function(|inputs: Tensors| self.apply_with(inputs, keras::Call::new().training(false)));
         let call = Box::new(move |arguments: &[Tensor]| function.call(Tensors::from_iter(arguments)));
         // A stateful model declares its batch size, and an output whose rows vary in shape may depend on the batch.

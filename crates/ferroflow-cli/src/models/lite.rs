@@ -11,7 +11,7 @@ use super::{Description, Entry, Model, Port, Selection, Signature};
 pub struct Lite(pub RefCell<Interpreter>);
 
 fn port(name: &str, tensor: &TensorDetails) -> Port {
-    Port { name: name.to_owned(), spec: TensorSpec::new(tensor.shape_signature(), tensor.dtype()) }
+    Port::new(name, TensorSpec::new(tensor.shape_signature(), tensor.dtype()))
 }
 
 fn by_position(stem: &str, tensors: &[TensorDetails]) -> Vec<Port> {
@@ -38,14 +38,17 @@ impl Lite {
         Ok(None)
     }
 
-    fn main_graph(&self, is_by_position: bool) -> Result<Entry<'_>> {
+    fn main_graph(&self) -> Result<Entry<'_>> {
         let own = self.0.borrow().get_input_details().to_vec();
-        let (inputs, fed) = match self.signature_inputs()?.filter(|_| !is_by_position) {
+        let (mut inputs, fed) = match self.signature_inputs()? {
             Some(named) => (by_name(&named), named.into_iter().map(|(_, tensor)| tensor).collect()),
             None => (by_position("input", &own), own.clone()),
         };
         let source = |input: &TensorDetails| fed.iter().position(|tensor| tensor.index() == input.index());
         let sources: Vec<_> = own.iter().map(source).collect::<Option<_>>().context("the signature lacks an input")?;
+        for (position, &source) in sources.iter().enumerate() {
+            inputs[source].alias = Some(format!("input_{position}"));
+        }
         let call = move |arguments: &[Tensor]| {
             let ordered = Tensors::from_iter(sources.iter().map(|&source| &arguments[source]));
             let mut interpreter = self.0.borrow_mut();
@@ -71,16 +74,16 @@ impl Lite {
 }
 
 impl Model for Lite {
-    fn entry(&self, selection: &Selection, given: &[&str]) -> Result<Entry<'_>> {
+    fn entry(&self, selection: &Selection, _: &[&str]) -> Result<Entry<'_>> {
         selection.refuse_fetch()?;
         match &selection.signature {
             Some(key) => self.signature(key),
-            None => self.main_graph(given.contains(&"input_0")),
+            None => self.main_graph(),
         }
     }
 
     fn describe(&self) -> Result<Description> {
-        let Entry { inputs, outputs, .. } = self.main_graph(false)?;
+        let Entry { inputs, outputs, .. } = self.main_graph()?;
         let unsupported = Vec::from_iter(self.0.borrow().unsupported_ops()?);
         let mut signatures = vec![Signature { key: None, inputs, outputs, unsupported }];
         for key in self.0.borrow().get_signature_list()? {

@@ -94,6 +94,14 @@ type Call<'a> = dyn Fn(&[Tensor]) -> tf::Result<Tensors> + 'a;
 pub struct Port {
     pub name: String,
     pub spec: TensorSpec,
+    /// The name of its position, by which an input can be given too.
+    pub alias: Option<String>,
+}
+
+impl Port {
+    pub fn new(name: impl Into<String>, spec: TensorSpec) -> Self {
+        Self { name: name.into(), spec, alias: None }
+    }
 }
 
 impl fmt::Display for Port {

@@ -8,7 +8,7 @@ use super::{DEFAULT_SIGNATURE, Description, Entry, Model, Port, Selection, Signa
 use crate::schema::Schema;
 
 fn ports(model: &SavedModel, key: &str) -> Result<[Vec<Port>; 2]> {
-    Ok(model.signature_specs(key)?.map(|side| side.into_iter().map(|(name, spec)| Port { name, spec }).collect()))
+    Ok(model.signature_specs(key)?.map(|side| side.into_iter().map(|(name, spec)| Port::new(name, spec)).collect()))
 }
 
 impl Model for SavedModel {

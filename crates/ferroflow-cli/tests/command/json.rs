@@ -10,6 +10,7 @@ fn records_feed_one_input_as_a_tables_rows_do() -> Result {
         "{\"z\": 1, \"m\": 2, \"a\": 3}\n{\"z\": 4, \"m\": 5, \"a\": 6}\n",
         r#"{"z": [1, 4], "m": [2, 5], "a": [3, 6]}"#,
         r#"{"z": {"7": 1, "0": 4}, "m": {"7": 2, "0": 5}, "a": {"7": 3, "0": 6}}"#,
+        r#"{"columns": ["z", "m", "a"], "index": [7, 0], "data": [[1, 2, 3], [4, 5, 6]]}"#,
         r#"{"data": [{"z": 1, "m": 2, "a": 3}, {"z": 4, "m": 5, "a": 6}]}"#,
         r#"{"signature_name": "serving_default", "inputs": [[1, 2, 3], [4, 5, 6]]}"#,
     ] {
@@ -20,6 +21,7 @@ fn records_feed_one_input_as_a_tables_rows_do() -> Result {
         (r#"[{"a": 1, "b": 2, "c": 3}, {"a": 1, "c": 3}]"#, "record 2 has no \"b\""),
         (r#"[{"a": 1, "b": 2, "c": 3}, {"a": 1, "b": null, "c": 3}]"#, "record 2, field \"b\" is empty"),
         (r#"{"a": {"0": 1, "1": 4}, "b": {"1": 5, "0": 2}}"#, "the same order"),
+        (r#"{"0": {"a": 1}, "1": {"a": 2}, "2": {"a": 3}}"#, "orient"),
         ("[[1, 2, 3], 4]", "the value[1] is not a list"),
     ] {
         folder.write("in.json", content)?;
@@ -47,4 +49,15 @@ fn a_serving_request_has_bytes_and_a_signature() -> Result {
     folder.write("in.json", r#"{"instances": [{"args_0": {"b64": "YWJj"}}], "signature_name": "length"}"#)?;
     assert_eq!(folder.outputs("echo -i in.json")?, json!([3]));
     Ok(())
+}
+
+#[test]
+fn what_is_not_used_may_be_anything() -> Result {
+    let folder = Folder::new()?;
+    folder
+        .write("in.json", r#"{"tags": [[1], [2, 3], {"a": 1}], "x": [[1, 2, 3]], "y": [0], "by": {"a": {"b": 1}}}"#)?;
+    assert!(folder.remarks("fit sum.keras --data in.json --loss mse")?.contains("passes over tags, by"));
+    folder.refuses("fit sum.keras --data in.json --loss mse --columns 3,2,1", &["--columns is for tables"])?;
+    folder.write("in.json", "[[1, 2, 3]]")?;
+    folder.refuses("run sum.keras -i in.json --columns 3,2,1", &["--columns is for tables"])
 }

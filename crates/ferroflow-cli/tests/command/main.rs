@@ -2,6 +2,7 @@
 
 mod files;
 mod json;
+mod notes;
 mod pictures;
 mod running;
 mod tables;
@@ -68,6 +69,15 @@ impl Folder {
         model.compile(keras::optimizers::SGD::new().learning_rate(0.5), "categorical_crossentropy", ["accuracy"])?;
         model.save(self.path("classes.keras"))?;
         self.write("pets.csv", "kind,ears,tail\ndog,1,0\ncat,0,1\ndog,2,0\ncat,0,2\n")
+    }
+
+    /// Trains `model` with these arguments and saves it as `noted.keras`, with its notes but the weights that it had.
+    #[track_caller]
+    fn note(&self, model: &str, arguments: &str) -> Result {
+        self.run(&format!("fit {model} {arguments} --loss mse --save noted.keras"))?;
+        let noted = self.model("noted.keras")?;
+        noted.set_weights(self.model(model)?.get_weights()?)?;
+        Ok(noted.save(self.path("noted.keras"))?)
     }
 
     /// What the first output holds after a `run` with these arguments.

@@ -26,10 +26,22 @@ fn several_inputs_go_by_name_or_position() -> Result {
     np::save(folder.path("five.npy"), [5])?;
     folder.write("one.json", "[1]")?;
     folder.write("in.csv", "b,a\n1,5\n")?;
-    for inputs in ["in.npz", "in.csv", "five.npy one.json", "b=one.json a=five.npy"] {
+    folder.write("places.csv", "input_1,input_0\n1,5\n")?;
+    folder.refuses("run gap.keras -i in.csv --columns b,a", &["--columns picks for one input"])?;
+    for inputs in ["in.npz", "in.csv", "places.csv", "five.npy one.json", "b=one.json a=five.npy"] {
         assert!(folder.run(&format!("run gap.keras -i {inputs}"))?.ends_with("[[4.]]\n"));
     }
     folder.refuses("run gap.keras -i five.npy", &["expects a: float32 (None, 1), b: float32 (None, 1)"])
+}
+
+#[test]
+fn an_inputs_own_name_comes_before_a_position() -> Result {
+    let folder = Folder::new()?;
+    let (a, b) = (Input::new([1]).name("input_1"), Input::new([1]).name("input_0"));
+    keras::Model::new([&*a, &*b], &a - &b)?.save(folder.path("gap.keras"))?;
+    folder.write("in.json", r#"{"input_0": [[1]], "input_1": [[5]]}"#)?;
+    assert_eq!(folder.outputs("gap.keras -i in.json")?, json!([[4.0]]));
+    Ok(())
 }
 
 #[test]

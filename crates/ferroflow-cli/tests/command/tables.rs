@@ -35,6 +35,7 @@ fn doubtful_inputs_name_their_place() -> Result {
         ("1,2,3\n4,,6\n7,8,9\n", "line 2, column 2 is empty"),
         ("1,x,3\n4,5,6\n", "--header"),
         ("1;2;3\n1,234;5;6\n", "line 2: the comma"),
+        ("text,label\n", "no rows below its header"),
         ("1,2\n", "float32 (None, 3)"),
         ("[[1, 2, 3], [4, 5]]", "the value[1]"),
     ] {
@@ -90,6 +91,9 @@ fn cells_of_text_stay_as_they_are() -> Result {
         folder.outputs("echo -i in.csv --columns text")?,
         json!(["1,000", "two\nlines", "\"so\"", "slow; but good"])
     );
+    folder.write("in.csv", "Target\nWalmart\n\"\"\nCostco\n")?;
+    assert!(folder.remarks("run echo -i in.csv")?.contains("line 1 is taken for a header"));
+    assert_eq!(folder.outputs("echo -i in.csv")?, json!(["Walmart", "", "Costco"]));
     folder.write("in.csv", "a,b:1\nc,d:2\n")?;
     assert_eq!(folder.outputs("echo -i in.csv --columns 1 --delimiter :")?, json!(["a,b", "c,d"]));
     folder.write("in.csv", "text,label\n\"Twas good,1\nbad,0\nsaid \"no,0\n")?;
@@ -126,18 +130,26 @@ fn a_big_table_takes_a_few_times_its_size() -> Result {
     Ok(())
 }
 
-/// Whatever a table or JSON text is damaged to, the command ends with a result or a message.
+/// The fuzz targets, on texts with any one or two characters replaced.
 #[test]
-fn damaged_text_never_panics() -> Result {
-    let folder = Folder::new()?;
-    let seeds = ["T\n\n,a;\"b\";c\r\n0;1,5;2;3\n", "[{\"a\":1,\"b\":[NaN],\"c\":{\"b64\":\"QQ\"}},[[],[2]]]"];
-    for seed in seeds {
-        for (position, _) in seed.char_indices() {
-            let stray = ["", "\"", ",", "\n", "[", "é"][position % 6];
-            folder.write("in.txt", [&seed[..position], stray, &seed[position + 1..]].concat())?;
-            let output = folder.command("run sum.keras -i in.txt").output()?;
-            assert!(matches!(output.status.code(), Some(0 | 1)), "{}", String::from_utf8_lossy(&output.stderr));
+fn damaged_text_never_panics() {
+    let seeds = [
+        "T\n\n,a;\"b\";c\r\n0;1,5;2;3\n",
+        "# a b\n1 2\n\"\"\n",
+        r#"[{"b":[NaN],"c":{"b64":"QQ"}},[[],[2]]]"#,
+        r#"{"columns":[0],"data":[[1]]}"#,
+        r#"{"0":{"a":1},"1":{"a":{}}}"#,
+    ];
+    let damaged = |text: &str, shift: usize| {
+        Vec::from_iter(text.char_indices().map(|(position, old)| {
+            let stray = ["", "\"", ",", "\n", "[", "é", "[]"][(position + shift) % 7];
+            [&text[..position], stray, &text[position + old.len_utf8()..]].concat()
+        }))
+    };
+    for once in seeds.iter().flat_map(|seed| damaged(seed, 0)) {
+        for text in damaged(&once, once.len()).iter().chain([&once]) {
+            ferroflow_cli::fuzzing::table(text.as_bytes()).ok();
+            ferroflow_cli::fuzzing::json(text.as_bytes()).ok();
         }
     }
-    Ok(())
 }

@@ -23,8 +23,16 @@ pub struct Array {
     rank: Option<usize>,
     /// Each value's text and then [`END`]. Bytes that came in base64 stay so, after [`BINARY`].
     values: Vec<u8>,
-    /// A hash of the labels of its rows, if they have any.
-    pub(super) index: Option<u64>,
+    pub(super) index: Option<Index>,
+    /// Why it is no tensor. That matters only if it is used, as a file may hold anything beside its arrays.
+    fault: Option<String>,
+}
+
+/// The labels that pandas gives to the rows.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct Index {
+    pub hash: u64,
+    pub has_words: bool,
 }
 
 /// One value. Numbers and booleans are text here, as they are in a table.
@@ -49,27 +57,45 @@ impl Array {
         self.sizes.is_empty() && self.rank.is_none()
     }
 
-    pub(super) fn begin_list(&mut self) -> Result<()> {
-        ensure!(
-            self.rank.is_none_or(|rank| self.open.len() < rank),
-            "{} is a list, but the first is not",
-            Place(&self.open)
-        );
-        self.open.push(0);
-        self.sizes.resize(self.sizes.len().max(self.open.len()), None);
-        Ok(())
+    pub(super) fn spoil(&mut self, fault: &str) {
+        self.fault.get_or_insert_with(|| fault.to_owned());
     }
 
-    pub(super) fn end_list(&mut self) -> Result<()> {
+    /// Notes what is wrong with the item that is being read.
+    fn spoil_item(&mut self, fault: impl fmt::Display) {
+        self.fault.get_or_insert_with(|| format!("{} {fault}", Place(&self.open)));
+    }
+
+    pub(super) fn check(&self) -> Result<()> {
+        self.fault.as_ref().map_or(Ok(()), |fault| bail!("{fault}"))
+    }
+
+    pub(super) fn begin_list(&mut self) {
+        if self.rank.is_some_and(|rank| self.open.len() >= rank) {
+            self.spoil_item("is a list, but the first is not");
+        }
+        self.open.push(0);
+        self.sizes.resize(self.sizes.len().max(self.open.len()), None);
+    }
+
+    pub(super) fn end_list(&mut self) {
         let len = self.open.pop().unwrap_or(0);
         let first_len = *self.sizes[self.open.len()].get_or_insert(len);
-        ensure!(len == first_len, "{} is not a list of {first_len}, as the first is", Place(&self.open));
+        if len != first_len {
+            self.spoil_item(format_args!("is not a list of {first_len}, as the first is"));
+        }
         self.count_item();
-        Ok(())
+    }
+
+    pub(super) fn push_object(&mut self) {
+        self.spoil_item("is neither a number nor text");
+        self.count_item();
     }
 
     pub(super) fn push(&mut self, value: Value) -> Result<()> {
-        ensure!(self.open.len() == self.sizes.len(), "{} is not a list, as the first is", Place(&self.open));
+        if self.open.len() != self.sizes.len() {
+            self.spoil_item("is not a list, as the first is");
+        }
         self.rank = Some(self.open.len());
         let (mark, text) = match value {
             Value::Text(text) => (None, text),
@@ -91,8 +117,18 @@ impl Array {
         self.open.first().copied().unwrap_or(0)
     }
 
-    pub(super) fn place(&self) -> impl fmt::Display {
-        Place(&self.open)
+    /// The columns of a matrix.
+    pub(super) fn columns(&self, width: usize) -> Result<Vec<Self>> {
+        self.check()?;
+        ensure!(
+            matches!(self.dims()[..], [_, own] if own == width),
+            "the rows do not have a value for each of the {width} columns"
+        );
+        let mut columns = Vec::from_iter((0..width).map(|_| Self::default()));
+        columns.iter_mut().for_each(Self::begin_list);
+        self.values().enumerate().try_for_each(|(position, value)| columns[position % width].push(value))?;
+        columns.iter_mut().for_each(Self::end_list);
+        Ok(columns)
     }
 
     pub fn dims(&self) -> Vec<usize> {
@@ -111,6 +147,7 @@ impl Array {
     }
 
     pub fn tensor(&self, dtype: DType, non_finite: NonFinite) -> Result<Tensor> {
+        self.check()?;
         let dims = self.dims();
         let mut cells = Cells::with_capacity(dims.iter().product(), dtype, non_finite)?;
         let mut position = vec![0; dims.len()];

@@ -5,7 +5,7 @@ mod reader;
 
 use std::borrow::Cow;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 pub use array::Array;
 use array::Value;
 use base64::Engine;
@@ -40,7 +40,11 @@ fn from_base64(text: &str) -> Option<Vec<u8>> {
 
 /// The fields as CSV with a header, if each has one plain value for each sample.
 pub fn as_table(fields: &[(&str, &Array)]) -> Result<Option<String>> {
-    let Some(dims) = fields.first().map(|(_, array)| array.dims()).filter(|dims| dims.len() <= 1) else {
+    if fields.iter().any(|(_, array)| array.check().is_ok() && array.dims().len() > 1) {
+        return Ok(None);
+    }
+    fields.iter().try_for_each(|(name, array)| array.check().with_context(|| format!("field {name:?}")))?;
+    let Some(dims) = fields.first().map(|(_, array)| array.dims()) else {
         return Ok(None);
     };
     if fields.iter().any(|(_, array)| array.dims() != dims) {

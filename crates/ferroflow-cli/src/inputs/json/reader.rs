@@ -1,13 +1,13 @@
 //! Sorts the values of a JSON text into arrays while it is parsed.
 
-use std::collections::BTreeSet;
 use std::fmt;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use anyhow::{Result, ensure};
 use serde::de::{DeserializeSeed, Deserializer, Error, IgnoredAny, MapAccess, SeqAccess, Visitor};
 
-use super::array::{Array, Value};
+use super::array::{Array, Index, Value};
+use crate::inputs::cells::number;
 
 /// The one key of the object in which TensorFlow Serving takes bytes.
 const BASE64_KEY: &str = "b64";
@@ -52,7 +52,8 @@ impl Document {
         let Some(position) = order.find(is_named) else {
             ensure!(number == 1, "record {number} has {:?}, which the first lacks", name.unwrap_or("no fields"));
             let array = self.add(name.map(str::to_owned))?;
-            return array.begin_list().map(|()| array);
+            array.begin_list();
+            return Ok(array);
         };
         let array = &mut self.arrays[position].1;
         ensure!(array.items_so_far() < number, "record {number} has {:?} twice", name.unwrap_or_default());
@@ -72,7 +73,38 @@ impl Document {
         if self.arrays.is_empty() {
             self.column(None, 0)?;
         }
-        self.arrays.iter_mut().try_for_each(|(_, array)| array.end_list())
+        self.arrays.iter_mut().for_each(|(_, array)| array.end_list());
+        Ok(())
+    }
+
+    /// Spoils the columns that pandas labelled, unless they are sure to make a table.
+    fn check_indexes(&mut self) {
+        let indexes = Vec::from_iter(self.arrays.iter().filter_map(|(_, array)| array.index));
+        let is_number = |name: &Option<String>| name.as_deref().and_then(number).is_some();
+        let fault = if indexes.windows(2).any(|pair| pair[0] != pair[1]) {
+            "the columns do not have the same rows in the same order"
+        } else if indexes.iter().any(|index| index.has_words) && self.arrays.iter().all(|(name, _)| is_number(name)) {
+            "the outer keys may stand for rows or for columns; save it with orient=\"records\""
+        } else {
+            return;
+        };
+        self.arrays.iter_mut().filter(|(_, array)| array.index.is_some()).for_each(|(_, array)| array.spoil(fault));
+    }
+
+    /// Makes an array of each column, if this is what pandas saves with `orient="split"`.
+    fn join_split(&mut self) -> Result<()> {
+        let find = |wanted: &str| self.arrays.iter().find(|(name, _)| name.as_deref() == Some(wanted));
+        let (Some((_, names)), Some((_, rows))) = (find("columns"), find("data")) else { return Ok(()) };
+        if self.arrays.len() != 2 + usize::from(find("index").is_some()) {
+            return Ok(());
+        }
+        let name = |value| match value {
+            Value::Text(name) => Some(name.to_owned()),
+            _ => Some(String::new()),
+        };
+        let columns = rows.columns(names.values().count())?;
+        self.arrays = names.values().map(name).zip(columns).collect();
+        Ok(())
     }
 }
 
@@ -152,9 +184,10 @@ impl<'de> Visitor<'de> for Part<'_> {
             return checked(document.end_samples());
         }
         self.unnamed(|array| {
-            checked(array.begin_list())?;
+            array.begin_list();
             while items.next_element_seed(Part::Array(array))?.is_some() {}
-            checked(array.end_list())
+            array.end_list();
+            Ok(())
         })
     }
 
@@ -167,7 +200,14 @@ impl<'de> Visitor<'de> for Part<'_> {
             Self::Whole(document) => read_named(document, first, fields),
             Self::Sample(document) => read_record(document, first, fields),
             Self::Array(array) if array.is_untouched() => read_indexed(array, first, fields),
-            Self::Array(array) => Err(A::Error::custom(format_args!("{} is neither a number nor text", array.place()))),
+            Self::Array(array) => {
+                array.push_object();
+                if first.is_some() {
+                    fields.next_value::<IgnoredAny>()?;
+                    while fields.next_entry::<IgnoredAny, IgnoredAny>()?.is_some() {}
+                }
+                Ok(())
+            }
         }
     }
 }
@@ -192,15 +232,17 @@ fn read_indexed<'de, A: MapAccess<'de>>(
     mut key: Option<String>,
     mut fields: A,
 ) -> Result<(), A::Error> {
-    let mut labels = DefaultHasher::new();
-    checked(array.begin_list())?;
+    let (mut labels, mut has_words) = (DefaultHasher::new(), false);
+    array.begin_list();
     while let Some(label) = key {
         label.hash(&mut labels);
+        has_words |= number(&label).is_none();
         fields.next_value_seed(Part::Array(array))?;
         key = fields.next_key()?;
     }
-    array.index = Some(labels.finish());
-    checked(array.end_list())
+    array.index = Some(Index { hash: labels.finish(), has_words });
+    array.end_list();
+    Ok(())
 }
 
 /// Reads an object of arrays, a request for TensorFlow Serving, or records under the key `data`.
@@ -222,10 +264,7 @@ fn read_named<'de, A: MapAccess<'de>>(
         }
         key = fields.next_key()?;
     }
-    let indexes = BTreeSet::from_iter(document.arrays.iter().filter_map(|(_, array)| array.index));
-    if indexes.len() > 1 {
-        return Err(A::Error::custom("the columns do not have the same rows in the same order"));
-    }
+    document.check_indexes();
     // Beside other arrays, `inputs` is only one more name.
     let is_alone = document.arrays.is_empty() && requests.len() == 1 && requests[0].0 != "data";
     for (key, request) in requests {
@@ -233,5 +272,5 @@ fn read_named<'de, A: MapAccess<'de>>(
             *checked(document.add(name.or_else(|| (!is_alone).then(|| key.clone()))))? = array;
         }
     }
-    Ok(())
+    checked(document.join_split())
 }

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use anyhow::{Result, bail};
 
-use super::rows::{Row, commonest, is_number};
+use super::rows::{DELIMITERS, Row, commonest, is_number};
 use crate::inputs::cells::is_missing;
 use crate::inputs::names::is_same;
 
@@ -38,7 +38,17 @@ impl Layout {
         let has_header = has_header.map_or_else(|| sample.is_header(first), Ok)?;
         let is_set_off = rows.iter().take(first + 1).skip(1).any(|row| row.follows_blank);
         let is_title = |row: &&Row<String>| has_header || sample.cannot_be_data(row, is_set_off);
-        Ok(Self { titles: rows[..first].iter().take_while(is_title).count(), has_header, span: sample.span })
+        let titles = rows[..first].iter().take_while(is_title).count();
+        if let Some(row) = (0..titles).find(|&row| sample.may_be_header(row, first, has_header)).map(|row| &rows[row]) {
+            bail!(
+                "line {} has {} cells, but most lines have {}; a header needs one for each column, and a title an empty \
+                 line below it",
+                row.line,
+                row.extent().saturating_sub(sample.span.start),
+                sample.span.len()
+            );
+        }
+        Ok(Self { titles, has_header, span: sample.span })
     }
 }
 
@@ -101,9 +111,34 @@ impl<'a> Sample<'a> {
         is_words && (is_set_off || !self.fits(row) || self.has_only_words_above_numbers(row))
     }
 
+    /// Whether a row above the table's `first` may name the columns, though it has another width.
+    fn may_be_header(&self, row: usize, first: usize, has_header: bool) -> bool {
+        let cells = Vec::from_iter(self.rows[row].filled().map(|(_, value)| value));
+        let has_known_names = |names: &[&str]| names.iter().filter(|name| self.is_known(name)).count() > 1;
+        if has_known_names(&cells) {
+            return true;
+        }
+        if has_header && self.is_header(first).unwrap_or(false) {
+            return false;
+        }
+        // The names may have another delimiter than the data, and R writes no name above the names of the rows.
+        let words = Vec::from_iter(cells.iter().flat_map(|cell| cell.split(DELIMITERS.map(char::from))));
+        let is_wide = cells.len() > 1 || has_header && self.span.len() == 2;
+        has_known_names(&words) || is_wide && row + 1 == first && !self.rows[first].follows_blank
+    }
+
+    fn is_known(&self, value: &str) -> bool {
+        self.known_names.iter().any(|name| !is_number(name) && is_same(name, value))
+    }
+
     fn has_known_name(&self, row: &Row<String>) -> bool {
-        let names = || self.known_names.iter().filter(|name| !is_number(name));
-        row.filled().any(|(_, value)| names().any(|name| is_same(name, value)))
+        row.filled().any(|(_, value)| self.is_known(value))
+    }
+
+    /// Whether it has most of the known names that are numbers, such as years.
+    fn has_known_numbers(&self, row: &Row<String>) -> bool {
+        let names = Vec::from_iter(self.known_names.iter().filter(|name| is_number(name)));
+        2 * names.iter().filter(|&&&name| row.cells.iter().any(|cell| cell == name)).count() > names.len()
     }
 
     fn is_header(&self, first: usize) -> Result<bool> {
@@ -120,6 +155,10 @@ impl<'a> Sample<'a> {
         let is_long_and_alone = || numbers.len() >= 8 && body.first().is_some_and(|next| !goes_on(next));
         let doubt = match (numbers.first(), words.first()) {
             (None, Some(_)) => return Ok(true),
+            _ if self.has_known_numbers(row) => match has_unnamed_index || self.has_known_name(row) {
+                true => return Ok(true),
+                false => "has numbers that the model knows as the names of columns".to_owned(),
+            },
             (None, None) => match self.is_header_by_words(row, &body) {
                 Some(is_header) => return Ok(is_header),
                 None => "may name the columns, or be a row of text".to_owned(),
@@ -147,10 +186,11 @@ impl<'a> Sample<'a> {
         if self.has_known_name(row) {
             return Some(true);
         }
-        if body.is_empty() || !row.filled().all(|(_, value)| is_name(value) && !is_number(value)) {
+        if !row.filled().all(|(_, value)| is_name(value) && !is_number(value)) {
             return Some(false);
         }
         if row.filled().any(|(_, value)| USUAL_NAMES.iter().any(|name| is_same(name, value))) {
+            log::info!("line {} is taken for a header; --header no makes it a sample", row.line);
             return Some(true);
         }
         let stands_out = |(cell, value): (usize, &str)| {
@@ -158,6 +198,6 @@ impl<'a> Sample<'a> {
             let is_above_sentences = !value.contains(' ') && below(cell).all(|other| other.contains(' '));
             is_above_classes || is_above_sentences
         };
-        if row.filled().any(stands_out) { None } else { Some(false) }
+        if !body.is_empty() && row.filled().any(stands_out) { None } else { Some(false) }
     }
 }

@@ -130,6 +130,10 @@ impl<'a> Table<'a> {
         self.span.len()
     }
 
+    pub fn columns_beside(&self, others: &[usize]) -> Vec<usize> {
+        (0..self.width()).filter(|column| !others.contains(column)).collect()
+    }
+
     pub fn header(&self) -> Option<&[String]> {
         self.header.as_deref()
     }
@@ -144,10 +148,14 @@ impl<'a> Table<'a> {
         names::position(self.header().unwrap_or_default(), name)
     }
 
+    /// The index of the column that has this number, counted from 1.
+    pub fn numbered(&self, number: &str) -> Option<usize> {
+        number.parse::<usize>().ok()?.checked_sub(1).filter(|&index| index < self.width())
+    }
+
     /// The index of a column given by its name or its number, counted from 1.
     pub fn find(&self, column: &str) -> Result<usize> {
-        let by_number = || column.parse::<usize>().ok()?.checked_sub(1).filter(|&index| index < self.width());
-        self.named(column)?.or_else(by_number).ok_or_else(|| match self.header() {
+        self.named(column)?.or_else(|| self.numbered(column)).ok_or_else(|| match self.header() {
             Some(header) => anyhow!("there is no column {column:?} among {}", names::listed(header)),
             None => anyhow!("there is no column {column:?}; the table has {} columns and no header", self.width()),
         })

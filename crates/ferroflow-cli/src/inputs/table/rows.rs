@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use crate::inputs::cells::number;
 
 /// In the order of preference, where the text fits several equally well.
-const DELIMITERS: [u8; 5] = *b"\t;|, ";
+pub(super) const DELIMITERS: [u8; 5] = *b"\t;|, ";
 const SAMPLED_ROWS: usize = 1000;
 const SAMPLED_CELLS: usize = 100_000;
 const FEWEST_SAMPLED_ROWS: usize = 10;
@@ -39,7 +39,9 @@ impl<'a> Rows<'a> {
             if !self.reader.read_record(&mut self.record)? {
                 return Ok(None);
             }
-            if self.record.iter().any(|cell| !cell.trim().is_empty()) {
+            // Writers quote an empty cell that is alone in its row, to tell it from a blank line.
+            let is_lone_cell = self.record.len() == 1 && self.delimiter != b' ' && self.source().contains('"');
+            if is_lone_cell || self.record.iter().any(|cell| !cell.trim().is_empty()) {
                 break;
             }
             follows_blank = true;
@@ -47,7 +49,7 @@ impl<'a> Rows<'a> {
         // The reader places a record before the empty lines that precede it, and between a CR and its LF.
         let (line, start) =
             self.record.position().map_or((1, 0), |position| (position.line(), position.byte() as usize));
-        let whole = self.text.get(start..self.reader.position().byte() as usize).unwrap_or_default();
+        let whole = self.source();
         let source = whole.trim_start_matches(['\r', '\n']);
         let gap = &whole[..whole.len() - source.len()];
         let line = line + gap.matches('\n').count() as u64;
@@ -58,8 +60,19 @@ impl<'a> Rows<'a> {
         let is_whole = self.record.iter().filter(|cell| cell.contains(['\n', '\r'])).all(is_well_quoted);
         ensure!(is_whole, "line {line} has a cell that opens with a quote and does not close with one");
 
-        let cells = self.record.iter().filter(|cell| self.delimiter != b' ' || !cell.is_empty()).map(bare).collect();
+        let mut cells =
+            Vec::from_iter(self.record.iter().filter(|cell| self.delimiter != b' ' || !cell.is_empty()).map(bare));
+        // NumPy saves a header as a comment.
+        if self.delimiter == b' ' && matches!(cells[..], ["#", _, ..]) {
+            cells.remove(0);
+        }
         Ok(Some(Row { line, cells, follows_blank }))
+    }
+
+    /// The text of the record that was read last.
+    fn source(&self) -> &'a str {
+        let start = self.record.position().map_or(0, csv::Position::byte);
+        self.text.get(start as usize..self.reader.position().byte() as usize).unwrap_or_default()
     }
 
     /// The first rows, from which the table's layout is told.

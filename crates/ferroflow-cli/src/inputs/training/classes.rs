@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::{Context, Result, bail, ensure};
 use ferroflow::{self as tf, Tensor, keras};
 
+use crate::inputs::cells::number;
 use crate::inputs::names::listed;
 
 /// The classes of a model, in the order of their numbers.
@@ -16,10 +17,13 @@ pub(super) struct Classes {
     one_hot_width: Option<usize>,
 }
 
-/// Where a name is among `known`, as it is written or else in another letter case.
+/// Where a name is among `known`, as it is written or else in another letter case or as the same number.
 pub(super) fn position(known: &[String], name: &str) -> Option<usize> {
     let exact = known.iter().position(|class| class == name);
-    exact.or_else(|| known.iter().position(|class| class.to_lowercase() == name.to_lowercase()))
+    let value = number(name);
+    let is_alike =
+        |class: &String| class.to_lowercase() == name.to_lowercase() || value.is_some() && number(class) == value;
+    exact.or_else(|| known.iter().position(is_alike))
 }
 
 impl Classes {

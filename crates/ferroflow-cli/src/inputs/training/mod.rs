@@ -11,7 +11,7 @@ use anyhow::{Context, Result, bail, ensure};
 use classes::Classes;
 use ferroflow::{self as tf, DType, Tensor, TensorSpec, Tensors, keras};
 
-use super::cells::{NonFinite, is_missing};
+use super::cells::{NonFinite, is_missing, number};
 use super::files::{Content, Item, Items, table_of_records};
 use super::pictures::Loader;
 use super::table::{Table, sample_of};
@@ -76,6 +76,7 @@ impl Data {
             schema.classes.clone_from(&self.classes);
         }
         if self.path.is_dir() {
+            self.refuse_table_options()?;
             return self.of_folders(model, &inputs, schema).with_context(|| self.to_string());
         }
         let items = Items::read(&self.path)?;
@@ -99,8 +100,14 @@ impl Data {
         is_unsaid && xs.len() == inputs.len() && !ys.is_empty() && (has_no_others || inputs.iter().all(takes_one_value))
     }
 
-    fn of_arrays(&self, items: &Items, inputs: &[Port], schema: &Schema) -> Result<Examples> {
+    fn refuse_table_options(&self) -> Result<()> {
         ensure!(self.target.is_empty(), "--target is for tables, and {self} is not one");
+        ensure!(!self.reading.picks_columns(), "--columns is for tables, and {self} is not one");
+        Ok(())
+    }
+
+    fn of_arrays(&self, items: &Items, inputs: &[Port], schema: &Schema) -> Result<Examples> {
+        self.refuse_table_options()?;
         let (xs, ys) = (side(items, "x"), side(items, "y"));
         if xs.len() != inputs.len() || ys.is_empty() {
             let wanted = if inputs.len() == 1 { "x".to_owned() } else { format!("x0 to x{}", inputs.len() - 1) };
@@ -112,7 +119,7 @@ impl Data {
         };
         let numbers = |item: &Item| match &item.content {
             Content::Array(array) => refuse_nan(array, item).map(|()| array.clone()),
-            _ => tensor(item, &Port { name: item.name.clone().unwrap_or_default(), spec: any_numbers() }),
+            _ => tensor(item, &Port::new(item.name.clone().unwrap_or_default(), any_numbers())),
         };
         let weights = side(items, "sample_weight");
         let is_used =
@@ -126,55 +133,47 @@ impl Data {
         Ok(Examples::Arrays { x, y, sample_weight: weights.into_iter().map(numbers).collect::<Result<_>>()? })
     }
 
-    /// The columns that the user named, or those that the model was trained to predict, or else the last.
+    /// The columns that the user named, or those that the model was trained to predict, or else the last that is free.
     fn targets(&self, table: &Table, inputs: &[Port], schema: &Schema) -> Result<Vec<usize>> {
         if !self.target.is_empty() {
             return self.target.iter().map(|column| table.find(column)).collect();
         }
-        let earlier = match table.header() {
-            Some(_) if !schema.targets.is_empty() => {
-                let named = |name: &String| table.named(name)?.with_context(|| format!("there is no column {name:?}"));
-                schema.targets.iter().map(named).collect()
+        let mut targets = earlier_targets(table, schema)
+            .context("--target must say what to predict, as the model's earlier target is not there")?;
+        if targets.is_empty() {
+            let mut free = table.columns_beside(&self.reading.reserved(table, inputs)?);
+            targets.push(free.pop().context("no column is left to predict")?);
+        }
+        if let Some(header) = table.header().filter(|_| schema.targets.is_empty()) {
+            for &column in &targets {
+                log::info!("the target is the column {:?}; --target picks another", header[column]);
             }
-            Some(_) => Ok(Vec::new()),
-            None => schema.target_numbers.iter().map(|number| table.find(number)).collect::<Result<Vec<_>>>(),
-        };
-        let earlier =
-            earlier.context("--target must say what to predict, as the model's earlier target is not there")?;
-        if !earlier.is_empty() {
-            return Ok(earlier);
         }
-        let input_names = inputs.iter().map(|port| table.named(&port.name));
-        let taken = input_names.collect::<Result<Option<Vec<_>>>>()?.unwrap_or_default();
-        let last =
-            (0..table.width()).rfind(|column| !taken.contains(column)).context("no column is left to predict")?;
-        if let Some(header) = table.header() {
-            log::info!("the target is the column {:?}; --target picks another", header[last]);
-        }
-        Ok(vec![last])
+        Ok(targets)
     }
 
     fn of_table(&self, table: &Table, model: &keras::Model, inputs: &[Port], schema: &mut Schema) -> Result<Examples> {
         let targets = self.targets(table, inputs, schema)?;
+        let is_new_target = earlier_targets(table, schema).ok().is_none_or(|earlier| earlier != targets);
+        let has_had_target = !schema.target_numbers.is_empty();
+        if is_new_target
+            && has_had_target
+            && self.classes.is_empty()
+            && !has_classes(table, targets[0], &schema.classes)?
+        {
+            schema.classes.clear();
+        }
         let features = self.reading.features(table, inputs, schema, &targets, NonFinite::Refused)?;
         let numbers = |columns: &[usize]| table.tensor(columns, &any_numbers(), NonFinite::Refused);
+        let are_classes_numbers = schema.classes.iter().any(|class| number(class).is_some());
         let y = match targets[..] {
-            [labels] if has_class_names(table, labels, &schema.classes)? => {
+            [labels] if are_classes_numbers || !table.is_numeric(labels) => {
                 self.labels(table, labels, model, schema)?.into()
             }
             _ if model.outputs()?.len() > 1 => targets.chunks(1).map(numbers).collect::<Result<_>>()?,
             _ => numbers(&targets)?.into(),
         };
-        schema.target_numbers = targets.iter().map(|column| (column + 1).to_string()).collect();
-        if let Some(header) = table.header() {
-            // Names that are absent or occur twice could not find their columns again.
-            let is_usable = |&column: &usize| !header[column].is_empty() && table.named(&header[column]).is_ok();
-            let names = |columns: &[usize]| match columns.iter().all(is_usable) {
-                true => columns.iter().map(|&column| header[column].clone()).collect(),
-                false => Vec::new(),
-            };
-            (schema.columns, schema.targets) = (names(&features.columns), names(&targets));
-        }
+        note_columns(table, &features.columns, &targets, schema);
         Ok(Examples::Arrays { x: features.tensors.into(), y, sample_weight: Tensors::new() })
     }
 
@@ -187,6 +186,12 @@ impl Data {
             ensure!(
                 may_be_class || !is_missing(name),
                 "{place} is {name:?}; if that is a class, list them all in --classes"
+            );
+            let is_stray = table.is_numeric(column) && classes::position(&schema.classes, name).is_none();
+            ensure!(
+                !is_stray,
+                "{place} is {name:?}, which is not among the classes {}; see --classes",
+                names::listed(&schema.classes)
             );
             found.insert(name.to_owned());
             Ok(())
@@ -225,16 +230,41 @@ fn side<'a>(items: &'a Items, prefix: &str) -> Vec<&'a Item> {
     }
 }
 
-/// Whether the column is mostly words, or has nothing but `known` classes whose names are numbers.
-fn has_class_names(table: &Table, column: usize, known: &[String]) -> Result<bool> {
-    let mut are_all_known = !known.is_empty();
-    if are_all_known {
-        table.visit(&[column], |name, _| {
-            are_all_known = are_all_known && classes::position(known, name).is_some();
-            Ok(())
-        })?;
+fn note_columns(table: &Table, columns: &[usize], targets: &[usize], schema: &mut Schema) {
+    let numbers = |columns: &[usize]| Vec::from_iter(columns.iter().map(|column| (column + 1).to_string()));
+    schema.column_numbers = if columns == table.columns_beside(targets) { Vec::new() } else { numbers(columns) };
+    schema.target_numbers = numbers(targets);
+    schema.width = Some(table.width());
+    let Some(header) = table.header() else { return };
+    // Names that are absent or occur twice could not find their columns again.
+    let is_usable = |&column: &usize| !header[column].is_empty() && table.named(&header[column]).is_ok();
+    let names = |columns: &[usize]| match columns.iter().all(is_usable) {
+        true => columns.iter().map(|&column| header[column].clone()).collect(),
+        false => Vec::new(),
+    };
+    (schema.columns, schema.targets) = (names(columns), names(targets));
+}
+
+/// The columns that the model was trained to predict: by name if both it and the table have names, or else by number.
+fn earlier_targets(table: &Table, schema: &Schema) -> Result<Vec<usize>> {
+    if table.header().is_some() && !schema.targets.is_empty() {
+        let named = |name: &String| table.named(name)?.with_context(|| format!("there is no column {name:?}"));
+        return schema.targets.iter().map(named).collect();
     }
-    Ok(are_all_known || !table.is_numeric(column))
+    let numbered = |number: &String| table.numbered(number).with_context(|| format!("there is no column {number}"));
+    schema.target_numbers.iter().map(numbered).collect()
+}
+
+/// Whether the column is one of the `known` classes. One word shows that, but a number may match by chance.
+fn has_classes(table: &Table, column: usize, known: &[String]) -> Result<bool> {
+    let (mut has_known, mut has_others) = (false, false);
+    table.visit(&[column], |name, _| {
+        let is_known = classes::position(known, name).is_some();
+        has_known |= is_known;
+        has_others |= !is_known;
+        Ok(())
+    })?;
+    Ok(has_known && !(has_others && table.is_numeric(column)))
 }
 
 /// An infinity may be meant, as in a mask that is added to scores. A NaN would spoil every weight.
