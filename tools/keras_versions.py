@@ -123,7 +123,7 @@ def mask_cases() -> None:
     predicts(
         "all_masked_attention",
         both,
-        lambda L, x, y: L.Attention()([x, L.Masking()(L.Rescaling(1.0)(y))]),
+        lambda L, x, y: L.Attention()([x, L.Dense(2)(L.Masking()(y))]),
         PADDED,
         PADDED * 0,
     )
@@ -157,14 +157,18 @@ def none_cases() -> None:
 def arithmetic_cases() -> None:
     picture = np.arange(16, dtype="float32").reshape(1, 4, 4, 1)
 
+    def characters(L: Any, x: Any) -> Any:
+        layer = L.TextVectorization(split="character")
+        layer.adapt(["aaa\n\nb"])
+        return layer(x)
+
     def frozen(L: Any, x: Any) -> Any:
         return L.Dense(1)(L.Dense(2, kernel_regularizer="l2", trainable=False)(x))
 
     predicts("tiny_unit_norm", f"{K2} {K3}", lambda L, x: L.UnitNormalization()(x), np.float32([[1e-7, 0]]))
     predicts("random_crop", f"{K2} 3.3.3", lambda L, x: L.RandomFlip()(L.RandomCrop(2, 2)(x)), picture)
     predicts("augmented", "3.10.0", lambda L, x: L.RandomBrightness((0.2, 0.2))(x), picture)
-    characters = {"vocabulary": ["a", "\n"], "split": "character"}
-    predicts("newline_character", K3, lambda L, x: L.TextVectorization(**characters)(x), np.array([["a\nb"]]))
+    predicts("newline_character", K3, characters, np.array([["a\nbc"]]))
     trains("fine_tuned", f"{K2} 3.10.0 {K3}", lambda L, x: L.BatchNormalization(momentum=0.5)(x, training=False), ROWS)
     trains("image_batch_norm", K2, lambda L, x: L.BatchNormalization(momentum=0.0)(x), np.float32([[[[0], [2]]]]))
     trains(

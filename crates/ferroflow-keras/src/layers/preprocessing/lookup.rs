@@ -112,9 +112,8 @@ macro_rules! with_vocabulary {
             /// Gives a layer the vocabulary that Keras keeps outside of the config, one token to a line.
             pub(crate) fn restore_vocabulary(&self, lines: &str, mut idf_weights: Option<Vec<f64>>) -> Result<()> {
                 $(if let Ok(layer) = self.downcast::<$name>() {
-                    // A token may end in a carriage return, unless Windows gave one to every line.
-                    let ending = if lines.matches("\r\n").count() == lines.matches('\n').count() { "\r\n" } else { "\n" };
-                    let tokens = lines.split_terminator(ending).map(|line| $read(&Token::from(line))).collect::<Result<Vec<$token>>>()?;
+                    let tokens = saved_tokens(lines).into_iter().map(|token| $read(&Token::from(token)));
+                    let tokens = tokens.collect::<Result<Vec<$token>>>()?;
                     idf_weights.iter_mut().for_each(|weights| weights.truncate(tokens.len()));
                     return layer.set_vocabulary(tokens, idf_weights);
                 })*
@@ -122,6 +121,21 @@ macro_rules! with_vocabulary {
             }
         }
     };
+}
+
+/// Keras joins tokens by line breaks and escapes none, so the token that is a line break shows as two empty lines.
+fn saved_tokens(text: &str) -> Vec<&str> {
+    // A token may end in a carriage return, unless Windows gave one to every line.
+    let ending = if text.matches("\r\n").count() == text.matches('\n').count() { "\r\n" } else { "\n" };
+    let mut tokens = Vec::new();
+    for line in text.split(ending) {
+        match &mut tokens[..] {
+            [_, .., last @ ""] if line.is_empty() => *last = "\n",
+            _ => tokens.push(line),
+        }
+    }
+    tokens.pop_if(|last| last.is_empty());
+    tokens
 }
 
 fn text(token: &Token) -> Result<String> {
