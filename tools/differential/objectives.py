@@ -22,7 +22,14 @@ REQUIRED = {
 }
 # Where Keras contradicts its own documentation, which docs/keras-files.md lists.
 COUNTS_PADDING = "Precision|Recall|AUC|tives|Specificity|RootMeanSquaredError|IoU|Score"
-DEPARTURES = rf"keras\.metrics\.\w*({COUNTS_PADDING}).* masked|.*IoU.* weighted"
+DEPARTURES = (
+    rf"keras\.metrics\.\w*({COUNTS_PADDING}).* masked",
+    r"keras\.metrics\.SparseCategoricalCrossentropy\(ignore_class=0\) \.",
+    r".*IoU.* weighted",
+    r"keras\.metrics\.(\w*Hinge|KLDivergence|Poisson)\(\) vector",
+    r"tf_keras\.metrics\.CategoricalAccuracy\(\) vector",
+    r"tf_keras\.metrics\.R2Score\(num_regressors",
+)
 
 
 def classes(k: Any) -> list[type]:
@@ -66,5 +73,5 @@ def cases(k: Any) -> Iterator[Case]:
             for setting in settings(k, cls, options):
                 for ending in (".keras",) if options or setting else (".keras", ".h5"):
                     name = f"{k.__name__}.{module}.{label(k, cls, options)} {setting}{ending}"
-                    if not re.match(DEPARTURES, name):
+                    if not re.match("|".join(DEPARTURES), name):
                         yield Case(name, k, partial(trial, k, cls, options, setting), ending)

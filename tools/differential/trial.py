@@ -146,7 +146,7 @@ def read_back(command: Command, file: str, inputs: list[Any], wanted: Figures) -
     try:
         model = keras.models.load_model(command.folder / "converted.keras", compile=False)
     except Exception as error:
-        return "" if "would treat" in str(error) else f"Keras 3 cannot load the converted file: {error}"
+        return "" if "Keras 3 would" in str(error) else f"Keras 3 cannot load the converted file: {error}"
     found = difference(keras_predictions(model, inputs), wanted, checks_dtypes=False)
     return found and f"in Keras 3 after convert, {found}"
 

@@ -158,6 +158,8 @@ quirks! {
         MaskedStepsDiluteLoss: [(2, 3)..(2, 10)],
         /// Samples of weight zero do not count in the mean of a loss.
         ZeroWeightsDoNotDiluteLoss: [KERAS_2..(2, 3)],
+        /// The categorical focal loss takes the softmax of the logits even behind a sigmoid.
+        FocalLossFindsLogits: [KERAS_2..KERAS_3],
         /// In an output's own logged loss, a short batch counts as one sample.
         ShortBatchCountsOnce: [KERAS_3..FUTURE] here,
         /// `"accuracy"` is binary wherever the loss is.

@@ -124,7 +124,8 @@ pub(crate) fn compute(
 ) -> Result<Tensor> {
     loss.check_options()?;
     let y_pred = as_float(y_pred)?;
-    let values = loss.per_sample(&tf::cast(y_true, y_pred.dtype())?, &y_pred)?;
+    let scores = probabilistic::scores_for(loss, &y_pred, dialect)?;
+    let values = loss.per_sample(&tf::cast(y_true, y_pred.dtype())?, &scores)?;
     let mask = match (mask_of(&y_pred), mask_of(&values)) {
         (Some(given), Some(own)) => Some((given & own).eval()?),
         (given, own) => given.or(own).cloned(),

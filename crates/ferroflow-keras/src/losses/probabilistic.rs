@@ -1,8 +1,9 @@
 //! Losses between distributions.
 
-use super::losses;
 use super::weighting::{mean_of, same_rank, sparse_labels};
+use super::{Loss, losses};
 use crate::backend::{epsilon, with_mask};
+use crate::dialect::{Dialect, Quirk};
 use crate::engine::notes::logits_of;
 use crate::prelude::*;
 
@@ -187,4 +188,14 @@ fn binary_crossentropy(
         }
     };
     Ok((values, t, p))
+}
+
+/// What a loss reads as the predictions.
+pub(super) fn scores_for(loss: &dyn Loss, y_pred: &Tensor, dialect: Dialect) -> Result<Tensor> {
+    let finds_logits = dialect.has(Quirk::FocalLossFindsLogits) && loss.class_name() == "CategoricalFocalCrossentropy";
+    match logits_of(y_pred).filter(|_| finds_logits) {
+        Some(logits) if loss.config()?.get("from_logits")? => Ok(logits.clone()),
+        Some(logits) => nn::softmax(logits, loss.config()?.get::<i64>("axis")?),
+        None => Ok(y_pred.clone()),
+    }
 }
