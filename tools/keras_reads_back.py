@@ -25,7 +25,7 @@ def check_refusal(scratch: str) -> None:
         try:
             keras.models.load_model(f"{scratch}/refused{ending}")
         except (TypeError, ValueError) as error:
-            assert "would treat" in str(error), error
+            assert "Keras 3 would" in str(error), error
         else:
             raise AssertionError(f"Keras loads {REFUSED} as {ending}, and would compute it otherwise")
 

@@ -71,6 +71,7 @@ pub mod internal {
     pub use crate::control::sweep;
     pub use crate::device::on_host;
     pub use crate::formats::{from_data_type, from_raw, to_data_type, to_raw};
+    pub use crate::interchange::train::restore::{Deferred, Saved};
     pub use crate::limits::{Nesting, UNPACKED_BYTES};
     pub use crate::module::{Role, offer};
     pub use crate::op::registry::{differentiable_ops, op_summaries};

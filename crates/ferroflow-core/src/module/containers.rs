@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError, RwLock, atomic};
 
 use super::{Module, Role, offer};
 use crate::Result;
-use crate::train::{Deferred, Saved};
+use crate::internal::{Deferred, Saved};
 
 /// Says that a container is plain data if its items are.
 macro_rules! plain_like {

@@ -6,7 +6,7 @@ use std::any::Any;
 
 use rustc_hash::FxHashSet;
 
-use crate::train::{Deferred, Saved};
+use crate::internal::{Deferred, Saved};
 use crate::{Result, Variable};
 
 /// Something that owns variables, directly or through other modules. Derive it.

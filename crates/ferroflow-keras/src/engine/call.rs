@@ -57,12 +57,12 @@ impl Call {
         self.value("return_attention_scores", wanted)
     }
 
-    /// Any argument that holds tensors, for [`CallContext::tensors`] to read.
+    /// Any argument that holds tensors, for [`CallContext::tensors`](crate::CallContext::tensors) to read.
     pub fn tensors(self, name: &str, tensors: impl IntoTensors) -> Self {
         self.with(name, tensors.into_tensors().map(Argument::Tensors))
     }
 
-    /// Any other argument, for [`CallContext::value`] to read.
+    /// Any other argument, for [`CallContext::value`](crate::CallContext::value) to read.
     pub fn value(self, name: &str, value: impl ConfigValue) -> Self {
         self.with(name, value.to_json().map(Argument::Value))
     }

@@ -9,8 +9,8 @@ use std::thread::{self, ThreadId};
 use parking_lot::{MappedRwLockReadGuard, MappedRwLockWriteGuard, Mutex, RwLock, RwLockReadGuard, RwLockWriteGuard};
 use rustc_hash::{FxHashMap, FxHashSet};
 use tf::NDArray;
+use tf::internal::Deferred;
 use tf::internal::{OwnStream, Role};
-use tf::train::Deferred;
 
 use super::{WeightRules, naming};
 use crate::Layer;

@@ -111,7 +111,7 @@ macro_rules! stands_for_layer {
                 <$crate::AnyLayer as ::ferroflow::Module>::role(self)
             }
 
-            fn deferred(&self) -> Option<&::ferroflow::train::Deferred> {
+            fn deferred(&self) -> Option<&::ferroflow::internal::Deferred> {
                 <$crate::AnyLayer as ::ferroflow::Module>::deferred(self)
             }
 

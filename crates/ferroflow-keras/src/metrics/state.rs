@@ -2,7 +2,7 @@
 
 use std::sync::OnceLock;
 
-use tf::train::Deferred;
+use tf::internal::Deferred;
 
 use crate::prelude::*;
 

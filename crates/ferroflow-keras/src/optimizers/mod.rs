@@ -15,7 +15,7 @@ use schedules::LearningRate;
 use serde_json::Value;
 pub use state::Slot;
 use tf::Gradient;
-use tf::train::{Deferred, Saved};
+use tf::internal::{Deferred, Saved};
 
 use crate::config::{describe, described, revive, serialized};
 use crate::dialect::Dialect;

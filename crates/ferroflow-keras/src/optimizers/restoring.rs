@@ -1,6 +1,6 @@
 //! An optimizer's state as files order it.
 
-use tf::train::{Deferred, Saved};
+use tf::internal::{Deferred, Saved};
 
 use super::state::LIST;
 use super::{AnyOptimizer, AsRule, Optimizer};

@@ -2,8 +2,7 @@
 
 use std::sync::OnceLock;
 
-use tf::internal::Role;
-use tf::train::Deferred;
+use tf::internal::{Deferred, Role};
 
 use super::per_output::PerOutput;
 use super::{LossWeights, Losses, Metrics, Trainer};

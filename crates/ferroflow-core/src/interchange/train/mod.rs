@@ -4,7 +4,7 @@ mod average;
 mod checkpoint;
 mod manager;
 mod reader;
-mod restore;
+pub(crate) mod restore;
 
 pub use average::ExponentialMovingAverage;
 pub use checkpoint::Checkpoint;
@@ -13,5 +13,3 @@ pub use manager::{CheckpointManager, CheckpointState, get_checkpoint_state, late
 pub(crate) use reader::write_tensors;
 pub use reader::{CheckpointReader, load_checkpoint};
 pub use restore::RestoreStatus;
-#[doc(hidden)]
-pub use restore::{Deferred, Saved};
