@@ -44,7 +44,7 @@ def record(layer: Any, *inputs: Any, masked: bool = False, adapt: Any = None, **
     if masked:
         arrays[-1][0, -1] = arrays[-1][1, 1] = 0
         given[-1] = L.Masking()(given[-1])
-    if isinstance(layer, L.MultiHeadAttention):
+    if isinstance(layer, L.MultiHeadAttention | L.GroupQueryAttention):
         outputs = layer(*given, **call)
     elif isinstance(layer, L.RNN | L.Bidirectional) and len(given) > 1:
         outputs = layer(given[-1], initial_state=given[:-1])
@@ -136,6 +136,7 @@ def sequence_layers() -> list[dict[str, Any]]:
         record(L.AdditiveAttention(), steps, (5, 3), (5, 3)),
         record(L.MultiHeadAttention(2, 2), steps, (5, 2), masked=True, return_attention_scores=True),
         record(L.MultiHeadAttention(2, 2, value_dim=3, output_shape=2), steps, steps, use_causal_mask=True),
+        record(L.GroupQueryAttention(2, 4, 2), steps, steps, masked=True, return_attention_scores=True),
         record(L.MultiHeadAttention(1, 2, attention_axes=(1, 2), use_bias=False), (2, 3, 2), (2, 3, 2)),
         record(keras.Sequential([L.Embedding(8, 2, mask_zero=True), L.LSTM(2)]), IDS),
     ]
@@ -193,7 +194,7 @@ def layer_records() -> list[dict[str, Any]]:
         *(L.Dense(2, "relu"), L.EinsumDense("abc,cde->abde", (3, 2, 2), bias_axes="de"), L.Masking()),
         *(L.Dropout(0.5), L.AlphaDropout(0.5), L.GaussianDropout(0.5), L.GaussianNoise(1.0)),
         *(L.BatchNormalization(), L.LayerNormalization(), L.LayerNormalization(axis=[1, 2], center=False)),
-        *(L.GroupNormalization(2), L.GroupNormalization(-1, axis=1), L.UnitNormalization()),
+        *(L.GroupNormalization(2), L.GroupNormalization(-1, axis=1), L.UnitNormalization(), L.RMSNormalization()),
         *(L.Flatten(), L.Flatten(**FIRST), L.Identity(), L.Permute((2, 1)), L.Reshape((-1, 2))),
     ]
     merging = [L.Add(), L.Average(), L.Maximum(), L.Minimum(), L.Multiply(), L.Subtract(), L.Concatenate(1)]

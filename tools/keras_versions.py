@@ -116,6 +116,11 @@ def mask_cases() -> None:
     def pooled(L: Any, x: Any) -> Any:
         return L.GlobalAveragePooling1D()(x)
 
+    def gated(L: Any, x: Any) -> Any:
+        h = L.Masking()(x)
+        return pooled(L, L.GroupQueryAttention(3, 4, 2, sliding_window=2, use_gate=True)(h, h))
+
+    trains("gated_attention", K3, gated, PADDED)
     predicts("masked_group_norm", K3, lambda L, x: L.GroupNormalization(1)(L.Masking()(x)), PADDED)
     predicts("masked_rescaling", both, lambda L, x: pooled(L, L.Rescaling(2.0, 1.0)(L.Masking()(x))), PADDED)
     predicts("masked_softmax", both, lambda L, x: L.Softmax()(L.Masking()(x)), PADDED[:, 1:])
@@ -162,6 +167,10 @@ def arithmetic_cases() -> None:
         layer.adapt(["aaa\n\nb"])
         return layer(x)
 
+    def decoder_block(L: Any, x: Any) -> Any:
+        h = L.RMSNormalization()(x)
+        return x + L.GroupQueryAttention(3, 4, 2)(h, h, use_causal_mask=True)
+
     def frozen(L: Any, x: Any) -> Any:
         return L.Dense(1)(L.Dense(2, kernel_regularizer="l2", trainable=False)(x))
 
@@ -170,6 +179,7 @@ def arithmetic_cases() -> None:
     predicts("augmented", "3.10.0", lambda L, x: L.RandomBrightness((0.2, 0.2))(x), picture)
     predicts("newline_character", K3, characters, np.array([["a\nbc"]]))
     trains("fine_tuned", f"{K2} 3.10.0 {K3}", lambda L, x: L.BatchNormalization(momentum=0.5)(x, training=False), ROWS)
+    trains("decoder_block", f"3.10.0 {K3}", decoder_block, PADDED)
     trains("image_batch_norm", K2, lambda L, x: L.BatchNormalization(momentum=0.0)(x), np.float32([[[[0], [2]]]]))
     trains(
         "batch_norm_by_step",

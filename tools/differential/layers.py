@@ -29,7 +29,7 @@ GROUPS: dict[str, tuple[list[Any], Options]] = {
     "Activation": ([SEQUENCE], {"activation": "relu"}),
     "Add Average Concatenate Maximum Minimum Multiply Subtract Attention AdditiveAttention": ([SEQUENCE] * 2, {}),
     "AlphaDropout Dropout GaussianDropout": ([SEQUENCE], {"rate": 0.5}),
-    "BatchNormalization LayerNormalization Normalization UnitNormalization": ([SEQUENCE], {}),
+    "BatchNormalization LayerNormalization Normalization RMSNormalization UnitNormalization": ([SEQUENCE], {}),
     "Bidirectional": ([SEQUENCE], {"layer": lambda k: k.layers.LSTM(2, return_sequences=True)}),
     "CategoryEncoding": (["ids"], {"num_tokens": 6}),
     "CenterCrop RandomCrop Resizing": ([PICTURE], {"height": 3, "width": 2}),
@@ -42,6 +42,7 @@ GROUPS: dict[str, tuple[list[Any], Options]] = {
     "Embedding": (["ids"], {"input_dim": 6, "output_dim": 3}),
     "GaussianNoise": ([SEQUENCE], {"stddev": 0.5}),
     "GroupNormalization": ([SEQUENCE], {"groups": 2}),
+    "GroupedQueryAttention": ([SEQUENCE] * 2, {"head_dim": 3, "num_query_heads": 4, "num_key_value_heads": 2}),
     "Hashing": (["ids"], {"num_bins": 5}),
     "IntegerLookup": (["ids"], {"vocabulary": [4, 1, 2]}),
     "MultiHeadAttention": ([SEQUENCE] * 2, {"num_heads": 2, "key_dim": 3}),
@@ -64,7 +65,7 @@ RECIPES = {name: recipe for names, recipe in GROUPS.items() for name in names.sp
 # These are tried inside others, or hold code.
 PARTS = {"GRUCell", "InputLayer", "LSTMCell", "Lambda", "SimpleRNNCell", "StackedRNNCells"}
 # Where Keras 3 contradicts its own documentation, which docs/keras-files.md lists.
-DEPARTURES = r"keras\.layers\.(RandomCrop|MultiHeadAttention\(activity)"
+DEPARTURES = r"keras\.layers\.(RandomCrop|(GroupedQuery|MultiHead)Attention\(activity)"
 
 
 def classes(k: Any) -> list[type]:
@@ -118,7 +119,7 @@ def trial(k: Any, cls: type, options: Options, setting: str, rng: np.random.Gene
     inputs = [k.Input(x.shape[1:], batch_size, dtype="string" if x.dtype.kind == "U" else x.dtype.name) for x in xs]
     given = [k.layers.Masking()(x) for x in inputs] if setting == "masked" else inputs
     layer = instance(k, cls, needed | options)
-    takes_list = len(given) > 1 and cls.__name__ != "MultiHeadAttention"
+    takes_list = len(given) > 1 and cls.__name__ not in ("GroupedQueryAttention", "MultiHeadAttention")
     outputs = tf.nest.flatten(layer(given) if takes_list else layer(*given))
     trains = is_trained(cls.__name__, options)
     if setting == "masked" and len(outputs[0].shape) == 3 and not trains:

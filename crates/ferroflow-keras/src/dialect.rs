@@ -111,6 +111,8 @@ quirks! {
         LayerNormTruncatesIntegers: [KERAS_3..(3, 6), (3, 11)..FUTURE] here,
         /// `GroupNormalization` of integers gives whole numbers.
         GroupNormTruncatesIntegers: [(3, 7)..FUTURE] here,
+        /// `RMSNormalization` of integers gives integers.
+        RmsNormKeepsIntegers: [(3, 11)..FUTURE] here,
         /// Outside of training, `RandomBrightness` and `RandomContrast` hand integers on as they are.
         IdleRecolouringKeepsIntegers: [(3, 6)..FUTURE],
         /// Global average pooling of integers gives integers.

@@ -52,13 +52,14 @@ pub type InputLayer = crate::Input;
 crate::config::family! {
     Layer "layer" in "keras.layers":
     Activation, ELU, LeakyReLU, PReLU, ReLU, Softmax,
-    AdditiveAttention, Attention, MultiHeadAttention,
+    AdditiveAttention, Attention, GroupedQueryAttention, MultiHeadAttention,
     Conv1D, Conv2D, Conv3D, Conv1DTranspose, Conv2DTranspose, Conv3DTranspose,
     DepthwiseConv1D, DepthwiseConv2D, SeparableConv1D, SeparableConv2D,
     Dense, EinsumDense, Embedding, Masking,
     Add, Average, Concatenate, Dot, Maximum, Minimum, Multiply, Subtract,
     AlphaDropout, Dropout, GaussianDropout, GaussianNoise, SpatialDropout1D, SpatialDropout2D, SpatialDropout3D,
-    BatchNormalization, GroupNormalization, LayerNormalization, Normalization, Rescaling, UnitNormalization,
+    BatchNormalization, GroupNormalization, LayerNormalization, Normalization, RMSNormalization, Rescaling,
+    UnitNormalization,
     AveragePooling1D, AveragePooling2D, AveragePooling3D, MaxPooling1D, MaxPooling2D, MaxPooling3D,
     GlobalAveragePooling1D, GlobalAveragePooling2D, GlobalAveragePooling3D,
     GlobalMaxPooling1D, GlobalMaxPooling2D, GlobalMaxPooling3D,
@@ -70,7 +71,7 @@ crate::config::family! {
     RandomBrightness, RandomContrast, RandomCrop, RandomFlip, RandomRotation, RandomTranslation, RandomZoom,
     ConvLSTM2D, Lambda, TimeDistributed;
     "BatchNormalizationV1" = BatchNormalization, "BatchNormalizationV2" = BatchNormalization,
-    "SyncBatchNormalization" = BatchNormalization,
+    "SyncBatchNormalization" = BatchNormalization, "GroupQueryAttention" = GroupedQueryAttention,
 }
 
 /// What the files of layers have in common.

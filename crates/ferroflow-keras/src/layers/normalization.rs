@@ -101,6 +101,19 @@ affine! {
 }
 
 configurable! {
+    /// Divides each sample by its root mean square, and multiplies it by a learned scale. As in Keras, it passes no
+    /// mask on.
+    RMSNormalization {
+        new()
+        options {
+            /// The axes that the mean is over, which must be the last ones; by default the last.
+            axis: Axes as into = (-1).into(),
+            /// What is added to the mean square; by default 1e-6.
+            epsilon: f64 = 1e-6,
+        }
+        state { scale: Option<Variable>, }
+    }
+
     /// Scales each sample to a Euclidean norm of 1.
     UnitNormalization {
         new()
@@ -231,6 +244,27 @@ impl Layer for BatchNormalization {
         };
         let (beta, gamma) = self.affine(&shape, x.dtype())?;
         nn::batch_normalization(x, mean, variance, beta, gamma, self.epsilon).into_tensors()
+    }
+}
+
+impl Layer for RMSNormalization {
+    configured!();
+    dtype_rule!(Averaged(RmsNormKeepsIntegers));
+
+    fn build(&mut self, context: &BuildContext) -> Result<()> {
+        let input = context.shape()?;
+        let (axes, rank) = (self.axis.resolved(input)?, rank_of(input)?);
+        // Keras lines the scale up with the last axes, whichever it was made for.
+        ensure!(axes.iter().copied().eq(rank - axes.len()..rank), "axis must name the last axes, not {axes:?}");
+        let sizes = axes.into_iter().map(|axis| input.dim(axis as i64)).collect::<Result<Vec<_>>>()?;
+        self.scale = Some(context.add_weight("scale", sizes, "ones")?);
+        Ok(())
+    }
+
+    fn call(&self, inputs: &Tensors, _: &CallContext) -> Result<Tensors> {
+        let x = inputs.single()?;
+        let mean_square = tf::reduce_mean(tf::square(x), self.axis.kept())?;
+        (x * math::rsqrt(mean_square + self.epsilon) * tf::cast(built(&self.scale)?, x.dtype())).into_tensors()
     }
 }
 

@@ -101,6 +101,8 @@ files! {
     frozen_weights_are_penalised_by_version: "frozen_penalty_2.21.keras" "frozen_penalty_3.16.keras";
     activity_is_penalised_by_version: "activity_penalty_3.10.keras" "activity_penalty_3.16.keras";
 
+    grouped_attention_and_rms_norm_train: "decoder_block_3.10.keras" "decoder_block_3.16.keras" "gated_attention_3.16.keras";
+
     logits_are_found_behind_either_activation: "sigmoid_logits_3.16.keras" "softmax_logits_3.16.keras";
     losses_serve_as_metrics: "losses_as_metrics_2.21.keras" "losses_as_metrics_3.16.keras";
     a_vector_of_targets_fits_a_column: "dice_of_a_vector_3.16.keras";

@@ -1,0 +1,112 @@
+//! Attention in which several heads of queries share one of keys and values.
+
+use super::projecting::{GivenMasks, project, projecting};
+use super::{causal_mask, intersection, query_value_key, with_scores};
+use crate::layers::activation::masked_softmax;
+use crate::layers::noise::{check_rate, dropout};
+use crate::layers::prelude::*;
+
+projecting! {
+    /// Attention over sequences in which each group of query heads shares one head of keys and values. It is called as
+    /// [`MultiHeadAttention`](super::MultiHeadAttention) is.
+    ///
+    /// ```
+    /// use ferroflow::{self as tf, keras::layers::*};
+    ///
+    /// let (x, call) = (tf::ones([2, 5, 8], ())?, Call::new().use_causal_mask(true));
+    /// assert_eq!(GroupQueryAttention::new(4, 6, 2).apply_with([&x, &x], call)?.shape()?, [2, 5, 8]);
+    /// # tf::Result::<()>::Ok(())
+    /// ```
+    GroupedQueryAttention {
+        new(head_dim: usize, num_query_heads: usize, num_key_value_heads: usize)
+        options {
+            /// Lets a step see only those that are fewer than so many steps away.
+            sliding_window: usize as some = None,
+            /// Whether a learned gate, which reads the query, scales what each head has gathered.
+            use_gate: bool = false,
+        }
+        // Keras's files have these names, and its weights this order.
+        state {
+            _query_dense: Option<AnyLayer>,
+            _key_dense: Option<AnyLayer>,
+            _gate_dense: Option<AnyLayer>,
+            _value_dense: Option<AnyLayer>,
+            _output_dense: Option<AnyLayer>,
+        }
+        harmless ["flash_attention"]
+    }
+}
+
+/// The name under which Keras exports [`GroupedQueryAttention`].
+pub type GroupQueryAttention = GroupedQueryAttention;
+
+impl GroupedQueryAttention {
+    /// A `[1, queries, values]` mask of the steps inside the window, if there is one.
+    fn window_mask(&self, query: &Tensor, value: &Tensor) -> Option<Result<Tensor>> {
+        let steps = |x| tf::range(size_of(x, 1)?);
+        let distances = || tf::abs(tf::subtract(tf::reshape(steps(query), [1, -1, 1]), steps(value)));
+        self.sliding_window.map(|window| tf::less(distances(), window))
+    }
+
+    /// Projects keys or values, and gives each query head its group's.
+    fn shared_heads(&self, dense: &Option<AnyLayer>, x: &Tensor, context: &CallContext) -> Result<Tensor> {
+        let group_size = self.num_query_heads / self.num_key_value_heads;
+        let groups = Vec::from_iter((0..self.num_query_heads).map(|head| (head / group_size) as i64));
+        tf::gather(project(dense, x, context), groups, 2)
+    }
+}
+
+impl Layer for GroupedQueryAttention {
+    configured!();
+    dtype_rule!(Float);
+
+    fn build(&mut self, context: &BuildContext) -> Result<()> {
+        check_rate(self.dropout)?;
+        let (heads, groups) = (self.num_query_heads, self.num_key_value_heads);
+        ensure!(
+            heads > 0 && heads.checked_rem(groups) == Some(0),
+            "num_query_heads must be a multiple of num_key_value_heads, but they are {heads} and {groups}"
+        );
+        ensure!(self.sliding_window != Some(0), "sliding_window must be at least 1");
+        let specs = query_value_key(context.inputs())?.map(|spec| TensorSpec::new(spec.shape(), context.dtype()));
+        let are_sequences = specs.iter().all(|spec| spec.shape().rank() == Some(3));
+        ensure!(are_sequences, "each input needs a batch, one axis of steps and features");
+        let [query, value, key] = specs;
+        self._query_dense = self.projection("query", &query, 1, &[heads, self.head_dim])?;
+        self._key_dense = self.projection("key", &key, 1, &[groups, self.head_dim])?;
+        if self.use_gate {
+            self._gate_dense = self.projection("gate", &query, 1, &[heads, self.head_dim])?;
+        }
+        self._value_dense = self.projection("value", &value, 1, &[groups, self.head_dim])?;
+        let gathered = TensorShape::from_iter([None, None, Some(heads), Some(self.head_dim)]);
+        let gathered = TensorSpec::new(gathered, context.dtype());
+        self._output_dense = self.projection("attention_output", &gathered, 2, &[query.shape().dim(-1)?])?;
+        Ok(())
+    }
+
+    fn call(&self, inputs: &Tensors, context: &CallContext) -> Result<Tensors> {
+        let [query, value, key] = query_value_key(inputs)?;
+        let mut given = GivenMasks::new([query, value, key], context)?;
+        given.pairs = intersection([given.pairs.map(Ok), self.window_mask(query, value)])?;
+        let rule = given.rule(self.dropout == 0.0, context)?;
+        let add_heads = |mask: Tensor| if mask.rank() == Some(3) { tf::expand_dims(mask, 1) } else { Ok(mask) };
+        let masks = [given.pairs, causal_mask(query, value, context)?];
+        let mask = intersection(masks.map(|mask| mask.map(add_heads)))?;
+
+        let queries = (project(&self._query_dense, query, context)? * (self.head_dim as f64).powf(-0.5)).eval()?;
+        let scores = tf::einsum("bqhd,bkhd->bhqk", [queries, self.shared_heads(&self._key_dense, key, context)?])?;
+        let weights = masked_softmax(&scores, &(-1).into(), mask.as_ref(), rule)?;
+        let dropped = dropout(&weights, if context.training() { self.dropout } else { 0.0 }, None, self.seed)?;
+        let values = self.shared_heads(&self._value_dense, value, context)?;
+        let mut gathered = tf::einsum("bhqk,bkhd->bqhd", [dropped, values])?;
+        if self.use_gate {
+            gathered = tf::multiply(gathered, tf::sigmoid(project(&self._gate_dense, query, context)))?;
+        }
+        let output = project(&self._output_dense, &gathered, context)?;
+        with_scores(with_mask(&output, given.of_query.as_ref())?, weights, context)
+    }
+
+    fn parameters(&self) -> &'static [&'static str] {
+        &["query", "value", "key"]
+    }
+}
