@@ -133,6 +133,8 @@ fn interrupt(mut command: Command, signals: &[&str]) -> Result<usize> {
 fn a_signal_saves_what_was_trained() -> Result {
     let folder = Folder::new()?;
     folder.classifier()?;
+    // If the tests run under `nohup`, a child would ignore SIGHUP too. A handler is not passed on.
+    signal_hook::flag::register(signal_hook::consts::SIGHUP, std::sync::Arc::default())?;
     for signal in ["INT", "TERM", "HUP"] {
         let begun = interrupt(folder.command(&format!("{FIT} --epochs 100000000 --save {signal}.keras")), &[signal])?;
         assert_eq!(folder.model(&format!("{signal}.keras"))?.optimizer()?.iterations()?, begun as u64);
