@@ -3,7 +3,6 @@
 use tf::random;
 
 use super::images::{crop, on_images, resized_centre};
-use crate::dialect::Effect;
 use crate::layers::Numbers;
 use crate::layers::prelude::*;
 
@@ -123,8 +122,9 @@ macro_rules! augmentations {
                 let $layer = self;
                 on_images(&self.data_format, inputs, |$images| {
                     match context.scope.training {
-                        // The current Keras does not even crop outside of training.
-                        Some(false) if context.scope.overruled == Some(Effect::Predictions) => Ok($images),
+                        Some(false) if context.scope.overruled.is_some() && context.has(Quirk::RandomCropIdles) => {
+                            Ok($images)
+                        }
                         Some(false) => Ok($images)$(.and_then($keep))?,
                         _ => $change,
                     }
