@@ -4,8 +4,8 @@ use fearless_simd::prelude::*;
 
 use crate::parallel;
 use crate::scratch::Scratch;
-use crate::simd::dispatch;
 use crate::simd::vector::{Vector, lanes, load, map, maximum, minimum, splat};
+use crate::simd::{self, dispatch};
 
 /// The most terms that one accumulator takes in a row. Longer reductions go in rounds, so their error grows with the
 /// logarithm of their length.
@@ -149,7 +149,8 @@ pub fn reduce(how: Reduction, x: &[f32], [outer, reduced, inner]: [usize; 3], ou
         return out.fill(how.identity());
     }
     let part_len = match inner {
-        1 => TERMS * WIDE,
+        // A contiguous run has four vectors of accumulators.
+        1 => TERMS * 4 * simd::level().lanes(),
         ..WIDE => TERMS * 16,
         _ => TERMS * 2,
     };
@@ -213,9 +214,11 @@ mod tests {
     #[test]
     fn long_sums_stay_accurate() {
         let x = vec![0.1; 24_000_000];
-        for inner in [1, 3, 64] {
-            let sums = output(inner, |out| reduce(Reduction::Sum, &x, [1, x.len() / inner, inner], out));
-            assert_close(&sums, &vec![2.4e6 / inner as f32; inner], 3e-6);
-        }
+        simd::at_each_level(|_| {
+            for inner in [1, 3, 64] {
+                let sums = output(inner, |out| reduce(Reduction::Sum, &x, [1, x.len() / inner, inner], out));
+                assert_close(&sums, &vec![2.4e6 / inner as f32; inner], 3e-6);
+            }
+        });
     }
 }
