@@ -201,6 +201,9 @@ def objective_cases() -> None:
     trains("sigmoid_logits", K3, head("sigmoid"), ROWS, lambda k: {"loss": "categorical_crossentropy"}, ONE_HOT)
     trains("softmax_logits", K3, head("softmax"), ROWS, lambda k: {"loss": "binary_crossentropy"}, ONE_HOT)
     trains("losses_as_metrics", f"{K2} {K3}", head("linear"), ROWS, metrics, ONE_HOT)
+    trains(
+        "adjusted_r2", K2, head("linear"), ROWS, lambda k: {"metrics": [k.metrics.R2Score(num_regressors=1)]}, ONE_HOT
+    )
     trains("dice_of_a_vector", K3, head("sigmoid", 1), ROWS, lambda k: {"loss": "dice"}, np.float32([0, 0, 1]))
 
 

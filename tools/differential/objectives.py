@@ -28,7 +28,6 @@ DEPARTURES = (
     r".*IoU.* weighted",
     r"keras\.metrics\.(\w*Hinge|KLDivergence|Poisson)\(\) vector",
     r"tf_keras\.metrics\.CategoricalAccuracy\(\) vector",
-    r"tf_keras\.metrics\.R2Score\(num_regressors",
 )
 
 

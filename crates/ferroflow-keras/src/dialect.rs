@@ -166,6 +166,8 @@ quirks! {
         FocalLossFindsLogits: [KERAS_2..KERAS_3],
         /// In an output's own logged loss, a short batch counts as one sample.
         ShortBatchCountsOnce: [KERAS_3..FUTURE] here,
+        /// The adjusted `R2Score` counts each output of a sample as a sample.
+        R2CountsValues: [KERAS_2..(3, 16)],
         /// `"accuracy"` is binary wherever the loss is.
         AccuracyFollowsLoss: [KERAS_2..TF_KERAS],
         /// The repeated rows of a sparse gradient are summed before they are squared.

@@ -24,6 +24,7 @@ pub use wrapper::MeanMetricWrapper;
 pub(crate) use wrapper::from_saved;
 
 use crate::config::{described, family};
+use crate::dialect::Dialect;
 use crate::engine::naming::snake_case;
 use crate::prelude::*;
 
@@ -50,6 +51,12 @@ pub trait Metric: Module + 'static {
     /// # Errors
     /// What an op returns.
     fn result(&self) -> Result<Tensor>;
+
+    /// The figure as a version of Keras computes it.
+    #[doc(hidden)]
+    fn result_in(&self, _: Dialect) -> Result<Tensor> {
+        self.result()
+    }
 
     /// Forgets all batches; by default by setting every variable to zero.
     ///

@@ -3,6 +3,7 @@
 use super::confusion::{check_same_shape, element_weights};
 use super::{Metric, State};
 use crate::backend::floatx;
+use crate::dialect::{Dialect, Quirk};
 use crate::losses::weighting::same_rank;
 use crate::prelude::*;
 
@@ -53,6 +54,10 @@ impl Metric for R2Score {
     }
 
     fn result(&self) -> Result<Tensor> {
+        self.result_in(Dialect::default())
+    }
+
+    fn result_in(&self, dialect: Dialect) -> Result<Tensor> {
         self.check_declared()?;
         let Some([weight, sum, squares, errors, samples]) = self.sums.made() else { return tf::cast(0, floatx()) };
         let spread = tf::subtract(squares, math::divide_no_nan(tf::square(sum), weight))?;
@@ -64,7 +69,9 @@ impl Metric for R2Score {
             None => scores,
         };
         if self.num_regressors > 0 {
-            let freedom = (tf::reduce_max(samples, ())? - 1).eval()?;
+            let counts_values = dialect.has(Quirk::R2CountsValues);
+            let count = if counts_values { tf::reduce_sum(samples, ())? } else { tf::reduce_max(samples, ())? };
+            let freedom = (count - 1).eval()?;
             let left = (&freedom - self.num_regressors as f64).eval()?;
             score = tf::where_(left.greater(0), 1.0 - (1.0 - &score) * freedom / &left, &score)?;
         }

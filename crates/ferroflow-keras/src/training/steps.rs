@@ -106,9 +106,9 @@ impl Model {
     }
 
     pub(super) fn metric_results(&self) -> Result<Tensors> {
-        Tensors::named(
-            self.metrics()?.map(|logged| (logged.key.clone(), logged.metric.get().and_then(|metric| metric.result()))),
-        )
+        let dialect = self.optimizer()?.dialect();
+        let result = |logged: &Logged| logged.metric.get()?.result_in(dialect);
+        Tensors::named(self.metrics()?.map(|logged| (logged.key.clone(), result(logged))))
     }
 
     /// Takes one step on one batch, and returns its loss and metrics.

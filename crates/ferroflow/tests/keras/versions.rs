@@ -105,6 +105,7 @@ files! {
 
     logits_are_found_behind_either_activation: "sigmoid_logits_3.16.keras" "softmax_logits_3.16.keras";
     losses_serve_as_metrics: "losses_as_metrics_2.21.keras" "losses_as_metrics_3.16.keras";
+    keras_2_adjusts_r2_by_the_count_of_values: "adjusted_r2_2.21.keras";
     a_vector_of_targets_fits_a_column: "dice_of_a_vector_3.16.keras";
 
     legacy_rmsprop_adds_epsilon_to_the_root: "tiny_gradients_2.21.h5";
