@@ -87,4 +87,4 @@ macro_rules! setter {
 }
 
 /// The type of an option that holds a tensor or a bare number, declared `as tensor`.
-pub type TensorOption = Option<crate::Result<crate::tensor::Operand>>;
+pub type TensorOption = Option<crate::Result<crate::value::tensor::Operand>>;

@@ -16,9 +16,10 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::time::{Duration, Instant};
 
+use crate::Tensor;
+use crate::dispatch::context;
 use crate::graph::Node;
 use crate::ops::compiled::Compiled;
-use crate::{Tensor, context};
 
 /// One run of one kernel of a plan, which may be several ops fused.
 #[derive(Clone, Debug)]

@@ -1,6 +1,6 @@
 //! Limiting values and norms.
 
-use crate::tensor::Operand;
+use crate::value::tensor::Operand;
 use crate::{Gradient, IndexedSlices, IntoTensor, Reduce, Result, Tensor, math, ones_like, where_};
 
 /// Limits each element to a range. As in Python, a sparse gradient's rows are limited before those of one index add up.

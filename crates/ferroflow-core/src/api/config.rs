@@ -2,10 +2,10 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use crate::device::{self, Cpu, Device};
+use crate::backend::{self, Cpu, Device};
 use crate::{Result, ensure, error};
 
-/// A device that [`device`](crate::device()) can name.
+/// A device that [`device`](crate::backend()) can name.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct PhysicalDevice(&'static str);
 
@@ -32,7 +32,7 @@ impl PhysicalDevice {
 /// # Errors
 /// If `FERROFLOW_LIBTENSORFLOW` names a library that cannot be loaded.
 pub fn list_physical_devices<'a>(device_type: impl Into<Option<&'a str>>) -> Result<Vec<PhysicalDevice>> {
-    let (wanted, all) = (device_type.into(), device::all()?.into_iter().map(|device| PhysicalDevice(device.name())));
+    let (wanted, all) = (device_type.into(), backend::all()?.into_iter().map(|device| PhysicalDevice(device.name())));
     Ok(all.filter(|device| wanted.is_none_or(|wanted| wanted.eq_ignore_ascii_case(device.device_type()))).collect())
 }
 
@@ -51,12 +51,12 @@ pub fn get_visible_devices<'a>(device_type: impl Into<Option<&'a str>>) -> Resul
 pub fn set_visible_devices<'a>(devices: &[PhysicalDevice], device_type: impl Into<Option<&'a str>>) -> Result<()> {
     let affected = list_physical_devices(device_type)?;
     let others = get_visible_devices(None)?.into_iter().filter(|device| !affected.contains(device));
-    *device::VISIBLE.lock() = Some(others.chain(devices.iter().cloned()).map(|device| device.0.to_owned()).collect());
+    *backend::VISIBLE.lock() = Some(others.chain(devices.iter().cloned()).map(|device| device.0.to_owned()).collect());
     Ok(())
 }
 
 pub(crate) fn is_visible(name: &str) -> bool {
-    name == Cpu.name() || device::VISIBLE.lock().as_ref().is_none_or(|names| names.iter().any(|known| known == name))
+    name == Cpu.name() || backend::VISIBLE.lock().as_ref().is_none_or(|names| names.iter().any(|known| known == name))
 }
 
 /// Whether a GPU's memory is taken as it is needed, rather than all at once. It is, unless the environment variable
@@ -66,7 +66,7 @@ pub(crate) fn is_visible(name: &str) -> bool {
 /// If the device is not a GPU.
 pub fn get_memory_growth(device: &PhysicalDevice) -> Result<bool> {
     ensure!(device.device_type() == "GPU", "memory growth is a setting of GPUs, not of {}", device.name());
-    Ok(device::GROWS_MEMORY.load(Relaxed))
+    Ok(backend::GROWS_MEMORY.load(Relaxed))
 }
 
 /// Requires that a GPU's memory is taken as it is needed, or all at once.
@@ -89,26 +89,26 @@ pub fn set_memory_growth(device: &PhysicalDevice, enable: bool) -> Result<()> {
 
 /// Whether to print on standard error where each eager op and each function runs.
 pub fn set_log_device_placement(enabled: bool) {
-    device::begin_use();
-    device::IS_LOGGED.store(enabled, Relaxed);
+    backend::begin_use();
+    backend::IS_LOGGED.store(enabled, Relaxed);
 }
 
 /// Requires equal results from equal inputs and seeds. The native engine always gives them, on any number of threads.
 /// From now on a device of TensorFlow's runtime is refused unless `TF_DETERMINISTIC_OPS` is 1.
 pub fn enable_op_determinism() {
-    device::IS_DETERMINISTIC.store(true, Relaxed);
+    backend::IS_DETERMINISTIC.store(true, Relaxed);
 }
 
 /// Loads TensorFlow's C runtime for the rest of the process, as `FERROFLOW_LIBTENSORFLOW` does when it is first needed.
 ///
 /// `path` is a `libtensorflow.so`, or the `libtensorflow_cc.so.2` of the `tensorflow` wheel. Ops that have no native
-/// kernel then run there, and its devices can be [chosen](crate::device()).
+/// kernel then run there, and its devices can be [chosen](crate::backend()).
 ///
 /// # Errors
 /// If the library is missing, too old or not TensorFlow, or another has been loaded.
 #[cfg(feature = "libtensorflow")]
 pub fn load_libtensorflow(path: impl AsRef<std::path::Path>) -> Result<()> {
-    crate::interchange::runtime::load(path.as_ref())
+    crate::graph_def::runtime::load(path.as_ref())
 }
 
 /// How many threads compute.

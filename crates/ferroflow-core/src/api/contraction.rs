@@ -86,7 +86,7 @@ pub fn tensordot(a: impl IntoTensor, b: impl IntoTensor, axes: impl IntoTensor) 
     let (left, mut right) = (&letters[..a_rank], Term::from_slice(&letters[a_rank..]));
     let (a_axes, b_axes) = listed.split_at(listed.len() / 2);
     for (&a_axis, &b_axis) in a_axes.iter().zip(b_axes) {
-        let resolve = |axis, rank| crate::shape::resolve_axis(axis, rank).map_err(|error| error.of("tensordot"));
+        let resolve = |axis, rank| crate::value::shape::resolve_axis(axis, rank).map_err(|error| error.of("tensordot"));
         let (label, b_axis) = (left[resolve(a_axis, a_rank)?], resolve(b_axis, b_rank)?);
         ensure!(
             !right.contains(&label) && !left.contains(&right[b_axis]),

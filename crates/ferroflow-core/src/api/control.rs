@@ -4,7 +4,7 @@
 //! derivative; higher ones need it to run eagerly.
 
 use crate::control::{Branch, Selector, branch, repeat, sweep};
-use crate::tensors::Rows;
+use crate::value::tensors::Rows;
 use crate::{DType, FromTensors, IntoTensor, IntoTensors, Result, Tensor, Tensors, cast, error};
 
 /// Runs `true_fn` if `pred` holds, and `false_fn` otherwise.

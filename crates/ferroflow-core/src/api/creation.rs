@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::op_functions;
 use crate::options::TensorOption;
-use crate::tensor::{Literal, Operand};
+use crate::value::tensor::{Literal, Operand};
 use crate::{DType, IntoTensor, Result, Tensor, Tensors, Variable, ensure, math, op, options};
 
 options! {

@@ -13,7 +13,7 @@
 //! # tf::Result::<()>::Ok(())
 //! ```
 
-use crate::tensor::Operand;
+use crate::value::tensor::Operand;
 use crate::{IntoTensor, IntoTensors, Result, Tensor, math, op, options};
 
 options! {

@@ -18,6 +18,7 @@ pub mod lookup;
 pub mod math;
 pub mod nest;
 pub mod nn;
+pub(crate) mod operators;
 mod ordering;
 mod printing;
 pub mod ragged;
@@ -67,7 +68,7 @@ macro_rules! op_functions {
         $(#[$doc])*
         #[track_caller]
         pub fn $name($($input: impl $crate::IntoTensor),*) -> $crate::Result<$crate::Tensor> {
-            static OP: $crate::op::PlainOp = $crate::op::PlainOp::new($op);
+            static OP: $crate::dispatch::PlainOp = $crate::dispatch::PlainOp::new($op);
             OP.call([$($crate::IntoTensor::into_operand($input)),*])
         }
     )*};

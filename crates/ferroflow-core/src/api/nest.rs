@@ -9,7 +9,7 @@
 //! # tf::Result::<()>::Ok(())
 //! ```
 
-use crate::tensors::Structure;
+use crate::value::tensors::Structure;
 use crate::{IntoTensors, Result, Tensor, Tensors, ensure};
 
 /// Whether it is a list or has names, rather than being one tensor.

@@ -1,8 +1,8 @@
 //! The order of ops in graph mode. Eagerly and in a traced function, every effect happens in its turn without these.
 
+use crate::dispatch::{Op, context};
 use crate::graph::Folding;
-use crate::op::Op;
-use crate::{GraphElement, Operation, Result, context};
+use crate::{GraphElement, Operation, Result};
 
 /// Runs `work` so that in a session its ops wait for `control_inputs`, which are tensors or operations.
 ///

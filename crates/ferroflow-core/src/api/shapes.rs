@@ -2,7 +2,7 @@
 
 use super::{as_vector, constant_ints, op_functions};
 use crate::options::TensorOption;
-use crate::shape::{IntoShape, broadcast};
+use crate::value::shape::{IntoShape, broadcast};
 use crate::{DType, IntoTensor, Result, Tensor, TensorShape, Tensors, WithDType, op, options, range, reverse as flip};
 
 /// The shape as a vector, int32 unless a dtype is given. While tracing it also has the sizes that are not known yet.

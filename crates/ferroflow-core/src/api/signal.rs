@@ -11,7 +11,7 @@ use std::f64::consts::TAU;
 
 use super::{as_vector, op_functions};
 use crate::options::TensorOption;
-use crate::shape::resolve_axis;
+use crate::value::shape::resolve_axis;
 use crate::{DType, IntoTensor, Result, Tensor, ensure, error, math, op, options, s};
 
 op_functions! {

@@ -1,9 +1,11 @@
 //! `tf.sparse`.
 
 use crate::options::TensorOption;
-use crate::tensors::Composite;
-use crate::{DType, FromTensors, IntoTensor, IntoTensors, OpBuilder, Result, Tensor, TensorShape, Tensors};
-use crate::{ensure, math, op, options};
+use crate::value::tensors::Composite;
+use crate::{
+    DType, FromTensors, IntoTensor, IntoTensors, OpBuilder, Result, Tensor, TensorShape, Tensors, ensure, math, op,
+    options,
+};
 
 /// A tensor that is stored as the indices and values of its entries, and is zero elsewhere.
 ///

@@ -1,7 +1,7 @@
 //! [`TensorArray`].
 
 use crate::ops::lists::{List, shape_tensor};
-use crate::tensors::Composite;
+use crate::value::tensors::Composite;
 use crate::{
     DType, FromTensors, IntoTensor, IntoTensors, Result, Tensor, TensorShape, Tensors, cast, error, op, options,
 };

@@ -3,8 +3,8 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::custom::registered_rule;
-use crate::op::Derivative;
-use crate::tensor::TensorId;
+use crate::dispatch::Derivative;
+use crate::value::tensor::TensorId;
 use crate::{Gradient, Operation, Result, Tensor, ensure, error, math};
 
 /// The gradients that have reached each tensor so far.

@@ -6,10 +6,12 @@ use std::sync::Arc;
 use parking_lot::RwLock;
 
 use super::recording::TRAINABLE_READS;
-use crate::op::{Derivative, GradientRule, Op, registry};
-use crate::tensor::symbol::Step;
-use crate::{ConcreteFunction, FromTensors, Gradient, IntoTensors, Operation, Result, Tensors};
-use crate::{context, ensure, error, executing_eagerly, op};
+use crate::dispatch::{Derivative, GradientRule, Op, context, registry};
+use crate::value::tensor::symbol::Step;
+use crate::{
+    ConcreteFunction, FromTensors, Gradient, IntoTensors, Operation, Result, Tensors, ensure, error, executing_eagerly,
+    op,
+};
 
 static REGISTERED: RwLock<BTreeMap<String, GradientRule>> = RwLock::new(BTreeMap::new());
 

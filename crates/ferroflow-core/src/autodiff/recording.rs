@@ -5,10 +5,10 @@ use std::rc::Rc;
 
 use rustc_hash::FxHashSet;
 
-use crate::op::dispatch::Inputs;
-use crate::op::{Derivative, Op, Outputs};
-use crate::tensor::TensorId;
-use crate::{DType, Operation, Result, Tensor, Variable, context, error};
+use crate::dispatch::route::Inputs;
+use crate::dispatch::{Derivative, Op, Outputs, context};
+use crate::value::tensor::TensorId;
+use crate::{DType, Operation, Result, Tensor, Variable, error};
 
 #[derive(Default)]
 pub(crate) struct Recording {

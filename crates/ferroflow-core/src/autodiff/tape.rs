@@ -6,8 +6,11 @@ use std::rc::Rc;
 use super::Recording;
 use super::backprop::{backprop, check_fit};
 use super::sources::{Sources, flatten};
-use crate::{EagerOperation, Gradient, IntoTensors, Operation, Result, Tensor, Tensors, Variable};
-use crate::{context, ensure, error, ones_like, zeros_like};
+use crate::dispatch::context;
+use crate::{
+    EagerOperation, Gradient, IntoTensors, Operation, Result, Tensor, Tensors, Variable, ensure, error, ones_like,
+    zeros_like,
+};
 
 /// Records ops so that they can be differentiated.
 ///

@@ -10,9 +10,9 @@ pub(crate) use branch::{Branch, Selector, branch};
 pub(crate) use repeat::{repeat, with_shaped_lists};
 pub use sweep::sweep;
 
-use crate::op::OpBuilder;
-use crate::tensor::symbol::Step;
-use crate::{ConcreteFunction, DType, Result, Tensor, autodiff, context, ensure};
+use crate::dispatch::{OpBuilder, context};
+use crate::value::tensor::symbol::Step;
+use crate::{ConcreteFunction, DType, Result, Tensor, autodiff, ensure};
 
 /// The tensors from outside that the functions of one op need as further inputs: what they captured, and what a tape
 /// wants the gradient of.

@@ -4,7 +4,7 @@
 //! last output, which the backward op plays. Random ops and variable updates therefore run once.
 
 use crate::autodiff::Trail;
-use crate::op::{Call, OpDef};
+use crate::dispatch::{Call, OpDef};
 use crate::{
     AttrValue, ConcreteFunction, DType, Gradient, Operation, Result, Tensor, TensorShape, Tensors, Variable, error, op,
 };

@@ -6,8 +6,8 @@ use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
 use super::ConcreteFunction;
-use crate::device::{Device, Executable};
-use crate::op::Outputs;
+use crate::backend::{Device, Executable};
+use crate::dispatch::Outputs;
 use crate::{Result, Tensor};
 
 /// By the device's name. A refusal is kept too, so that it is worked out once.

@@ -5,11 +5,13 @@ use std::sync::Arc;
 
 use super::Body;
 use super::compiled::Compiled;
-use crate::context::Context;
+use crate::dispatch::context;
+use crate::dispatch::context::Context;
 use crate::graph::{Edge, Folding, Plans, Program};
-use crate::ops::random::{copies::OpCopy, streams};
-use crate::tensors::Structure;
-use crate::{Graph, IntoTensors, Result, Tensor, TensorSpec, Tensors, Variable, autodiff, context, device, ensure};
+use crate::ops::random::copies::OpCopy;
+use crate::ops::random::streams;
+use crate::value::tensors::Structure;
+use crate::{Graph, IntoTensors, Result, Tensor, TensorSpec, Tensors, Variable, autodiff, backend, ensure};
 
 /// A graph that can be called: one trace of a [`function`](crate::function()). It is `Send + Sync`, clones share it,
 /// and calls from several threads run concurrently.
@@ -145,8 +147,8 @@ impl ConcreteFunction {
             let replay = || program.replay(&[&arguments[..], &self.captures].concat());
             return Ok(Tensors::from_parts(OpCopy::current().inlined().during(replay)?, results.clone()));
         }
-        let mut outputs = if device::is_in_use() {
-            device::call(self, arguments.into_iter().collect())?
+        let mut outputs = if backend::is_in_use() {
+            backend::call(self, arguments.into_iter().collect())?
         } else {
             self.run_plan(arguments.into_iter())?
         };

@@ -15,8 +15,8 @@ pub use traceable::Traceable;
 
 use crate::autodiff::VariableParameter;
 use crate::ops::random::copies::OpCopy;
-use crate::tensors::Structure;
-use crate::variable::{MADE_WHILE_TRACING, TrainableValue};
+use crate::value::tensors::Structure;
+use crate::value::variable::{MADE_WHILE_TRACING, TrainableValue};
 use crate::{IntoTensors, Result, Tensor, TensorSpec, Tensors, ensure, error};
 
 /// Wraps a closure so that calls run as an optimised graph: Python's `@tf.function`.

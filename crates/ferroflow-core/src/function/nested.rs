@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use super::concrete::{ConcreteFunction, Traced};
+use crate::dispatch::route::Inputs;
+use crate::dispatch::{Outputs, context};
 use crate::graph::{Plans, Program, Runner};
-use crate::op::Outputs;
-use crate::op::dispatch::Inputs;
-use crate::tensors::Structure;
-use crate::{DType, Result, Tensor, TensorSpec, context, ensure};
+use crate::value::tensors::Structure;
+use crate::{DType, Result, Tensor, TensorSpec, ensure};
 
 impl ConcreteFunction {
     pub(crate) fn captures(&self) -> &[Tensor] {

@@ -4,7 +4,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
 use super::{Edge, Node, Program};
-use crate::tensor::TensorId;
+use crate::value::tensor::TensorId;
 use crate::{DType, Variable};
 
 /// Stands among an edge's users for the program's caller.

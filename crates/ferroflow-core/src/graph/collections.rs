@@ -1,9 +1,9 @@
 //! What graph mode keeps beside the nodes: named collections, and the variables with their initializers.
 
 use super::{Folding, Graph};
-use crate::op::dispatch::Site;
-use crate::op::{Op, infer};
-use crate::{Operation, Result, Tensor, Variable, context};
+use crate::dispatch::route::Site;
+use crate::dispatch::{Op, context, infer};
+use crate::{Operation, Result, Tensor, Variable};
 
 impl Graph {
     /// Adds a tensor of this graph to the collection `name`, which a meta graph keeps.

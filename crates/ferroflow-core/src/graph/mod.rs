@@ -21,11 +21,11 @@ use rustc_hash::FxHashMap;
 pub use session::{Feeds, GraphElement, Session};
 use smallvec::SmallVec;
 
-use crate::op::dispatch::Site;
-use crate::op::{Inference, Op, Outputs, Specs, infer};
-use crate::tensor::TensorId;
-use crate::tensor::symbol::Origin;
-use crate::{AttrValue, DType, Operation, Result, Tensor, TensorSpec, context, error};
+use crate::dispatch::route::Site;
+use crate::dispatch::{Inference, Op, Outputs, Specs, context, infer};
+use crate::value::tensor::TensorId;
+use crate::value::tensor::symbol::Origin;
+use crate::{AttrValue, DType, Operation, Result, Tensor, TensorSpec, error};
 
 /// One output of one node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -6,9 +6,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
 use super::{Edge, Folding, Graph, Node};
-use crate::op::Outputs;
-use crate::op::dispatch::dispatch;
-use crate::{Result, Tensor, TensorSpec, context, error};
+use crate::dispatch::route::dispatch;
+use crate::dispatch::{Outputs, context};
+use crate::{Result, Tensor, TensorSpec, error};
 
 #[derive(Clone)]
 pub(crate) struct Program {
@@ -64,11 +64,11 @@ impl Program {
             fed.get(edge).copied().unwrap_or_else(|| &values[edge.node][edge.output]).clone()
         };
         for (index, node) in self.nodes.iter().enumerate().filter(|(index, _)| live[*index]) {
-            let inputs: crate::op::dispatch::Inputs = node.inputs.iter().map(|edge| value(&values, edge)).collect();
+            let inputs: crate::dispatch::route::Inputs = node.inputs.iter().map(|edge| value(&values, edge)).collect();
             values[index] = match (node.constant(), &node.op.def.replay) {
                 (Some(constant), _) => Outputs::from_iter([constant.clone()]),
                 (_, Some(replay)) => replay(&node.op, &inputs)?.into(),
-                _ => match crate::interchange::rewritten(&node.op, &inputs) {
+                _ => match crate::graph_def::rewritten(&node.op, &inputs) {
                     Some(outputs) => outputs?.into(),
                     None => dispatch(node.op.clone(), inputs, node.site())?,
                 },

@@ -63,23 +63,23 @@ elements! {
 /// The values for a run: pairs of a [`GraphElement`] and a value in an array or a `Vec`, or `()` for none.
 pub trait Feeds {
     #[doc(hidden)]
-    fn into_feeds(self) -> Vec<(GraphElement, Result<crate::tensor::Operand>)>;
+    fn into_feeds(self) -> Vec<(GraphElement, Result<crate::value::tensor::Operand>)>;
 }
 
 impl Feeds for () {
-    fn into_feeds(self) -> Vec<(GraphElement, Result<crate::tensor::Operand>)> {
+    fn into_feeds(self) -> Vec<(GraphElement, Result<crate::value::tensor::Operand>)> {
         Vec::new()
     }
 }
 
 impl<K: Into<GraphElement>, V: IntoTensor> Feeds for Vec<(K, V)> {
-    fn into_feeds(self) -> Vec<(GraphElement, Result<crate::tensor::Operand>)> {
+    fn into_feeds(self) -> Vec<(GraphElement, Result<crate::value::tensor::Operand>)> {
         self.into_iter().map(|(key, value)| (key.into(), value.into_operand())).collect()
     }
 }
 
 impl<K: Into<GraphElement>, V: IntoTensor, const N: usize> Feeds for [(K, V); N] {
-    fn into_feeds(self) -> Vec<(GraphElement, Result<crate::tensor::Operand>)> {
+    fn into_feeds(self) -> Vec<(GraphElement, Result<crate::value::tensor::Operand>)> {
         Vec::from(self).into_feeds()
     }
 }
@@ -131,7 +131,7 @@ impl Session {
     fn run_elements(
         &self,
         fetches: Vec<GraphElement>,
-        feeds: Vec<(GraphElement, Result<crate::tensor::Operand>)>,
+        feeds: Vec<(GraphElement, Result<crate::value::tensor::Operand>)>,
     ) -> Result<Tensors> {
         let (mut request, mut values) = (Request::default(), Tensors::new());
         for GraphElement(fetch) in fetches {
@@ -185,7 +185,7 @@ impl Session {
             needed_ops("Unsupported").map(|(node, _)| node.op.text("op")).collect();
         if !unsupported.is_empty() {
             let names = Vec::from_iter(unsupported).join(", ");
-            return Err(crate::device::unsupported(format_args!("these ops are not supported: {names}")));
+            return Err(crate::backend::unsupported(format_args!("these ops are not supported: {names}")));
         }
         if let Some((node, _)) = needed_ops("Placeholder").next() {
             return Err(error!(

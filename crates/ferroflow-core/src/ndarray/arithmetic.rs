@@ -2,7 +2,7 @@
 
 use super::promotion::{convert, fractional, kind, promote_all, result_type, stored_as};
 use super::{ArrayOperand, NDArray, compute};
-use crate::tensor::{Literal, Operand};
+use crate::value::tensor::{Literal, Operand};
 use crate::{self as tf, DType, IntoTensor, Nested, Result, Tensor, bail, cast, ensure, math, op};
 
 /// TensorFlow's op `name` on two operands, with NumPy's promotion and meaning.

@@ -4,7 +4,7 @@ use std::panic::Location;
 
 use super::NDArray;
 use super::promotion::own_dtype;
-use crate::context::{self, Context};
+use crate::dispatch::context::{self, Context};
 use crate::{IntoTensor, Result, autodiff, error};
 
 /// Runs ops at once, even while tracing, with the caller's line in any error.

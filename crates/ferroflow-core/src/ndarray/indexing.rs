@@ -2,12 +2,12 @@
 
 use super::promotion::stored_as;
 use super::{NDArray, NDArrayView, compute, eagerly};
-use crate::dtype::with_width;
-use crate::index::Item;
 use crate::ops::region::{self, Region};
 use crate::ops::slicing::{Bound, Positions};
-use crate::shape::{Dims, Show, broadcast, check_rank};
-use crate::tensor::{Literal, Operand};
+use crate::value::dtype::with_width;
+use crate::value::index::Item;
+use crate::value::shape::{Dims, Show, broadcast, check_rank};
+use crate::value::tensor::{Literal, Operand};
 use crate::{DType, Index, IntoIndex, IntoTensor, Result, Tensor, ensure, error, where_true};
 
 impl NDArray {

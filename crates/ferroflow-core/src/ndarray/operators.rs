@@ -4,8 +4,8 @@ use std::ops::{Add, BitAnd, BitOr, BitXor, Div, Mul, Neg, Not, Rem, Sub};
 
 use super::arithmetic::{binary, invert, negative};
 use super::{NDArray, NDArrayView};
-use crate::expr::tensor_operators;
-use crate::tensor::Operand;
+use crate::api::operators::tensor_operators;
+use crate::value::tensor::Operand;
 use crate::{BF16, ByteString, Complex, Expr, F16, Gradient, IntoTensor, Nested, Result, Tensor, Tensors, Variable};
 
 /// What an operator combines with an [`NDArray`] by NumPy's rules: arrays, expressions of them, and Rust data.

@@ -1,6 +1,6 @@
 //! NumPy 2's rules for the dtype of a result.
 
-use crate::tensor::{Literal, Operand};
+use crate::value::tensor::{Literal, Operand};
 use crate::{DType, IntoTensor, Result, Tensor, bail, cast, ensure};
 
 /// Each kind can stand for the values of those before it.

@@ -3,7 +3,7 @@
 use super::promotion::fractional;
 use super::{NDArray, compute};
 use crate::options::TensorOption;
-use crate::shape::resolve_axis;
+use crate::value::shape::resolve_axis;
 use crate::{self as tf, DType, IntoTensor, Reduce, Result, Tensor, cast, ensure, math, options};
 
 options! {

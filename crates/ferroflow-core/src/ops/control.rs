@@ -2,9 +2,9 @@
 
 use super::prelude::*;
 use crate::control::{Branch, Selector, branch, is_true, repeat, with_shaped_lists};
+use crate::dispatch::{Op, context};
 use crate::graph::Folding;
-use crate::op::Op;
-use crate::{AttrValue, ConcreteFunction, Tensors, context};
+use crate::{AttrValue, ConcreteFunction, Tensors};
 
 const MOST_UNROLLED_ROUNDS: usize = 512;
 const MOST_UNROLLED_NODES: usize = 16_000;

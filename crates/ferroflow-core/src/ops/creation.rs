@@ -6,7 +6,7 @@ use num_traits::{AsPrimitive, Float};
 use super::cast::cast;
 use super::prelude::*;
 use super::region;
-use crate::element::Stored;
+use crate::value::element::Stored;
 
 pub(super) fn ops() -> Vec<OpDef> {
     let like = |name| OpDef::new(name, "(x: T) -> (y: T)").shape_of_input(0).not_differentiable();

@@ -24,7 +24,7 @@ pub(super) fn ops() -> Vec<OpDef> {
 
 pub(super) const BAD_INDICES_POLICY: &str = "bad_indices_policy: string = ''";
 
-pub(super) fn skipped_indices(op: &crate::op::Op) -> Result<Skip> {
+pub(super) fn skipped_indices(op: &crate::dispatch::Op) -> Result<Skip> {
     match op.given("bad_indices_policy").map_or("", |_| op.text("bad_indices_policy")) {
         "" | "DEFAULT" | "ERROR" => Ok(Skip::Nothing),
         "IGNORE" => Ok(Skip::Both),

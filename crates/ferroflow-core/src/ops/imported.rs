@@ -10,7 +10,7 @@ pub(super) fn ops() -> Vec<OpDef> {
         OpDef::new("Unsupported", "(input: Tin) -> (output: Tout)")
             .attrs("Tin: types; Tout: types; op: string")
             .kernel(|call| -> Result<()> {
-                crate::op::Op::new(call.text("op"))?;
+                crate::dispatch::Op::new(call.text("op"))?;
                 Err(error!(Unimplemented, "{} is not one of TensorFlow's ops", call.text("op")))
             })
             .writes_state()

@@ -56,7 +56,7 @@ fn inverse(order: &[usize]) -> Dims {
 pub(super) fn dims_matching(args: &Args, list: usize, len: usize) -> Inferred<Dims> {
     let shape = args.input(0).shape();
     let Some(rank) = shape.rank() else {
-        return if len <= crate::shape::MAX_RANK {
+        return if len <= crate::value::shape::MAX_RANK {
             Ok(Dims::from_elem(dim::UNKNOWN, len))
         } else {
             Err(Stop::unknown())

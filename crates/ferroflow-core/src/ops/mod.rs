@@ -44,7 +44,7 @@ pub(crate) mod sparse;
 mod strings;
 pub(crate) mod variables;
 
-use crate::op::OpDef;
+use crate::dispatch::OpDef;
 
 pub(crate) fn definitions() -> impl Iterator<Item = OpDef> {
     let families = [
@@ -94,9 +94,9 @@ pub(crate) fn definitions() -> impl Iterator<Item = OpDef> {
 mod prelude {
     pub(super) use super::elementwise::unbroadcast;
     pub(super) use super::shapes::{reshape_like, shape_vector, sizes_of};
-    pub(super) use crate::dtype::{with_type, with_width};
-    pub(super) use crate::op::{Args, Call, Inferred, OpDef, Outputs, PartialInts, Shapes, Stop};
-    pub(super) use crate::shape::{Dims, IntoShape, Show, dim, resolve_axis};
+    pub(super) use crate::dispatch::{Args, Call, Inferred, OpDef, Outputs, PartialInts, Shapes, Stop};
+    pub(super) use crate::value::dtype::{with_type, with_width};
+    pub(super) use crate::value::shape::{Dims, IntoShape, Show, dim, resolve_axis};
     pub(super) use crate::{
         self as tf, DType, Gradient, IntoTensor, Operation, Result, Tensor, TensorShape, bail, ensure, error, math, op,
         s,

@@ -53,7 +53,7 @@ pub(super) fn borders(args: &Args, input: usize) -> Inferred<Borders> {
     ensure!(dim::agree(columns, 2), "{} must have two columns, not {columns}", args.input_name(input));
 
     let sizes = match (args.partial_ints(input), dim::known(rows)) {
-        (Err(_), Some(rows @ ..=crate::shape::MAX_RANK)) => PartialInts::from_elem(None, 2 * rows),
+        (Err(_), Some(rows @ ..=crate::value::shape::MAX_RANK)) => PartialInts::from_elem(None, 2 * rows),
         (sizes, _) => sizes?,
     };
     let border = |pair: &[Option<i64>]| Ok([args.partial_size(input, pair[0])?, args.partial_size(input, pair[1])?]);
@@ -117,7 +117,7 @@ fn mirror(name: &'static str, adjoint: &'static str) -> OpDef {
 }
 
 /// How many elements at an edge are not repeated.
-fn edge(op: &crate::op::Op) -> usize {
+fn edge(op: &crate::dispatch::Op) -> usize {
     usize::from(op.text("mode") == "REFLECT")
 }
 

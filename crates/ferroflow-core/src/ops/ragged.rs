@@ -1,9 +1,10 @@
 //! Ops on ragged tensors, each of which is flat values and a partition into rows for each ragged axis.
 
+use super::cast::cast;
 use super::prelude::*;
+use super::region;
 use super::rows::{self, NOWHERE, Skip, Update};
-use super::{cast::cast, region};
-use crate::tensor::Ints;
+use crate::value::tensor::Ints;
 
 pub(super) fn ops() -> Vec<OpDef> {
     vec![
@@ -196,7 +197,11 @@ fn to_tensor(call: &mut Call) -> Result<Tensor> {
     }
     ensure!(count == values.dims()[0], "the partitions are of {count} values, not {}", values.dims()[0]);
     let (default, inner) = (call.input(2).dims(), &values.dims()[1..]);
-    ensure!(*crate::shape::broadcast(default, inner)? == *inner, "a default of shape {} does not fit", Show(default));
+    ensure!(
+        *crate::value::shape::broadcast(default, inner)? == *inner,
+        "a default of shape {} does not fit",
+        Show(default)
+    );
     let mut output = region::broadcast(call.input(2), &dims)?;
 
     // The position of each row of the level above, among the output's rows of that rank. It starts as the identity.

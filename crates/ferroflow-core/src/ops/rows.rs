@@ -5,7 +5,7 @@ use ferroflow_kernels::{Number, parallel};
 use super::cast::cast;
 use super::combine::{Combine, with_combiner};
 use super::prelude::*;
-use crate::element::Stored;
+use crate::value::element::Stored;
 
 /// The position of a row that a gather fills with zeros, and a scatter leaves out.
 pub(super) const NOWHERE: usize = usize::MAX;

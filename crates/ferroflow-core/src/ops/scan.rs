@@ -4,7 +4,7 @@ use ferroflow_kernels::{Number, parallel};
 
 use super::prelude::*;
 use super::region::around;
-use crate::element::Stored;
+use crate::value::element::Stored;
 
 pub(super) fn ops() -> Vec<OpDef> {
     vec![

@@ -1,9 +1,9 @@
 //! Reading shapes, computing with them, and giving the same elements another one.
 
 use super::prelude::*;
-use crate::shape::broadcast;
-use crate::tensor::Ints;
-use crate::tensor::symbol::UNKNOWN_INT;
+use crate::value::shape::broadcast;
+use crate::value::tensor::Ints;
+use crate::value::tensor::symbol::UNKNOWN_INT;
 
 pub(super) fn ops() -> Vec<OpDef> {
     let readers = [

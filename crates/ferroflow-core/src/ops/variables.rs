@@ -11,7 +11,7 @@ use super::identity::pass_through;
 use super::prelude::*;
 use super::rows::{self, Skip, Update};
 use super::{region, shapes, slicing};
-use crate::variable::VariableCell;
+use crate::value::variable::VariableCell;
 
 pub(super) fn ops() -> Vec<OpDef> {
     let readers = [

@@ -3,7 +3,7 @@
 use ferroflow_formats::proto::{self, FeatureKind};
 
 use crate::options::TensorOption;
-use crate::tensors::Composite;
+use crate::value::tensors::Composite;
 use crate::{ByteString, DType, IntoTensor, IntoTensors, Result, Tensor, TensorShape, Tensors, bail, ensure, op};
 
 /// How one feature of an example is parsed. Its dtype is float32, int64 or string.

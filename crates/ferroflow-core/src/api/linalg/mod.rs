@@ -129,7 +129,8 @@ pub fn norm(tensor: impl IntoTensor, options: impl Into<Norm>) -> Result<Tensor>
         }
         (Some(2.0), Some(&[rows, columns])) => {
             let rank = tensor.shape().as_list()?.len();
-            let pair = [crate::shape::resolve_axis(rows, rank)?, crate::shape::resolve_axis(columns, rank)?];
+            let pair =
+                [crate::value::shape::resolve_axis(rows, rank)?, crate::value::shape::resolve_axis(columns, rank)?];
             let order: Vec<_> = (0..rank).filter(|axis| !pair.contains(axis)).chain(pair).collect();
             let greatest = math::reduce_max(singular_values(crate::transpose(&tensor, order)), -1);
             crate::reshape(greatest, crate::shape(math::reduce_sum(sizes, all.clone()), ()))

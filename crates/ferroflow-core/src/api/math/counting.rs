@@ -82,7 +82,8 @@ pub fn confusion_matrix(
 ) -> Result<Tensor> {
     let ConfusionMatrix { num_classes, weights, dtype } = options.into();
     let as_classes = |given: Tensor| {
-        let is_vector = given.shape().raw().iter().skip(1).all(|&size| size == 1 || size == crate::shape::dim::UNKNOWN);
+        let is_vector =
+            given.shape().raw().iter().skip(1).all(|&size| size == 1 || size == crate::value::shape::dim::UNKNOWN);
         crate::ensure!(is_vector, "confusion_matrix: shape {} is not that of classes; take the argmax", given.shape());
         reshape(cast(given, DType::Int64), -1)
     };

@@ -1,7 +1,7 @@
 //! Functions that work element by element.
 
 use crate::api::op_functions;
-use crate::tensor::Operand;
+use crate::value::tensor::Operand;
 use crate::{DType, IntoTensor, Result, Tensor, cast, op, zeros_like};
 
 op_functions! {

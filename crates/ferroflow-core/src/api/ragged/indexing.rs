@@ -2,8 +2,8 @@
 
 use super::{Parts, RaggedTensor};
 use crate::api::as_indices;
-use crate::index::Item;
-use crate::tensor::Operand;
+use crate::value::index::Item;
+use crate::value::tensor::Operand;
 use crate::{DType, Index, IntoIndex, IntoTensor, Result, Tensor, bail, ensure, op, s};
 
 impl RaggedTensor {

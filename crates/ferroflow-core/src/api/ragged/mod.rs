@@ -7,7 +7,7 @@ pub(crate) use tensor::as_tensors;
 pub use tensor::{FromRows, MaybeRagged, RaggedTensor, ToTensor};
 pub(super) use tensor::{Parts, splits_from_lengths};
 
-use crate::tensor::Operand;
+use crate::value::tensor::Operand;
 use crate::{DType, IntoTensor, Result, Tensor, ensure, op, s};
 
 /// Stacks rows of any lengths. A row that is a dense tensor keeps its inner axes dense, as with Python's `ragged_rank=1`.

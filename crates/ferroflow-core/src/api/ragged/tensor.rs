@@ -5,9 +5,11 @@ use std::sync::LazyLock;
 use crate::api::as_indices;
 use crate::debugging::{assert_equal, assert_non_negative};
 use crate::options::TensorOption;
-use crate::tensors::Composite;
-use crate::{DType, FromTensors, IntoTensor, IntoTensors, Result, SparseTensor, Tensor, TensorShape, Tensors};
-use crate::{ensure, math, op, options, s};
+use crate::value::tensors::Composite;
+use crate::{
+    DType, FromTensors, IntoTensor, IntoTensors, Result, SparseTensor, Tensor, TensorShape, Tensors, ensure, math, op,
+    options, s,
+};
 
 /// A tensor whose rows may differ in length: flat values, and the bounds of the rows along each ragged axis.
 ///

@@ -4,7 +4,7 @@ use std::f64::consts::{FRAC_1_SQRT_2, TAU};
 
 use super::WithSeed;
 use crate::api::as_vector;
-use crate::tensor::Operand;
+use crate::value::tensor::Operand;
 use crate::{DType, IntoTensor, Result, Tensor, ensure, math};
 
 /// Normal distributions, one for each element that `loc` and `scale` broadcast to.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::get_default_graph;
 use crate::autodiff::{backprop, flatten};
-use crate::op::Op;
+use crate::dispatch::Op;
 use crate::{
     ConcreteFunction, Gradient, GradientOptions, GradientTape, IntoTensors, Operation, Result, Sources, Tensor,
     Tensors, error, ones_like,

@@ -1,8 +1,8 @@
 //! The default graph, and what is added to it or read from it besides plain ops.
 
-use crate::op::Op;
-use crate::op::dispatch::{Site, dispatch};
-use crate::{DType, Graph, IntoTensor, Operation, Result, Tensor, TensorShape, context, error};
+use crate::dispatch::route::{Site, dispatch};
+use crate::dispatch::{Op, context};
+use crate::{DType, Graph, IntoTensor, Operation, Result, Tensor, TensorShape, error};
 
 /// Makes a new graph this thread's default, so that ops are added to it from now on and give symbolic tensors.
 pub fn reset_default_graph() {

@@ -28,13 +28,13 @@ pub use gradients::gradients;
 pub use graphs::*;
 pub use variables::*;
 
-pub use crate::interchange::meta_graph::{convert_variables_to_constants, freeze_graph, load_saved_model};
+pub use crate::graph_def::meta_graph::{convert_variables_to_constants, freeze_graph, load_saved_model};
 pub use crate::{Graph, GraphDef, Session, import_graph_def};
 
 /// Optimizers, savers and meta graphs.
 pub mod train {
     pub use super::optimizers::*;
     pub use super::saver::{SaveOptions, Saver};
-    pub use crate::interchange::meta_graph::{export_meta_graph, import_meta_graph};
+    pub use crate::graph_def::meta_graph::{export_meta_graph, import_meta_graph};
     pub use crate::train::{ExponentialMovingAverage, get_checkpoint_state, latest_checkpoint, load_checkpoint};
 }

@@ -3,7 +3,7 @@
 use parking_lot::Mutex;
 
 use super::{get_default_graph, gradients, operation, trainable_variables};
-use crate::tensor::Operand;
+use crate::value::tensor::Operand;
 use crate::{
     DType, Gradient, IntoTensor, Operation, Result, Tensor, Variable, VariableOptions, cast, ensure, math, options,
     setter, zeros,

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::get_default_graph;
-use crate::interchange::meta_graph::write_meta_graph;
-use crate::interchange::train::{record, write_tensors};
+use crate::graph_def::meta_graph::write_meta_graph;
+use crate::graph_def::train::{record, write_tensors};
 use crate::{Result, Session, TensorSpec, Variable, ensure, init_scope, options, train};
 
 options! {

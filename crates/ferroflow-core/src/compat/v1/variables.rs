@@ -26,7 +26,7 @@ pub fn trainable_variables() -> Result<Vec<Variable>> {
 pub fn variables_initializer(var_list: &[Variable]) -> Result<Operation> {
     let graph = get_default_graph()?;
     let initializers: Vec<_> = var_list.iter().filter_map(|variable| graph.initializer_of(variable)).collect();
-    crate::context::with_controls(&initializers, || graph.add_no_op("init"))
+    crate::dispatch::context::with_controls(&initializers, || graph.add_no_op("init"))
 }
 
 /// [`variables_initializer`] for all of [`global_variables`].

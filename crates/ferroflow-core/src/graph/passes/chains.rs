@@ -12,7 +12,7 @@ use super::rewriter::Rewriter;
 use crate::graph::analysis::Analysis;
 use crate::graph::{Edge, Node};
 use crate::ops::compiled::{ChainInput, FusedChain};
-use crate::shape::dim;
+use crate::value::shape::dim;
 use crate::{DType, Result};
 
 /// More nodes than this keep more blocks alive than the first-level cache holds.

@@ -4,7 +4,7 @@ use super::rewriter::Rewriter;
 use crate::graph::analysis::Analysis;
 use crate::graph::{Edge, Node};
 use crate::ops::lists::List;
-use crate::shape::dim;
+use crate::value::shape::dim;
 use crate::{DType, Result, Tensor, TensorShape, math, nn, op, reshape};
 
 type Rule = fn(&Rewriter, usize, &Node) -> Option<Result<Tensor>>;

@@ -9,8 +9,9 @@ use super::rewriter::Rewriter;
 use crate::graph::analysis::Analysis;
 use crate::graph::{Edge, Node};
 use crate::ops::compiled::{Contraction, FusedProduct, PackWeights, Pipeline};
-use crate::ops::{nn::conv::Kind, products::matmul};
-use crate::shape::dim;
+use crate::ops::nn::conv::Kind;
+use crate::ops::products::matmul;
+use crate::value::shape::dim;
 use crate::{DType, Result, Tensor, math, reshape};
 
 struct Match {
@@ -26,7 +27,7 @@ struct Match {
 }
 
 /// Each tensor of weights with its packed forms, which all the steps of an unrolled loop share.
-type Packs = FxHashMap<crate::tensor::TensorId, (Tensor, Vec<(Contraction, Tensor)>)>;
+type Packs = FxHashMap<crate::value::tensor::TensorId, (Tensor, Vec<(Contraction, Tensor)>)>;
 
 pub(super) fn fuse(rewriter: &mut Rewriter) -> Result<()> {
     let (old, mut taken, mut by_last) = (rewriter.old, FxHashSet::default(), FxHashMap::default());

@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
+use crate::dispatch::route::{Site, dispatch};
+use crate::dispatch::{Inference, Op, Outputs, context};
 use crate::graph::analysis::Analysis;
 use crate::graph::{Edge, Folding, Graph, Program};
-use crate::op::dispatch::{Site, dispatch};
-use crate::op::{Inference, Op, Outputs};
 use crate::ops::compiled::{Compiled, Kernel};
-use crate::{Result, Tensor, context};
+use crate::{Result, Tensor};
 
 pub(super) struct Rewriter<'a> {
     pub old: &'a Analysis<'a>,

@@ -2,11 +2,11 @@
 
 use smallvec::SmallVec;
 
+use crate::dispatch::route::Inputs;
+use crate::dispatch::{Outputs, execute, infer};
 use crate::graph::{Node, Program};
-use crate::op::dispatch::Inputs;
-use crate::op::{Outputs, execute, infer};
 use crate::ops::compiled::Compiled;
-use crate::{Result, Tensor, device};
+use crate::{Result, Tensor, backend};
 
 pub(super) enum Action {
     /// The shapes depend on values, so each run checks them.
@@ -61,7 +61,7 @@ impl Action {
         match self {
             Self::Check => infer(&node.op, inputs).and_then(|checked| execute(&node.op, inputs, &checked.specs)),
             // An input may be on another device then, which only the general way looks for.
-            _ if device::is_in_use() => execute(&node.op, inputs, &node.outputs),
+            _ if backend::is_in_use() => execute(&node.op, inputs, &node.outputs),
             Self::Execute => execute(&node.op, inputs, &node.outputs),
             Self::Compiled => Compiled::of(&node.op).expect("a pass gave the node its kernel").run(inputs),
             Self::Views { input, starts } => Ok(starts

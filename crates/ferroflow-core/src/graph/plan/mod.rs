@@ -12,10 +12,10 @@ use schedule::Schedule;
 
 use super::analysis::Analysis;
 use super::{Edge, Program, passes};
-use crate::op::Outputs;
-use crate::op::dispatch::Inputs;
+use crate::dispatch::Outputs;
+use crate::dispatch::route::Inputs;
 use crate::ops::lists::List;
-use crate::tensor::workspace::Workspace;
+use crate::value::tensor::workspace::Workspace;
 use crate::{DType, Result, Tensor, TensorShape, TensorSpec, Variable};
 
 /// Enough for the batch and sequence sizes of a typical model, and a bound on memory for all others.

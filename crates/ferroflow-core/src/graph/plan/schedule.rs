@@ -6,9 +6,9 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::action::Action;
+use crate::dispatch::Outputs;
+use crate::dispatch::route::{Inputs, describe};
 use crate::graph::{Edge, Node, Program};
-use crate::op::Outputs;
-use crate::op::dispatch::{Inputs, describe};
 use crate::{Result, Tensor, profiler};
 
 /// The arguments start in the first slots.

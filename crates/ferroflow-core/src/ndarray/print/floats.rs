@@ -2,7 +2,7 @@
 
 use num_traits::AsPrimitive;
 
-use crate::dtype::with_type;
+use crate::value::dtype::with_type;
 use crate::{DType, Tensor};
 
 /// No float has more digits that tell it from its neighbours.

@@ -5,7 +5,7 @@ mod floats;
 use std::fmt;
 
 use super::NDArray;
-use crate::dtype::with_type;
+use crate::value::dtype::with_type;
 use crate::{DType, Tensor};
 
 const LINE_WIDTH: usize = 75;

@@ -10,7 +10,7 @@ pub(crate) use product::{Contraction, FusedProduct, PackWeights, Pipeline};
 
 use super::prelude::*;
 use crate::TensorSpec;
-use crate::op::Op;
+use crate::dispatch::Op;
 
 pub(crate) trait Kernel: Send + Sync + 'static {
     /// What a profile calls it.

@@ -90,7 +90,7 @@ enum Vectorized {
 macro_rules! each {
     ($($($group:ident)|+ => |$($x:ident),+| $body:expr),+ $(,)?) => {
         $crate::ops::elementwise::Loops::new(concat!($($("|", stringify!($group)),+),+), |dtype| {
-            None$(.or($crate::dtype::with_type!(dtype, $($group)|+, T => {
+            None$(.or($crate::value::dtype::with_type!(dtype, $($group)|+, T => {
                 let body: fn(&[&[u8]], &mut [u8]) = |blocks, out| $crate::ops::elementwise::each!(@ blocks, out, T, $($x),+ => $body);
                 Some(body)
             }, else None)))+
@@ -160,7 +160,7 @@ fn binary(name: &'static str, loops: Loops) -> OpDef {
 }
 
 /// A kernel for an op of two string tensors.
-fn zip_strings<U: crate::element::Stored>(
+fn zip_strings<U: crate::value::element::Stored>(
     call: &Call,
     function: impl Fn(&tf::ByteString, &tf::ByteString) -> U,
 ) -> Result<Tensor> {

@@ -3,7 +3,7 @@
 use ferroflow_kernels::layer_norm::LayerNorm;
 
 use super::{pull_back, through_expansion};
-use crate::op::Op;
+use crate::dispatch::Op;
 use crate::ops::prelude::*;
 
 pub(super) fn ops() -> Vec<OpDef> {

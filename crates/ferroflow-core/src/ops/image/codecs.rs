@@ -3,9 +3,9 @@
 use ferroflow_formats::picture::{self, Encoding, Jpeg};
 use ferroflow_formats::{self as formats};
 
-use crate::formats::{from_raw, to_raw};
 use crate::limits::IMAGE_BYTES;
 use crate::ops::prelude::*;
+use crate::value::raw::{from_raw, to_raw};
 
 pub(super) fn ops() -> Vec<OpDef> {
     const TO_BYTES: &str = "(contents: string) -> (image: uint8)";
@@ -97,7 +97,7 @@ fn encode(call: &Call, encoding: Encoding) -> Result<Tensor> {
 }
 
 /// The number of channels to convert to, unless it is the file's own.
-fn wanted_channels(op: &crate::op::Op) -> Result<Option<usize>> {
+fn wanted_channels(op: &crate::dispatch::Op) -> Result<Option<usize>> {
     match op.attr("channels").map_or(3, |_| op.int("channels")) {
         0 => Ok(None),
         channels @ (1 | 3 | 4) => Ok(Some(channels as usize)),
@@ -106,7 +106,7 @@ fn wanted_channels(op: &crate::op::Op) -> Result<Option<usize>> {
 }
 
 /// `rank` is the output's, unless that depends on whether the file is an animation.
-fn decoder(name: &'static str, signature: &'static str, rank: fn(&crate::op::Op) -> Option<usize>) -> OpDef {
+fn decoder(name: &'static str, signature: &'static str, rank: fn(&crate::dispatch::Op) -> Option<usize>) -> OpDef {
     OpDef::new(name, signature)
         .shape(move |args| {
             let ([], channels) = (args.ranked(0)?, wanted_channels(args)?);

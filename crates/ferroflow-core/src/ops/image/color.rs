@@ -46,7 +46,7 @@ fn per_pixel(name: &'static str, signature: &'static str) -> OpDef {
     })
 }
 
-fn map<T: crate::element::Stored + Copy>(call: &Call, function: impl Fn([T; 3]) -> [T; 3]) -> Result<Tensor> {
+fn map<T: crate::value::element::Stored + Copy>(call: &Call, function: impl Fn([T; 3]) -> [T; 3]) -> Result<Tensor> {
     let mut output = call.allocate(0)?;
     let pixels = output.data_mut::<T>().as_chunks_mut().0.iter_mut().zip(call.input(0).data::<T>().as_chunks().0);
     pixels.for_each(|(out, &pixel)| *out = function(pixel));

@@ -129,13 +129,13 @@ impl Rule {
 /// The versions differ in how many of the rule's numbers are inputs, and in which outputs they have.
 fn single(name: &'static str, signature: &'static str) -> OpDef {
     let is_padded =
-        |op: &crate::op::Op| op.attr("pad_to_max_output_size").is_some() && op.flag("pad_to_max_output_size");
+        |op: &crate::dispatch::Op| op.attr("pad_to_max_output_size").is_some() && op.flag("pad_to_max_output_size");
     OpDef::new(name, signature)
         .shape(move |args| {
             let ([count], most) = (args.ranked(1)?, args.size(2)?);
             args.input(0).shape().merge_with(&[count, if name == WITH_OVERLAPS { count } else { 4 }].into())?;
             let list = TensorShape::from([if is_padded(args) { most } else { dim::UNKNOWN }]);
-            let shape = |output: &crate::op::schema::Arg| {
+            let shape = |output: &crate::dispatch::schema::Arg| {
                 if output.name == "valid_outputs" { TensorShape::scalar() } else { list.clone() }
             };
             Ok(args.schema().outputs.iter().map(shape).collect::<Vec<_>>())
@@ -158,7 +158,7 @@ fn single(name: &'static str, signature: &'static str) -> OpDef {
             let (indices, scores): (Vec<usize>, Vec<f32>) =
                 rule.select(scores.iter().copied(), &overlap).into_iter().unzip();
             let padding = [[0, if is_padded(call) { rule.most - indices.len() } else { 0 }]];
-            let output = |output: &crate::op::schema::Arg| match output.name {
+            let output = |output: &crate::dispatch::schema::Arg| match output.name {
                 "selected_indices" => tf::pad(tf::cast(&indices, DType::Int32), padding, ()),
                 "selected_scores" => tf::pad(&scores, padding, ()),
                 _ => indices.len().into_tensor_like(DType::Int32),

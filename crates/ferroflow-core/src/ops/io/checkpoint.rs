@@ -4,8 +4,8 @@ use std::path::Path;
 
 use ferroflow_formats::bundle;
 
-use crate::formats::from_raw;
 use crate::ops::prelude::*;
+use crate::value::raw::from_raw;
 use crate::{ByteString, Index};
 
 pub(super) fn ops() -> Vec<OpDef> {

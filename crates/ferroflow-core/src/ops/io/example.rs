@@ -41,11 +41,11 @@ pub(super) fn ops() -> Vec<OpDef> {
     ]
 }
 
-fn dense_count(op: &crate::op::Op) -> usize {
+fn dense_count(op: &crate::dispatch::Op) -> usize {
     op.shape_list("dense_shapes").len()
 }
 
-fn ragged_types<'a>(op: &'a crate::op::Op, name: &str) -> &'a [DType] {
+fn ragged_types<'a>(op: &'a crate::dispatch::Op, name: &str) -> &'a [DType] {
     if op.attr(name).is_some() { op.dtype_list(name) } else { &[] }
 }
 

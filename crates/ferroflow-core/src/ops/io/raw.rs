@@ -2,8 +2,8 @@
 
 use ferroflow_formats::proto;
 
-use crate::formats::{from_raw, to_raw};
 use crate::ops::prelude::*;
+use crate::value::raw::{from_raw, to_raw};
 
 pub(super) fn ops() -> Vec<OpDef> {
     const RAW: &str = "out_type in numbers | bool; little_endian: bool = true";

@@ -52,7 +52,7 @@ fn run<const N: usize>(routine: Routine, a: &Tensor, b: Option<&Tensor>, dims: [
     Ok(outputs.try_into().expect("there is one output for each shape"))
 }
 
-fn each_matrix<T: crate::element::Stored>(
+fn each_matrix<T: crate::value::element::Stored>(
     a: &Tensor,
     b: &Tensor,
     outputs: &mut [Tensor],

@@ -95,7 +95,7 @@ fn solver(name: &'static str, routine: fn(&Call) -> Routine) -> OpDef {
         .shape(|args| {
             let ((batch, order), (other, [rows, sides])) = (squares(args)?, matrices(args, 1)?);
             ensure!(dim::agree(order, rows), "rhs must have {order} rows, not {rows}");
-            Ok(batched(&crate::shape::broadcast(batch, other)?, &[order.min(rows), sides]))
+            Ok(batched(&crate::value::shape::broadcast(batch, other)?, &[order.min(rows), sides]))
         })
         .composed(move |call| {
             let dims = call.output_dims(0);

@@ -210,7 +210,7 @@ fn gathered(call: &Call, indices: impl Iterator<Item = i64>, shape: usize) -> Re
 fn all_indices(call: &Call) -> Result<std::ops::Range<i64>> {
     // An item that was never written takes no memory until it is read.
     let len = List::of(call.input(0))?.len;
-    crate::tensor::check_limit(DType::Int64, &[len]).map(|()| 0..len as i64)
+    crate::value::tensor::check_limit(DType::Int64, &[len]).map(|()| 0..len as i64)
 }
 
 fn readers() -> Vec<OpDef> {

@@ -97,7 +97,7 @@ fn writer(name: &'static str, signature: &'static str, write: fn(&Table, &Tensor
 }
 
 /// If the handle is a table's: an op that makes an empty one like it, and its keys and values.
-pub(crate) fn recipe(handle: &Tensor) -> Option<Result<(crate::op::Op, [Tensor; 2])>> {
+pub(crate) fn recipe(handle: &Tensor) -> Option<Result<(crate::dispatch::Op, [Tensor; 2])>> {
     let table: &Table = handle.object()?;
     let make = || {
         let names = if table.row.is_empty() {
@@ -105,7 +105,7 @@ pub(crate) fn recipe(handle: &Tensor) -> Option<Result<(crate::op::Op, [Tensor; 
         } else {
             ["MutableHashTableOfTensorsV2"; 2]
         };
-        let mut op = crate::op::Op::new(names[usize::from(table.is_mutable)])?;
+        let mut op = crate::dispatch::Op::new(names[usize::from(table.is_mutable)])?;
         op.set("key_dtype", table.dtypes[0].into()).and(op.set("value_dtype", table.dtypes[1].into()))?;
         op.set("shared_name", format!("table_{:x}", std::ptr::from_ref(table).addr()).into())?;
         if !table.row.is_empty() {

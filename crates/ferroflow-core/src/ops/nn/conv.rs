@@ -9,7 +9,7 @@ use ferroflow_kernels::window::Window;
 use super::sliding::{
     EXPLICIT_PADDING, FORMAT_2D, FORMAT_3D, Layout, PADDING, Padding, check_sizes, listed_sizes, per_axis, sizes,
 };
-use crate::op::Op;
+use crate::dispatch::Op;
 use crate::ops::prelude::*;
 use crate::ops::region::transpose;
 

@@ -2,7 +2,7 @@
 
 use super::bias::other_axes;
 use super::sliding::{FORMAT_2D, Layout};
-use crate::op::Op;
+use crate::dispatch::Op;
 use crate::ops::prelude::*;
 
 pub(super) fn ops() -> Vec<OpDef> {

@@ -5,7 +5,7 @@
 use ferroflow_kernels::{Number, parallel};
 
 use super::sliding::listed_sizes;
-use crate::op::Op;
+use crate::dispatch::Op;
 use crate::ops::cast::cast;
 use crate::ops::prelude::*;
 

@@ -3,7 +3,7 @@
 use ferroflow_kernels::window::Window;
 use smallvec::SmallVec;
 
-use crate::op::Op;
+use crate::dispatch::Op;
 use crate::ops::prelude::*;
 use crate::ops::region::transpose;
 

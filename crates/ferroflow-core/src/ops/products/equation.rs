@@ -93,7 +93,7 @@ impl Equation {
                 match sizes.iter_mut().find(|(seen, _)| *seen == label) {
                     None => sizes.push((label, size)),
                     Some((_, seen)) if label >= LAST_BROADCAST => {
-                        *seen = crate::shape::broadcast(&[*seen], &[size])?[0]
+                        *seen = crate::value::shape::broadcast(&[*seen], &[size])?[0]
                     }
                     Some((_, seen)) => {
                         let label = char::from(label);

@@ -2,10 +2,10 @@
 
 use ferroflow_kernels::matmul::{Pair, Product, batch_matmul};
 
-use crate::op::Op;
+use crate::dispatch::Op;
 use crate::ops::cast::cast;
 use crate::ops::prelude::*;
-use crate::shape::broadcast;
+use crate::value::shape::broadcast;
 
 pub(super) fn ops() -> Vec<OpDef> {
     let batched = |name, signature, dtypes| {

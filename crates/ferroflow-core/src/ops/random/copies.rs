@@ -9,8 +9,8 @@ use std::num::NonZeroU64;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::streams::mix;
-use crate::op::Op;
-use crate::{AttrValue, context};
+use crate::AttrValue;
+use crate::dispatch::{Op, context};
 
 /// Where a call stands among the copies of itself. Zeros are the original.
 #[derive(Clone, Copy, Default)]

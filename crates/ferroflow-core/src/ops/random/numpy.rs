@@ -3,7 +3,7 @@
 use std::cell::Cell;
 
 use super::streams::{SharedSeed, mix, with_seeded_stream};
-use crate::context;
+use crate::dispatch::context;
 
 static SHARED_SEED: SharedSeed = SharedSeed::new();
 

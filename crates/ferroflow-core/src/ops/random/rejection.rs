@@ -3,7 +3,7 @@
 use ferroflow_kernels::random::Philox;
 
 use super::{distributions, generator, stateful};
-use crate::op::Derivative;
+use crate::dispatch::Derivative;
 use crate::ops::cast::cast;
 use crate::ops::prelude::*;
 

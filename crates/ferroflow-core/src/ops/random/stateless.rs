@@ -5,7 +5,7 @@ use ferroflow_kernels::random::Philox;
 use super::{Distribution, distributions, multinomial, multinomial_dims};
 use crate::ops::prelude::*;
 use crate::ops::rows;
-use crate::variable::VariableCell;
+use crate::value::variable::VariableCell;
 
 const PHILOX: i32 = 1;
 /// Lets the device choose, which on a CPU is Philox.

@@ -13,8 +13,7 @@ use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
 use super::copies::OpCopy;
-use crate::context;
-use crate::op::Op;
+use crate::dispatch::{Op, context};
 
 static SHARED_SEED: SharedSeed = SharedSeed::new();
 

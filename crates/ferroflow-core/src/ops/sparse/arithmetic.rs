@@ -184,7 +184,7 @@ fn with_dense(name: &'static str, operator: &'static str) -> OpDef {
         .composed(move |call| {
             let (dims, dense) = (Sparse::new(call, [0, 1, 2])?.dims, call.input(3).dims());
             ensure!(
-                crate::shape::broadcast(&dims, dense)? == dims,
+                crate::value::shape::broadcast(&dims, dense)? == dims,
                 "{} does not broadcast to {}",
                 Show(dense),
                 Show(&dims)

@@ -5,7 +5,7 @@ use crate::ops::creation::filled;
 use crate::ops::prelude::*;
 use crate::ops::region;
 use crate::ops::rows::{self, Update};
-use crate::tensor::Ints;
+use crate::value::tensor::Ints;
 
 pub(super) fn ops() -> Vec<OpDef> {
     vec![

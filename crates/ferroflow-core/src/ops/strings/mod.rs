@@ -11,7 +11,7 @@ pub(super) use editing::join;
 
 use super::prelude::*;
 use crate::ByteString;
-use crate::element::Stored;
+use crate::value::element::Stored;
 
 pub(super) fn ops() -> Vec<OpDef> {
     let families = [editing::ops, hashing::ops, numbers::ops, patterns::ops, splitting::ops, unicode::ops];

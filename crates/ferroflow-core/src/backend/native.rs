@@ -1,0 +1,45 @@
+//! The native kernels as a device.
+
+use super::{Device, Executable, on_host};
+use crate::dispatch::route::Inputs;
+use crate::dispatch::{Op, Outputs, execute, infer};
+use crate::{ConcreteFunction, Result, Tensor, Variable};
+
+pub(crate) struct Cpu;
+
+impl Device for Cpu {
+    fn name(&self) -> &str {
+        "/device:CPU:0"
+    }
+
+    fn execute(&'static self, op: &Op, inputs: &mut [Tensor]) -> Result<Outputs> {
+        bring_home(op, inputs)?;
+        on_host(|| infer(op, inputs).and_then(|checked| execute(op, inputs, &checked.specs)))
+    }
+
+    fn compile(&'static self, _: &ConcreteFunction) -> Result<Box<dyn Executable>> {
+        Ok(Box::new(Self))
+    }
+}
+
+impl Executable for Cpu {
+    fn call(&self, function: &ConcreteFunction, arguments: Inputs) -> Result<Outputs> {
+        function.run_plan(arguments.into_iter())
+    }
+}
+
+/// Copies to the host what a native kernel is about to read, so that a failed copy is the op's error.
+pub(crate) fn bring_home(op: &Op, inputs: &mut [Tensor]) -> Result<()> {
+    // A variable holds its value wherever that is.
+    if op.def.is_foreign || matches!(op.name(), "ReadVariableOp" | "AssignVariableOp" | "VariableShape") {
+        return Ok(());
+    }
+    for input in inputs {
+        match Variable::from_handle(input) {
+            Some(variable) => variable.current().at_home().map(drop)?,
+            None if input.resident().is_some() && !input.dtype().is_handle() => *input = input.at_home()?.clone(),
+            None => {}
+        }
+    }
+    Ok(())
+}

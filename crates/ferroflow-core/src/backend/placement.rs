@@ -1,0 +1,126 @@
+//! Which device a call goes to.
+
+use std::cell::Cell;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+
+use parking_lot::Mutex;
+
+use super::{Cpu, Device};
+use crate::dispatch::route::Inputs;
+use crate::dispatch::{Op, Outputs, context, output_dtypes};
+use crate::{ConcreteFunction, ErrorKind, Result, Tensor, Variable, error, init_scope};
+
+thread_local! {
+    /// `None` is the native CPU.
+    static CURRENT: Cell<Option<&'static dyn Device>> = const { Cell::new(None) };
+}
+
+pub(crate) static GROWS_MEMORY: AtomicBool = AtomicBool::new(true);
+pub(crate) static IS_LOGGED: AtomicBool = AtomicBool::new(false);
+pub(crate) static IS_DETERMINISTIC: AtomicBool = AtomicBool::new(false);
+/// The names of the devices that can be chosen besides the native CPU, if not all.
+pub(crate) static VISIBLE: Mutex<Option<Vec<String>>> = Mutex::new(None);
+
+/// Runs `work` with this thread's ops on the device `name`, such as `"CPU:0"`, `"/gpu:0"` or `"TF_CPU:0"`.
+///
+/// Results stay on the device until something on the host reads them. A traced function runs as a whole on the device
+/// where it is called; a `device` inside its body does not split it.
+///
+/// ```
+/// # use ferroflow_core as tf;
+/// let sum = tf::device("CPU:0", || tf::add(1, 2))?;
+/// assert_eq!((sum.item::<i32>()?, sum.device()), (3, "/device:CPU:0"));
+/// # tf::Result::<()>::Ok(())
+/// ```
+///
+/// # Errors
+/// If there is no such device among [the visible ones](crate::config::get_visible_devices), and what `work` returns.
+pub fn device<R>(name: &str, work: impl FnOnce() -> Result<R>) -> Result<R> {
+    place(find(name)?, work)
+}
+
+/// Runs `work` on the native CPU, whatever the device around it.
+pub fn on_host<R>(work: impl FnOnce() -> R) -> R {
+    place(None, work)
+}
+
+fn place<R>(device: Option<&'static dyn Device>, work: impl FnOnce() -> R) -> R {
+    let outer = CURRENT.replace(device);
+    context::restoring(|_| CURRENT.set(outer), work)
+}
+
+fn find(name: &str) -> Result<Option<&'static dyn Device>> {
+    let short = name.rsplit('/').next().unwrap_or(name).to_uppercase();
+    let short = short.trim_start_matches("DEVICE:").trim_start_matches("PHYSICAL_DEVICE:");
+    let full = format!("/device:{short}{}", if short.contains(':') { "" } else { ":0" });
+    if full == Cpu.name() {
+        return Ok(None);
+    }
+    let mut devices = super::all()?;
+    devices.retain(|device| crate::config::is_visible(device.name()));
+    let Some(&found) = devices.iter().find(|device| device.name() == full) else {
+        let names = Vec::from_iter(devices.iter().map(|device| device.name())).join(", ");
+        return Err(error!(
+            NotFound,
+            "there is no device {name:?}, only {names}; TensorFlow's C runtime adds its own, GPUs too"
+        ));
+    };
+    if IS_DETERMINISTIC.load(Relaxed) && std::env::var_os("TF_DETERMINISTIC_OPS").is_none_or(|value| value != "1") {
+        return Err(error!(FailedPrecondition, "determinism is enabled, which on {full} needs TF_DETERMINISTIC_OPS=1"));
+    }
+    Ok(Some(found))
+}
+
+fn log(what: std::fmt::Arguments, device: &str) {
+    use std::io::Write;
+    if IS_LOGGED.load(Relaxed) {
+        writeln!(std::io::stderr(), "Executing {what} in device {device}").ok();
+    }
+}
+
+/// Runs an eager call on the current device, if it can go there.
+pub(crate) fn run(op: &Op, inputs: &mut [Tensor]) -> Result<Outputs> {
+    if let Some(expansion) = op.def.expansion.as_ref().filter(|_| CURRENT.get().is_some()) {
+        return init_scope(|| expansion(op, inputs)).map(Outputs::from);
+    }
+    let device = match (inputs.iter().find_map(Tensor::foreign_handle), CURRENT.get()) {
+        (Some(handle), _) => handle.device(),
+
+        (None, Some(device)) if op.def.is_foreign || !is_bound_to_host(op, inputs)? => device,
+        _ => &Cpu,
+    };
+    if !op.def.is_foreign || device.name() != Cpu.name() {
+        log(format_args!("op {}", op.name()), device.name());
+    }
+    device.execute(op, inputs)
+}
+
+/// Lists, tables and the streams behind `set_seed` live on the host, and reading or assigning a variable moves no data.
+fn is_bound_to_host(op: &Op, inputs: &[Tensor]) -> Result<bool> {
+    const BOOKKEEPING: [&str; 5] =
+        ["Const", "ReadVariableOp", "AssignVariableOp", "VariableShape", "VarIsInitializedOp"];
+    let is_host_object = |input: &Tensor| input.dtype().is_handle() && Variable::from_handle(input).is_none();
+    Ok(op.def.is_internal
+        || BOOKKEEPING.contains(&op.name())
+        || op.attr("seed2").is_some()
+        || op.functions().next().is_some()
+        || inputs.iter().any(is_host_object)
+        || output_dtypes(op, inputs)?.iter().any(|dtype| dtype.is_handle()))
+}
+
+/// Runs a function on the current device: as a whole if that can, and otherwise op by op.
+pub(crate) fn call(function: &ConcreteFunction, arguments: Inputs) -> Result<Outputs> {
+    let device = CURRENT.get().unwrap_or(&Cpu);
+    match function.compiled_for(device) {
+        Ok(executable) => {
+            log(format_args!("function {function}"), device.name());
+            executable.call(function, arguments)
+        }
+        Err(cause) if cause.kind() == ErrorKind::Unimplemented => {
+            log(format_args!("function {function} op by op ({})", cause.message()), device.name());
+            function.replay(&arguments).map(Outputs::from)
+        }
+        Err(cause) => Err(cause),
+    }
+}

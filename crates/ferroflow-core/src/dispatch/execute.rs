@@ -1,0 +1,30 @@
+//! Running one checked call on the CPU.
+
+use super::{Call, Op, Outputs, Specs};
+use crate::ops::cast::cast;
+use crate::{DType, Result, Tensor, TensorSpec, backend, error};
+
+/// Runs `op` on eager inputs for which its shape rule gave `specs`. An unshared input may be overwritten.
+pub(crate) fn execute(op: &Op, inputs: &mut [Tensor], specs: &[TensorSpec]) -> Result<Outputs> {
+    if backend::is_in_use() && !inputs.iter().any(Tensor::is_symbolic) {
+        if let Some(handle) = inputs.iter().find_map(Tensor::foreign_handle) {
+            return handle.device().execute(op, inputs);
+        }
+        backend::bring_home(op, inputs)?;
+    }
+    let kernel = op.def.kernel.as_ref().ok_or_else(|| error!(FailedPrecondition, "it only exists in graphs"))?;
+    if op.def.is_pure() && specs.iter().all(|spec| spec.shape.num_elements() == Some(0)) {
+        return specs.iter().map(|spec| Tensor::allocate(spec.dtype, spec.shape.raw())).collect();
+    }
+    let mut dtypes = inputs.iter().map(Tensor::dtype).chain(specs.iter().map(TensorSpec::dtype));
+    if !(op.schema().widens_halves && dtypes.any(DType::is_half)) {
+        return kernel(&mut Call { op, inputs, specs });
+    }
+
+    // Computing in float32 and rounding once is both faster and more exact than half-precision arithmetic.
+    let widen = |dtype: DType| if dtype.is_half() { DType::Float32 } else { dtype };
+    let mut wide: Vec<_> = inputs.iter().map(|input| cast(input, widen(input.dtype()))).collect::<Result<_>>()?;
+    let wide_specs: Specs = specs.iter().map(|spec| TensorSpec::new(&spec.shape, widen(spec.dtype))).collect();
+    let outputs = kernel(&mut Call { op, inputs: &mut wide, specs: &wide_specs })?;
+    outputs.iter().zip(specs).map(|(output, spec)| cast(output, spec.dtype)).collect()
+}

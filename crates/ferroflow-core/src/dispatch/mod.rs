@@ -1,0 +1,124 @@
+//! What an op is, and how a call of one is checked, recorded and run. The ops themselves are in [`crate::ops`].
+
+mod args;
+mod attr;
+mod builder;
+pub(crate) mod context;
+mod def;
+mod execute;
+mod infer;
+mod operation;
+pub(crate) mod registry;
+pub(crate) mod route;
+pub(crate) mod schema;
+
+pub(crate) use args::{Args, Call, Inferred, PartialInts, Stop};
+pub use attr::{AttrValue, FromAttr};
+pub(crate) use builder::PlainOp;
+pub use builder::{OpBuilder, op};
+pub(crate) use def::{Derivative, GradientRule, OpDef, Outputs, Shapes, Specs};
+pub(crate) use execute::execute;
+pub(crate) use infer::{Inference, implied_attr, infer, output_dtypes};
+pub use operation::{EagerOperation, Operation, op_of};
+use schema::Schema;
+
+use crate::{DType, Result, Tensor};
+
+/// An op together with the attributes that it is called with.
+#[derive(Clone)]
+pub struct Op {
+    pub(crate) def: &'static OpDef,
+    /// Those that were given. Types and counts that the inputs imply are usually not among them.
+    pub(crate) attrs: Vec<(&'static str, AttrValue)>,
+    /// Replaces the op's own gradient rule for this call.
+    pub(crate) custom_gradient: Option<GradientRule>,
+    /// Where an op that [makes a resource](OpDef::makes_resource) keeps it. Clones share it, so a node has one for good.
+    pub(crate) resource: Option<std::sync::Arc<std::sync::OnceLock<Tensor>>>,
+    /// Numbers the stream of a node that is a random op with a seed.
+    pub(crate) stream: Option<std::num::NonZeroU64>,
+}
+
+/// Typed readers for kernels and rules. Dispatch has checked the attributes, so a miss is a typo in the op's file.
+macro_rules! readers {
+    ($($name:ident -> $type:ty: $pattern:pat => $value:expr;)*) => {$(
+        pub(crate) fn $name(&self, name: &str) -> $type {
+            match self.attr(name) {
+                Some($pattern) => $value,
+                _ => unreachable!("{} has no {} attribute {name:?}", self.name(), stringify!($name)),
+            }
+        }
+    )*};
+}
+
+impl Op {
+    pub(crate) fn new(name: &str) -> Result<Self> {
+        registry::find(name)
+            .map(Self::of)
+            .ok_or_else(|| crate::backend::unsupported(format_args!("the op {name:?} is not supported")))
+    }
+
+    #[inline]
+    fn of(def: &'static OpDef) -> Self {
+        let resource = def.makes_resource.then(Default::default);
+        Self { def, attrs: Vec::new(), custom_gradient: None, resource, stream: None }
+    }
+
+    /// TensorFlow's name for the op.
+    pub fn name(&self) -> &'static str {
+        self.def.name
+    }
+
+    /// Dispatches the op on `inputs`.
+    pub fn apply(&self, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
+        Ok(route::dispatch(self.clone(), inputs.iter().cloned().collect(), route::Site::default())?.into_vec())
+    }
+
+    #[inline]
+    pub(crate) fn schema(&self) -> &'static Schema {
+        self.def.schema()
+    }
+
+    pub(crate) fn set(&mut self, name: &str, value: AttrValue) -> Result<()> {
+        let declared = self.schema().attr(name).map_err(|error| error.of(self.name()))?;
+        let value = declared.accept(value).map_err(|error| error.of(self.name()))?;
+        self.attrs.retain(|(given, _)| *given != name);
+        self.attrs.push((declared.name, value));
+        Ok(())
+    }
+
+    #[inline]
+    pub(crate) fn given(&self, name: &str) -> Option<&AttrValue> {
+        self.attrs.iter().find(|(given, _)| *given == name).map(|(_, value)| value)
+    }
+
+    /// The given value, or else the default.
+    pub fn attr(&self, name: &str) -> Option<&AttrValue> {
+        self.given(name).or_else(|| self.schema().attrs.iter().find(|attr| attr.name == name)?.default.as_ref())
+    }
+
+    /// The functions among the attributes.
+    pub(crate) fn functions(&self) -> impl Iterator<Item = &crate::ConcreteFunction> {
+        self.attrs.iter().flat_map(|(_, value)| match value {
+            AttrValue::Func(function) => std::slice::from_ref(function),
+            AttrValue::Funcs(functions) => functions,
+            _ => &[],
+        })
+    }
+
+    readers! {
+        flag -> bool: AttrValue::Bool(value) => *value;
+        int -> i64: AttrValue::Int(value) => *value;
+        float -> f32: AttrValue::Float(value) => *value;
+        text -> &str: AttrValue::String(value) => value.to_str().unwrap_or_default();
+        dtype -> DType: AttrValue::Type(value) => *value;
+        int_list -> &[i64]: AttrValue::Ints(values) => values;
+        shape_attr -> &crate::TensorShape: AttrValue::Shape(value) => value;
+        tensor_attr -> &Tensor: AttrValue::Tensor(value) => value;
+        raw_text -> &[u8]: AttrValue::String(value) => value;
+        float_list -> &[f32]: AttrValue::Floats(values) => values;
+        text_list -> &[crate::ByteString]: AttrValue::Strings(values) => values;
+        shape_list -> &[crate::TensorShape]: AttrValue::Shapes(values) => values;
+        function -> &crate::ConcreteFunction: AttrValue::Func(value) => value;
+        dtype_list -> &[DType]: AttrValue::Types(values) => values;
+    }
+}
