@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::rc::Rc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use crate::{Error, Result, error, setter};
+use crate::{Error, Result, error};
 
 /// One of the process's [`Limits`].
 pub struct Limit {
@@ -63,7 +63,13 @@ macro_rules! limits {
                 Self { $($field: $limit.get(),)* }
             }
 
-            $(setter!($(#[$doc])* $field: usize);)*
+            $(
+                $(#[$doc])*
+                pub fn $field(mut self, $field: usize) -> Self {
+                    self.$field = $field;
+                    self
+                }
+            )*
 
             /// Puts these limits in force on all threads.
             pub fn apply(&self) {

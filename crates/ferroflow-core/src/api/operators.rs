@@ -2,6 +2,8 @@
 
 use std::ops::{Add, BitAnd, BitOr, BitXor, Div, Mul, Neg, Not, Rem, Sub};
 
+use crate::value::index::index_arrays;
+use crate::value::tensors::converts_to_one_tensor;
 use crate::{Gradient, IntoTensor, Result, Tensor, Tensors, Variable, math};
 
 /// The result of an operator: its value, or the first error in the expression.
@@ -39,6 +41,9 @@ impl<T: IntoTensor> IntoTensor for Expr<T> {
         self.0?.into_tensor()
     }
 }
+
+converts_to_one_tensor!(Expr);
+index_arrays!([T] Expr<T>);
 
 /// Implements the binary operators between `$left` and `$right`.
 macro_rules! tensor_operators {

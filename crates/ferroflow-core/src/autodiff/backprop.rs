@@ -2,10 +2,12 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::custom::registered_rule;
-use crate::dispatch::Derivative;
+use super::registered::registered_rule;
+use crate::dispatch::{Derivative, PlainOp};
 use crate::value::tensor::TensorId;
-use crate::{Gradient, Operation, Result, Tensor, ensure, error, math};
+use crate::{Gradient, IntoTensor, Operation, Result, Tensor, ensure, error, op};
+
+static ADD: PlainOp = PlainOp::new("AddV2");
 
 /// The gradients that have reached each tensor so far.
 #[derive(Default)]
@@ -26,10 +28,10 @@ impl Accumulator {
         } else if !gradient.is_none() {
             terms.dense = Some(match terms.dense.take() {
                 Some(sum) if sum.dtype() == crate::DType::Variant => {
-                    crate::op("TensorListAdd").input(sum).input(gradient).output()?
+                    op("TensorListAdd").input(sum).input(gradient).output()?
                 }
-                Some(sum) => math::add(sum, gradient)?,
-                None => crate::IntoTensor::into_tensor(gradient)?,
+                Some(sum) => ADD.call([sum.into_operand(), gradient.into_operand()])?,
+                None => gradient.into_tensor()?,
             });
         }
         Ok(())
@@ -118,7 +120,7 @@ fn input_gradients(operation: &Operation, upstream: &[Gradient]) -> Result<Vec<G
 }
 
 /// Users' rules are checked, because a gradient of the wrong shape would otherwise be broadcast in silence.
-pub(super) fn check_fit(gradients: &[Gradient], inputs: &[Tensor]) -> Result<()> {
+pub(crate) fn check_fit(gradients: &[Gradient], inputs: &[Tensor]) -> Result<()> {
     ensure!(gradients.len() == inputs.len(), "{} gradients were given for {} tensors", gradients.len(), inputs.len());
     for (index, (gradient, input)) in gradients.iter().zip(inputs).enumerate() {
         if !gradient.is_none() && gradient.as_indexed_slices().is_none() && !input.dtype().is_handle() {

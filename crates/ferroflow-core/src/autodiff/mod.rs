@@ -1,21 +1,15 @@
-//! Reverse-mode differentiation.
+//! Reverse-mode differentiation. Dispatch [records](crate::dispatch::recording) the ops; this walks them backwards.
 
 mod backprop;
-mod custom;
-mod gradient;
-mod jacobian;
-mod recording;
+mod registered;
 mod sources;
 mod tape;
-mod trail;
 
-pub(crate) use backprop::backprop;
-pub use custom::{custom_gradient, gradient_override_map, register_gradient};
-pub use gradient::{Gradient, IndexedSlices};
-pub(crate) use recording::{
-    Recording, VariableParameter, is_watched, is_watched_now, note_variable_access, record, watch_any,
-};
+pub(crate) use backprop::{backprop, check_fit};
+pub use registered::{gradient_override_map, register_gradient};
 pub use sources::Sources;
 pub(crate) use sources::flatten;
+pub(crate) use tape::value_of;
 pub use tape::{GradientOptions, GradientTape, UnconnectedGradients};
-pub(crate) use trail::Trail;
+
+pub(crate) use crate::dispatch::recording::{VariableParameter, is_watched_now, watch_any};

@@ -3,14 +3,11 @@
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
-use super::Recording;
 use super::backprop::{backprop, check_fit};
 use super::sources::{Sources, flatten};
 use crate::dispatch::context;
-use crate::{
-    EagerOperation, Gradient, IntoTensors, Operation, Result, Tensor, Tensors, Variable, ensure, error, ones_like,
-    zeros_like,
-};
+use crate::dispatch::recording::Recording;
+use crate::{EagerOperation, Gradient, IntoTensors, Operation, Result, Tensor, Tensors, Variable, ensure, error, op};
 
 /// Records ops so that they can be differentiated.
 ///
@@ -30,7 +27,7 @@ use crate::{
 /// # tf::Result::<()>::Ok(())
 /// ```
 pub struct GradientTape {
-    pub(super) recording: Rc<RefCell<Recording>>,
+    pub(crate) recording: Rc<RefCell<Recording>>,
     is_persistent: bool,
     is_spent: Cell<bool>,
 }
@@ -175,13 +172,16 @@ impl GradientTape {
         let operations = self.spend()?;
         let seeds: Vec<Gradient> = match options.output_gradients {
             Some(given) => given?.iter().map(Gradient::from).collect(),
-            None => targets.iter().map(|target| ones_like(target).map(Gradient::from)).collect::<Result<_>>()?,
+            None => targets
+                .iter()
+                .map(|target| op("OnesLike").input(target).output().map(Gradient::from))
+                .collect::<Result<_>>()?,
         };
         check_fit(&seeds, targets).map_err(|error| error.of("output_gradients"))?;
         let mut gradients = self.backprop(operations, targets.iter().cloned().zip(seeds).collect(), sources)?;
         if options.unconnected_gradients == UnconnectedGradients::Zero {
             for (gradient, source) in gradients.iter_mut().zip(sources).filter(|(gradient, _)| gradient.is_none()) {
-                *gradient = zeros_like(value_of(source))?.into();
+                *gradient = op("ZerosLike").input(value_of(source)).output()?.into();
             }
         }
         if !self.is_persistent {
@@ -191,7 +191,7 @@ impl GradientTape {
     }
 
     /// Hands over the operations. Unless the tape is persistent, that is for good and ends the recording.
-    pub(super) fn spend(&self) -> Result<Vec<Operation>> {
+    pub(crate) fn spend(&self) -> Result<Vec<Operation>> {
         if self.is_persistent {
             return Ok(self.recording.borrow().operations.clone());
         }
@@ -203,7 +203,7 @@ impl GradientTape {
     }
 
     /// As [`backprop`], with no gradient for a source that the tape did not track.
-    pub(super) fn backprop(
+    pub(crate) fn backprop(
         &self,
         operations: Vec<Operation>,
         seeds: Vec<(Tensor, Gradient)>,
@@ -217,7 +217,7 @@ impl GradientTape {
 }
 
 /// A source's value, which for a variable is not its handle.
-pub(super) fn value_of(source: &Tensor) -> Result<Tensor> {
+pub(crate) fn value_of(source: &Tensor) -> Result<Tensor> {
     Variable::from_handle(source).map_or_else(|| Ok(source.clone()), |variable| variable.read_value())
 }
 

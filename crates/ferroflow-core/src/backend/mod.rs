@@ -3,19 +3,13 @@
 mod native;
 mod placement;
 
-use std::any::Any;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
-
-pub(crate) use native::{Cpu, bring_home};
-pub(crate) use placement::{GROWS_MEMORY, IS_DETERMINISTIC, IS_LOGGED, VISIBLE, call, run};
+pub(crate) use native::Cpu;
+pub(crate) use placement::{GROWS_MEMORY, IS_DETERMINISTIC, IS_LOGGED, VISIBLE, call, is_visible};
 pub use placement::{device, on_host};
 
 use crate::dispatch::route::Inputs;
-use crate::dispatch::{Op, OpDef, Outputs};
-#[cfg(feature = "libtensorflow")]
-use crate::graph_def::runtime as second_engine;
-use crate::{ConcreteFunction, Error, Result, Tensor, error};
+use crate::dispatch::{Op, Outputs, placer};
+use crate::{ConcreteFunction, Result, Tensor};
 
 /// Something that runs ops and functions.
 pub(crate) trait Device: Sync {
@@ -34,59 +28,26 @@ pub(crate) trait Executable: Send + Sync {
     fn call(&self, function: &ConcreteFunction, arguments: Inputs) -> Result<Outputs>;
 }
 
-/// A tensor's memory on a device of another engine.
-pub(crate) trait Resident: Any + Send + Sync {
-    fn device(&self) -> &'static dyn Device;
+/// Lists the devices of an engine other than the native one. An engine submits one of these to `inventory`.
+pub(crate) struct DeviceSource(pub fn() -> Result<Vec<&'static dyn Device>>);
 
-    fn download(&self) -> Result<Tensor>;
-}
+inventory::collect!(DeviceSource);
 
-/// Until this is set, which few programs do, every op takes the direct way to its native kernel.
-static IS_IN_USE: AtomicBool = AtomicBool::new(false);
-
+/// Whether calls may have to go anywhere but straight to a native kernel.
 #[inline]
 pub(crate) fn is_in_use() -> bool {
-    IS_IN_USE.load(Relaxed)
+    placer::installed().is_some()
 }
 
 pub(crate) fn begin_use() {
-    IS_IN_USE.store(true, Relaxed);
+    placer::install(&placement::OnCurrentDevice);
 }
 
-/// Stands in where the second engine is not compiled.
-#[cfg(not(feature = "libtensorflow"))]
-mod second_engine {
-    pub(super) fn devices() -> crate::Result<Vec<&'static dyn super::Device>> {
-        Ok(Vec::new())
-    }
-
-    pub(super) fn find_op(_: &str) -> Option<&'static super::OpDef> {
-        None
-    }
-}
-
-/// The native CPU, and then the second engine's devices if that is loaded.
+/// The native CPU, and then the devices of the other engines that are loaded.
 pub(crate) fn all() -> Result<Vec<&'static dyn Device>> {
-    Ok([&Cpu as &dyn Device].into_iter().chain(second_engine::devices()?).collect())
-}
-
-/// An op that only the second engine has.
-#[cold]
-pub(crate) fn foreign_op(name: &str) -> Option<&'static OpDef> {
-    second_engine::find_op(name)
-}
-
-/// The error for ops that no engine has, with what can be done about it.
-#[cold]
-pub(crate) fn unsupported(complaint: std::fmt::Arguments) -> Error {
-    const REMEDY: &str = if cfg!(feature = "libtensorflow") {
-        "TensorFlow's own ops can run on its C runtime: name that library with FERROFLOW_LIBTENSORFLOW, --libtensorflow or config::load_libtensorflow"
-    } else {
-        "TensorFlow's own ops can run on its C runtime: build with the libtensorflow feature, and name that library with FERROFLOW_LIBTENSORFLOW"
-    };
-    match second_engine::devices() {
-        Ok(devices) if devices.is_empty() => error!(Unimplemented, "{complaint}. {REMEDY}"),
-        Ok(_) => error!(Unimplemented, "{complaint}, not even on TensorFlow's runtime"),
-        Err(cause) => error!(Unimplemented, "{complaint}, and {}", cause.message()),
+    let mut devices: Vec<&'static dyn Device> = vec![&Cpu];
+    for DeviceSource(list) in inventory::iter::<DeviceSource> {
+        devices.extend(list()?);
     }
+    Ok(devices)
 }

@@ -3,13 +3,14 @@
 use super::{Device, Executable, on_host};
 use crate::dispatch::route::Inputs;
 use crate::dispatch::{Op, Outputs, execute, infer};
+use crate::value::tensor::remote::HOST_DEVICE;
 use crate::{ConcreteFunction, Result, Tensor, Variable};
 
 pub(crate) struct Cpu;
 
 impl Device for Cpu {
     fn name(&self) -> &str {
-        "/device:CPU:0"
+        HOST_DEVICE
     }
 
     fn execute(&'static self, op: &Op, inputs: &mut [Tensor]) -> Result<Outputs> {

@@ -6,7 +6,9 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use parking_lot::Mutex;
 
+use super::native::bring_home;
 use super::{Cpu, Device};
+use crate::dispatch::placer::Placer;
 use crate::dispatch::route::Inputs;
 use crate::dispatch::{Op, Outputs, context, output_dtypes};
 use crate::{ConcreteFunction, ErrorKind, Result, Tensor, Variable, error, init_scope};
@@ -58,7 +60,7 @@ fn find(name: &str) -> Result<Option<&'static dyn Device>> {
         return Ok(None);
     }
     let mut devices = super::all()?;
-    devices.retain(|device| crate::config::is_visible(device.name()));
+    devices.retain(|device| is_visible(device.name()));
     let Some(&found) = devices.iter().find(|device| device.name() == full) else {
         let names = Vec::from_iter(devices.iter().map(|device| device.name())).join(", ");
         return Err(error!(
@@ -72,6 +74,10 @@ fn find(name: &str) -> Result<Option<&'static dyn Device>> {
     Ok(Some(found))
 }
 
+pub(crate) fn is_visible(name: &str) -> bool {
+    name == Cpu.name() || VISIBLE.lock().as_ref().is_none_or(|names| names.iter().any(|known| known == name))
+}
+
 fn log(what: std::fmt::Arguments, device: &str) {
     use std::io::Write;
     if IS_LOGGED.load(Relaxed) {
@@ -79,21 +85,37 @@ fn log(what: std::fmt::Arguments, device: &str) {
     }
 }
 
-/// Runs an eager call on the current device, if it can go there.
-pub(crate) fn run(op: &Op, inputs: &mut [Tensor]) -> Result<Outputs> {
-    if let Some(expansion) = op.def.expansion.as_ref().filter(|_| CURRENT.get().is_some()) {
-        return init_scope(|| expansion(op, inputs)).map(Outputs::from);
-    }
-    let device = match (inputs.iter().find_map(Tensor::foreign_handle), CURRENT.get()) {
-        (Some(handle), _) => handle.device(),
+/// The device of an input that only its own engine can use, such as a list that TensorFlow's runtime made.
+fn pinned_device(inputs: &[Tensor]) -> Result<Option<&'static dyn Device>> {
+    let Some(handle) = inputs.iter().find_map(Tensor::foreign_handle) else { return Ok(None) };
+    Ok(super::all()?.into_iter().find(|device| device.name() == handle.device_name()))
+}
 
-        (None, Some(device)) if op.def.is_foreign || !is_bound_to_host(op, inputs)? => device,
-        _ => &Cpu,
-    };
-    if !op.def.is_foreign || device.name() != Cpu.name() {
-        log(format_args!("op {}", op.name()), device.name());
+/// Runs each eager call on the thread's current device, if it can go there.
+pub(super) struct OnCurrentDevice;
+
+impl Placer for OnCurrentDevice {
+    fn run(&self, op: &Op, inputs: &mut [Tensor]) -> Result<Outputs> {
+        if let Some(expansion) = op.def.expansion.as_ref().filter(|_| CURRENT.get().is_some()) {
+            return init_scope(|| expansion(op, inputs)).map(Outputs::from);
+        }
+        let device = match (pinned_device(inputs)?, CURRENT.get()) {
+            (Some(pinned), _) => pinned,
+            (None, Some(device)) if op.def.is_foreign || !is_bound_to_host(op, inputs)? => device,
+            _ => &Cpu,
+        };
+        if !op.def.is_foreign || device.name() != Cpu.name() {
+            log(format_args!("op {}", op.name()), device.name());
+        }
+        device.execute(op, inputs)
     }
-    device.execute(op, inputs)
+
+    fn before_native_kernel(&self, op: &Op, inputs: &mut [Tensor]) -> Result<Option<Outputs>> {
+        match pinned_device(inputs)? {
+            Some(pinned) => pinned.execute(op, inputs).map(Some),
+            None => bring_home(op, inputs).map(|()| None),
+        }
+    }
 }
 
 /// Lists, tables and the streams behind `set_seed` live on the host, and reading or assigning a variable moves no data.

@@ -4,9 +4,9 @@ use std::cell::RefCell;
 use std::rc::Rc;
 
 use crate::Graph;
-use crate::autodiff::Recording;
 use crate::dispatch::GradientRule;
-use crate::ops::random::copies::OpCopy;
+use crate::dispatch::copies::OpCopy;
+use crate::dispatch::recording::Recording;
 
 #[derive(Default)]
 pub(crate) struct Context {

@@ -42,30 +42,31 @@ pub(crate) enum Hints {
     FromShapes,
 }
 
-pub(crate) struct OpDef {
-    pub name: &'static str,
+/// Everything about one op.
+pub struct OpDef {
+    pub(crate) name: &'static str,
     signature: &'static str,
     declarations: Vec<Cow<'static, str>>,
     /// Parsed on first use, so that starting up costs next to nothing.
     schema: OnceLock<Schema>,
     pub(super) shape_rule: Option<ShapeRule>,
     pub(super) kernel: Option<Kernel>,
-    pub derivative: Derivative,
-    pub state: State,
-    pub hints: Hints,
-    pub makes_resource: bool,
+    pub(crate) derivative: Derivative,
+    pub(crate) state: State,
+    pub(crate) hints: Hints,
+    pub(crate) makes_resource: bool,
     /// The hint for the first output, where that is a list.
     pub(super) description: Option<Description>,
     /// What stands for the op when its graph is replayed, if that is not the op itself.
-    pub replay: Option<Replay>,
+    pub(crate) replay: Option<Replay>,
     /// Whether TensorFlow lacks the op.
-    pub is_internal: bool,
+    pub(crate) is_internal: bool,
     /// Whether only TensorFlow's runtime has the op.
-    pub is_foreign: bool,
+    pub(crate) is_foreign: bool,
     /// Whether its one output is like its inputs wherever those are alike or scalars, which spares most calls the checks.
     pub(super) is_uniform: bool,
     /// A fused op in TensorFlow's ops.
-    pub expansion: Option<Replay>,
+    pub(crate) expansion: Option<Replay>,
 }
 
 /// What an op depends on besides its inputs, and what it changes.

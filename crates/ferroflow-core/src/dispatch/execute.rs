@@ -1,16 +1,15 @@
 //! Running one checked call on the CPU.
 
-use super::{Call, Op, Outputs, Specs};
-use crate::ops::cast::cast;
-use crate::{DType, Result, Tensor, TensorSpec, backend, error};
+use super::{Call, Op, Outputs, Specs, placer};
+use crate::{DType, Result, Tensor, TensorSpec, error};
 
 /// Runs `op` on eager inputs for which its shape rule gave `specs`. An unshared input may be overwritten.
 pub(crate) fn execute(op: &Op, inputs: &mut [Tensor], specs: &[TensorSpec]) -> Result<Outputs> {
-    if backend::is_in_use() && !inputs.iter().any(Tensor::is_symbolic) {
-        if let Some(handle) = inputs.iter().find_map(Tensor::foreign_handle) {
-            return handle.device().execute(op, inputs);
-        }
-        backend::bring_home(op, inputs)?;
+    if let Some(placer) = placer::installed()
+        && !inputs.iter().any(Tensor::is_symbolic)
+        && let Some(outputs) = placer.before_native_kernel(op, inputs)?
+    {
+        return Ok(outputs);
     }
     let kernel = op.def.kernel.as_ref().ok_or_else(|| error!(FailedPrecondition, "it only exists in graphs"))?;
     if op.def.is_pure() && specs.iter().all(|spec| spec.shape.num_elements() == Some(0)) {
@@ -27,4 +26,12 @@ pub(crate) fn execute(op: &Op, inputs: &mut [Tensor], specs: &[TensorSpec]) -> R
     let wide_specs: Specs = specs.iter().map(|spec| TensorSpec::new(&spec.shape, widen(spec.dtype))).collect();
     let outputs = kernel(&mut Call { op, inputs: &mut wide, specs: &wide_specs })?;
     outputs.iter().zip(specs).map(|(output, spec)| cast(output, spec.dtype)).collect()
+}
+
+fn cast(tensor: &Tensor, dtype: DType) -> Result<Tensor> {
+    if tensor.dtype() == dtype {
+        return Ok(tensor.clone());
+    }
+    let spec = TensorSpec::new(tensor.shape(), dtype);
+    Ok(execute(&Op::new("Cast")?, &mut [tensor.clone()], &[spec])?.remove(0))
 }

@@ -4,13 +4,19 @@ mod args;
 mod attr;
 mod builder;
 pub(crate) mod context;
+pub(crate) mod copies;
 mod def;
 mod execute;
+mod gradient;
 mod infer;
 mod operation;
+pub(crate) mod placer;
+pub(crate) mod recording;
 pub(crate) mod registry;
 pub(crate) mod route;
 pub(crate) mod schema;
+mod stacking;
+mod variable;
 
 pub(crate) use args::{Args, Call, Inferred, PartialInts, Stop};
 pub use attr::{AttrValue, FromAttr};
@@ -18,6 +24,7 @@ pub(crate) use builder::PlainOp;
 pub use builder::{OpBuilder, op};
 pub(crate) use def::{Derivative, GradientRule, OpDef, Outputs, Shapes, Specs};
 pub(crate) use execute::execute;
+pub use gradient::Gradient;
 pub(crate) use infer::{Inference, implied_attr, infer, output_dtypes};
 pub use operation::{EagerOperation, Operation, op_of};
 use schema::Schema;
@@ -54,7 +61,7 @@ impl Op {
     pub(crate) fn new(name: &str) -> Result<Self> {
         registry::find(name)
             .map(Self::of)
-            .ok_or_else(|| crate::backend::unsupported(format_args!("the op {name:?} is not supported")))
+            .ok_or_else(|| registry::unsupported(format_args!("the op {name:?} is not supported")))
     }
 
     #[inline]

@@ -1,23 +1,74 @@
 //! All ops, by name.
+//!
+//! Any crate in a program adds ops with [`register_ops!`](crate::register_ops), as core does for its own. So a program
+//! that only loads a model finds them too, although it calls none of that crate's functions.
 
 use std::sync::LazyLock;
 
 use rustc_hash::FxHashMap;
 
 use super::{Derivative, OpDef};
+use crate::{Error, Result, error};
+
+/// Makes the definitions of some ops, when the first op is looked up.
+pub struct OpFamily(pub fn() -> Vec<OpDef>);
+
+inventory::collect!(OpFamily);
+
+/// Adds the ops that a `fn() -> Vec<OpDef>` returns to every program that links the crate in which this stands.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! register_ops {
+    ($definitions:path) => {
+        $crate::internal::inventory::submit!($crate::internal::OpFamily($definitions));
+    };
+}
+
+/// The ops of TensorFlow's own runtime, which is asked for those that no family defines.
+pub(crate) struct ForeignOps {
+    pub find: fn(&str) -> Option<&'static OpDef>,
+    /// It fails if a library was named that cannot be loaded.
+    pub is_loaded: fn() -> Result<bool>,
+}
+
+inventory::collect!(ForeignOps);
+
+fn foreign_ops() -> Option<&'static ForeignOps> {
+    inventory::iter::<ForeignOps>.into_iter().next()
+}
 
 static REGISTRY: LazyLock<FxHashMap<&'static str, OpDef>> = LazyLock::new(|| {
     let mut registry = FxHashMap::default();
-    for def in crate::ops::definitions() {
-        let twin = registry.insert(def.name, def);
-        assert!(twin.is_none(), "{} is defined twice", twin.map_or("", |def| def.name));
+    for OpFamily(definitions) in inventory::iter::<OpFamily> {
+        for def in definitions() {
+            let name = def.name;
+            assert!(registry.insert(name, def).is_none(), "{name} is defined twice");
+        }
     }
     registry
 });
 
 #[inline]
 pub(crate) fn find(name: &str) -> Option<&'static OpDef> {
-    REGISTRY.get(name).or_else(|| crate::backend::foreign_op(name))
+    REGISTRY.get(name).or_else(|| (foreign_ops()?.find)(name))
+}
+
+/// The error for ops that no engine has, with what can be done about it.
+#[cold]
+pub(crate) fn unsupported(complaint: std::fmt::Arguments) -> Error {
+    const REMEDY: &str = "TensorFlow's own ops can run on its C runtime";
+    match foreign_ops().map(|ops| (ops.is_loaded)()) {
+        None => error!(
+            Unimplemented,
+            "{complaint}. {REMEDY}: build with the libtensorflow feature, and name that library with FERROFLOW_LIBTENSORFLOW"
+        ),
+        Some(Ok(false)) => error!(
+            Unimplemented,
+            "{complaint}. {REMEDY}: name that library with FERROFLOW_LIBTENSORFLOW, --libtensorflow or config::load_libtensorflow"
+        ),
+        Some(Ok(true)) => error!(Unimplemented, "{complaint}, not even on TensorFlow's runtime"),
+        Some(Err(cause)) => error!(Unimplemented, "{complaint}, and {}", cause.message()),
+    }
 }
 
 /// In alphabetical order.

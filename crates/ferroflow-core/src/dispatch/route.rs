@@ -5,11 +5,11 @@ use std::panic::Location;
 use smallvec::SmallVec;
 
 use super::def::Hints;
-use super::{Op, Outputs, Specs, execute, infer};
+use super::{Op, Outputs, Specs, execute, infer, placer, recording};
 use crate::dispatch::context;
 use crate::graph::Folding;
 use crate::value::tensor::symbol::{Step, UNKNOWN_INT};
-use crate::{DType, Error, Graph, Result, Tensor, TensorSpec, autodiff, backend, error};
+use crate::{DType, Error, Graph, Result, Tensor, TensorSpec, error};
 
 pub(crate) type Inputs = SmallVec<[Tensor; 4]>;
 
@@ -29,7 +29,7 @@ pub(crate) fn dispatch(mut op: Op, mut inputs: Inputs, site: Site) -> Result<Out
         if let Some(rule) = context.gradient_override(op.name()) {
             op.custom_gradient.get_or_insert(rule);
         }
-        (context.graph.clone(), autodiff::is_watched(&context.tapes, &op, &inputs))
+        (context.graph.clone(), recording::is_watched(&context.tapes, &op, &inputs))
     });
     // Keeping the inputs for the tapes also stops the kernel from overwriting them.
     let taped_inputs = is_taped.then(|| inputs.clone());
@@ -37,7 +37,7 @@ pub(crate) fn dispatch(mut op: Op, mut inputs: Inputs, site: Site) -> Result<Out
     drop(inputs);
     outputs.iter_mut().for_each(Tensor::make_fresh);
     if let Some(inputs) = taped_inputs {
-        autodiff::record(op, inputs, &outputs);
+        recording::record(op, inputs, &outputs);
     }
     Ok(outputs)
 }
@@ -58,8 +58,8 @@ pub(crate) fn describe(error: Error, op: &Op, inputs: &[Tensor], site: Site) -> 
 
 fn evaluate(op: &Op, inputs: &mut [Tensor], graph: Option<Graph>, site: Site) -> Result<Outputs> {
     let is_symbolic = inputs.iter().any(Tensor::is_symbolic);
-    if backend::is_in_use() && !is_symbolic && graph.is_none() {
-        return backend::run(op, inputs);
+    if let Some(placer) = placer::installed().filter(|_| !is_symbolic && graph.is_none()) {
+        return placer.run(op, inputs);
     }
     let inference = infer(op, inputs)?;
     if !is_symbolic && graph.as_ref().is_none_or(|graph| folds(graph, op, inputs, &inference.specs)) {

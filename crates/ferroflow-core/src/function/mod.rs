@@ -14,7 +14,7 @@ use rustc_hash::FxHashMap;
 pub use traceable::Traceable;
 
 use crate::autodiff::VariableParameter;
-use crate::ops::random::copies::OpCopy;
+use crate::dispatch::copies::OpCopy;
 use crate::value::tensors::Structure;
 use crate::value::variable::{MADE_WHILE_TRACING, TrainableValue};
 use crate::{IntoTensors, Result, Tensor, TensorSpec, Tensors, ensure, error};

@@ -5,21 +5,25 @@
 
 mod analysis;
 mod collections;
+mod element;
 mod passes;
 mod plan;
 mod program;
-mod session;
+mod symbols;
+mod variables;
 
 use std::fmt;
 use std::panic::Location;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
+pub(crate) use element::Element;
+pub use element::GraphElement;
 use parking_lot::Mutex;
 pub(crate) use plan::{Plans, Runner};
 pub(crate) use program::Program;
 use rustc_hash::FxHashMap;
-pub use session::{Feeds, GraphElement, Session};
 use smallvec::SmallVec;
+pub use variables::VariableOptions;
 
 use crate::dispatch::route::Site;
 use crate::dispatch::{Inference, Op, Outputs, Specs, context, infer};
@@ -76,8 +80,13 @@ struct Shared {
     folding: Folding,
     /// The addresses of the graphs that were being traced when this one began, whose tensors it may capture.
     enclosing: Vec<usize>,
+    /// It applies to the graphs of branches and loops inside this one too.
+    rewrite: OnceLock<Rewrite>,
     state: Mutex<State>,
 }
+
+/// What to trace in place of an op that a [replay](Program::replay) brings into a graph, if not the op itself.
+pub(crate) type Rewrite = fn(&Op, &[Tensor]) -> Option<Result<Vec<Tensor>>>;
 
 #[derive(Default)]
 struct State {
@@ -103,20 +112,33 @@ impl Default for Graph {
 }
 
 impl Graph {
-    /// An empty graph, for a [`Session`] to run.
+    /// An empty graph, for a [`Session`](crate::Session) to run.
     pub fn new() -> Self {
-        Self(Arc::new(Shared { folding: Folding::Nothing, enclosing: Vec::new(), state: Mutex::default() }))
+        Self::with_folding(Folding::Nothing)
     }
 
     /// Runs `work` so that its ops are added to this graph, and give symbolic tensors.
     pub fn as_default<R>(&self, work: impl FnOnce() -> R) -> R {
         context::enter(Some(self.clone()), work)
     }
+
     /// An empty graph inside whichever this thread is tracing.
     pub(crate) fn nested(folding: Folding) -> Self {
-        let enclosing =
-            context::graph().map_or(Vec::new(), |outer| [&outer.0.enclosing[..], &[outer.address()]].concat());
-        Self(Arc::new(Shared { folding, enclosing, state: Mutex::default() }))
+        let Some(outer) = context::graph() else { return Self::with_folding(folding) };
+        let enclosing = [&outer.0.enclosing[..], &[outer.address()]].concat();
+        Self(Arc::new(Shared { folding, enclosing, rewrite: outer.0.rewrite.clone(), state: Mutex::default() }))
+    }
+
+    fn with_folding(folding: Folding) -> Self {
+        Self(Arc::new(Shared { folding, enclosing: Vec::new(), rewrite: OnceLock::new(), state: Mutex::default() }))
+    }
+
+    pub(crate) fn set_rewrite(&self, rewrite: Rewrite) {
+        self.0.rewrite.get_or_init(|| rewrite);
+    }
+
+    fn rewrite(&self) -> Option<Rewrite> {
+        self.0.rewrite.get().copied()
     }
 
     /// All nodes, in the order in which they run.
@@ -231,7 +253,7 @@ impl Graph {
 
     /// Appends a node, and returns its symbolic outputs.
     pub(crate) fn add(&self, mut op: Op, inputs: &[Tensor], inference: Inference, site: Site) -> Result<Outputs> {
-        crate::ops::random::copies::assign_stream(&mut op);
+        crate::dispatch::copies::assign_stream(&mut op);
         let inputs = inputs.iter().map(|input| self.edge_for(input)).collect::<Result<_>>()?;
         let wanted = context::scoped_name(site.node.unwrap_or(op.name()));
         let controls =

@@ -57,7 +57,8 @@ impl Program {
         self.replay_only(&self.live_nodes(), arguments)
     }
 
-    pub(super) fn replay_only(&self, live: &[bool], arguments: &[Tensor]) -> Result<Vec<Tensor>> {
+    pub(crate) fn replay_only(&self, live: &[bool], arguments: &[Tensor]) -> Result<Vec<Tensor>> {
+        let rewrite = context::graph().and_then(|graph| graph.rewrite());
         let mut values = vec![Outputs::new(); self.nodes.len()];
         let fed: FxHashMap<_, _> = self.inputs.iter().zip(arguments).collect();
         let value = |values: &[Outputs], edge: &Edge| {
@@ -68,7 +69,7 @@ impl Program {
             values[index] = match (node.constant(), &node.op.def.replay) {
                 (Some(constant), _) => Outputs::from_iter([constant.clone()]),
                 (_, Some(replay)) => replay(&node.op, &inputs)?.into(),
-                _ => match crate::graph_def::rewritten(&node.op, &inputs) {
+                _ => match rewrite.and_then(|rewrite| rewrite(&node.op, &inputs)) {
                     Some(outputs) => outputs?.into(),
                     None => dispatch(node.op.clone(), inputs, node.site())?,
                 },

@@ -6,22 +6,22 @@ use ferroflow_formats::proto::{self, AttrKind, AttrList, TensorProto, TensorShap
 use crate::value::raw::{from_data_type, from_raw, to_data_type, to_raw};
 use crate::{AttrValue, ByteString, DType, Result, Tensor, TensorShape, bail, error};
 
-pub(super) fn read_dtype(code: i32) -> Result<DType> {
+pub(crate) fn read_dtype(code: i32) -> Result<DType> {
     /// Version 1 marks a reference to a variable by adding this to the code.
     const REFERENCE: i32 = 100;
     from_data_type(DataType::from_code(if code > REFERENCE { code - REFERENCE } else { code })?)
 }
 
-pub(super) fn read_shape(shape: Option<&TensorShapeProto>) -> TensorShape {
+pub(crate) fn read_shape(shape: Option<&TensorShapeProto>) -> TensorShape {
     shape.and_then(TensorShapeProto::sizes).map_or_else(TensorShape::unknown, TensorShape::from)
 }
 
-pub(super) fn read_tensor(tensor: &TensorProto) -> Result<Tensor> {
+pub(crate) fn read_tensor(tensor: &TensorProto) -> Result<Tensor> {
     from_raw(tensor.to_array(crate::limits::UNPACKED_BYTES.get())?)
 }
 
 /// Any attribute but a function.
-pub(super) fn read_attr(value: &proto::AttrValue) -> Result<AttrValue> {
+pub(crate) fn read_attr(value: &proto::AttrValue) -> Result<AttrValue> {
     Ok(match value.value.as_ref().ok_or_else(|| error!(DataLoss, "the attribute has no value"))? {
         AttrKind::S(text) => AttrValue::String(text.clone().into()),
         AttrKind::I(number) => AttrValue::Int(*number),
@@ -47,11 +47,11 @@ fn read_list(list: &AttrList) -> Result<AttrValue> {
     Ok(lists.into_iter().find(|list| !list.is_empty_list()).unwrap_or_else(|| AttrValue::Ints(list.i.clone())))
 }
 
-pub(super) fn dtype_code(dtype: DType) -> i32 {
+pub(crate) fn dtype_code(dtype: DType) -> i32 {
     to_data_type(dtype).code()
 }
 
-pub(super) fn write_shape(shape: &TensorShape) -> TensorShapeProto {
+pub(crate) fn write_shape(shape: &TensorShape) -> TensorShapeProto {
     let sizes = |sizes: Vec<Option<usize>>| {
         TensorShapeProto::from_sizes(sizes.into_iter().map(|size| size.map_or(-1, |size| size as i64)))
     };
@@ -63,7 +63,7 @@ fn write_tensor(tensor: &Tensor) -> Result<TensorProto> {
 }
 
 /// Any attribute but a function.
-pub(super) fn write_attr(value: &AttrValue) -> Result<proto::AttrValue> {
+pub(crate) fn write_attr(value: &AttrValue) -> Result<proto::AttrValue> {
     let mut list = AttrList::default();
     let lone = |kind| Ok(proto::AttrValue { value: Some(kind) });
     match value {

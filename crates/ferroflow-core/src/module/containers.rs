@@ -4,9 +4,8 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
 use std::fmt::Display;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError, RwLock, atomic};
 
-use super::{Module, Role, offer};
+use super::{Deferred, Module, Role, Saved, offer};
 use crate::Result;
-use crate::internal::{Deferred, Saved};
 
 /// Says that a container is plain data if its items are.
 macro_rules! plain_like {

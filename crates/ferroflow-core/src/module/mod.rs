@@ -1,12 +1,13 @@
 //! `tf.Module`: values that own variables.
 
 mod containers;
+mod restoring;
 
 use std::any::Any;
 
+pub use restoring::{Deferred, Saved, SavedObject};
 use rustc_hash::FxHashSet;
 
-use crate::internal::{Deferred, Saved};
 use crate::{Result, Variable};
 
 /// Something that owns variables, directly or through other modules. Derive it.

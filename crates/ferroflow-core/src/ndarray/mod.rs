@@ -8,6 +8,7 @@ mod operators;
 mod print;
 pub(crate) mod promotion;
 pub(crate) mod reduction;
+mod tensors;
 mod view;
 
 use std::ops::Deref;

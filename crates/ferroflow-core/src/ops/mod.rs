@@ -46,7 +46,9 @@ pub(crate) mod variables;
 
 use crate::dispatch::OpDef;
 
-pub(crate) fn definitions() -> impl Iterator<Item = OpDef> {
+crate::register_ops!(definitions);
+
+fn definitions() -> Vec<OpDef> {
     let families = [
         cast::ops,
         elementwise::ops,
@@ -87,7 +89,7 @@ pub(crate) fn definitions() -> impl Iterator<Item = OpDef> {
         sparse::ops,
         ragged::ops,
     ];
-    families.into_iter().flat_map(|family| family())
+    families.into_iter().flat_map(|family| family()).collect()
 }
 
 /// What every family's file needs.

@@ -1,19 +1,12 @@
 //! Variables: the mutable state of models.
 
 use std::cell::Cell;
-use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::RwLock;
 
-use crate::dispatch::context;
-use crate::graph::{Folding, Program};
-use crate::value::index;
-use crate::{
-    DType, Element, IntoIndex, IntoTensor, NDArray, Result, Tensor, TensorShape, TensorSpec, autodiff, ensure, op,
-    options,
-};
+use crate::{DType, Tensor, TensorShape, TensorSpec};
 
 /// A tensor that can be replaced. Clones are handles to the same variable, and it is `Send + Sync`.
 ///
@@ -62,57 +55,7 @@ pub(crate) struct VariableCell {
     pub value: RwLock<Tensor>,
 }
 
-options! {
-    /// The keyword arguments of [`Variable::with_options`]. A name converts into it.
-    VariableOptions {
-        /// The name, which need not be unique.
-        name: String as into = "Variable".into(),
-        /// Whether tapes watch it by themselves and `fit` trains it. The default is true.
-        trainable: bool = true,
-        /// The dtype that a bare number takes, and any other initial value must have.
-        dtype: DType as some = None,
-        /// A partial shape that later values must fit, instead of the initial value's.
-        shape: TensorShape as some_into = None,
-    }
-    from &str => name
-}
-
 impl Variable {
-    /// A trainable variable with the dtype and shape of `initial_value`.
-    ///
-    /// # Errors
-    /// While tracing, if the value depends on the function's inputs.
-    #[track_caller]
-    pub fn new(initial_value: impl IntoTensor) -> Result<Self> {
-        Self::with_options(initial_value, ())
-    }
-
-    /// [`new`](Self::new) with Python's keyword arguments.
-    ///
-    /// # Errors
-    /// As `new`, and if the value does not have the given dtype and shape.
-    #[track_caller]
-    pub fn with_options(initial_value: impl IntoTensor, options: impl Into<VariableOptions>) -> Result<Self> {
-        let options = options.into();
-        Self::create(&initial_value.into_operand()?.settle(options.dtype)?, options)
-            .map_err(|error| error.of("Variable"))
-    }
-
-    fn create(initial_value: &Tensor, options: VariableOptions) -> Result<Self> {
-        let value = Program::lift(initial_value)?.alias();
-        value.check_readable_as(value.dtype())?;
-        let spec =
-            TensorSpec::new(options.shape.as_ref().unwrap_or(value.shape()), options.dtype.unwrap_or(value.dtype()));
-        ensure!(spec.is_compatible_with(&value), "the initial value is {}, not {spec}", value.spec());
-        let variable = Self::uninitialized(&options.name, spec);
-        variable.set_trainable(options.trainable);
-        variable.initialize(value);
-        if context::graph().is_some_and(|graph| graph.folding() != Folding::Nothing) {
-            MADE_WHILE_TRACING.set(MADE_WHILE_TRACING.get() + 1);
-        }
-        crate::Graph::adopt(&variable, initial_value).map(|()| variable)
-    }
-
     pub(crate) fn uninitialized(name: &str, spec: TensorSpec) -> Self {
         let (trainable, is_initialized, version, note) = Default::default();
         let value = RwLock::new(Tensor::from_strings(Vec::new(), &[0]));
@@ -180,129 +123,6 @@ impl Variable {
     pub fn note<T: std::any::Any>(&self) -> Option<&T> {
         self.cell().note.get()?.downcast_ref()
     }
-
-    /// The value now; while tracing, the value at this point of each call.
-    #[track_caller]
-    pub fn read_value(&self) -> Result<Tensor> {
-        autodiff::note_variable_access(self)?;
-        op("ReadVariableOp").input(&self.handle).attr("dtype", self.dtype()).output()
-    }
-
-    /// The value, with a note that lets a traced function treat it as the variable's.
-    pub(crate) fn as_argument(&self) -> Result<Tensor> {
-        let value = self.read_value()?;
-        Ok(if self.trainable() { value.noted(TrainableValue) } else { value })
-    }
-
-    /// The rows at `indices`. Its gradient is sparse, so that an optimizer need not touch the other rows.
-    ///
-    /// # Errors
-    /// If an index is out of range.
-    #[track_caller]
-    pub fn sparse_read(&self, indices: impl IntoTensor) -> Result<Tensor> {
-        autodiff::note_variable_access(self)?;
-        op("ResourceGather").input(&self.handle).input(indices).attr("dtype", self.dtype()).output()
-    }
-
-    /// A [slice](Tensor::slice) of the value.
-    #[track_caller]
-    pub fn slice(&self, index: impl IntoIndex) -> Result<Tensor> {
-        self.read_value()?.slice(index)
-    }
-
-    /// The value as an array.
-    ///
-    /// # Errors
-    /// While tracing.
-    pub fn numpy(&self) -> Result<NDArray> {
-        self.read_value()?.numpy()
-    }
-
-    /// See [`Tensor::item`].
-    pub fn item<T: Element>(&self) -> Result<T> {
-        self.read_value()?.item()
-    }
-
-    /// See [`Tensor::to_vec`].
-    pub fn to_vec<T: Element>(&self) -> Result<Vec<T>> {
-        self.read_value()?.to_vec()
-    }
-
-    /// Replaces the value.
-    ///
-    /// # Errors
-    /// If `value` has another dtype or shape.
-    #[track_caller]
-    pub fn assign(&self, value: impl IntoTensor) -> Result<()> {
-        self.update("AssignVariableOp", None, value.into_tensor_like(self.dtype()))
-    }
-
-    /// Python's `+=`. It fails as [`assign`](Self::assign) does.
-    #[track_caller]
-    pub fn assign_add(&self, delta: impl IntoTensor) -> Result<()> {
-        self.update("AssignAddVariableOp", None, delta.into_tensor_like(self.dtype()))
-    }
-
-    /// Python's `-=`. It fails as [`assign`](Self::assign) does.
-    #[track_caller]
-    pub fn assign_sub(&self, delta: impl IntoTensor) -> Result<()> {
-        self.update("AssignSubVariableOp", None, delta.into_tensor_like(self.dtype()))
-    }
-
-    /// Python's `variable[index].assign(value)`. The value is broadcast to the slice.
-    ///
-    /// # Errors
-    /// If the index is out of range or holds a mask or an index array, or `value` does not fit.
-    #[track_caller]
-    pub fn assign_slice(&self, index: impl IntoIndex, value: impl IntoTensor) -> Result<()> {
-        let call = index::strided(op("ResourceStridedSliceAssign").input(&self.handle), &index.into_index()?)?;
-        call.input(value.into_tensor_like(self.dtype())).unpack().map(|[]| ())
-    }
-
-    /// Replaces the rows at `indices`.
-    ///
-    /// # Errors
-    /// If an index is out of range, or `rows` does not fit. The variable is then unchanged.
-    #[track_caller]
-    pub fn scatter_update(&self, indices: impl IntoTensor, rows: impl IntoTensor) -> Result<()> {
-        self.update("ResourceScatterUpdate", Some(indices.into_tensor()?), rows.into_tensor_like(self.dtype()))
-    }
-
-    /// Adds to the rows at `indices`, once for each time that an index occurs. It fails as
-    /// [`scatter_update`](Self::scatter_update) does.
-    #[track_caller]
-    pub fn scatter_add(&self, indices: impl IntoTensor, rows: impl IntoTensor) -> Result<()> {
-        self.update("ResourceScatterAdd", Some(indices.into_tensor()?), rows.into_tensor_like(self.dtype()))
-    }
-
-    /// Subtracts from the rows at `indices`. It fails as [`scatter_update`](Self::scatter_update) does.
-    #[track_caller]
-    pub fn scatter_sub(&self, indices: impl IntoTensor, rows: impl IntoTensor) -> Result<()> {
-        self.update("ResourceScatterSub", Some(indices.into_tensor()?), rows.into_tensor_like(self.dtype()))
-    }
-
-    #[track_caller]
-    fn update(&self, name: &str, indices: Option<Tensor>, value: Result<Tensor>) -> Result<()> {
-        op(name).input(&self.handle).inputs(indices).input(value).unpack().map(|[]| ())
-    }
-}
-
-impl IntoTensor for &Variable {
-    const IS_TENSOR: bool = true;
-
-    #[track_caller]
-    fn into_tensor(self) -> Result<Tensor> {
-        self.read_value()
-    }
-}
-
-impl IntoTensor for Variable {
-    const IS_TENSOR: bool = true;
-
-    #[track_caller]
-    fn into_tensor(self) -> Result<Tensor> {
-        self.read_value()
-    }
 }
 
 /// Whether the two are the same variable, whatever their values.
@@ -317,27 +137,6 @@ impl Eq for Variable {}
 impl std::hash::Hash for Variable {
     fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
         std::ptr::hash(self.cell(), state);
-    }
-}
-
-impl fmt::Display for Variable {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let values = self.cell().value.read().numpy().map_err(|_| fmt::Error)?;
-        let values = format!("{values:?}");
-        let line_break = if values.contains('\n') { "\n" } else { "" };
-        write!(
-            f,
-            "<tf.Variable '{}' shape={} dtype={}, numpy={line_break}{values}>",
-            self.name(),
-            self.shape(),
-            self.dtype()
-        )
-    }
-}
-
-impl fmt::Debug for Variable {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Display::fmt(self, f)
     }
 }
 

@@ -1,13 +1,12 @@
 //! Writing graphs and functions as TensorFlow's protobufs.
 
 mod for_lite;
-pub(super) mod nodes;
+pub(crate) mod nodes;
 mod portable;
 
 use ferroflow_formats::proto::{self, ArgDef, AttrKind, FunctionDef, NodeDef};
-pub(super) use nodes::Writer;
-pub(crate) use portable::rewritten;
-pub(super) use portable::{Variables, portable};
+pub(crate) use nodes::Writer;
+pub(crate) use portable::{Variables, portable};
 use rustc_hash::FxHashSet;
 
 use super::values::{dtype_code, write_attr, write_shape};
@@ -19,14 +18,14 @@ const PRODUCER: i32 = 1395;
 
 /// The functions of a file.
 #[derive(Default)]
-pub(super) struct Library {
+pub(crate) struct Library {
     pub functions: Vec<FunctionDef>,
     /// Ends the functions' names, to keep them apart from those of other libraries.
     pub suffix: String,
 }
 
 /// A node with these inputs and attributes.
-pub(super) fn node<const N: usize>(
+pub(crate) fn node<const N: usize>(
     name: &str,
     op: &str,
     inputs: impl IntoIterator<Item = String>,
@@ -37,18 +36,18 @@ pub(super) fn node<const N: usize>(
     Ok(NodeDef { name: name.to_owned(), op: op.to_owned(), input: Vec::from_iter(inputs), attr, ..Default::default() })
 }
 
-pub(super) fn constant(name: &str, value: Tensor) -> Result<NodeDef> {
+pub(crate) fn constant(name: &str, value: Tensor) -> Result<NodeDef> {
     node(name, "Const", [], [("dtype", value.dtype().into()), ("value", value.into())])
 }
 
-pub(super) fn function_attr(name: &str) -> proto::AttrValue {
+pub(crate) fn function_attr(name: &str) -> proto::AttrValue {
     proto::AttrValue {
         value: Some(AttrKind::Func(Box::new(proto::NameAttrList { name: name.to_owned(), ..Default::default() }))),
     }
 }
 
 /// The variables and tables that a program uses, in its own nodes or in its functions.
-pub(super) fn handles_of(program: &Program) -> Vec<Tensor> {
+pub(crate) fn handles_of(program: &Program) -> Vec<Tensor> {
     let (mut found, mut seen) = (Vec::new(), FxHashSet::default());
     for node in &program.nodes {
         found.extend(node.constant().filter(|value| value.dtype() == DType::Resource).cloned());
@@ -69,7 +68,7 @@ fn argument(name: String, spec: &TensorSpec, handle: Option<&Tensor>) -> ArgDef 
 
 impl Library {
     /// Adds a function that takes `handles` after the program's own inputs and perhaps returns them, and gives its name.
-    pub(super) fn add(&mut self, program: &Program, handles: &[Tensor], returns_handles: bool) -> Result<String> {
+    pub(crate) fn add(&mut self, program: &Program, handles: &[Tensor], returns_handles: bool) -> Result<String> {
         let own = program.inputs.iter().map(|&edge| (program.spec(edge), None));
         let parameters: Vec<_> = own.chain(handles.iter().map(|handle| (handle.spec(), Some(handle)))).collect();
         let names: Vec<_> = (0..parameters.len()).map(|index| format!("arg_{index}")).collect();
@@ -105,7 +104,7 @@ impl Library {
         Ok(name)
     }
 
-    pub(super) fn into_graph(self, node: Vec<NodeDef>) -> proto::GraphDef {
+    pub(crate) fn into_graph(self, node: Vec<NodeDef>) -> proto::GraphDef {
         let library = Some(proto::FunctionDefLibrary { function: self.functions, ..Default::default() });
         proto::GraphDef {
             node,

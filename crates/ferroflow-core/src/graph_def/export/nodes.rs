@@ -11,7 +11,7 @@ use crate::graph_def::values::write_attr;
 use crate::value::tensor::TensorId;
 use crate::{AttrValue, DType, Result, Tensor, Variable, error};
 
-pub(in crate::graph_def) struct Writer<'a> {
+pub(crate) struct Writer<'a> {
     library: &'a mut Library,
     program: &'a Program,
     is_function: bool,
@@ -27,7 +27,7 @@ pub(in crate::graph_def) struct Writer<'a> {
 }
 
 impl<'a> Writer<'a> {
-    pub(in crate::graph_def) fn for_graph(library: &'a mut Library, program: &'a Program) -> Self {
+    pub(crate) fn for_graph(library: &'a mut Library, program: &'a Program) -> Self {
         let (nodes, taken, names, references, handles, last_effect, reads_since_effect, is_stateful) =
             Default::default();
         Self {
@@ -62,7 +62,7 @@ impl<'a> Writer<'a> {
     }
 
     /// A name like `wanted` that TensorFlow accepts and no node has yet.
-    pub(in crate::graph_def) fn fresh_name(&mut self, wanted: &str) -> String {
+    pub(crate) fn fresh_name(&mut self, wanted: &str) -> String {
         let legal: String = wanted
             .chars()
             .map(|letter| if letter.is_ascii_alphanumeric() || "./-".contains(letter) { letter } else { '_' })
@@ -73,11 +73,11 @@ impl<'a> Writer<'a> {
         [legal.clone()].into_iter().chain(numbered).find(|name| self.taken.insert(name.clone())).unwrap_or_default()
     }
 
-    pub(in crate::graph_def) fn reference(&self, edge: Edge) -> String {
+    pub(crate) fn reference(&self, edge: Edge) -> String {
         self.references[&edge].clone()
     }
 
-    pub(in crate::graph_def) fn write(&mut self, live: &[bool]) -> Result<()> {
+    pub(crate) fn write(&mut self, live: &[bool]) -> Result<()> {
         for (index, node) in self.program.nodes.iter().enumerate().filter(|(index, _)| live[*index]) {
             self.write_node(index, node).map_err(|error| error.context(format_args!("node {:?}", node.name)))?;
         }
@@ -186,7 +186,7 @@ impl<'a> Writer<'a> {
 }
 
 /// Every attribute's value: as the inputs imply it, as given, or by default.
-pub(in crate::graph_def) fn all_attrs(op: &Op, dtypes: &[DType]) -> Result<Vec<(&'static str, AttrValue)>> {
+pub(crate) fn all_attrs(op: &Op, dtypes: &[DType]) -> Result<Vec<(&'static str, AttrValue)>> {
     let args = op.schema().input_args(op, dtypes.len())?;
     let value = |(index, attr): (usize, &crate::dispatch::schema::AttrDef)| {
         Some((attr.name, implied_attr(op, index, &args, dtypes).or_else(|| op.attr(attr.name).cloned())?))

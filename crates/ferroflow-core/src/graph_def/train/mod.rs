@@ -4,7 +4,7 @@ mod average;
 mod checkpoint;
 mod manager;
 mod reader;
-pub(crate) mod restore;
+mod restore;
 
 pub use average::ExponentialMovingAverage;
 pub use checkpoint::Checkpoint;

@@ -11,22 +11,12 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::CheckpointReader;
 use crate::graph_def::object_graph::{ObjectGraph, path_of_child};
-use crate::module::Role;
+use crate::module::{Deferred, Role, SavedObject};
 use crate::{Module, Result, Tensor, TensorSpec, Variable, ensure, error, init_scope};
 
 /// What a restore has left out so far. It follows the variables that are made later.
 #[derive(Clone)]
 pub struct RestoreStatus(Arc<Restore>);
-
-/// Where a restore waits inside a module that has yet to make its variables.
-#[derive(Clone, Default)]
-pub struct Deferred(Arc<Mutex<Option<Waiting>>>);
-
-#[derive(Clone)]
-struct Waiting {
-    restore: Arc<Restore>,
-    place: Place,
-}
 
 struct Restore {
     /// The checkpoint's tree of objects, with the root first.
@@ -51,20 +41,31 @@ struct Place {
     saved: Option<usize>,
 }
 
-/// What a checkpoint has in the place of a module.
-#[derive(Clone, Copy)]
-pub struct Saved<'a> {
-    restore: &'a Restore,
-    place: &'a Place,
+/// The saved object at one place of a restore.
+struct SavedAt {
+    restore: Arc<Restore>,
+    place: Place,
 }
 
-impl<'a> Saved<'a> {
-    /// The names that the variables in the module's list `field` had when they were saved.
-    pub fn variable_names(self, field: &str) -> Vec<&'a str> {
+impl SavedObject for SavedAt {
+    fn variable_names(&self, field: &str) -> Vec<&str> {
         let objects = &self.restore.objects;
-        let list = self.restore.child(self.place, field).saved.and_then(|saved| objects.get(saved));
+        let list = self.restore.child(&self.place, field).saved.and_then(|saved| objects.get(saved));
         let items = list.iter().flat_map(|list| &list.children).filter_map(|item| objects.get(item.node_id as usize));
         items.filter_map(|item| Some(item.attributes.first()?.full_name.as_str())).collect()
+    }
+
+    fn restore_into(&self, module: &dyn Module) -> Result<()> {
+        let Self { restore, place } = self;
+        let mut matches = Matches::default();
+        restore.walk_children(module, place, false, &mut matches);
+        let is_foreign = matches.found.is_empty() && matches.waiting.is_empty() && !matches.lacking.is_empty();
+        ensure!(!is_foreign, "the restored checkpoint names the variables of {} otherwise", place.path);
+        let held = |key: &str| {
+            let value = restore.progress.lock().held.get(key).cloned();
+            value.ok_or_else(|| error!(FailedPrecondition, "{key} has gone to another variable"))
+        };
+        init_scope(|| restore.apply(matches, held)).map_err(|error| error.context("restoring a checkpoint"))
     }
 }
 
@@ -105,7 +106,7 @@ impl Restore {
     }
 
     /// Matches what a module holds. `will_return` says that a module around it waits, and so will walk it again.
-    fn walk_children(&self, module: &dyn Module, place: &Place, will_return: bool, matches: &mut Matches) {
+    fn walk_children(self: &Arc<Self>, module: &dyn Module, place: &Place, will_return: bool, matches: &mut Matches) {
         let mut walk = |name: &str, child: &dyn Module| self.walk(child, self.child(place, name), will_return, matches);
         module.visit(&mut walk);
         if let Some((name, state)) = module.training_state() {
@@ -113,8 +114,9 @@ impl Restore {
         }
     }
 
-    fn walk(&self, module: &dyn Module, place: Place, will_return: bool, matches: &mut Matches) {
-        matches.refusals.extend(module.check_saved(Saved { restore: self, place: &place }).err());
+    fn walk(self: &Arc<Self>, module: &dyn Module, place: Place, will_return: bool, matches: &mut Matches) {
+        let saved = SavedAt { restore: self.clone(), place: place.clone() };
+        matches.refusals.extend(module.check_saved(&saved).err());
         match (module.role(), module.deferred()) {
             (Role::Variable(variable), _) => match place.saved.and_then(|saved| self.key(saved)) {
                 Some(key) => matches.found.push((variable.clone(), key.to_owned())),
@@ -153,7 +155,7 @@ impl Restore {
             progress.restored.insert(variable);
         }
         for (deferred, place) in matches.waiting {
-            *deferred.0.lock() = Some(Waiting { restore: self.clone(), place });
+            deferred.hold(Arc::new(SavedAt { restore: self.clone(), place }));
         }
         Ok(())
     }
@@ -209,45 +211,6 @@ fn match_by_name(root: &dyn Module, reader: &CheckpointReader, matches: &mut Mat
     }
 }
 
-impl Deferred {
-    /// Looks at what was saved for the module, if a restore waits.
-    pub fn inspect<T>(&self, look: impl FnOnce(Saved<'_>) -> T) -> Option<T> {
-        self.0.lock().as_ref().map(|Waiting { restore, place }| look(Saved { restore, place }))
-    }
-
-    /// Lets the restore that waits here go on waiting in another module.
-    pub fn hand_over(&self, other: &Self) {
-        *other.0.lock() = self.0.lock().take();
-    }
-
-    /// Restores the variables that `module` has made so far, and goes on waiting for more.
-    ///
-    /// # Errors
-    /// If a value does not fit its variable, or none of the saved values belongs to any.
-    pub fn fill_so_far(&self, module: &dyn Module) -> Result<()> {
-        let Some(Waiting { restore, place }) = self.0.lock().clone() else { return Ok(()) };
-        let mut matches = Matches::default();
-        restore.walk_children(module, &place, false, &mut matches);
-        let is_foreign = matches.found.is_empty() && matches.waiting.is_empty() && !matches.lacking.is_empty();
-        ensure!(!is_foreign, "the restored checkpoint names the variables of {} otherwise", place.path);
-        let held = |key: &str| {
-            let value = restore.progress.lock().held.get(key).cloned();
-            value.ok_or_else(|| error!(FailedPrecondition, "{key} has gone to another variable"))
-        };
-        init_scope(|| restore.apply(matches, held)).map_err(|error| error.context("restoring a checkpoint"))
-    }
-
-    /// Restores the variables of `module`, which has now made them all.
-    ///
-    /// # Errors
-    /// As [`fill_so_far`](Self::fill_so_far). The restore then still waits.
-    pub fn fill(&self, module: &dyn Module) -> Result<()> {
-        self.fill_so_far(module)?;
-        self.0.lock().take();
-        Ok(())
-    }
-}
-
 impl RestoreStatus {
     fn unrestored(&self) -> BTreeSet<String> {
         let progress = self.0.progress.lock();
@@ -284,11 +247,5 @@ impl fmt::Debug for RestoreStatus {
         let unrestored = self.unrestored();
         let unused = &self.0.progress.lock().unused;
         f.debug_struct("RestoreStatus").field("unrestored", &unrestored).field("unused", unused).finish()
-    }
-}
-
-impl fmt::Debug for Deferred {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Deferred").field(&self.0.lock().is_some()).finish()
     }
 }

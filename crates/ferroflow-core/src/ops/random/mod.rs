@@ -1,6 +1,5 @@
 //! Random values.
 
-pub(crate) mod copies;
 mod distributions;
 pub(crate) mod numpy;
 mod rejection;

@@ -2,8 +2,9 @@
 
 use std::cell::Cell;
 
-use super::streams::{SharedSeed, mix, with_seeded_stream};
+use super::streams::{SharedSeed, with_seeded_stream};
 use crate::dispatch::context;
+use crate::dispatch::copies::mix;
 
 static SHARED_SEED: SharedSeed = SharedSeed::new();
 

@@ -1,7 +1,8 @@
 //! The streams that a dataset's closures draw from. They follow from the pass and the element, not from the thread.
 
 use super::numpy;
-use super::streams::{self, Streams, mix};
+use super::streams::{self, Streams};
+use crate::dispatch::copies::mix;
 
 /// What decides the random values of one stage, from the seeds that were set when it was made.
 #[derive(Clone, Copy)]

@@ -2,7 +2,7 @@
 //!
 //! Each thread has streams of its own, so what one thread draws never depends on another's timing. Ops without a seed
 //! share one stream. An op with a seed has its own, which starts where that of any other op with this seed does; see
-//! [`copies`](super::copies) for what counts as one op. A draw takes the next 2⁶⁴ blocks of its stream, which no single
+//! [`copies`](crate::dispatch::copies) for what counts as one op. A draw takes the next 2⁶⁴ blocks of its stream, which no single
 //! draw can use up.
 
 use std::cell::RefCell;
@@ -12,7 +12,7 @@ use ferroflow_kernels::random::Philox;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
-use super::copies::OpCopy;
+use crate::dispatch::copies::{OpCopy, mix, seed_of};
 use crate::dispatch::{Op, context};
 
 static SHARED_SEED: SharedSeed = SharedSeed::new();
@@ -63,13 +63,6 @@ pub(super) struct Streams {
 
 thread_local! {
     static STREAMS: RefCell<Option<Streams>> = const { RefCell::new(None) };
-}
-
-/// Scrambles words into a key, with the generator itself.
-pub(super) fn mix(key: u64, words: [u64; 2]) -> u64 {
-    let mut block = [0; 2];
-    Philox { key, counter: u128::from(words[0]) << 64 | u128::from(words[1]) }.fill(&mut block);
-    u64::from(block[0]) << 32 | u64::from(block[1])
 }
 
 impl Streams {
@@ -134,7 +127,7 @@ pub(super) fn next_unseeded() -> Philox {
 
 /// The generator for the next draw of an op that has the attributes `seed` and `seed2`.
 pub(super) fn next(op: &Op) -> Philox {
-    let Some(op_seed) = super::copies::seed_of(op) else { return next_unseeded() };
+    let Some(op_seed) = seed_of(op) else { return next_unseeded() };
     let OpCopy { round, owner, .. } = OpCopy::current();
     with_current(|streams| {
         let key = mix(streams.op_key, op_seed);

@@ -2,7 +2,7 @@
 
 use super::{Literal, Operand};
 use crate::value::shape::Show;
-use crate::{BF16, ByteString, Complex, DType, Element, F16, IndexedSlices, Result, Tensor, TensorShape, ensure, op};
+use crate::{BF16, ByteString, Complex, DType, Element, F16, IndexedSlices, Result, Tensor, TensorShape, ensure};
 
 /// Anything that a function or operator takes as a tensor.
 ///
@@ -285,29 +285,3 @@ literals! {
     Int(i128): i8, i16, i32, i64, isize, u8, u16, u32, u64, usize;
     Float(f64): f32, f64;
 }
-
-macro_rules! stacked_lists {
-    ($([$($generics:tt)*] $type:ty),*) => {$(
-        impl<$($generics)*> IntoTensor for $type {
-            #[track_caller]
-            fn into_tensor(self) -> Result<Tensor> {
-                op("Pack").inputs(self).output()
-            }
-        }
-    )*};
-}
-
-stacked_lists!([] Vec<Tensor>, [] &[Tensor], [const N: usize] [Tensor; N], [const N: usize] [&Tensor; N]);
-
-macro_rules! stacked_tuples {
-    ($(($($item:ident $index:tt),*))*) => {$(
-        impl<$($item: IntoTensor),*> IntoTensor for ($($item,)*) {
-            #[track_caller]
-            fn into_tensor(self) -> Result<Tensor> {
-                op("Pack")$(.input(self.$index))*.output()
-            }
-        }
-    )*};
-}
-
-stacked_tuples!((A 0) (A 0, B 1) (A 0, B 1, C 2) (A 0, B 1, C 2, D 3) (A 0, B 1, C 2, D 3, E 4) (A 0, B 1, C 2, D 3, E 4, F 5));

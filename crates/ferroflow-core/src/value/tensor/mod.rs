@@ -1,10 +1,8 @@
 //! The tensor: a dtype, a shape, and either values or a place in a graph.
 
 mod convert;
-mod display;
 mod literal;
-mod methods;
-mod remote;
+pub(crate) mod remote;
 mod storage;
 pub(crate) mod symbol;
 #[path = "../../tensor/workspace.rs"]
@@ -20,7 +18,7 @@ pub(crate) use storage::{Ints, check_limit};
 use symbol::{Origin, Symbol};
 
 use crate::value::shape::Show;
-use crate::{ByteString, DType, Element, Graph, NDArray, Operation, Result, TensorShape, TensorSpec, ensure, error};
+use crate::{ByteString, DType, Element, Result, TensorShape, TensorSpec, ensure, error};
 
 /// An immutable array whose dtype and rank are known at run time. Cloning one is cheap, and it is `Send + Sync`.
 ///
@@ -130,21 +128,6 @@ impl Tensor {
         self.symbol().map(|symbol| symbol.origin.name())
     }
 
-    /// The graph that a traced tensor belongs to.
-    pub fn graph(&self) -> Option<Graph> {
-        self.edge().map(|(graph, _)| graph.clone())
-    }
-
-    /// The node that produces a traced tensor.
-    pub fn op(&self) -> Option<Operation> {
-        self.edge().map(|(graph, edge)| graph.operation(edge.node))
-    }
-
-    /// The nodes that read a traced tensor, each with the index of the input at which it does.
-    pub fn consumers(&self) -> Vec<(Operation, usize)> {
-        self.edge().map_or(Vec::new(), |(graph, edge)| graph.consumers(edge))
-    }
-
     /// The elements in row-major order, without a copy.
     ///
     /// # Errors
@@ -183,14 +166,6 @@ impl Tensor {
         Ok(self.bytes())
     }
 
-    /// The values as an array that shares this tensor's memory. Gradients do not flow back through it.
-    ///
-    /// # Errors
-    /// If the tensor is symbolic, or is a handle.
-    pub fn numpy(&self) -> Result<NDArray> {
-        NDArray::try_from(self.alias())
-    }
-
     pub(crate) fn check_readable_as(&self, dtype: DType) -> Result<()> {
         if self.is_symbolic() {
             return Err(error!(FailedPrecondition, "{self} is symbolic, so it has no values to read"));
@@ -198,12 +173,6 @@ impl Tensor {
         ensure!(!dtype.is_handle(), "a {dtype} tensor has no elements to read");
         ensure!(dtype == self.dtype(), "a {} tensor cannot be read as {dtype}; cast it first", self.dtype());
         self.at_home().map(drop)
-    }
-
-    /// The same values as another tensor, which carries `note`. No op passes a note on.
-    #[doc(hidden)]
-    pub fn with_note(&self, note: impl Any + Send + Sync) -> Result<Self> {
-        crate::identity(self).map(|fresh| fresh.noted(note))
     }
 
     /// Hangs `note` on a tensor that has just been made, and so has none.

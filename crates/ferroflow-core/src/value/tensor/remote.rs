@@ -1,10 +1,20 @@
 //! Tensors whose memory is on a device of another engine.
 
+use std::any::Any;
 use std::sync::{Arc, OnceLock};
 
 use super::{Tensor, Value};
-use crate::backend::{Cpu, Device, Resident};
 use crate::{Result, TensorSpec};
+
+/// The name of the device that the native kernels run on.
+pub(crate) const HOST_DEVICE: &str = "/device:CPU:0";
+
+/// A tensor's memory on a device of another engine.
+pub(crate) trait Resident: Any + Send + Sync {
+    fn device_name(&self) -> &str;
+
+    fn download(&self) -> Result<Tensor>;
+}
 
 pub(super) struct Remote {
     resident: Box<dyn Resident>,
@@ -34,7 +44,7 @@ impl Tensor {
 
     /// The device that holds the values, such as `/device:CPU:0`. A symbolic tensor is on none, and gives `""`.
     pub fn device(&self) -> &str {
-        if self.is_symbolic() { "" } else { self.resident().map_or(Cpu.name(), |resident| resident.device().name()) }
+        if self.is_symbolic() { "" } else { self.resident().map_or(HOST_DEVICE, Resident::device_name) }
     }
 
     #[inline]

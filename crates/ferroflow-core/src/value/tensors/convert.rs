@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use super::{Structure, Tensors};
-use crate::{Error, Expr, Gradient, IntoTensor, NDArray, NDArrayView, Result, Tensor, Variable, ensure};
+use crate::{Error, IntoTensor, Result, Tensor, ensure};
 
 /// Anything that a layer or traced function takes: a tensor, an expression or a `Result`, and tuples, arrays, `Vec`s
 /// and maps of those.
@@ -45,40 +45,32 @@ impl From<&Tensors> for Tensors {
     }
 }
 
-macro_rules! lone_tensors {
-    (infallible: $($type:ty),*; fallible: $($fallible:ty),*) => {
-        $(impl From<$type> for Tensors {
-            fn from(tensor: $type) -> Self {
-                Self::from_parts([tensor.into()], Structure::One)
-            }
-        })*
-        lone_tensors!($($type,)* $($fallible),*);
-    };
+impl From<Tensor> for Tensors {
+    fn from(tensor: Tensor) -> Self {
+        Self::from_parts([tensor], Structure::One)
+    }
+}
+
+impl From<&Tensor> for Tensors {
+    fn from(tensor: &Tensor) -> Self {
+        tensor.clone().into()
+    }
+}
+
+/// Lets types that convert into a tensor stand where one or many are taken.
+macro_rules! converts_to_one_tensor {
     ($($type:ty),*) => {$(
-        impl IntoTensors for $type {
-            fn into_tensors(self) -> Result<Tensors> {
-                self.into_tensor().map(Tensors::from)
+        impl $crate::IntoTensors for $type {
+            fn into_tensors(self) -> $crate::Result<$crate::Tensors> {
+                $crate::IntoTensor::into_tensor(self).map($crate::Tensors::from)
             }
         }
     )*};
 }
 
-lone_tensors!(
-    infallible: Tensor, &Tensor, NDArray, &NDArray, NDArrayView, &NDArrayView;
-    fallible: Gradient, &Gradient, Expr, Expr<NDArray>
-);
+pub(crate) use converts_to_one_tensor;
 
-impl IntoTensors for &Variable {
-    fn into_tensors(self) -> Result<Tensors> {
-        self.as_argument().map(Tensors::from)
-    }
-}
-
-impl IntoTensors for Variable {
-    fn into_tensors(self) -> Result<Tensors> {
-        (&self).into_tensors()
-    }
-}
+converts_to_one_tensor!(Tensor, &Tensor);
 
 impl IntoTensors for Tensors {
     fn into_tensors(self) -> Result<Tensors> {
@@ -119,42 +111,6 @@ impl IntoTensor for Tensors {
     }
 }
 
-/// A list's items as the rows of one tensor.
-fn stacked(list: Tensors) -> Result<Tensors> {
-    let are_dense = !list.has_composite() && list.names().is_empty();
-    ensure!(are_dense, "a list stands for one dense tensor here; put named, ragged or sparse values in a tuple");
-    if list.structure == Structure::One {
-        return Ok(list);
-    }
-    crate::stack(list.items().into_iter().map(stacked), 0).into_tensors()
-}
-
-macro_rules! lists {
-    ($([$($generics:tt)*] $type:ty, $item:ty;)*) => {$(
-        impl<$($generics)*> From<$type> for Tensors where $item: Into<Tensors> {
-            fn from(items: $type) -> Self {
-                items.into_iter().collect()
-            }
-        }
-
-        impl<$($generics)*> IntoTensors for $type where $item: IntoTensors {
-            fn into_tensors(self) -> Result<Tensors> {
-                self.into_iter().map(IntoTensors::into_tensors).collect()
-            }
-
-            fn into_element(self) -> Result<Tensors> {
-                stacked(self.into_tensors()?)
-            }
-        }
-    )*};
-}
-
-lists! {
-    [T] Vec<T>, T;
-    [T, const N: usize] [T; N], T;
-    ['a] &'a [Tensor], &'a Tensor;
-}
-
 impl<K: Into<String>, T: IntoTensors> IntoTensors for BTreeMap<K, T> {
     fn into_tensors(self) -> Result<Tensors> {
         Tensors::named(self)
@@ -184,12 +140,6 @@ impl FromTensors for Tensors {
 impl FromTensors for Tensor {
     fn from_tensors(tensors: Tensors) -> Result<Self> {
         tensors.into_tensor()
-    }
-}
-
-impl FromTensors for NDArray {
-    fn from_tensors(tensors: Tensors) -> Result<Self> {
-        tensors.single()?.numpy()
     }
 }
 
@@ -233,7 +183,7 @@ macro_rules! try_from_tensors {
     )*};
 }
 
-try_from_tensors!([] Tensor, [] NDArray, [const N: usize] [Tensor; N], [] (Tensor, Tensor), [] (Tensor, Tensor, Tensor));
+try_from_tensors!([] Tensor, [const N: usize] [Tensor; N], [] (Tensor, Tensor), [] (Tensor, Tensor, Tensor));
 
 impl From<Tensors> for Vec<Tensor> {
     fn from(tensors: Tensors) -> Self {

@@ -8,11 +8,12 @@ use std::fmt;
 use std::ops::{Deref, DerefMut};
 
 pub use composites::{Rows, stack_values};
+pub(crate) use convert::converts_to_one_tensor;
 pub use convert::{FromTensors, IntoTensors};
 use smallvec::SmallVec;
 pub(crate) use structure::{Composite, Structure};
 
-use crate::{DType, Graph, IntoIndex, Result, Tensor, TensorShape, ensure, error};
+use crate::{DType, Result, Tensor, TensorShape, ensure, error};
 
 /// One tensor or many: what layers, traced functions and signatures take and return.
 ///
@@ -157,14 +158,6 @@ impl Tensors {
         Ok(&self.flat[0])
     }
 
-    /// The only tensor as an array.
-    ///
-    /// # Errors
-    /// If there is not exactly one, or it is symbolic.
-    pub fn numpy(&self) -> Result<crate::NDArray> {
-        self.single()?.numpy()
-    }
-
     /// Destructures into a tensor, tuple, array or `Vec`.
     ///
     /// # Errors
@@ -191,7 +184,7 @@ impl Tensors {
         Ok(packed)
     }
 
-    fn leader(&self) -> Result<&Tensor> {
+    pub(crate) fn leader(&self) -> Result<&Tensor> {
         self.first().ok_or_else(|| error!(InvalidArgument, "the list of tensors is empty"))
     }
 
@@ -214,20 +207,6 @@ impl Tensors {
     /// The first tensor's rank, if there is one and its rank is known.
     pub fn rank(&self) -> Option<usize> {
         self.first()?.rank()
-    }
-
-    /// The first tensor's graph, if there is one and it is traced.
-    pub fn graph(&self) -> Option<Graph> {
-        self.first()?.graph()
-    }
-
-    /// A [slice](Tensor::slice) of the first tensor.
-    ///
-    /// # Errors
-    /// If the list is empty, or the index does not fit.
-    #[track_caller]
-    pub fn slice(&self, index: impl IntoIndex) -> Result<Tensor> {
-        self.leader()?.slice(index)
     }
 }
 

@@ -2,9 +2,11 @@
 //! op whose attributes are functions.
 
 mod branch;
+pub(super) mod functions;
 pub(crate) mod recorded;
 mod repeat;
 mod sweep;
+mod trail;
 
 pub(crate) use branch::{Branch, Selector, branch};
 pub(crate) use repeat::{repeat, with_shaped_lists};

@@ -1,7 +1,9 @@
 //! The operators that Python has and Rust cannot overload, as methods.
 
-use crate::value::index;
-use crate::{IntoIndex, IntoTensor, Result, Tensor, linalg, math};
+use std::any::Any;
+
+use super::slicing;
+use crate::{IntoIndex, IntoTensor, Result, Tensor, Tensors, Variable, linalg, math, op};
 
 macro_rules! binary_methods {
     ($($name:ident $python:literal,)*) => {$(
@@ -22,6 +24,12 @@ impl Tensor {
     #[track_caller]
     pub fn set_shape(&mut self, shape: impl Into<crate::TensorShape>) -> Result<()> {
         crate::ensure_shape(&*self, shape).map(|ensured| *self = ensured)
+    }
+
+    /// The same values as another tensor, which carries `note`. No op passes a note on.
+    #[doc(hidden)]
+    pub fn with_note(&self, note: impl Any + Send + Sync) -> Result<Self> {
+        crate::identity(self).map(|fresh| fresh.noted(note))
     }
 
     binary_methods! {
@@ -56,6 +64,35 @@ impl Tensor {
     /// [`gather`](crate::gather).
     #[track_caller]
     pub fn slice(&self, index: impl IntoIndex) -> Result<Tensor> {
-        index::slice(self, &index.into_index()?)
+        slicing::slice(self, &index.into_index()?)
+    }
+}
+
+impl Tensors {
+    /// A [slice](Tensor::slice) of the first tensor.
+    ///
+    /// # Errors
+    /// If the list is empty, or the index does not fit.
+    #[track_caller]
+    pub fn slice(&self, index: impl IntoIndex) -> Result<Tensor> {
+        self.leader()?.slice(index)
+    }
+}
+
+impl Variable {
+    /// A [slice](Tensor::slice) of the value.
+    #[track_caller]
+    pub fn slice(&self, index: impl IntoIndex) -> Result<Tensor> {
+        self.read_value()?.slice(index)
+    }
+
+    /// Python's `variable[index].assign(value)`. The value is broadcast to the slice.
+    ///
+    /// # Errors
+    /// If the index is out of range or holds a mask or an index array, or `value` does not fit.
+    #[track_caller]
+    pub fn assign_slice(&self, index: impl IntoIndex, value: impl IntoTensor) -> Result<()> {
+        let call = slicing::strided(op("ResourceStridedSliceAssign").input(self.handle()), &index.into_index()?)?;
+        call.input(value.into_tensor_like(self.dtype())).unpack().map(|[]| ())
     }
 }

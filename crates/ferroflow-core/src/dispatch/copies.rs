@@ -8,7 +8,8 @@
 use std::num::NonZeroU64;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use super::streams::mix;
+use ferroflow_kernels::random::Philox;
+
 use crate::AttrValue;
 use crate::dispatch::{Op, context};
 
@@ -16,11 +17,11 @@ use crate::dispatch::{Op, context};
 #[derive(Clone, Copy, Default)]
 pub(crate) struct OpCopy {
     /// Numbers the rounds of the loops around it, all in one.
-    pub(super) round: u64,
+    pub(crate) round: u64,
     /// Numbers the call of the function that is being inlined.
     inlining: u64,
     /// The stream of the object that makes the call, if it has one.
-    pub(super) owner: Option<NonZeroU64>,
+    pub(crate) owner: Option<NonZeroU64>,
 }
 
 /// A stream that belongs to an object, such as a layer. The seeded ops that it calls go on along that stream, eagerly and
@@ -69,7 +70,7 @@ impl OpCopy {
 }
 
 /// The op's own seed. As in TensorFlow, two zeros mean that it has none.
-pub(super) fn seed_of(op: &Op) -> Option<[u64; 2]> {
+pub(crate) fn seed_of(op: &Op) -> Option<[u64; 2]> {
     let word = |name| if let Some(AttrValue::Int(word)) = op.given(name) { word.cast_unsigned() } else { 0 };
     Some([word("seed"), word("seed2")]).filter(|seed| *seed != [0, 0])
 }
@@ -88,4 +89,11 @@ pub(crate) fn assign_stream(op: &mut Op) {
         op.attrs.retain(|(name, _)| *name != "seed2");
         op.attrs.push(("seed2", AttrValue::Int(mix(seed2, [0, round]).cast_signed())));
     }
+}
+
+/// Scrambles words into a key, with the generator itself.
+pub(crate) fn mix(key: u64, words: [u64; 2]) -> u64 {
+    let mut block = [0; 2];
+    Philox { key, counter: u128::from(words[0]) << 64 | u128::from(words[1]) }.fill(&mut block);
+    u64::from(block[0]) << 32 | u64::from(block[1])
 }

@@ -1,7 +1,7 @@
 //! Running a function over the rows of tensors, with a state carried from each to the next.
 
 use super::repeat;
-use crate::ops::random::copies::OpCopy;
+use crate::dispatch::copies::OpCopy;
 use crate::{ConcreteFunction, Result, Tensor, TensorArray, Tensors, bail, ensure, executing_eagerly, s};
 
 /// Up to this many rows are traced one by one, which lets the passes and the gradient see all of their ops.

@@ -3,7 +3,7 @@
 //! While tracing, a closure may be called more than once, and its ops run later. A traced branch or loop has a first
 //! derivative; higher ones need it to run eagerly.
 
-use crate::control::{Branch, Selector, branch, repeat, sweep};
+use super::{Branch, Selector, branch, repeat, sweep};
 use crate::value::tensors::Rows;
 use crate::{DType, FromTensors, IntoTensor, IntoTensors, Result, Tensor, Tensors, cast, error};
 

@@ -1,8 +1,6 @@
 //! Full Jacobians, from one backward pass for each element of the target.
 
-use super::sources::{Sources, flatten};
-use super::tape::value_of;
-
+use crate::autodiff::{Sources, flatten, value_of};
 use crate::{Gradient, GradientTape, IntoTensor, Result, Tensor};
 use crate::{broadcast_to, concat, ensure, one_hot, reshape, s, shape, stack, zeros};
 

@@ -3,7 +3,7 @@
 //! Which ops run is known only at run time, so the forward op runs them under a tape of its own and gives that tape as a
 //! last output, which the backward op plays. Random ops and variable updates therefore run once.
 
-use crate::autodiff::Trail;
+use super::trail::Trail;
 use crate::dispatch::{Call, OpDef};
 use crate::{
     AttrValue, ConcreteFunction, DType, Gradient, Operation, Result, Tensor, TensorShape, Tensors, Variable, error, op,

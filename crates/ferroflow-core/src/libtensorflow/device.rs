@@ -8,11 +8,12 @@ use ferroflow_libtensorflow::{Handle, Runtime};
 
 use super::function::RuntimeFunction;
 use super::mirror::Mirror;
-use crate::backend::{Device, Executable, Resident};
+use crate::backend::{Device, Executable};
 use crate::dispatch::{Op, Outputs, output_dtypes};
 use crate::graph_def::export::nodes::all_attrs;
 use crate::graph_def::values::write_attr;
 use crate::value::raw::{from_data_type, from_raw, to_data_type, to_raw};
+use crate::value::tensor::remote::Resident;
 use crate::{ConcreteFunction, DType, Result, Tensor, TensorSpec, Variable, error};
 
 /// Integer tensors up to this size are shapes, axes and counts, which the host is about to read.
@@ -31,8 +32,8 @@ struct Held {
 }
 
 impl Resident for Held {
-    fn device(&self) -> &'static dyn Device {
-        self.device
+    fn device_name(&self) -> &str {
+        self.device.name()
     }
 
     fn download(&self) -> Result<Tensor> {

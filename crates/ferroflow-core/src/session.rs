@@ -3,8 +3,9 @@
 use parking_lot::RwLock;
 use rustc_hash::FxHashMap;
 
-use super::{Edge, Graph, Program};
-use crate::{ConcreteFunction, IntoTensor, Operation, Result, Tensor, Tensors, ensure, error, init_scope};
+use crate::graph::{Edge, Element, Graph, GraphElement, Program};
+use crate::value::tensor::Operand;
+use crate::{ConcreteFunction, IntoTensor, Result, Tensors, ensure, error, init_scope};
 
 /// Runs the nodes of a [`Graph`] that some of its tensors and operations need, with any of its tensors replaced by
 /// given values. Each choice of those is planned once.
@@ -30,69 +31,27 @@ struct Request {
     targets: Vec<usize>,
 }
 
-/// A tensor or operation of a graph. It converts from either, or from a name: `"logits:0"` or `"train"`.
-#[derive(Clone, Debug)]
-pub struct GraphElement(Element);
-
-#[derive(Clone, Debug)]
-enum Element {
-    Name(String),
-    Tensor(Tensor),
-}
-
-macro_rules! elements {
-    ($($type:ty, |$given:ident| $element:expr;)*) => {$(
-        impl From<$type> for GraphElement {
-            fn from($given: $type) -> Self {
-                Self($element)
-            }
-        }
-    )*};
-}
-
-elements! {
-    &str, |name| Element::Name(name.to_owned());
-    &String, |name| Element::Name(name.clone());
-    String, |name| Element::Name(name);
-    &Tensor, |tensor| Element::Tensor(tensor.clone());
-    Tensor, |tensor| Element::Tensor(tensor);
-    &Operation, |operation| Element::Name(operation.name());
-    Operation, |operation| Element::Name(operation.name());
-}
-
 /// The values for a run: pairs of a [`GraphElement`] and a value in an array or a `Vec`, or `()` for none.
 pub trait Feeds {
     #[doc(hidden)]
-    fn into_feeds(self) -> Vec<(GraphElement, Result<crate::value::tensor::Operand>)>;
+    fn into_feeds(self) -> Vec<(GraphElement, Result<Operand>)>;
 }
 
 impl Feeds for () {
-    fn into_feeds(self) -> Vec<(GraphElement, Result<crate::value::tensor::Operand>)> {
+    fn into_feeds(self) -> Vec<(GraphElement, Result<Operand>)> {
         Vec::new()
     }
 }
 
 impl<K: Into<GraphElement>, V: IntoTensor> Feeds for Vec<(K, V)> {
-    fn into_feeds(self) -> Vec<(GraphElement, Result<crate::value::tensor::Operand>)> {
+    fn into_feeds(self) -> Vec<(GraphElement, Result<Operand>)> {
         self.into_iter().map(|(key, value)| (key.into(), value.into_operand())).collect()
     }
 }
 
 impl<K: Into<GraphElement>, V: IntoTensor, const N: usize> Feeds for [(K, V); N] {
-    fn into_feeds(self) -> Vec<(GraphElement, Result<crate::value::tensor::Operand>)> {
+    fn into_feeds(self) -> Vec<(GraphElement, Result<Operand>)> {
         Vec::from(self).into_feeds()
-    }
-}
-
-impl GraphElement {
-    /// The node that it is, or that makes it. A tensor with a value needs none.
-    pub(crate) fn node(&self, graph: &Graph) -> Result<Option<usize>> {
-        match &self.0 {
-            Element::Name(name) => graph.node_named(name.split(':').next().unwrap_or(name)).map(Some),
-            Element::Tensor(tensor) => {
-                tensor.is_symbolic().then(|| graph.edge_for(tensor).map(|edge| edge.node)).transpose()
-            }
-        }
     }
 }
 
@@ -128,11 +87,7 @@ impl Session {
         if tensor.is_symbolic() { self.run([tensor], feeds)?.numpy() } else { tensor.numpy() }
     }
 
-    fn run_elements(
-        &self,
-        fetches: Vec<GraphElement>,
-        feeds: Vec<(GraphElement, Result<crate::value::tensor::Operand>)>,
-    ) -> Result<Tensors> {
+    fn run_elements(&self, fetches: Vec<GraphElement>, feeds: Vec<(GraphElement, Result<Operand>)>) -> Result<Tensors> {
         let (mut request, mut values) = (Request::default(), Tensors::new());
         for GraphElement(fetch) in fetches {
             match fetch {
@@ -185,7 +140,7 @@ impl Session {
             needed_ops("Unsupported").map(|(node, _)| node.op.text("op")).collect();
         if !unsupported.is_empty() {
             let names = Vec::from_iter(unsupported).join(", ");
-            return Err(crate::backend::unsupported(format_args!("these ops are not supported: {names}")));
+            return Err(crate::dispatch::registry::unsupported(format_args!("these ops are not supported: {names}")));
         }
         if let Some((node, _)) = needed_ops("Placeholder").next() {
             return Err(error!(

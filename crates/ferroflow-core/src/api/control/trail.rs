@@ -1,7 +1,6 @@
 //! A finished recording of one call, which an op can hand to another.
 
-use super::backprop::backprop;
-use super::tape::value_of;
+use crate::autodiff::{backprop, value_of};
 use crate::{DType, GradientTape, Operation, Result, Tensor, error, ops::lists, zeros_like};
 
 pub(crate) struct Trail {

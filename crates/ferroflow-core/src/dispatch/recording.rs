@@ -13,16 +13,16 @@ use crate::{DType, Operation, Result, Tensor, Variable, error};
 #[derive(Default)]
 pub(crate) struct Recording {
     /// Each is kept alive by `watched` or by the operation that made it, so no other tensor can take its id.
-    pub(super) tracked: FxHashSet<TensorId>,
-    pub(super) watched: Vec<Tensor>,
+    pub(crate) tracked: FxHashSet<TensorId>,
+    pub(crate) watched: Vec<Tensor>,
     /// In the order in which they ran, so every operation comes after those that feed it.
-    pub(super) operations: Vec<Operation>,
-    pub(super) ignores_variables: bool,
-    pub(super) is_paused: bool,
+    pub(crate) operations: Vec<Operation>,
+    pub(crate) ignores_variables: bool,
+    pub(crate) is_paused: bool,
 }
 
 impl Recording {
-    pub(super) fn watch(&mut self, tensor: &Tensor) {
+    pub(crate) fn watch(&mut self, tensor: &Tensor) {
         if self.tracked.insert(tensor.id()) {
             self.watched.push(tensor.clone());
         }
@@ -87,9 +87,9 @@ pub(crate) fn record(op: Op, inputs: Inputs, outputs: &Outputs) {
 }
 
 thread_local! {
-    /// How often this thread has read a trainable variable, so that [`custom_gradient`](super::custom_gradient) can
+    /// How often this thread has read a trainable variable, so that [`custom_gradient`](crate::custom_gradient) can
     /// tell whether its function did.
-    pub(super) static TRAINABLE_READS: Cell<u64> = const { Cell::new(0) };
+    pub(crate) static TRAINABLE_READS: Cell<u64> = const { Cell::new(0) };
 }
 
 /// Counts a read of the variable, unless the read would put its present value into a trace for good.

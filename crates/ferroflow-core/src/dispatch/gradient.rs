@@ -2,7 +2,9 @@
 
 use std::fmt;
 
-use crate::{Element, IntoTensor, NDArray, Result, Tensor, concat, error, math, zeros_like};
+use super::op;
+use crate::value::tensors::converts_to_one_tensor;
+use crate::{DType, Element, IndexedSlices, IntoTensor, Result, Tensor, error};
 
 /// The gradient of a target with respect to one source.
 ///
@@ -44,11 +46,6 @@ impl Gradient {
         self.clone().into_tensor()
     }
 
-    /// See [`Tensor::numpy`].
-    pub fn numpy(&self) -> Result<NDArray> {
-        self.to_tensor()?.numpy()
-    }
-
     /// See [`Tensor::item`].
     pub fn item<T: Element>(&self) -> Result<T> {
         self.to_tensor()?.item()
@@ -74,7 +71,7 @@ impl Gradient {
 
     /// The dense gradient, or zeros like `value` if there is none.
     pub(crate) fn or_zeros_like(&self, value: &Tensor) -> Result<Tensor> {
-        if self.is_none() { zeros_like(value) } else { self.to_tensor() }
+        if self.is_none() { op("ZerosLike").input(value).output() } else { self.to_tensor() }
     }
 
     /// The sum, which is sparse if all terms are.
@@ -83,13 +80,22 @@ impl Gradient {
             return Ok(terms.pop().unwrap_or_default());
         }
         let Some(slices) = terms.iter().map(Self::as_indexed_slices).collect::<Option<Vec<_>>>() else {
-            return math::add_n(terms).map(Self::from);
+            return op("AddN").inputs(terms).output().map(Self::from);
         };
-        let values = concat(slices.iter().map(|slices| &slices.values), 0)?;
-        let indices = concat(slices.iter().map(|slices| crate::cast(&slices.indices, crate::DType::Int64)), 0)?;
+        let values = op("ConcatV2").inputs(slices.iter().map(|slices| &slices.values)).input(0).output()?;
+        let indices = op("ConcatV2").inputs(slices.iter().map(|slices| as_int64(&slices.indices))).input(0).output()?;
         Ok(IndexedSlices { values, indices, dense_shape: slices[0].dense_shape.clone() }.into())
     }
 }
+
+fn as_int64(indices: &Tensor) -> Result<Tensor> {
+    if indices.dtype() == DType::Int64 {
+        return Ok(indices.clone());
+    }
+    op("Cast").input(indices).attr("DstT", DType::Int64).output()
+}
+
+converts_to_one_tensor!(Gradient, &Gradient);
 
 impl From<Tensor> for Gradient {
     fn from(tensor: Tensor) -> Self {
@@ -169,54 +175,14 @@ impl fmt::Debug for Gradient {
     }
 }
 
-/// Some rows of a tensor whose other rows are zero. Rows with the same index add up.
-#[derive(Clone, Debug)]
-pub struct IndexedSlices {
-    values: Tensor,
-    indices: Tensor,
-    dense_shape: Tensor,
-}
-
-impl IndexedSlices {
-    /// `values[i]` belongs at row `indices[i]` of a tensor of `dense_shape`.
-    ///
-    /// # Errors
-    /// If the indices are not a vector with one entry for each row of the values.
-    pub fn new(values: impl IntoTensor, indices: impl IntoTensor, dense_shape: impl IntoTensor) -> Result<Self> {
-        let (values, indices, dense_shape) =
-            (values.into_tensor()?, indices.into_tensor()?, dense_shape.into_tensor()?);
-        let fits = indices.shape().is_compatible_with(&[values.shape().get(0)].into()) && values.rank() != Some(0);
-        crate::ensure!(
-            fits,
-            "IndexedSlices: indices of shape {} do not number the rows of shape {}",
-            indices.shape(),
-            values.shape()
-        );
-        Ok(Self { values, indices, dense_shape })
-    }
-
-    /// The rows.
-    pub fn values(&self) -> &Tensor {
-        &self.values
-    }
-
-    /// Where each row belongs.
-    pub fn indices(&self) -> &Tensor {
-        &self.indices
-    }
-
-    /// The shape of the whole tensor.
-    pub fn dense_shape(&self) -> &Tensor {
-        &self.dense_shape
-    }
-}
-
 impl IntoTensor for IndexedSlices {
     fn indexed_slices(&self) -> Option<&IndexedSlices> {
         Some(self)
     }
 
     fn into_tensor(self) -> Result<Tensor> {
-        math::unsorted_segment_sum(self.values, self.indices, self.dense_shape.slice(crate::s![0]))
+        let first_size = op("StridedSlice").input(self.dense_shape).inputs([[0i64], [1], [1]]);
+        let row_count = first_size.attr("shrink_axis_mask", 1).output();
+        op("UnsortedSegmentSum").input(self.values).input(self.indices).input(row_count).output()
     }
 }

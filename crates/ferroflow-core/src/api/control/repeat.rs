@@ -3,8 +3,8 @@
 use std::cell::RefCell;
 
 use super::{emit, is_true, outer_inputs, refuse_between_layers};
+use crate::dispatch::copies::OpCopy;
 use crate::ops::lists;
-use crate::ops::random::copies::OpCopy;
 use crate::{ConcreteFunction, DType, Result, Tensor, TensorSpec, Tensors, ensure, executing_eagerly, op};
 
 type Condition<'a> = &'a dyn Fn(&Tensors) -> Result<Tensor>;

@@ -12,8 +12,9 @@ use device::RuntimeDevice;
 use ferroflow_libtensorflow::Runtime;
 use parking_lot::Mutex;
 
-use crate::backend::Device;
+use crate::backend::{Device, DeviceSource};
 use crate::dispatch::OpDef;
+use crate::dispatch::registry::ForeignOps;
 use crate::{Error, ErrorKind, Result, error};
 
 struct Engine {
@@ -51,7 +52,7 @@ impl Engine {
         // The runtime is asked for growth, but heeds this variable first.
         let takes_all = std::env::var_os("TF_FORCE_GPU_ALLOW_GROWTH").is_some_and(|value| value == "false");
         crate::backend::GROWS_MEMORY.store(!takes_all, std::sync::atomic::Ordering::Relaxed);
-        let runtime = Runtime::load(path, crate::config::threading::get_intra_op_parallelism_threads())?;
+        let runtime = Runtime::load(path, ferroflow_kernels::parallel::threads())?;
         let mut devices = Vec::from_iter(runtime.devices()?.into_iter().map(|name| RuntimeDevice::new(runtime, name)));
         devices.sort_by_key(|device| !device.is_cpu());
         let devices: &[_] = devices.leak();
@@ -72,11 +73,18 @@ impl Engine {
     }
 }
 
-pub(crate) fn devices() -> Result<Vec<&'static dyn Device>> {
+inventory::submit!(DeviceSource(devices));
+inventory::submit!(ForeignOps { find: find_op, is_loaded });
+
+fn is_loaded() -> Result<bool> {
+    Ok(Engine::get()?.is_some())
+}
+
+fn devices() -> Result<Vec<&'static dyn Device>> {
     Ok(Engine::get()?.iter().flat_map(|engine| engine.devices).map(|device| device as &dyn Device).collect())
 }
 
-pub(crate) fn find_op(name: &str) -> Option<&'static OpDef> {
+fn find_op(name: &str) -> Option<&'static OpDef> {
     Engine::get().ok()??.ops.find(name)
 }
 

@@ -2,10 +2,10 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use crate::backend::{self, Cpu, Device};
+use crate::backend::{self, is_visible};
 use crate::{Result, ensure, error};
 
-/// A device that [`device`](crate::backend()) can name.
+/// A device that [`device`](crate::device()) can name.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct PhysicalDevice(&'static str);
 
@@ -55,10 +55,6 @@ pub fn set_visible_devices<'a>(devices: &[PhysicalDevice], device_type: impl Int
     Ok(())
 }
 
-pub(crate) fn is_visible(name: &str) -> bool {
-    name == Cpu.name() || backend::VISIBLE.lock().as_ref().is_none_or(|names| names.iter().any(|known| known == name))
-}
-
 /// Whether a GPU's memory is taken as it is needed, rather than all at once. It is, unless the environment variable
 /// `TF_FORCE_GPU_ALLOW_GROWTH` was `false` when the runtime was loaded.
 ///
@@ -102,13 +98,13 @@ pub fn enable_op_determinism() {
 /// Loads TensorFlow's C runtime for the rest of the process, as `FERROFLOW_LIBTENSORFLOW` does when it is first needed.
 ///
 /// `path` is a `libtensorflow.so`, or the `libtensorflow_cc.so.2` of the `tensorflow` wheel. Ops that have no native
-/// kernel then run there, and its devices can be [chosen](crate::backend()).
+/// kernel then run there, and its devices can be [chosen](crate::device()).
 ///
 /// # Errors
 /// If the library is missing, too old or not TensorFlow, or another has been loaded.
 #[cfg(feature = "libtensorflow")]
 pub fn load_libtensorflow(path: impl AsRef<std::path::Path>) -> Result<()> {
-    crate::graph_def::runtime::load(path.as_ref())
+    crate::libtensorflow::load(path.as_ref())
 }
 
 /// How many threads compute.
