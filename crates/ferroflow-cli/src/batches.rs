@@ -2,9 +2,9 @@
 
 use anyhow::{Context, Result, ensure};
 use ferroflow::{self as tf, Tensor};
+use ferroflow_model::Entry;
 
 use crate::inputs::{Feed, pictures};
-use crate::models::Entry;
 
 /// As in Keras's `predict`.
 const DEFAULT_SIZE: usize = 32;

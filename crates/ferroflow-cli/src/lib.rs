@@ -7,9 +7,9 @@ mod collisions;
 mod commands;
 mod inputs;
 mod messages;
-mod models;
 mod results;
 mod schema;
+mod selection;
 mod signals;
 
 use std::io::ErrorKind;

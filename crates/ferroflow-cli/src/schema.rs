@@ -3,6 +3,7 @@
 use anyhow::{Context, Result, anyhow};
 use clap::ValueEnum;
 use ferroflow::keras;
+use ferroflow_model::Model;
 use serde_json::{Value, json};
 
 use crate::inputs::pictures::Range;
@@ -28,13 +29,8 @@ pub struct Schema {
 }
 
 impl Schema {
-    pub fn of_keras(model: &keras::Model) -> Result<Self> {
-        Self::parse(model.metadata(KEY).as_deref())
-    }
-
-    /// From all the metadata of an exported model.
-    pub fn of_export(metadata: Option<String>) -> Result<Self> {
-        Self::parse(json_or_null(metadata.as_deref())?[KEY].as_str())
+    pub fn of(model: &dyn Model) -> Result<Self> {
+        Self::parse(model.metadata(KEY)?.as_deref())
     }
 
     fn parse(text: Option<&str>) -> Result<Self> {
@@ -70,7 +66,7 @@ impl Schema {
     }
 
     pub fn store_in(&self, model: &keras::Model) {
-        if *self != Self::of_keras(model).unwrap_or_default() {
+        if *self != Self::of(model).unwrap_or_default() {
             model.set_metadata(KEY, &self.to_json().to_string());
         }
     }

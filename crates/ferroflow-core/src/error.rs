@@ -113,7 +113,8 @@ impl Error {
         self
     }
 
-    pub(crate) fn with_detail(mut self, detail: impl fmt::Display) -> Self {
+    #[doc(hidden)]
+    pub fn with_detail(mut self, detail: impl fmt::Display) -> Self {
         self.0.message = format!("{} ({detail})", self.0.message);
         self
     }

@@ -2,8 +2,8 @@
 
 pub use inventory;
 
+pub use crate::api::control::sweep;
 pub use crate::backend::on_host;
-pub use crate::control::sweep;
 pub use crate::dispatch::copies::OwnStream;
 pub use crate::dispatch::registry::OpFamily;
 pub use crate::dispatch::registry::{differentiable_ops, op_summaries};
@@ -18,7 +18,6 @@ pub use crate::options::TensorOption;
 pub use crate::value::raw::{from_data_type, from_raw, to_data_type, to_raw};
 pub use crate::value::tensor::TensorId;
 pub use crate::value::tensor::symbol::Step;
-pub use crate::value::tensors::{Rows, stack_values};
 pub use crate::value::variable::variables_made_while_tracing;
 
 /// What `np` shares with [`NDArray`](crate::NDArray).
@@ -32,4 +31,56 @@ pub mod numpy {
     pub use crate::ndarray::zeros;
     pub use crate::ops::random::numpy::{Stream, seed, with_numpy_stream};
     pub use crate::value::tensor::{Literal, Operand};
+}
+
+/// What it takes to define ops in another crate.
+pub mod ops {
+    pub use crate::api::{as_indices, as_vector, constant_ints, one};
+    pub use crate::dispatch::PlainOp;
+    pub use crate::dispatch::schema::Arg;
+    pub use crate::dispatch::{Args, Call, Inferred, OpDef, Outputs, Stop};
+    pub use crate::limits::IMAGE_BYTES;
+    pub use crate::ops::cast::cast;
+    pub use crate::ops::debugging::decimal;
+    pub use crate::ops::elementwise::unbroadcast;
+    pub use crate::ops::expansion::gradient_of;
+    pub use crate::ops::gather::addressed_positions;
+    pub use crate::ops::random::{Draws, stateful};
+    pub use crate::ops::segments::stacked;
+    pub use crate::ops::shapes::{reshape_like, shape_vector, sizes_of};
+    pub use crate::ops::{creation, region, rows};
+    pub use crate::value::element::Stored;
+    pub use crate::value::index::Item;
+    pub use crate::value::shape::{Dims, IntoShape, Show, broadcast, dim, resolve_axis};
+    pub use crate::value::tensor::{Ints, Operand};
+    pub use crate::value::tensors::Composite;
+    pub use crate::{op_functions, with_type};
+}
+
+/// What it takes to read and write files that hold graphs.
+pub mod graphs {
+    use ferroflow_formats::proto;
+
+    use crate::GraphDef;
+    pub use crate::autodiff::{backprop, flatten};
+    pub use crate::dispatch::context;
+    pub use crate::dispatch::route::{Site, dispatch};
+    pub use crate::graph::{Folding, Program};
+    pub use crate::graph_def::export::{
+        Library, Variables, Writer, constant, function_attr, handles_of, node, portable,
+    };
+    pub use crate::graph_def::import::{Body, FileAccess, Importer, Port, Scope, Value};
+    pub use crate::graph_def::values::{dtype_code, read_dtype, read_shape, write_shape};
+    pub use crate::value::tensor::Operand;
+    pub use crate::value::tensors::Structure;
+
+    /// The protobuf of a graph.
+    pub fn to_proto(graph_def: GraphDef) -> proto::GraphDef {
+        graph_def.0
+    }
+
+    /// The graph in a protobuf that was written here, and so needs no check.
+    pub fn from_proto(graph: proto::GraphDef) -> GraphDef {
+        GraphDef(graph)
+    }
 }

@@ -6,7 +6,6 @@
 mod api;
 mod autodiff;
 mod backend;
-pub mod compat;
 pub mod config;
 mod dispatch;
 mod error;
@@ -40,7 +39,7 @@ pub use error::{Error, ErrorKind, Result};
 pub use ferroflow_macros::Module;
 pub use function::{ConcreteFunction, Function, Traceable, function};
 pub use graph::{Graph, GraphElement, VariableOptions};
-pub use graph_def::{GraphDef, ImportOptions, convert_variables_to_constants, import_graph_def, saved_model, train};
+pub use graph_def::{GraphDef, ImportOptions, convert_variables_to_constants, import_graph_def};
 pub use limits::Limits;
 pub use module::Module;
 pub use ndarray::{ArrayLike, ArrayOperand, FromNested, NDArray, NDArrayView};

@@ -130,7 +130,7 @@ fn stack_elements(stage: &str, elements: &[&Tensors], padding: Option<&PaddedBat
     let first = elements[0];
     if first.has_composite() {
         ensure!(padding.is_none(), "padded_batch: ragged and sparse tensors need no padding; use batch");
-        return tf::internal::stack_values(elements).map_err(|error| error.context(stage));
+        return ferroflow_ops::internal::stack_values(elements).map_err(|error| error.context(stage));
     }
     for element in elements {
         let same_dtypes = element.iter().map(Tensor::dtype).eq(first.iter().map(Tensor::dtype));

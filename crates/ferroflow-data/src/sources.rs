@@ -1,6 +1,6 @@
 //! Datasets of values in memory, and of other datasets side by side or end to end.
 
-use ferroflow_core::internal::Rows;
+use ferroflow_ops::internal::Rows;
 
 use crate::prelude::*;
 

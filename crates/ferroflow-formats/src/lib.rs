@@ -19,16 +19,20 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+#[cfg(feature = "zip")]
 pub mod archive;
 mod array;
 pub mod atomic;
 pub mod bundle;
+pub mod csv;
 mod dtype;
 mod error;
 pub mod events;
+#[cfg(feature = "hdf5")]
 pub mod hdf5;
 mod memory;
 pub mod npy;
+#[cfg(feature = "zip")]
 pub mod npz;
 mod objects;
 mod pickle;

@@ -6,7 +6,7 @@ use std::{fmt, fs};
 
 use crate::error::in_file;
 use crate::proto::CheckpointState;
-use crate::{Result, archive, bundle, npy};
+use crate::{Result, bundle, npy};
 
 const HDF5_MAGIC: &[u8] = b"\x89HDF\r\n\x1a\n";
 const HEAD_LEN: u64 = 4096;
@@ -156,8 +156,14 @@ fn ends_as_index(file: &mut fs::File) -> bool {
     file.seek(SeekFrom::End(-8)).is_ok() && file.read_exact(&mut tail).is_ok() && tail == bundle::INDEX_MAGIC
 }
 
+#[cfg(not(feature = "zip"))]
+fn sniff_zip(_: &Path) -> FileKind {
+    FileKind::Zip
+}
+
+#[cfg(feature = "zip")]
 fn sniff_zip(path: &Path) -> FileKind {
-    match archive::Reader::open(path) {
+    match crate::archive::Reader::open(path) {
         Ok(zip) if zip.contains("config.json") => FileKind::Keras,
         Ok(zip) if zip.names().iter().all(|name| name.ends_with(".npy")) => FileKind::Npz,
         Ok(zip) if zip.names().iter().any(|name| name.ends_with("/data.pkl")) => FileKind::PyTorch,

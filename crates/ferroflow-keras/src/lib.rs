@@ -15,7 +15,6 @@ pub mod datasets;
 mod dialect;
 pub mod distribute;
 mod engine;
-mod fetching;
 pub mod hub;
 pub mod initializers;
 pub mod layers;
@@ -26,7 +25,6 @@ pub mod optimizers;
 pub mod preprocessing;
 pub mod regularizers;
 pub mod saving;
-pub mod summary;
 mod training;
 pub mod utils;
 
@@ -41,9 +39,17 @@ pub use training::{
 mod prelude {
     pub(crate) use ferroflow_core::raw_ops::op;
     pub(crate) use ferroflow_core::{
-        self as tf, DType, IntoTensor, IntoTensors, Module, Result, Tensor, TensorShape, TensorSpec, Tensors, Variable,
-        bail, ensure, error, math, nn, options, s, setter,
+        DType, IntoTensor, IntoTensors, Module, Result, Tensor, TensorShape, TensorSpec, Tensors, Variable, bail,
+        ensure, error, math, nn, options, s, setter,
     };
 
     pub(crate) use crate::config::{Choice, Config, ConfigValue, FromConfig, configurable, configured, named_enum};
+    pub(crate) use crate::tf;
+}
+
+/// The parts of the `ferroflow` crate's namespace that lie below Keras.
+mod tf {
+    pub(crate) use ferroflow_core::*;
+    pub(crate) use ferroflow_ops::{RaggedTensor, image, io, linalg, lookup, ragged, strings};
+    pub(crate) use ferroflow_saved::saved_model;
 }

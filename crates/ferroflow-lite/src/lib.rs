@@ -15,6 +15,9 @@
 //! # tf::Result::<()>::Ok(())
 //! ```
 
+// Some builtins are signal or sparse ops, which are called by name and so must be linked.
+extern crate ferroflow_ops as _;
+
 mod builtins;
 mod details;
 mod import;

@@ -14,6 +14,9 @@
 //! # tf::Result::<()>::Ok(())
 //! ```
 
+// `linalg` calls the decompositions by name, so they must be linked.
+extern crate ferroflow_ops as _;
+
 mod binning;
 mod creation;
 mod elementwise;

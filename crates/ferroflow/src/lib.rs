@@ -40,15 +40,27 @@ pub use ferroflow_core::dtypes::*;
 pub use ferroflow_core::*;
 #[doc(inline)]
 pub use ferroflow_data as data;
-
 #[doc(inline)]
-pub use ferroflow_keras::{hub, summary};
+pub use ferroflow_keras::hub;
 #[doc(inline)]
 pub use ferroflow_lite as lite;
 #[doc(inline)]
 pub use ferroflow_numpy as np;
+#[doc(inline)]
+pub use ferroflow_ops::{
+    RaggedTensor, SparseTensor, audio, foldl, image, io, linalg, lookup, map_fn, nn, norm, ragged, scan, signal,
+    sparse, strings, summary, text,
+};
+#[doc(inline)]
+pub use ferroflow_saved::{compat, saved_model, train};
 
-// `hub` and `summary` share Keras's crate, but not its namespace.
+/// What the code from Ferroflow's macros calls, and what its own tests look at. It may change in any release.
+#[doc(hidden)]
+pub mod internal {
+    pub use ferroflow_core::internal::{differentiable_ops, from_raw, offer, op_of, op_summaries, to_raw};
+}
+
+// `hub` shares Keras's crate, but not its namespace.
 pub mod keras {
     //! Keras: layers, models and training, with Keras 3's names, defaults and numbers.
     //!

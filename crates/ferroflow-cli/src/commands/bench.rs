@@ -13,7 +13,8 @@ use serde_json::json;
 use crate::batches;
 use crate::collisions::Paths;
 use crate::inputs::Inputs;
-use crate::models::{self, Selection};
+use crate::schema::Schema;
+use crate::selection::SelectionArgs;
 
 const WARM_UP: Duration = Duration::from_millis(300);
 const MEASURING: Duration = Duration::from_secs(2);
@@ -30,7 +31,7 @@ pub struct Bench {
     inputs: Inputs,
 
     #[command(flatten)]
-    selection: Selection,
+    selection: SelectionArgs,
 
     /// How many calls to time [default: as many as fit in two seconds]
     #[arg(long, value_name = "N")]
@@ -63,10 +64,10 @@ impl Bench {
         }
         let given = self.inputs.read()?;
         let opened = Instant::now();
-        let model = models::open(&self.model)?;
+        let model = ferroflow_model::open(&self.model)?;
         let entry = model.entry(&self.selection.or_signature(given.signature()), &given.names())?;
         let load = opened.elapsed();
-        let arguments = batches::arguments(&entry, &given.into_feeds(&entry.inputs, &model.schema()?)?, None)?;
+        let arguments = batches::arguments(&entry, &given.into_feeds(&entry.inputs, &Schema::of(&*model)?)?, None)?;
         let call = || {
             let start = Instant::now();
             (entry.call)(&arguments).with_context(|| self.model.display().to_string())?;

@@ -6,9 +6,9 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use ferroflow::TensorShape;
+use ferroflow_model::{Description, Port, Signature};
 use serde_json::{Value, json};
 
-use crate::models::{self, Description, Port, Signature};
 use crate::schema::Schema;
 
 /// Show a model's inputs, outputs, layers, size and unsupported ops
@@ -24,9 +24,9 @@ pub struct Inspect {
 
 impl Inspect {
     pub fn execute(self) -> Result<()> {
-        let model = models::open(&self.model)?;
+        let model = ferroflow_model::open(&self.model)?;
         let description = model.describe().with_context(|| self.model.display().to_string())?;
-        let schema = model.schema()?;
+        let schema = Schema::of(&*model)?;
         let text =
             if self.json { format!("{:#}\n", as_json(&description, &schema)) } else { as_text(&description, &schema)? };
         Ok(std::io::stdout().write_all(text.as_bytes())?)

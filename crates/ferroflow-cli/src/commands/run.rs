@@ -8,7 +8,8 @@ use anyhow::{Context, Result};
 
 use crate::collisions::Paths;
 use crate::inputs::{self, Feed, Inputs};
-use crate::models::{self, Selection};
+use crate::schema::Schema;
+use crate::selection::SelectionArgs;
 use crate::{batches, results};
 
 /// Run a model on some inputs, and print or save its outputs
@@ -25,7 +26,7 @@ pub struct Run {
     inputs: Inputs,
 
     #[command(flatten)]
-    selection: Selection,
+    selection: SelectionArgs,
 
     /// Save the outputs as .npz, .json or (a lone one) .npy, and print nothing
     #[arg(short, long, value_name = "FILE", conflicts_with_all = ["top", "labels"])]
@@ -49,8 +50,8 @@ impl Run {
         let format = self.outputs.as_deref().map(results::Format::of).transpose()?;
         self.check_paths()?;
         let labels = self.labels.as_deref().map(inputs::read_text).transpose()?;
-        let model = models::open(&self.model)?;
-        let (schema, given) = (model.schema()?, self.inputs.read()?);
+        let model = ferroflow_model::open(&self.model)?;
+        let (schema, given) = (Schema::of(&*model)?, self.inputs.read()?);
         let entry = model.entry(&self.selection.or_signature(given.signature()), &given.names())?;
         let feeds = given.into_feeds(&entry.inputs, &schema)?;
         let outputs = batches::call(&entry, &feeds, self.batch_size.map(NonZeroUsize::get));

@@ -17,11 +17,11 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use cells::{Cells, NonFinite};
 use ferroflow::{DType, Tensor, s};
+use ferroflow_model::Port;
 pub use files::read_text;
 use files::{Content, Item, Items};
 use reading::Reading;
 
-use crate::models::Port;
 use crate::schema::Schema;
 
 #[derive(clap::Args)]

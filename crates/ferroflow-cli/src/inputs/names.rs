@@ -1,8 +1,7 @@
 //! Names of columns, fields and inputs, which people write in more than one way.
 
 use anyhow::{Result, ensure};
-
-use crate::models::Port;
+use ferroflow_model::Port;
 
 /// Whether two names differ only in letter case and in what stands between their words.
 pub fn is_same(first: &str, second: &str) -> bool {

@@ -2,11 +2,11 @@
 
 use anyhow::{Context, Result, bail, ensure};
 use ferroflow::Tensor;
+use ferroflow_model::Port;
 
 use super::cells::{NonFinite, number};
 use super::table::{Dialect, Table, sample_of};
 use super::{conform, names, pictures};
-use crate::models::Port;
 use crate::schema::Schema;
 
 #[derive(clap::Args)]

@@ -119,22 +119,23 @@ op_functions! {
 /// ```
 #[track_caller]
 pub fn zeros(shape: impl IntoTensor, dtype: impl Into<WithDType>) -> Result<Tensor> {
-    fill(as_vector(shape), Tensor::zeros(dtype.into().dtype.unwrap_or(DType::Float32), &[]))
+    fill(as_vector(shape), Tensor::zeros(dtype.into().dtype_or(DType::Float32), &[]))
 }
 
 /// Ones, float32 unless a dtype is given.
 #[track_caller]
 pub fn ones(shape: impl IntoTensor, dtype: impl Into<WithDType>) -> Result<Tensor> {
-    fill(as_vector(shape), one(dtype.into().dtype.unwrap_or(DType::Float32)))
+    fill(as_vector(shape), one(dtype.into().dtype_or(DType::Float32)))
 }
 
-pub(crate) fn one(dtype: DType) -> Result<Tensor> {
+/// The scalar 1.
+pub fn one(dtype: DType) -> Result<Tensor> {
     crate::ops::cast::cast(&true.into_tensor()?, dtype)
 }
 
 /// Lets a bare size stand for a shape of one axis.
 #[track_caller]
-pub(crate) fn as_vector(shape: impl IntoTensor) -> Result<Tensor> {
+pub fn as_vector(shape: impl IntoTensor) -> Result<Tensor> {
     let shape = shape.into_tensor()?;
     if shape.rank() == Some(0) { crate::reshape(shape, [1]) } else { Ok(shape) }
 }
@@ -316,4 +317,12 @@ pub fn sequence_mask(lengths: impl IntoTensor, options: impl Into<SequenceMask>)
     // As in Python, the lengths lose their fractions if `maxlen` is an integer.
     let dtype = if maxlen.dtype().is_integer() { DType::Int64 } else { maxlen.dtype() };
     cast(math::less(range(cast(maxlen, dtype)), crate::expand_dims(cast(lengths, dtype), -1)), options.dtype)
+}
+
+impl WithDType {
+    /// The chosen dtype, or else `default`.
+    #[doc(hidden)]
+    pub fn dtype_or(&self, default: DType) -> DType {
+        self.dtype.unwrap_or(default)
+    }
 }

@@ -1,6 +1,5 @@
 //! Python's `tf.*` functions. Each converts its arguments and calls ops by name; none computes anything itself.
 
-pub mod audio;
 pub mod bitwise;
 mod blocks;
 mod clipping;
@@ -9,13 +8,10 @@ pub(crate) mod control;
 mod creation;
 mod custom_gradient;
 pub mod debugging;
-pub mod image;
 mod indexing;
-pub mod io;
 mod jacobian;
 mod joining;
 pub mod linalg;
-pub mod lookup;
 pub mod math;
 mod methods;
 pub mod nest;
@@ -23,16 +19,11 @@ pub mod nn;
 pub(crate) mod operators;
 mod ordering;
 mod printing;
-pub mod ragged;
 pub mod random;
 mod shapes;
-pub mod signal;
 pub(crate) mod slicing;
 mod sorting;
-pub mod sparse;
-pub mod strings;
 mod tensor_array;
-pub mod text;
 
 pub use blocks::*;
 pub use clipping::*;
@@ -41,7 +32,7 @@ pub use creation::*;
 pub use custom_gradient::custom_gradient;
 pub use indexing::*;
 pub use joining::*;
-pub use linalg::{einsum, matmul, norm, tensordot};
+pub use linalg::{einsum, matmul, tensordot};
 pub use math::{
     Arg, Cumulative, Reduce, abs, acos, acosh, add, add_n, argmax, argmin, asin, asinh, atan, atan2, atanh, complex,
     cos, cosh, cumsum, divide, equal, exp, floor, greater, greater_equal, less, less_equal, logical_and, logical_not,
@@ -51,28 +42,28 @@ pub use math::{
 };
 pub use ordering::*;
 pub use printing::*;
-pub use ragged::RaggedTensor;
 pub use shapes::*;
 pub use sorting::*;
-pub use sparse::SparseTensor;
 pub use tensor_array::*;
 
 use crate::{IntoTensor, Result, ensure};
 
 /// The integers of an argument that becomes an attribute, and so cannot be symbolic.
-fn constant_ints(name: &str, value: impl IntoTensor) -> Result<Vec<i64>> {
+pub fn constant_ints(name: &str, value: impl IntoTensor) -> Result<Vec<i64>> {
     let value = value.into_tensor()?;
     ensure!(value.dtype().is_integer() && !value.is_symbolic(), "{name} must be constant integers, not {value}");
     Ok(value.ints().into_vec())
 }
 
 /// Declares functions that pass their tensor arguments, in order, to one op.
+#[doc(hidden)]
+#[macro_export]
 macro_rules! op_functions {
     ($($(#[$doc:meta])* $name:ident($($input:ident),*) = $op:literal;)*) => {$(
         $(#[$doc])*
         #[track_caller]
         pub fn $name($($input: impl $crate::IntoTensor),*) -> $crate::Result<$crate::Tensor> {
-            static OP: $crate::dispatch::PlainOp = $crate::dispatch::PlainOp::new($op);
+            static OP: $crate::internal::ops::PlainOp = $crate::internal::ops::PlainOp::new($op);
             OP.call([$($crate::IntoTensor::into_operand($input)),*])
         }
     )*};
@@ -82,7 +73,7 @@ use op_functions;
 
 /// An argument that holds integers of any type, as int64.
 #[track_caller]
-fn as_indices(name: &str, value: impl IntoTensor) -> Result<crate::Tensor> {
+pub fn as_indices(name: &str, value: impl IntoTensor) -> Result<crate::Tensor> {
     let value = value.into_tensor()?;
     ensure!(value.dtype().is_integer(), "{name} must be integers, not {}", value.dtype());
     cast(value, crate::DType::Int64)

@@ -55,7 +55,7 @@ impl Accumulator {
 
 /// The gradient for each source, given `operations` in the order in which they ran and a gradient for each target.
 /// Each operation is dropped as soon as it is passed.
-pub(crate) fn backprop(
+pub fn backprop(
     mut operations: Vec<Operation>,
     seeds: Vec<(Tensor, Gradient)>,
     sources: &[Tensor],

@@ -5,10 +5,11 @@ mod registered;
 mod sources;
 mod tape;
 
-pub(crate) use backprop::{backprop, check_fit};
+pub use backprop::backprop;
+pub(crate) use backprop::check_fit;
 pub use registered::{gradient_override_map, register_gradient};
 pub use sources::Sources;
-pub(crate) use sources::flatten;
+pub use sources::flatten;
 pub(crate) use tape::value_of;
 pub use tape::{GradientOptions, GradientTape, UnconnectedGradients};
 

@@ -16,7 +16,8 @@ pub trait Sources {
     fn regroup(&self, flat: &mut dyn Iterator<Item = Gradient>) -> Self::Gradients;
 }
 
-pub(crate) fn flatten(sources: &impl Sources) -> Vec<Tensor> {
+/// The tensors and variables' handles among `sources`, in order.
+pub fn flatten(sources: &impl Sources) -> Vec<Tensor> {
     let mut flat = Vec::new();
     sources.flatten(&mut flat);
     flat

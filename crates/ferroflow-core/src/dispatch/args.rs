@@ -10,16 +10,18 @@ use crate::value::tensor::symbol::UNKNOWN_INT;
 use crate::{Error, Result, Tensor, TensorShape, TensorSpec, bail, ensure, error};
 
 /// Why a shape rule ended early. On eager inputs only `Invalid` can happen, so kernels can share its helpers.
-pub(crate) enum Stop {
+pub enum Stop {
     /// Too little is known of a symbolic input; this is all that can be said of the outputs.
     Unknown(Box<TensorShape>),
+    /// The call is wrong.
     Invalid(Error),
 }
 
-pub(crate) type Inferred<T> = Result<T, Stop>;
+/// What a shape rule returns.
+pub type Inferred<T> = Result<T, Stop>;
 
 /// A few integers, each of which may be unknown.
-pub(crate) type PartialInts = smallvec::SmallVec<[Option<i64>; 6]>;
+pub type PartialInts = smallvec::SmallVec<[Option<i64>; 6]>;
 
 impl Stop {
     /// Ends a check that may be left until more is known.
@@ -30,11 +32,13 @@ impl Stop {
         }
     }
 
-    pub(crate) fn unknown() -> Self {
+    /// Nothing is known of the outputs' shapes.
+    pub fn unknown() -> Self {
         Self::Unknown(Box::new(TensorShape::unknown()))
     }
 
-    pub(crate) fn of_rank(rank: usize) -> Self {
+    /// Only the outputs' rank is known.
+    pub fn of_rank(rank: usize) -> Self {
         Self::Unknown(Box::new(TensorShape::of_rank(rank)))
     }
 }
@@ -55,8 +59,9 @@ impl From<Stop> for Error {
 }
 
 /// An op's attributes and its inputs, which may be symbolic.
-pub(crate) struct Args<'a> {
+pub struct Args<'a> {
     op: &'a Op,
+    /// With list arguments flattened.
     pub inputs: &'a [Tensor],
     /// Set when a value that the rule asked for was not known, so that it has to run again with the real one.
     pub(super) missed_a_value: Cell<bool>,
@@ -75,23 +80,24 @@ impl<'a> Args<'a> {
         Self { op, inputs, missed_a_value: Cell::new(false) }
     }
 
-    pub(crate) fn input(&self, index: usize) -> &'a Tensor {
+    /// One of the flat inputs.
+    pub fn input(&self, index: usize) -> &'a Tensor {
         &self.inputs[index]
     }
 
     /// The name that the schema gives an input, for messages.
-    pub(crate) fn input_name(&self, index: usize) -> &'static str {
+    pub fn input_name(&self, index: usize) -> &'static str {
         self.schema().input_args(self.op, self.inputs.len()).map_or("an input", |args| args[index].name)
     }
 
     /// An input's sizes, some of which may be [`dim::UNKNOWN`].
-    pub(crate) fn dims(&self, index: usize) -> Inferred<&'a [usize]> {
+    pub fn dims(&self, index: usize) -> Inferred<&'a [usize]> {
         let shape = self.input(index).shape();
         shape.rank().map(|_| shape.raw()).ok_or_else(Stop::unknown)
     }
 
     /// The sizes of an input that must have exactly `N` axes.
-    pub(crate) fn ranked<const N: usize>(&self, index: usize) -> Result<[usize; N]> {
+    pub fn ranked<const N: usize>(&self, index: usize) -> Result<[usize; N]> {
         let shape = self.input(index).shape();
         if shape.rank().is_none() {
             return Ok([dim::UNKNOWN; N]);
@@ -102,7 +108,7 @@ impl<'a> Args<'a> {
     }
 
     /// The sizes of an input that must have at least `rank` axes.
-    pub(crate) fn at_least(&self, index: usize, rank: usize) -> Inferred<&'a [usize]> {
+    pub fn at_least(&self, index: usize, rank: usize) -> Inferred<&'a [usize]> {
         let dims = self.dims(index)?;
         ensure!(
             dims.len() >= rank,
@@ -121,7 +127,7 @@ impl<'a> Args<'a> {
     }
 
     /// The elements of an integer input of any rank, if they are all known.
-    pub(crate) fn ints(&self, index: usize) -> Option<Ints> {
+    pub fn ints(&self, index: usize) -> Option<Ints> {
         self.value(index).map(Tensor::ints)
     }
 
@@ -138,7 +144,7 @@ impl<'a> Args<'a> {
     }
 
     /// A scalar input that must not be negative, or [`dim::UNKNOWN`].
-    pub(crate) fn size(&self, index: usize) -> Result<usize> {
+    pub fn size(&self, index: usize) -> Result<usize> {
         self.partial_size(index, self.scalar(index)?)
     }
 
@@ -168,7 +174,7 @@ impl<'a> Args<'a> {
     }
 
     /// A vector input that holds a shape.
-    pub(crate) fn shape_input(&self, index: usize) -> Inferred<Dims> {
+    pub fn shape_input(&self, index: usize) -> Inferred<Dims> {
         self.ranked::<1>(index)?;
         Ok(self.partial_ints(index)?.into_iter().map(|size| self.partial_size(index, size)).collect::<Result<_>>()?)
     }
@@ -187,12 +193,12 @@ impl<'a> Args<'a> {
     }
 
     /// The shape that some inputs must all have.
-    pub(crate) fn same_shape(&self, inputs: impl IntoIterator<Item = usize>) -> Result<TensorShape> {
+    pub fn same_shape(&self, inputs: impl IntoIterator<Item = usize>) -> Result<TensorShape> {
         inputs.into_iter().try_fold(TensorShape::unknown(), |shape, index| shape.merge_with(self.input(index).shape()))
     }
 
     /// The shape that all inputs broadcast to.
-    pub(crate) fn broadcast_shape(&self) -> Inferred<TensorShape> {
+    pub fn broadcast_shape(&self) -> Inferred<TensorShape> {
         let mut dims = Dims::from_slice(self.dims(0)?);
         for index in 1..self.inputs.len() {
             let other = self.dims(index)?;
@@ -205,10 +211,12 @@ impl<'a> Args<'a> {
 }
 
 /// An op's attributes, its eager inputs, and what the shape rule said of its outputs.
-pub(crate) struct Call<'a> {
+pub struct Call<'a> {
+    /// The op with its attributes.
     pub op: &'a Op,
     /// A kernel may [take](Tensor::take) one to overwrite it, once nothing can fail any more.
     pub inputs: &'a mut [Tensor],
+    /// One for each output.
     pub specs: &'a [TensorSpec],
 }
 
@@ -221,26 +229,28 @@ impl Deref for Call<'_> {
 }
 
 impl<'a> Call<'a> {
-    pub(crate) fn input(&self, index: usize) -> &Tensor {
+    /// One of the flat inputs.
+    pub fn input(&self, index: usize) -> &Tensor {
         &self.inputs[index]
     }
 
     /// The shape rule's view of the call, for helpers that both share.
-    pub(crate) fn args(&self) -> Args<'_> {
+    pub fn args(&self) -> Args<'_> {
         Args::new(self.op, self.inputs)
     }
 
-    pub(crate) fn output_dims(&self, output: usize) -> &'a [usize] {
+    /// The sizes that the shape rule gave an output.
+    pub fn output_dims(&self, output: usize) -> &'a [usize] {
         self.specs[output].shape.raw()
     }
 
     /// An output of the inferred shape, to be overwritten in full.
-    pub(crate) fn allocate(&self, output: usize) -> Result<Tensor> {
+    pub fn allocate(&self, output: usize) -> Result<Tensor> {
         Tensor::allocate(self.specs[output].dtype, self.output_dims(output))
     }
 
     /// An output of the inferred shape, filled with zeros.
-    pub(crate) fn zeros(&self, output: usize) -> Result<Tensor> {
+    pub fn zeros(&self, output: usize) -> Result<Tensor> {
         Tensor::zeros(self.specs[output].dtype, self.output_dims(output))
     }
 }

@@ -59,7 +59,8 @@ impl OpBuilder {
     }
 
     /// Copies those of another call's attributes that this op has too, as a gradient op needs.
-    pub(crate) fn attrs_of(mut self, other: &Op) -> Self {
+    #[doc(hidden)]
+    pub fn attrs_of(mut self, other: &Op) -> Self {
         for (name, value) in &other.attrs {
             if self
                 .op
@@ -96,7 +97,8 @@ impl OpBuilder {
     }
 
     /// Runs an op that has `N` outputs.
-    pub(crate) fn unpack<const N: usize>(self) -> Result<[Tensor; N]> {
+    #[doc(hidden)]
+    pub fn unpack<const N: usize>(self) -> Result<[Tensor; N]> {
         let name = self.op.as_ref().map_or("", Op::name);
         let outputs = self.run()?;
         if outputs.len() != N {
@@ -122,7 +124,8 @@ impl OpBuilder {
         }
     }
 
-    pub(crate) fn run(self) -> Result<Outputs> {
+    #[doc(hidden)]
+    pub fn run(self) -> Result<Outputs> {
         let op = self.op.map_err(|error| error.at(self.location))?;
         let inputs = settle(&op, self.operands).map_err(|error| error.of(op.name()).at(self.location))?;
         dispatch(op, inputs, Site { location: Some(self.location), node: None })
@@ -154,19 +157,20 @@ fn settle(op: &Op, operands: SmallVec<[Operand; 3]>) -> Result<Inputs> {
 }
 
 /// An op with one output that is called without attributes, and is looked up only once.
-pub(crate) struct PlainOp {
+pub struct PlainOp {
     name: &'static str,
     def: std::sync::OnceLock<Option<&'static super::OpDef>>,
 }
 
 impl PlainOp {
-    pub(crate) const fn new(name: &'static str) -> Self {
+    /// The op that TensorFlow calls `name`.
+    pub const fn new(name: &'static str) -> Self {
         Self { name, def: std::sync::OnceLock::new() }
     }
 
     /// The same as `op(name).inputs(operands).output()`, and shorter for tensors.
     #[track_caller]
-    pub(crate) fn call<const N: usize>(&self, operands: [Result<Operand>; N]) -> Result<Tensor> {
+    pub fn call<const N: usize>(&self, operands: [Result<Operand>; N]) -> Result<Tensor> {
         let are_tensors = operands.iter().all(|operand| matches!(operand, Ok(Operand::Tensor(_))));
         let Some(def) = self.def.get_or_init(|| super::registry::find(self.name)).filter(|_| are_tensors) else {
             return op(self.name).inputs(operands).output();

@@ -8,9 +8,12 @@ use crate::dispatch::GradientRule;
 use crate::dispatch::copies::OpCopy;
 use crate::dispatch::recording::Recording;
 
+/// One thread's state. A trace or an eager scope starts with a new one.
 #[derive(Default)]
-pub(crate) struct Context {
+pub struct Context {
+    /// The graph being traced, or none if ops run eagerly.
     pub graph: Option<Graph>,
+    /// The tapes that are recording, from the outermost on.
     pub tapes: Vec<Rc<RefCell<Recording>>>,
     /// Later entries win.
     pub gradient_overrides: Vec<(&'static str, GradientRule)>,
@@ -37,7 +40,7 @@ thread_local! {
 
 /// `action` must not dispatch an op.
 #[inline]
-pub(crate) fn with<R>(action: impl FnOnce(&mut Context) -> R) -> R {
+pub fn with<R>(action: impl FnOnce(&mut Context) -> R) -> R {
     CONTEXT.with_borrow_mut(action)
 }
 
@@ -65,7 +68,8 @@ pub(crate) fn replacing<R>(inner: Context, work: impl FnOnce() -> R) -> R {
     restoring(|context| *context = outer, work)
 }
 
-pub(crate) fn graph() -> Option<Graph> {
+/// The graph that this thread is tracing, if any.
+pub fn graph() -> Option<Graph> {
     with(|context| context.graph.clone())
 }
 
@@ -106,7 +110,7 @@ pub(crate) fn scoped_name(name: &str) -> String {
 }
 
 /// Runs `work` so that the nodes it adds wait for `nodes`.
-pub(crate) fn with_controls<R>(nodes: &[usize], work: impl FnOnce() -> R) -> R {
+pub fn with_controls<R>(nodes: &[usize], work: impl FnOnce() -> R) -> R {
     with(|context| context.controls.extend(nodes));
     restoring(|context| context.controls.truncate(context.controls.len() - nodes.len()), work)
 }

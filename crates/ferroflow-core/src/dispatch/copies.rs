@@ -15,7 +15,7 @@ use crate::dispatch::{Op, context};
 
 /// Where a call stands among the copies of itself. Zeros are the original.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct OpCopy {
+pub struct OpCopy {
     /// Numbers the rounds of the loops around it, all in one.
     pub(crate) round: u64,
     /// Numbers the call of the function that is being inlined.

@@ -10,9 +10,10 @@ use super::{Args, Call, Inferred, Operation};
 use crate::value::shape::{Dims, IntoShape};
 use crate::{Gradient, Result, Tensor, TensorShape, TensorSpec, init_scope};
 
-pub(crate) type Outputs = SmallVec<[Tensor; 2]>;
+/// A call's outputs, with list arguments flattened.
+pub type Outputs = SmallVec<[Tensor; 2]>;
 pub(crate) type Specs = SmallVec<[TensorSpec; 1]>;
-pub(crate) type Shapes = SmallVec<[TensorShape; 1]>;
+pub type Shapes = SmallVec<[TensorShape; 1]>;
 
 type ShapeRule = Box<dyn Fn(&Args) -> Inferred<Shapes> + Send + Sync>;
 type Description = Box<dyn Fn(&Args) -> Option<Tensor> + Send + Sync>;
@@ -58,7 +59,7 @@ pub struct OpDef {
     /// The hint for the first output, where that is a list.
     pub(super) description: Option<Description>,
     /// What stands for the op when its graph is replayed, if that is not the op itself.
-    pub(crate) replay: Option<Replay>,
+    pub replay: Option<Replay>,
     /// Whether TensorFlow lacks the op.
     pub(crate) is_internal: bool,
     /// Whether only TensorFlow's runtime has the op.
@@ -81,7 +82,7 @@ pub(crate) enum State {
 
 impl OpDef {
     /// `signature` is in the notation of [`super::schema`].
-    pub(crate) fn new(name: &'static str, signature: &'static str) -> Self {
+    pub fn new(name: &'static str, signature: &'static str) -> Self {
         Self {
             name,
             signature,
@@ -114,7 +115,7 @@ impl OpDef {
     }
 
     /// Declares attributes, in the notation of [`super::schema`].
-    pub(crate) fn attrs(mut self, declarations: impl Into<Cow<'static, str>>) -> Self {
+    pub fn attrs(mut self, declarations: impl Into<Cow<'static, str>>) -> Self {
         self.declarations.push(declarations.into());
         self
     }
@@ -122,37 +123,31 @@ impl OpDef {
     /// Sets the rule that checks a call and gives its outputs' shapes; one shape stands for all outputs.
     ///
     /// It runs on symbolic and eager inputs alike, and always before the kernel, which may rely on what it checked.
-    pub(crate) fn shape<S: IntoShapes>(mut self, rule: impl Fn(&Args) -> Inferred<S> + Send + Sync + 'static) -> Self {
+    pub fn shape<S: IntoShapes>(mut self, rule: impl Fn(&Args) -> Inferred<S> + Send + Sync + 'static) -> Self {
         self.is_uniform = false;
         self.shape_rule = Some(Box::new(move |args| rule(args).map(S::into_shapes)));
         self
     }
 
     /// The outputs have the shape of this input.
-    pub(crate) fn shape_of_input(self, index: usize) -> Self {
+    pub fn shape_of_input(self, index: usize) -> Self {
         self.shape(move |args| Ok(args.input(index).shape().clone()))
     }
 
     /// Sets the kernel. It is not called when all the outputs of a pure op are empty, and an op that computes on
     /// floats sees float32 in place of the half-precision types.
-    pub(crate) fn kernel<O: IntoOutputs>(
-        mut self,
-        kernel: impl Fn(&mut Call) -> Result<O> + Send + Sync + 'static,
-    ) -> Self {
+    pub fn kernel<O: IntoOutputs>(mut self, kernel: impl Fn(&mut Call) -> Result<O> + Send + Sync + 'static) -> Self {
         self.kernel = Some(Box::new(move |call| kernel(call).map(O::into_outputs)));
         self
     }
 
     /// Sets a kernel that is made of other ops, which run at once and unrecorded.
-    pub(crate) fn composed<O: IntoOutputs>(
-        self,
-        kernel: impl Fn(&mut Call) -> Result<O> + Send + Sync + 'static,
-    ) -> Self {
+    pub fn composed<O: IntoOutputs>(self, kernel: impl Fn(&mut Call) -> Result<O> + Send + Sync + 'static) -> Self {
         self.kernel(move |call| init_scope(|| kernel(call)))
     }
 
     /// Adds the rule for one input's gradient, given the first output's. Inputs without a rule get none.
-    pub(crate) fn gradient(
+    pub fn gradient(
         mut self,
         input: usize,
         rule: impl Fn(&Operation, &Tensor) -> Result<Tensor> + Send + Sync + 'static,
@@ -166,7 +161,7 @@ impl OpDef {
 
     /// Sets one rule for all inputs: for lists, several outputs, shared work and sparse gradients. Inputs beyond the
     /// returned list get none.
-    pub(crate) fn gradients(
+    pub fn gradients(
         mut self,
         rule: impl Fn(&Operation, &[Gradient]) -> Result<Vec<Gradient>> + Send + Sync + 'static,
     ) -> Self {
@@ -174,25 +169,26 @@ impl OpDef {
         self
     }
 
-    pub(crate) fn not_differentiable(mut self) -> Self {
+    /// Stops gradients at the op. Without this or a rule, differentiating through it is an error.
+    pub fn not_differentiable(mut self) -> Self {
         self.derivative = Derivative::None;
         self
     }
 
     /// See [`State::Reads`].
-    pub(crate) fn reads_state(mut self) -> Self {
+    pub fn reads_state(mut self) -> Self {
         self.state = State::Reads;
         self
     }
 
     /// See [`State::Writes`].
-    pub(crate) fn writes_state(mut self) -> Self {
+    pub fn writes_state(mut self) -> Self {
         self.state = State::Writes;
         self
     }
 
     /// Sets a kernel whose handle is made on a node's first run, and returned again on every later one.
-    pub(crate) fn makes_resource(mut self, make: impl Fn(&Call) -> Result<Tensor> + Send + Sync + 'static) -> Self {
+    pub fn makes_resource(mut self, make: impl Fn(&Call) -> Result<Tensor> + Send + Sync + 'static) -> Self {
         self.makes_resource = true;
         self.shape(|_| Ok(())).reads_state().not_differentiable().kernel(move |call| {
             let kept = call.resource.as_ref().expect("such an op has a place for its resource");
@@ -255,13 +251,14 @@ impl OpDef {
         self.state == State::Pure
     }
 
-    pub(crate) fn has_effect(&self) -> bool {
+    /// Whether the op must run even when nothing uses its outputs.
+    pub fn has_effect(&self) -> bool {
         self.state == State::Writes
     }
 }
 
 /// What a shape rule may return.
-pub(crate) trait IntoShapes {
+pub trait IntoShapes {
     fn into_shapes(self) -> Shapes;
 }
 
@@ -303,7 +300,7 @@ impl IntoShapes for () {
 }
 
 /// What a kernel may return.
-pub(crate) trait IntoOutputs {
+pub trait IntoOutputs {
     fn into_outputs(self) -> Outputs;
 }
 

@@ -70,7 +70,8 @@ impl Gradient {
     }
 
     /// The dense gradient, or zeros like `value` if there is none.
-    pub(crate) fn or_zeros_like(&self, value: &Tensor) -> Result<Tensor> {
+    #[doc(hidden)]
+    pub fn or_zeros_like(&self, value: &Tensor) -> Result<Tensor> {
         if self.is_none() { op("ZerosLike").input(value).output() } else { self.to_tensor() }
     }
 

@@ -3,7 +3,7 @@
 mod args;
 mod attr;
 mod builder;
-pub(crate) mod context;
+pub mod context;
 pub(crate) mod copies;
 mod def;
 mod execute;
@@ -18,11 +18,18 @@ pub(crate) mod schema;
 mod stacking;
 mod variable;
 
-pub(crate) use args::{Args, Call, Inferred, PartialInts, Stop};
+pub use args::Args;
+pub use args::Call;
+pub use args::Inferred;
+pub use args::PartialInts;
+pub use args::Stop;
 pub use attr::{AttrValue, FromAttr};
-pub(crate) use builder::PlainOp;
+pub use builder::PlainOp;
 pub use builder::{OpBuilder, op};
-pub(crate) use def::{Derivative, GradientRule, OpDef, Outputs, Shapes, Specs};
+pub use def::OpDef;
+pub use def::Outputs;
+pub use def::Shapes;
+pub(crate) use def::{Derivative, GradientRule, Specs};
 pub(crate) use execute::execute;
 pub use gradient::Gradient;
 pub(crate) use infer::{Inference, implied_attr, infer, output_dtypes};
@@ -34,11 +41,12 @@ use crate::{DType, Result, Tensor};
 /// An op together with the attributes that it is called with.
 #[derive(Clone)]
 pub struct Op {
-    pub(crate) def: &'static OpDef,
+    /// What kind of op it is.
+    pub def: &'static OpDef,
     /// Those that were given. Types and counts that the inputs imply are usually not among them.
     pub(crate) attrs: Vec<(&'static str, AttrValue)>,
     /// Replaces the op's own gradient rule for this call.
-    pub(crate) custom_gradient: Option<GradientRule>,
+    pub custom_gradient: Option<GradientRule>,
     /// Where an op that [makes a resource](OpDef::makes_resource) keeps it. Clones share it, so a node has one for good.
     pub(crate) resource: Option<std::sync::Arc<std::sync::OnceLock<Tensor>>>,
     /// Numbers the stream of a node that is a random op with a seed.
@@ -48,7 +56,8 @@ pub struct Op {
 /// Typed readers for kernels and rules. Dispatch has checked the attributes, so a miss is a typo in the op's file.
 macro_rules! readers {
     ($($name:ident -> $type:ty: $pattern:pat => $value:expr;)*) => {$(
-        pub(crate) fn $name(&self, name: &str) -> $type {
+        #[doc = concat!("The attribute `name` as a `", stringify!($type), "`.")]
+        pub fn $name(&self, name: &str) -> $type {
             match self.attr(name) {
                 Some($pattern) => $value,
                 _ => unreachable!("{} has no {} attribute {name:?}", self.name(), stringify!($name)),
@@ -58,7 +67,8 @@ macro_rules! readers {
 }
 
 impl Op {
-    pub(crate) fn new(name: &str) -> Result<Self> {
+    /// The op of this name, with no attributes given.
+    pub fn new(name: &str) -> Result<Self> {
         registry::find(name)
             .map(Self::of)
             .ok_or_else(|| registry::unsupported(format_args!("the op {name:?} is not supported")))
@@ -80,12 +90,14 @@ impl Op {
         Ok(route::dispatch(self.clone(), inputs.iter().cloned().collect(), route::Site::default())?.into_vec())
     }
 
+    /// Its declared inputs, outputs and attributes.
     #[inline]
-    pub(crate) fn schema(&self) -> &'static Schema {
+    pub fn schema(&self) -> &'static Schema {
         self.def.schema()
     }
 
-    pub(crate) fn set(&mut self, name: &str, value: AttrValue) -> Result<()> {
+    /// Gives an attribute a value, if the schema accepts that.
+    pub fn set(&mut self, name: &str, value: AttrValue) -> Result<()> {
         let declared = self.schema().attr(name).map_err(|error| error.of(self.name()))?;
         let value = declared.accept(value).map_err(|error| error.of(self.name()))?;
         self.attrs.retain(|(given, _)| *given != name);
@@ -104,7 +116,7 @@ impl Op {
     }
 
     /// The functions among the attributes.
-    pub(crate) fn functions(&self) -> impl Iterator<Item = &crate::ConcreteFunction> {
+    pub fn functions(&self) -> impl Iterator<Item = &crate::ConcreteFunction> {
         self.attrs.iter().flat_map(|(_, value)| match value {
             AttrValue::Func(function) => std::slice::from_ref(function),
             AttrValue::Funcs(functions) => functions,

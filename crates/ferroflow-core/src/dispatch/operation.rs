@@ -26,7 +26,8 @@ struct Record {
 }
 
 impl Operation {
-    pub(crate) fn new(op: Op, inputs: Inputs, outputs: Outputs, node: Option<(Graph, usize)>) -> Self {
+    #[doc(hidden)]
+    pub fn new(op: Op, inputs: Inputs, outputs: Outputs, node: Option<(Graph, usize)>) -> Self {
         Self { record: Arc::new(Record { op, inputs, outputs, node }), skipped: Vec::new() }
     }
 
@@ -103,24 +104,29 @@ impl Operation {
             .ok_or_else(|| error!(InvalidArgument, "attribute {name} has no value"))
     }
 
-    pub(crate) fn op(&self) -> &Op {
+    #[doc(hidden)]
+    pub fn op(&self) -> &Op {
         &self.record.op
     }
 
     /// The shape rule's view of the call, for helpers that both share.
-    pub(crate) fn args(&self) -> Args<'_> {
+    #[doc(hidden)]
+    pub fn args(&self) -> Args<'_> {
         Args::new(self.op(), self.inputs())
     }
 
-    pub(crate) fn input(&self, index: usize) -> &Tensor {
+    #[doc(hidden)]
+    pub fn input(&self, index: usize) -> &Tensor {
         &self.record.inputs[index]
     }
 
-    pub(crate) fn output(&self, index: usize) -> &Tensor {
+    #[doc(hidden)]
+    pub fn output(&self, index: usize) -> &Tensor {
         &self.record.outputs[index]
     }
 
-    pub(crate) fn needs(&self, input: usize) -> bool {
+    #[doc(hidden)]
+    pub fn needs(&self, input: usize) -> bool {
         self.skipped.binary_search(&input).is_err()
     }
 }

@@ -11,7 +11,7 @@ use crate::value::tensor::TensorId;
 use crate::{DType, Operation, Result, Tensor, Variable, error};
 
 #[derive(Default)]
-pub(crate) struct Recording {
+pub struct Recording {
     /// Each is kept alive by `watched` or by the operation that made it, so no other tensor can take its id.
     pub(crate) tracked: FxHashSet<TensorId>,
     pub(crate) watched: Vec<Tensor>,

@@ -15,7 +15,8 @@ pub(crate) type Inputs = SmallVec<[Tensor; 4]>;
 
 /// Where a call comes from.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Site<'a> {
+pub struct Site<'a> {
+    /// The caller's line, for errors.
     pub location: Option<&'static Location<'static>>,
     /// The node that is being replayed or run.
     pub node: Option<&'a str>,
@@ -24,7 +25,8 @@ pub(crate) struct Site<'a> {
 /// A constant of up to this many elements is always worth computing while tracing.
 const SMALL_CONSTANT: usize = 1 << 16;
 
-pub(crate) fn dispatch(mut op: Op, mut inputs: Inputs, site: Site) -> Result<Outputs> {
+/// Checks a call, runs or traces it, and shows it to the tapes.
+pub fn dispatch(mut op: Op, mut inputs: Inputs, site: Site) -> Result<Outputs> {
     let (graph, is_taped) = context::with(|context| {
         if let Some(rule) = context.gradient_override(op.name()) {
             op.custom_gradient.get_or_insert(rule);

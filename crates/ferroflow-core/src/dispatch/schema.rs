@@ -16,7 +16,7 @@ use std::fmt;
 use super::{AttrValue, Op};
 use crate::{DType, Result, TensorShape, bail, ensure, error};
 
-pub(crate) struct Schema {
+pub struct Schema {
     pub inputs: Vec<Arg>,
     pub outputs: Vec<Arg>,
     pub attrs: Vec<AttrDef>,
@@ -25,8 +25,11 @@ pub(crate) struct Schema {
     pub widens_halves: bool,
 }
 
-pub(crate) struct Arg {
+/// One declared input or output, which may be a list.
+pub struct Arg {
+    /// TensorFlow's name for it.
     pub name: &'static str,
+    /// Its dtype, or the attribute that holds that.
     pub dtype: ArgType,
     /// The attribute that holds the length of a list of one dtype.
     pub length: Option<usize>,
@@ -34,14 +37,14 @@ pub(crate) struct Arg {
 
 /// Indices are into [`Schema::attrs`].
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum ArgType {
+pub enum ArgType {
     Fixed(DType),
     Attr(usize),
     /// A list whose items have the dtypes in a `types` attribute.
     Each(usize),
 }
 
-pub(crate) struct AttrDef {
+pub struct AttrDef {
     pub name: &'static str,
     pub kind: &'static str,
     pub default: Option<AttrValue>,
@@ -52,7 +55,7 @@ pub(crate) struct AttrDef {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) struct DTypeSet(u32);
+pub struct DTypeSet(u32);
 
 impl DTypeSet {
     const ANY: Self = Self(u32::MAX);
@@ -180,7 +183,7 @@ impl Schema {
     }
 
     /// The declared argument behind each of `count` flat inputs. Lists of no given length share what the others leave.
-    pub(crate) fn input_args(&self, op: &Op, count: usize) -> Result<smallvec::SmallVec<[&Arg; 6]>> {
+    pub fn input_args(&self, op: &Op, count: usize) -> Result<smallvec::SmallVec<[&Arg; 6]>> {
         if !self.has_input_lists && count == self.inputs.len() {
             return Ok(self.inputs.iter().collect());
         }

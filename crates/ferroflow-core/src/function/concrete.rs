@@ -35,7 +35,8 @@ pub(super) struct Traced {
 }
 
 impl ConcreteFunction {
-    pub(crate) fn trace(name: &str, parameters: &Structure, specs: &[TensorSpec], body: Body) -> Result<Self> {
+    #[doc(hidden)]
+    pub fn trace(name: &str, parameters: &Structure, specs: &[TensorSpec], body: Body) -> Result<Self> {
         let graph = Graph::nested(Folding::WithoutGradients);
         // A branch or loop is part of the copy that it stands in.
         let inner = Context { graph: Some(graph.clone()), copy: OpCopy::current(), ..Context::default() };

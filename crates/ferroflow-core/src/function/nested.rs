@@ -14,11 +14,13 @@ impl ConcreteFunction {
         &self.captures
     }
 
-    pub(crate) fn watchable(&self) -> &[Tensor] {
+    #[doc(hidden)]
+    pub fn watchable(&self) -> &[Tensor] {
         &self.traced.watchable
     }
 
-    pub(crate) fn program(&self) -> &Program {
+    #[doc(hidden)]
+    pub fn program(&self) -> &Program {
         &self.traced.program
     }
 

@@ -27,14 +27,16 @@ impl Graph {
         self.0.state.lock().collections.keys().cloned().collect()
     }
 
-    pub(crate) fn add_no_op(&self, name: &str) -> Result<Operation> {
+    #[doc(hidden)]
+    pub fn add_no_op(&self, name: &str) -> Result<Operation> {
         let op = Op::new("NoOp")?;
         self.add(op.clone(), &[], infer(&op, &[])?, Site { location: None, node: Some(name) })?;
         Ok(self.operation(self.len() - 1))
     }
 
     /// Each variable with its name in checkpoints and files: its node's, if it was made or imported as one.
-    pub(crate) fn variables(&self) -> Vec<(String, Variable)> {
+    #[doc(hidden)]
+    pub fn variables(&self) -> Vec<(String, Variable)> {
         let named = |node: &std::sync::Arc<super::Node>| {
             Variable::from_handle(node.constant()?).map(|variable| (node.variable_key(&variable), variable))
         };
@@ -51,15 +53,18 @@ impl Graph {
         Ok(())
     }
 
-    pub(crate) fn set_initializer(&self, variable: &Variable, node: usize) {
+    #[doc(hidden)]
+    pub fn set_initializer(&self, variable: &Variable, node: usize) {
         self.0.state.lock().initializers.insert(variable.handle().id(), node);
     }
 
-    pub(crate) fn initializer_of(&self, variable: &Variable) -> Option<usize> {
+    #[doc(hidden)]
+    pub fn initializer_of(&self, variable: &Variable) -> Option<usize> {
         self.0.state.lock().initializers.get(&variable.handle().id()).copied()
     }
 
-    pub(crate) fn is_initializer(&self, node: usize) -> bool {
+    #[doc(hidden)]
+    pub fn is_initializer(&self, node: usize) -> bool {
         self.0.state.lock().initializers.values().any(|&initializer| initializer == node)
     }
 }

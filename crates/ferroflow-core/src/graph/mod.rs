@@ -20,7 +20,7 @@ pub(crate) use element::Element;
 pub use element::GraphElement;
 use parking_lot::Mutex;
 pub(crate) use plan::{Plans, Runner};
-pub(crate) use program::Program;
+pub use program::Program;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 pub use variables::VariableOptions;
@@ -33,13 +33,13 @@ use crate::{AttrValue, DType, Operation, Result, Tensor, TensorSpec, error};
 
 /// One output of one node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Edge {
+pub struct Edge {
     pub node: usize,
     pub output: usize,
 }
 
 #[derive(Clone)]
-pub(crate) struct Node {
+pub struct Node {
     pub name: String,
     pub op: Op,
     pub inputs: SmallVec<[Edge; 3]>,
@@ -64,11 +64,12 @@ impl Node {
 
 /// Which calls on constants run while tracing, rather than becoming nodes.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Folding {
+pub enum Folding {
     /// Nothing, since a session may feed any tensor.
     Nothing,
     /// Those on integers and other values without gradients. A captured float may be watched by a tape later on.
     WithoutGradients,
+    /// All of them, since no tape will see the graph.
     Everything,
 }
 
@@ -155,7 +156,8 @@ impl Graph {
         self.node_named(name).map(|node| self.operation(node))
     }
 
-    pub(crate) fn node_named(&self, name: &str) -> Result<usize> {
+    #[doc(hidden)]
+    pub fn node_named(&self, name: &str) -> Result<usize> {
         let state = self.0.state.lock();
         let failure = || {
             state
@@ -172,12 +174,14 @@ impl Graph {
     }
 
     /// Adds a node without inputs as it is, where dispatch would run it at once.
-    pub(crate) fn add_unevaluated(&self, op: Op) -> Result<Tensor> {
+    #[doc(hidden)]
+    pub fn add_unevaluated(&self, op: Op) -> Result<Tensor> {
         let inference = infer(&op, &[])?;
         Ok(self.add(op, &[], inference, Site::default())?.remove(0))
     }
 
-    pub(crate) fn len(&self) -> usize {
+    #[doc(hidden)]
+    pub fn len(&self) -> usize {
         self.0.state.lock().nodes.len()
     }
 
@@ -215,11 +219,13 @@ impl Graph {
         Arc::as_ptr(&self.0).addr()
     }
 
-    pub(crate) fn folding(&self) -> Folding {
+    #[doc(hidden)]
+    pub fn folding(&self) -> Folding {
         self.0.folding
     }
 
-    pub(crate) fn node(&self, node: usize) -> Arc<Node> {
+    #[doc(hidden)]
+    pub fn node(&self, node: usize) -> Arc<Node> {
         self.0.state.lock().nodes[node].clone()
     }
 
@@ -227,7 +233,8 @@ impl Graph {
         self.0.state.lock().nodes.clone()
     }
 
-    pub(crate) fn tensor(&self, edge: Edge) -> Tensor {
+    #[doc(hidden)]
+    pub fn tensor(&self, edge: Edge) -> Tensor {
         let node = self.node(edge.node);
         Tensor::symbolic(node.outputs[edge.output].clone(), Origin::Node(self.clone(), edge), node.constant().cloned())
     }
@@ -275,12 +282,14 @@ impl Graph {
         Ok(self.add(op, &[], inference, Site { location: None, node: Some(name) })?.remove(0))
     }
 
-    pub(crate) fn placeholder(&self, name: &str, spec: &TensorSpec) -> Result<Tensor> {
+    #[doc(hidden)]
+    pub fn placeholder(&self, name: &str, spec: &TensorSpec) -> Result<Tensor> {
         self.add_source("Placeholder", name, [("dtype", spec.dtype.into()), ("shape", spec.shape.clone().into())])
     }
 
     /// Where `tensor` is in this graph, after bringing it in if it comes from outside.
-    pub(crate) fn edge_for(&self, tensor: &Tensor) -> Result<Edge> {
+    #[doc(hidden)]
+    pub fn edge_for(&self, tensor: &Tensor) -> Result<Edge> {
         let is_capture = match tensor.edge() {
             Some((graph, edge)) if graph == self => return Ok(edge),
             Some((graph, _)) if self.0.enclosing.contains(&graph.address()) => true,

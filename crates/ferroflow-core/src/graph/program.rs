@@ -10,16 +10,20 @@ use crate::dispatch::route::dispatch;
 use crate::dispatch::{Outputs, context};
 use crate::{Result, Tensor, TensorSpec, error};
 
+/// The nodes of a graph, and which of their outputs are arguments and results.
 #[derive(Clone)]
-pub(crate) struct Program {
+pub struct Program {
+    /// Each reads only earlier ones.
     pub nodes: Vec<Arc<Node>>,
     /// The edges that the arguments take the place of.
     pub inputs: Vec<Edge>,
+    /// The results.
     pub outputs: Vec<Edge>,
 }
 
 impl Program {
-    pub(crate) fn new(graph: &Graph, inputs: &[Tensor], outputs: &[Tensor]) -> Result<Self> {
+    /// The graph as it is now, from `inputs` to `outputs`.
+    pub fn new(graph: &Graph, inputs: &[Tensor], outputs: &[Tensor]) -> Result<Self> {
         let edges = |tensors: &[Tensor]| tensors.iter().map(|tensor| graph.edge_for(tensor)).collect::<Result<_>>();
         let (inputs, outputs) = (edges(inputs)?, edges(outputs)?);
         Ok(Self { nodes: graph.nodes(), inputs, outputs })
@@ -35,7 +39,7 @@ impl Program {
     }
 
     /// Which nodes have to run for the outputs and for `targets`.
-    pub(crate) fn needed_by(&self, targets: impl Iterator<Item = usize>) -> Vec<bool> {
+    pub fn needed_by(&self, targets: impl Iterator<Item = usize>) -> Vec<bool> {
         let fed: FxHashSet<_> = self.inputs.iter().collect();
         let makers = |edges: &[Edge]| {
             edges.iter().filter(|edge| !fed.contains(edge)).map(|edge| edge.node).collect::<SmallVec<[_; 4]>>()

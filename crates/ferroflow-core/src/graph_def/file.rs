@@ -14,7 +14,7 @@ use crate::{ConcreteFunction, Graph, Result, error, name_scope, options};
 
 /// A graph as TensorFlow writes it to a `.pb` file.
 #[derive(Clone)]
-pub struct GraphDef(pub(super) proto::GraphDef);
+pub struct GraphDef(pub(crate) proto::GraphDef);
 
 impl GraphDef {
     /// Reads a binary `.pb` file.

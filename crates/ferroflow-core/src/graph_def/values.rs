@@ -6,13 +6,15 @@ use ferroflow_formats::proto::{self, AttrKind, AttrList, TensorProto, TensorShap
 use crate::value::raw::{from_data_type, from_raw, to_data_type, to_raw};
 use crate::{AttrValue, ByteString, DType, Result, Tensor, TensorShape, bail, error};
 
-pub(crate) fn read_dtype(code: i32) -> Result<DType> {
+/// The dtype that a protobuf numbers.
+pub fn read_dtype(code: i32) -> Result<DType> {
     /// Version 1 marks a reference to a variable by adding this to the code.
     const REFERENCE: i32 = 100;
     from_data_type(DataType::from_code(if code > REFERENCE { code - REFERENCE } else { code })?)
 }
 
-pub(crate) fn read_shape(shape: Option<&TensorShapeProto>) -> TensorShape {
+/// A shape, which is unknown if it is absent.
+pub fn read_shape(shape: Option<&TensorShapeProto>) -> TensorShape {
     shape.and_then(TensorShapeProto::sizes).map_or_else(TensorShape::unknown, TensorShape::from)
 }
 
@@ -47,11 +49,13 @@ fn read_list(list: &AttrList) -> Result<AttrValue> {
     Ok(lists.into_iter().find(|list| !list.is_empty_list()).unwrap_or_else(|| AttrValue::Ints(list.i.clone())))
 }
 
-pub(crate) fn dtype_code(dtype: DType) -> i32 {
+/// A dtype's number in a protobuf.
+pub fn dtype_code(dtype: DType) -> i32 {
     to_data_type(dtype).code()
 }
 
-pub(crate) fn write_shape(shape: &TensorShape) -> TensorShapeProto {
+/// A shape as a protobuf.
+pub fn write_shape(shape: &TensorShape) -> TensorShapeProto {
     let sizes = |sizes: Vec<Option<usize>>| {
         TensorShapeProto::from_sizes(sizes.into_iter().map(|size| size.map_or(-1, |size| size as i64)))
     };

@@ -175,5 +175,4 @@ plain_data!(atomic::AtomicUsize, BTreeSet<String>, HashSet<String>, std::ops::Ra
 plain_data!([T: Send + Sync + ?Sized] std::marker::PhantomData<T>);
 plain_data!([R] fn() -> R, [A, R] fn(A) -> R, [A, B, R] fn(A, B) -> R);
 plain_data!(crate::Tensor, crate::Tensors, crate::NDArray, crate::TensorShape, crate::TensorSpec, crate::DType);
-plain_data!(crate::F16, crate::BF16, crate::ByteString, crate::Error, crate::RaggedTensor, crate::SparseTensor);
-plain_data!(crate::lookup::StaticHashTable, crate::lookup::StaticVocabularyTable);
+plain_data!(crate::F16, crate::BF16, crate::ByteString, crate::Error);

@@ -49,7 +49,7 @@ fn bitcast_dims(args: &Args) -> Inferred<Dims> {
 }
 
 /// An eager tensor as another dtype, both of a fixed size. Rare pairs go by way of a third type that loses nothing.
-pub(crate) fn cast(x: &Tensor, to: DType) -> Result<Tensor> {
+pub fn cast(x: &Tensor, to: DType) -> Result<Tensor> {
     let from = x.dtype();
     let via = |middle| cast(&cast(x, middle)?, to);
     let body: fn(&[&[u8]], &mut [u8]) = match (from, to) {

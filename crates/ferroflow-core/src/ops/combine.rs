@@ -3,7 +3,7 @@
 use super::prelude::*;
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Combine {
+pub enum Combine {
     Add,
     Multiply,
     /// Propagates NaN. For bools it is "or".

@@ -35,7 +35,7 @@ pub(super) fn ops() -> Vec<OpDef> {
 }
 
 /// An unshared tensor whose elements are all the only one of `value`.
-pub(super) fn filled(value: &Tensor, dims: &[usize]) -> Result<Tensor> {
+pub fn filled(value: &Tensor, dims: &[usize]) -> Result<Tensor> {
     // Fresh zeros cost nothing until they are touched.
     if value.dtype() != DType::String && value.bytes().iter().all(|&byte| byte == 0) {
         return Tensor::zeros(value.dtype(), dims);

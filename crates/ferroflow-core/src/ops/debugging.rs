@@ -111,7 +111,7 @@ fn element(x: &Tensor) -> Result<String> {
 }
 
 /// C's `%g` with the first number of digits if that loses nothing, and with the second otherwise.
-pub(super) fn decimal<T: Copy + PartialEq + Into<f64> + std::str::FromStr>(value: T, digits: [usize; 2]) -> String {
+pub fn decimal<T: Copy + PartialEq + Into<f64> + std::str::FromStr>(value: T, digits: [usize; 2]) -> String {
     let rounded = |digits: usize| format!("{:.*e}", digits - 1, value.into());
     let digits = if rounded(digits[0]).parse().ok() == Some(value) { digits[0] } else { digits[1] };
     let trim = |text: &str| {

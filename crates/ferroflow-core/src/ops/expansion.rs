@@ -3,7 +3,7 @@
 use super::prelude::*;
 
 /// The gradient for one input of a call, found by differentiating `expansion` of all its inputs.
-pub(super) fn gradient_of(
+pub fn gradient_of(
     expansion: impl FnOnce(&[Tensor]) -> Result<Tensor>,
     forward: &Operation,
     input: usize,

@@ -153,11 +153,7 @@ pub(super) fn addressed_dims(dims: &[usize], indices: &[usize]) -> Inferred<Dims
 }
 
 /// The position of each slice that `indices` addresses in a tensor of shape `dims`, and the sizes that they count over.
-pub(super) fn addressed_positions<'a>(
-    dims: &'a [usize],
-    indices: &Tensor,
-    skip: Skip,
-) -> Result<(Vec<usize>, &'a [usize])> {
+pub fn addressed_positions<'a>(dims: &'a [usize], indices: &Tensor, skip: Skip) -> Result<(Vec<usize>, &'a [usize])> {
     let (batch, depth) = indices.dims().split_at(indices.dims().len() - 1);
     let positions = match depth[0] {
         0 => rows::positions(&Tensor::zeros(DType::Int64, batch)?, &[1], skip)?,

@@ -5,43 +5,35 @@ pub(crate) mod cast;
 mod combine;
 pub(crate) mod compiled;
 mod control;
-mod creation;
-mod debugging;
+pub mod creation;
+pub(crate) mod debugging;
 mod diagonals;
-mod elementwise;
-mod expansion;
+pub(crate) mod elementwise;
+pub(crate) mod expansion;
 mod fused;
-mod gather;
+pub(crate) mod gather;
 pub(crate) mod host;
 mod identity;
-mod image;
 pub(crate) mod imported;
-pub(crate) mod io;
 mod joining;
 mod layout;
-mod linalg;
 pub(crate) mod lists;
-pub(crate) mod lookup;
 mod movement;
 pub(crate) mod nn;
 mod padding;
 mod partition;
 pub(crate) mod products;
-mod ragged;
 pub(crate) mod random;
 mod ranking;
 mod reduction;
-pub(crate) mod region;
-mod rows;
+pub mod region;
+pub mod rows;
 mod scan;
 mod scatter;
-mod segments;
+pub(crate) mod segments;
 mod sets;
-mod shapes;
-mod signal;
+pub(crate) mod shapes;
 pub(crate) mod slicing;
-pub(crate) mod sparse;
-mod strings;
 pub(crate) mod variables;
 
 use crate::dispatch::OpDef;
@@ -79,15 +71,7 @@ fn definitions() -> Vec<OpDef> {
         debugging::ops,
         products::ops,
         nn::ops,
-        strings::ops,
-        lookup::ops,
         diagonals::ops,
-        linalg::ops,
-        signal::ops,
-        image::ops,
-        io::ops,
-        sparse::ops,
-        ragged::ops,
     ];
     families.into_iter().flat_map(|family| family()).collect()
 }

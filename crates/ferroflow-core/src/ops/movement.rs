@@ -6,7 +6,7 @@ impl OpDef {
     /// Differentiates an op whose `output` holds only zeros and elements of the inputs that `sources` names.
     ///
     /// Running the op on serial numbers in place of those elements shows where each one went.
-    pub(super) fn moves(self, sources: &'static [&'static str], output: &'static str) -> Self {
+    pub fn moves(self, sources: &'static [&'static str], output: &'static str) -> Self {
         self.gradients(move |forward, grads| {
             let args = forward.args();
             // Lists of outputs only ever come before the moved one, so it is found from the back.

@@ -118,17 +118,17 @@ pub(crate) fn copy(source: &Tensor, from: &Region, target: &mut Tensor, to: &Reg
 }
 
 /// An eager tensor expanded to a shape that it can be broadcast to.
-pub(crate) fn broadcast(source: &Tensor, dims: &[usize]) -> Result<Tensor> {
+pub fn broadcast(source: &Tensor, dims: &[usize]) -> Result<Tensor> {
     Region::whole(source.dims()).broadcast(dims).read(source, dims)
 }
 
 /// An eager tensor with axis `order[i]` in place `i`.
-pub(crate) fn transpose(source: &Tensor, order: &[usize]) -> Result<Tensor> {
+pub fn transpose(source: &Tensor, order: &[usize]) -> Result<Tensor> {
     let region = Region::whole(source.dims()).permute(order);
     region.read(source, &region.dims)
 }
 
 /// The sizes before an axis multiplied, the axis's own, and those after it multiplied.
-pub(crate) fn around(dims: &[usize], axis: usize) -> [usize; 3] {
+pub fn around(dims: &[usize], axis: usize) -> [usize; 3] {
     [dims[..axis].iter().product(), dims[axis], dims[axis + 1..].iter().product()]
 }

@@ -8,19 +8,23 @@ use super::prelude::*;
 use crate::value::element::Stored;
 
 /// The position of a row that a gather fills with zeros, and a scatter leaves out.
-pub(super) const NOWHERE: usize = usize::MAX;
+pub const NOWHERE: usize = usize::MAX;
 
 /// Which indices out of range stand for [`NOWHERE`] rather than being errors.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Skip {
+pub enum Skip {
+    /// Every index must be in range.
     Nothing,
+    /// Those below zero.
     Negative,
+    /// Those past the last row.
     TooLarge,
+    /// Both of those.
     Both,
 }
 
 /// Checks indices, which come in tuples of one for each of `sizes`, and gives each tuple's row-major position.
-pub(super) fn positions(indices: &Tensor, sizes: &[usize], skip: Skip) -> Result<Vec<usize>> {
+pub fn positions(indices: &Tensor, sizes: &[usize], skip: Skip) -> Result<Vec<usize>> {
     let indices = cast(indices, DType::Int64)?;
     let position = |tuple: &[i64]| {
         let step = |position: usize, (&index, &size): (&i64, &usize)| {
@@ -44,7 +48,7 @@ pub(super) fn positions(indices: &Tensor, sizes: &[usize], skip: Skip) -> Result
 }
 
 /// An empty list with room for a number of items that the user decides.
-pub(super) fn with_capacity<T>(len: usize) -> Result<Vec<T>> {
+pub fn with_capacity<T>(len: usize) -> Result<Vec<T>> {
     let mut list = Vec::new();
     list.try_reserve_exact(len).map_err(|_| error!(ResourceExhausted, "cannot allocate {len} positions"))?;
     Ok(list)
@@ -60,7 +64,7 @@ pub(super) fn gather(source: &Tensor, sizes: [usize; 4], positions: &[usize], di
 }
 
 /// The slices of `source` at `positions` along one axis.
-pub(super) fn gather_along(source: &Tensor, axis: usize, positions: &[usize]) -> Result<Tensor> {
+pub fn gather_along(source: &Tensor, axis: usize, positions: &[usize]) -> Result<Tensor> {
     let ([outer, rows, inner], mut dims) =
         (super::region::around(source.dims(), axis), Dims::from_slice(source.dims()));
     dims[axis] = positions.len();
@@ -97,19 +101,23 @@ fn gather_into<T: Stored>(source: &[T], [batch, outer, rows, inner]: [usize; 4],
 
 /// What a scatter does to a row.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Update {
+pub enum Update {
+    /// The new row takes its place.
     Replace,
+    /// The new row is subtracted from it.
     Subtract,
+    /// The two are combined, as by a sum or a maximum.
     Combine(Combine),
 }
 
 impl Update {
-    pub(super) const ADD: Self = Self::Combine(Combine::Add);
+    /// The two are added.
+    pub const ADD: Self = Self::Combine(Combine::Add);
 }
 
 /// Updates the row of `target` at each position with the matching row of `updates`, in order. It works in place if the
 /// target is unshared, and changes nothing if it fails.
-pub(super) fn scatter(how: Update, target: &mut Tensor, positions: &[usize], updates: &Tensor) -> Result<()> {
+pub fn scatter(how: Update, target: &mut Tensor, positions: &[usize], updates: &Tensor) -> Result<()> {
     let dtype = target.dtype();
     if updates.count() == 0 {
         return Ok(());

@@ -50,7 +50,7 @@ pub(super) fn row_dims<'a>(args: &Args<'a>, data: usize, ids: usize) -> Inferred
 }
 
 /// The shape of `count` rows of shape `row`.
-pub(super) fn stacked(count: usize, row: &[usize]) -> Dims {
+pub fn stacked(count: usize, row: &[usize]) -> Dims {
     std::iter::once(count).chain(row.iter().copied()).collect()
 }
 
@@ -81,8 +81,8 @@ fn join() -> OpDef {
         let mut order = Vec::from_iter(0..call.input(0).count());
         order.sort_by_key(|&index| target(index));
         for group in order.chunk_by(|&first, &next| target(first) == target(next)) {
-            let parts = group.iter().map(|&index| &call.input(0).strings()[index]);
-            output.strings_mut()[target(group[0])] = super::strings::join(parts, call.raw_text("separator"));
+            let parts: Vec<&[u8]> = group.iter().map(|&index| &*call.input(0).strings()[index]).collect();
+            output.strings_mut()[target(group[0])] = parts.join(call.raw_text("separator")).into();
         }
         Ok(output)
     })

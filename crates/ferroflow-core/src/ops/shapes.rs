@@ -43,17 +43,17 @@ fn as_int(size: usize) -> i64 {
 }
 
 /// Sizes as a vector of `dtype`.
-pub(super) fn shape_vector(dims: &[usize], dtype: DType) -> Result<Tensor> {
+pub fn shape_vector(dims: &[usize], dtype: DType) -> Result<Tensor> {
     Tensor::from_indices(dims.iter().copied().map(as_int).collect::<Ints>(), dtype, &[dims.len()])
 }
 
 /// The shape as an int64 vector, for gradient rules. A shape that is known costs no op.
-pub(super) fn sizes_of(x: &Tensor) -> Result<Tensor> {
+pub fn sizes_of(x: &Tensor) -> Result<Tensor> {
     if x.shape().is_fully_defined() { shape_vector(x.dims(), DType::Int64) } else { tf::shape(x, DType::Int64) }
 }
 
 /// `x` in the shape of `model`.
-pub(super) fn reshape_like(x: impl IntoTensor, model: &Tensor) -> Result<Tensor> {
+pub fn reshape_like(x: impl IntoTensor, model: &Tensor) -> Result<Tensor> {
     let x = x.into_tensor()?;
     if x.shape().is_fully_defined() && x.shape() == model.shape() { Ok(x) } else { tf::reshape(x, sizes_of(model)) }
 }

@@ -128,7 +128,8 @@ impl DType {
     }
 
     /// The least and greatest value of an integer type.
-    pub(crate) const fn integer_range(self) -> Option<(i128, i128)> {
+    #[doc(hidden)]
+    pub const fn integer_range(self) -> Option<(i128, i128)> {
         let bits = 8 * self.size() as u32;
         match self {
             _ if self.is_unsigned() => Some((0, (1 << bits) - 1)),
@@ -160,49 +161,51 @@ impl FromStr for DType {
 /// The groups are those of op schemas: `floats` (without the half types, which dispatch widens), `signed`,
 /// `unsigned`, `ints`, `complex`, `real`, `numbers`, `halves`, `bool` (as `u8`) and `string`. Without `else`, another
 /// dtype returns an error.
+#[doc(hidden)]
+#[macro_export]
 macro_rules! with_type {
     ($dtype:expr, $($group:ident)|+, $T:ident => $body:expr) => {{
         let dtype: $crate::DType = $dtype;
-        $crate::value::dtype::with_type!(@ dtype, [$($group)+], $T => $body, {
+        $crate::with_type!(@ dtype, [$($group)+], $T => $body, {
             return Err($crate::error!(Unimplemented, "there is no kernel for {dtype}").into())
         })
     }};
     ($dtype:expr, $($group:ident)|+, $T:ident => $body:expr, else $otherwise:expr) => {{
         let dtype: $crate::DType = $dtype;
-        $crate::value::dtype::with_type!(@ dtype, [$($group)+], $T => $body, $otherwise)
+        $crate::with_type!(@ dtype, [$($group)+], $T => $body, $otherwise)
     }};
     (@ $d:ident, [], $T:ident => $body:expr, $otherwise:expr) => { $otherwise };
     (@ $d:ident, [ints $($rest:tt)*], $($tail:tt)*) => {
-        $crate::value::dtype::with_type!(@ $d, [signed unsigned $($rest)*], $($tail)*)
+        $crate::with_type!(@ $d, [signed unsigned $($rest)*], $($tail)*)
     };
     (@ $d:ident, [real $($rest:tt)*], $($tail:tt)*) => {
-        $crate::value::dtype::with_type!(@ $d, [floats ints $($rest)*], $($tail)*)
+        $crate::with_type!(@ $d, [floats ints $($rest)*], $($tail)*)
     };
     (@ $d:ident, [numbers $($rest:tt)*], $($tail:tt)*) => {
-        $crate::value::dtype::with_type!(@ $d, [real complex $($rest)*], $($tail)*)
+        $crate::with_type!(@ $d, [real complex $($rest)*], $($tail)*)
     };
     (@ $d:ident, [floats $($rest:tt)*], $($tail:tt)*) => {
-        $crate::value::dtype::with_type!(@ $d, [{Float32 f32, Float64 f64} $($rest)*], $($tail)*)
+        $crate::with_type!(@ $d, [{Float32 f32, Float64 f64} $($rest)*], $($tail)*)
     };
     (@ $d:ident, [signed $($rest:tt)*], $($tail:tt)*) => {
-        $crate::value::dtype::with_type!(@ $d, [{Int8 i8, Int16 i16, Int32 i32, Int64 i64} $($rest)*], $($tail)*)
+        $crate::with_type!(@ $d, [{Int8 i8, Int16 i16, Int32 i32, Int64 i64} $($rest)*], $($tail)*)
     };
     (@ $d:ident, [unsigned $($rest:tt)*], $($tail:tt)*) => {
-        $crate::value::dtype::with_type!(@ $d, [{UInt8 u8, UInt16 u16, UInt32 u32, UInt64 u64} $($rest)*], $($tail)*)
+        $crate::with_type!(@ $d, [{UInt8 u8, UInt16 u16, UInt32 u32, UInt64 u64} $($rest)*], $($tail)*)
     };
     (@ $d:ident, [complex $($rest:tt)*], $($tail:tt)*) => {
-        $crate::value::dtype::with_type!(
+        $crate::with_type!(
             @ $d, [{Complex64 num_complex::Complex32, Complex128 num_complex::Complex64} $($rest)*], $($tail)*
         )
     };
     (@ $d:ident, [halves $($rest:tt)*], $($tail:tt)*) => {
-        $crate::value::dtype::with_type!(@ $d, [{Float16 half::f16, BFloat16 half::bf16} $($rest)*], $($tail)*)
+        $crate::with_type!(@ $d, [{Float16 half::f16, BFloat16 half::bf16} $($rest)*], $($tail)*)
     };
     (@ $d:ident, [bool $($rest:tt)*], $($tail:tt)*) => {
-        $crate::value::dtype::with_type!(@ $d, [{Bool u8} $($rest)*], $($tail)*)
+        $crate::with_type!(@ $d, [{Bool u8} $($rest)*], $($tail)*)
     };
     (@ $d:ident, [string $($rest:tt)*], $($tail:tt)*) => {
-        $crate::value::dtype::with_type!(@ $d, [{String $crate::ByteString} $($rest)*], $($tail)*)
+        $crate::with_type!(@ $d, [{String $crate::ByteString} $($rest)*], $($tail)*)
     };
     (@ $d:ident, [{$($variant:ident $type:ty),*} $($rest:tt)*], $T:ident => $body:expr, $otherwise:expr) => {
         match $d {
@@ -210,7 +213,7 @@ macro_rules! with_type {
                 type $T = $type;
                 $body
             })*
-            _ => $crate::value::dtype::with_type!(@ $d, [$($rest)*], $T => $body, $otherwise),
+            _ => $crate::with_type!(@ $d, [$($rest)*], $T => $body, $otherwise),
         }
     };
 }
@@ -227,7 +230,7 @@ macro_rules! with_width {
             8 => DType::UInt64,
             _ => dtype,
         };
-        $crate::value::dtype::with_type!(@ stand_in, [unsigned {Complex128 num_complex::Complex64} string], $T => $body, {
+        $crate::with_type!(@ stand_in, [unsigned {Complex128 num_complex::Complex64} string], $T => $body, {
             return Err($crate::error!(InvalidArgument, "the elements of a {dtype} tensor cannot be moved").into())
         })
     }};

@@ -7,23 +7,27 @@ use smallvec::SmallVec;
 use crate::{DType, Result, Tensor, ensure, error};
 
 /// A list of sizes, any of which may be [`dim::UNKNOWN`].
-pub(crate) type Dims = SmallVec<[usize; 5]>;
+pub type Dims = SmallVec<[usize; 5]>;
 
 /// Arithmetic on sizes that may be unknown.
-pub(crate) mod dim {
-    pub(crate) const UNKNOWN: usize = usize::MAX;
+pub mod dim {
+    /// Stands for a size that is not known.
+    pub const UNKNOWN: usize = usize::MAX;
     /// Where overflowing sizes end up, for the allocator to refuse.
     const HUGE: usize = UNKNOWN - 1;
 
-    pub(crate) fn known(size: usize) -> Option<usize> {
+    /// The size, unless it is unknown.
+    pub fn known(size: usize) -> Option<usize> {
         (size != UNKNOWN).then_some(size)
     }
 
-    pub(crate) fn add(a: usize, b: usize) -> usize {
+    /// The sum, if both sizes are known.
+    pub fn add(a: usize, b: usize) -> usize {
         if a == UNKNOWN || b == UNKNOWN { UNKNOWN } else { a.saturating_add(b).min(HUGE) }
     }
 
-    pub(crate) fn mul(a: usize, b: usize) -> usize {
+    /// The product of two sizes that may be unknown.
+    pub fn mul(a: usize, b: usize) -> usize {
         match (a, b) {
             (0, _) | (_, 0) => 0,
             (UNKNOWN, _) | (_, UNKNOWN) => UNKNOWN,
@@ -36,29 +40,32 @@ pub(crate) mod dim {
         if a == UNKNOWN || b == UNKNOWN { Some(UNKNOWN) } else { (b != 0 && a.is_multiple_of(b)).then(|| a / b) }
     }
 
-    pub(crate) fn product(dims: &[usize]) -> usize {
+    /// The product of sizes that may be unknown.
+    pub fn product(dims: &[usize]) -> usize {
         dims.iter().copied().fold(1, mul)
     }
 
     /// The size that both describe, if there is one.
-    pub(crate) fn merge(a: usize, b: usize) -> Option<usize> {
+    pub fn merge(a: usize, b: usize) -> Option<usize> {
         (a == b || a == UNKNOWN || b == UNKNOWN).then_some(a.min(b))
     }
 
-    pub(crate) fn merge_all(a: &[usize], b: &[usize]) -> Option<super::Dims> {
+    /// [`merge`] for each axis of two shapes, unless they contradict each other.
+    pub fn merge_all(a: &[usize], b: &[usize]) -> Option<super::Dims> {
         if a.len() != b.len() {
             return None;
         }
         a.iter().zip(b).map(|(&a, &b)| merge(a, b)).collect()
     }
 
-    pub(crate) fn agree(a: usize, b: usize) -> bool {
+    /// Whether two sizes could be equal.
+    pub fn agree(a: usize, b: usize) -> bool {
         merge(a, b).is_some()
     }
 }
 
 /// The shape that NumPy's broadcasting gives two shapes.
-pub(crate) fn broadcast(a: &[usize], b: &[usize]) -> Result<Dims> {
+pub fn broadcast(a: &[usize], b: &[usize]) -> Result<Dims> {
     let (long, short) = if a.len() >= b.len() { (a, b) } else { (b, a) };
     let mut dims = Dims::from_slice(long);
     for (size, &other) in dims.iter_mut().rev().zip(short.iter().rev()) {
@@ -82,14 +89,14 @@ pub(crate) fn check_rank(rank: usize) -> Result<()> {
 }
 
 /// An axis counted from the front, given one that may count from the back.
-pub(crate) fn resolve_axis(axis: i64, rank: usize) -> Result<usize> {
+pub fn resolve_axis(axis: i64, rank: usize) -> Result<usize> {
     let signed_rank = rank as i64;
     ensure!((-signed_rank..signed_rank).contains(&axis), "axis {axis} is out of range for rank {rank}");
     Ok(if axis < 0 { axis + signed_rank } else { axis } as usize)
 }
 
 /// Prints sizes as Python's tuples: `(None, 3)`, `(3,)`.
-pub(crate) struct Show<'a>(pub &'a [usize]);
+pub struct Show<'a>(pub &'a [usize]);
 
 impl fmt::Display for Show<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -136,7 +143,8 @@ impl TensorShape {
         Self { dims: Dims::new_const(), ranked: true }
     }
 
-    pub(crate) fn of_rank(rank: usize) -> Self {
+    #[doc(hidden)]
+    pub fn of_rank(rank: usize) -> Self {
         Dims::from_elem(dim::UNKNOWN, rank).into_shape()
     }
 
@@ -228,13 +236,15 @@ impl TensorShape {
 
     /// The sizes as they are stored: none for an unknown rank, and [`dim::UNKNOWN`] for an unknown size.
     #[inline]
-    pub(crate) fn raw(&self) -> &[usize] {
+    #[doc(hidden)]
+    pub fn raw(&self) -> &[usize] {
         &self.dims
     }
 }
 
 /// Stands in for `From<Dims>`, which would put a dependency's type in the API.
-pub(crate) trait IntoShape {
+pub trait IntoShape {
+    /// The shape with these sizes.
     fn into_shape(self) -> TensorShape;
 }
 
@@ -320,8 +330,10 @@ impl fmt::Debug for TensorShape {
 /// The shape and dtype of a tensor, without its values.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct TensorSpec {
-    pub(crate) shape: TensorShape,
-    pub(crate) dtype: DType,
+    #[doc(hidden)]
+    pub shape: TensorShape,
+    #[doc(hidden)]
+    pub dtype: DType,
 }
 
 impl TensorSpec {

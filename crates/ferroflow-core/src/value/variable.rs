@@ -56,14 +56,16 @@ pub(crate) struct VariableCell {
 }
 
 impl Variable {
-    pub(crate) fn uninitialized(name: &str, spec: TensorSpec) -> Self {
+    #[doc(hidden)]
+    pub fn uninitialized(name: &str, spec: TensorSpec) -> Self {
         let (trainable, is_initialized, version, note) = Default::default();
         let value = RwLock::new(Tensor::from_strings(Vec::new(), &[0]));
         let cell = VariableCell { name: name.to_owned(), spec, trainable, is_initialized, version, note, value };
         Self { handle: Tensor::from_object(DType::Resource, Arc::new(cell)) }
     }
 
-    pub(crate) fn initialize(&self, value: Tensor) {
+    #[doc(hidden)]
+    pub fn initialize(&self, value: Tensor) {
         self.cell().replace(value);
     }
 
@@ -72,11 +74,13 @@ impl Variable {
     }
 
     /// The very tensor that it holds, without an op.
-    pub(crate) fn current(&self) -> Tensor {
+    #[doc(hidden)]
+    pub fn current(&self) -> Tensor {
         self.cell().value.read().clone()
     }
 
-    pub(crate) fn from_handle(handle: &Tensor) -> Option<Self> {
+    #[doc(hidden)]
+    pub fn from_handle(handle: &Tensor) -> Option<Self> {
         handle.object::<VariableCell>().map(|_| Self { handle: handle.clone() })
     }
 

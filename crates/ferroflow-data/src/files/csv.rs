@@ -3,6 +3,7 @@
 use std::str::FromStr;
 
 use ferroflow_core::ByteString;
+use ferroflow_formats::csv::{Dialect, Record};
 
 use super::{Filenames, Lines, read_each};
 use crate::prelude::*;
@@ -136,48 +137,18 @@ impl Format {
 
     /// The cells of the record that starts with `line`, which takes further lines while a quote is open.
     fn cells(&self, mut line: Vec<u8>, lines: &mut Lines) -> Result<Vec<Vec<u8>>> {
-        let (first_number, delimiter) = (lines.number, self.options.field_delim as u8);
-        let (mut cells, mut cell, mut place) = (Vec::new(), Vec::new(), Place::Start);
+        let Csv { field_delim, use_quote_delim, .. } = self.options;
+        let mut record =
+            Record::new(Dialect { delimiter: field_delim as u8, has_quotes: use_quote_delim, is_strict: false });
+        let first_number = lines.number;
         loop {
-            for &byte in &line {
-                place = match (place, byte) {
-                    (Place::Start, b'"') if self.options.use_quote_delim => {
-                        cell.clear();
-                        Place::Quoted
-                    }
-                    (Place::Quoted, b'"') => Place::AfterQuote,
-                    (Place::Quoted, _) | (Place::AfterQuote, b'"') => {
-                        cell.push(byte);
-                        Place::Quoted
-                    }
-                    _ if byte == delimiter => {
-                        cells.push(std::mem::take(&mut cell));
-                        Place::Start
-                    }
-                    (Place::Start, b' ') => {
-                        cell.push(byte);
-                        Place::Start
-                    }
-                    (Place::AfterQuote | Place::Closed, b' ') => Place::Closed,
-                    (Place::AfterQuote | Place::Closed, _) => {
-                        let cause =
-                            error!(InvalidArgument, "text follows a closing quote; write a quote inside a cell twice");
-                        return Err(lines.at(lines.number, cause));
-                    }
-                    _ => {
-                        cell.push(byte);
-                        Place::Plain
-                    }
-                };
+            record.push(&line).map_err(|cause| lines.at(lines.number, cause.into()))?;
+            if !record.is_inside_quotes() {
+                return Ok(record.into_cells());
             }
-            if !matches!(place, Place::Quoted) {
-                cells.push(cell);
-                return Ok(cells);
-            }
-            cell.extend_from_slice(lines.ending);
-            line = lines
-                .next_line()?
-                .ok_or_else(|| lines.at(first_number, error!(InvalidArgument, "a quote is never closed")))?;
+            record.push(lines.ending)?;
+            let never_closed = || error!(InvalidArgument, "a quote is never closed");
+            line = lines.next_line()?.ok_or_else(|| lines.at(first_number, never_closed()))?;
         }
     }
 
@@ -204,18 +175,6 @@ impl Format {
         };
         self.columns.iter().enumerate().map(value).collect()
     }
-}
-
-/// Where in a cell the next byte is.
-#[derive(Clone, Copy)]
-enum Place {
-    /// After nothing but spaces.
-    Start,
-    Plain,
-    Quoted,
-    AfterQuote,
-    /// In the spaces after a closing quote.
-    Closed,
 }
 
 fn parse(cell: &[u8], dtype: DType) -> Result<Tensor> {

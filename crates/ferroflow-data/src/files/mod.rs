@@ -157,7 +157,7 @@ impl Dataset {
 }
 
 fn matching(pattern: &str, options: ListFiles) -> Result<Dataset> {
-    let paths = tf::io::gfile::glob(pattern).map_err(|error| error.context("list_files"))?;
+    let paths = ferroflow_ops::io::gfile::glob(pattern).map_err(|error| error.context("list_files"))?;
     if paths.is_empty() {
         return Err(error!(NotFound, "list_files: no file matches {pattern:?}"));
     }

@@ -77,7 +77,7 @@ impl Backup {
     }
 
     fn hash(&self) -> Result<String> {
-        Ok(crate::fetching::sha256(std::fs::File::open(&self.weights)?)?)
+        Ok(ferroflow_fetch::sha256(std::fs::File::open(&self.weights)?)?)
     }
 
     fn restore(&self, model: &Model) -> Result<()> {

@@ -4,11 +4,12 @@ use std::fs::File;
 use std::io::Write;
 use std::path::PathBuf;
 
+use ferroflow_ops::summary::{self, SummaryWriter};
+
 use super::progress::{Progress, announce};
 use super::{Callback, Training, builders};
 use crate::Logs;
 use crate::prelude::*;
-use crate::summary::{self, SummaryWriter};
 
 builders! {
     /// Writes a line of figures to a CSV file after each epoch.

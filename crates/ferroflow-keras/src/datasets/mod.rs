@@ -67,7 +67,10 @@ impl Source {
             Some(folder) if folder.join(name).is_file() => folder.join(name),
             Some(folder) => return Err(error!(NotFound, "there is no {name} in {}", folder.display())),
             None => {
-                let options = GetFile { cache_dir: self.cache_dir.clone(), ..GetFile::new() }.verbose(self.verbose);
+                let mut options = GetFile::new().verbose(self.verbose);
+                if let Some(folder) = &self.cache_dir {
+                    options = options.cache_dir(folder);
+                }
                 let options = options.cache_subdir(Path::new("datasets").join(subfolder)).fname(cached).file_hash(hash);
                 get_file(&format!("{}/{name}", self.origin.trim_end_matches('/')), options)?
             }

@@ -17,11 +17,11 @@ mod layer;
 
 use std::path::{Path, PathBuf};
 
+use ferroflow_fetch::{about, download, extract, is_url, keras_home, sha1, sha256};
 use ferroflow_formats::{FileKind, sniff};
 pub use layer::{KerasLayer, LayerOptions};
 use tf::saved_model::{LoadOptions, SavedModel};
 
-use crate::fetching::{about, download, extract, is_url, keras_home, sha1, sha256};
 use crate::prelude::*;
 
 options! {

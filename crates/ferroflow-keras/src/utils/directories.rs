@@ -3,11 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use ferroflow_data::{AUTOTUNE, Dataset, Shuffle};
+use ferroflow_fetch::about;
 use tf::io::gfile;
 
 use super::{ColorMode, numpy_permutations};
 use crate::BatchSource;
-use crate::fetching::about;
 use crate::layers::preprocessing::images::cropped_to_aspect;
 use crate::prelude::*;
 

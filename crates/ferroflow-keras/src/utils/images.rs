@@ -2,10 +2,10 @@
 
 use std::path::Path;
 
+use ferroflow_fetch::about;
 use tf::NDArray;
 use tf::image::{Decode, Resize};
 
-use crate::fetching::about;
 use crate::layers::preprocessing::images::cropped_to_aspect;
 use crate::prelude::*;
 

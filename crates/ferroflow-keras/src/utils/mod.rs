@@ -15,8 +15,8 @@ pub use images::{ColorMode, LoadImg, img_to_array, load_img};
 pub use plots::{PlotModel, plot_history, plot_model};
 pub use timeseries::{Timeseries, timeseries_dataset_from_array};
 
-pub use crate::fetching::{GetFile, get_file};
 use crate::prelude::{Result, error};
+pub use ferroflow_fetch::{GetFile, get_file};
 
 /// Seeds all randomness: initial weights, dropout and shuffling. See [`ferroflow_core::random::set_seed`].
 pub fn set_random_seed(seed: u64) {

@@ -105,7 +105,7 @@ impl Fit {
             None => log::warn!("without --save, the trained model will not be kept"),
         }
 
-        let mut schema = Schema::of_keras(&model)?;
+        let mut schema = Schema::of(&model)?;
         let examples = self.data.read(&model, &mut schema)?;
         let mut journal = Journal::open(self.backup_dir.as_deref(), &schema)?;
         schema.store_in(&model);

@@ -10,13 +10,13 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, bail, ensure};
 use classes::Classes;
 use ferroflow::{self as tf, DType, Tensor, TensorSpec, Tensors, keras};
+use ferroflow_model::{Port, named_inputs};
 
 use super::cells::{NonFinite, is_missing, number};
 use super::files::{Content, Item, Items, table_of_records};
 use super::pictures::Loader;
 use super::table::{Table, sample_of};
 use super::{Reading, names};
-use crate::models::{Port, keras::named_inputs};
 use crate::schema::Schema;
 
 #[derive(clap::Args)]

@@ -173,3 +173,11 @@ pub fn cumsum(x: impl IntoTensor, options: impl Into<Cumulative>) -> Result<Tens
 pub fn cumprod(x: impl IntoTensor, options: impl Into<Cumulative>) -> Result<Tensor> {
     accumulate("Cumprod", x.into_tensor()?, options.into())
 }
+
+impl Reduce {
+    /// The axes, and whether they are kept.
+    #[doc(hidden)]
+    pub fn into_parts(self) -> (TensorOption, bool) {
+        (self.axis, self.keepdims)
+    }
+}

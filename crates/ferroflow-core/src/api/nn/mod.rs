@@ -1,8 +1,4 @@
-//! `tf.nn`: the functions that neural networks are made of.
-//!
-//! Convolutions and poolings take their `strides`, `dilations` and `ksize` as one number, as one for each spatial axis,
-//! or as one for each axis. Their `padding` is `"SAME"` or `"VALID"`; over one or two spatial axes, a convolution or max
-//! pooling also takes a `[before, after]` pair for each axis.
+//! `tf.nn`, but for the functions that return sparse tensors, which `ferroflow-ops` adds.
 
 mod activations;
 mod convolution;
@@ -101,28 +97,4 @@ pub fn zero_fraction(value: impl IntoTensor) -> Result<Tensor> {
     let value = value.into_tensor()?;
     let size = crate::size(&value, DType::Int64)?;
     math::divide(cast(&size - math::count_nonzero(value, ()), DType::Float32), cast(size, DType::Float32))
-}
-
-options! {
-    /// The keyword arguments of [`ctc_greedy_decoder`].
-    CtcDecode {
-        /// Whether a class that is best at neighbouring steps counts once, which is the default.
-        merge_repeated: bool = true,
-        /// The class that stands for no label; the last by default.
-        blank_index: i64 = -1,
-    }
-}
-
-/// The labels along the best path through logits of shape `[steps, batch, classes]`, and the negative sum of each
-/// path's logits.
-#[track_caller]
-pub fn ctc_greedy_decoder(
-    inputs: impl IntoTensor,
-    sequence_length: impl IntoTensor,
-    options: impl Into<CtcDecode>,
-) -> Result<(crate::SparseTensor, Tensor)> {
-    let CtcDecode { merge_repeated, blank_index } = options.into();
-    let call = op("CTCGreedyDecoder").input(inputs).input(sequence_length).attr("merge_repeated", merge_repeated);
-    let [indices, labels, shape, scores] = call.attr("blank_index", blank_index).unpack()?;
-    Ok((crate::SparseTensor::new(indices, labels, shape)?, scores))
 }

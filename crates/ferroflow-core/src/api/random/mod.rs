@@ -30,8 +30,9 @@ pub fn set_seed(seed: u64) {
     crate::ops::random::streams::restart(seed);
 }
 
+/// Starts a call of a stateful random op, with its own seed if one is given.
 #[track_caller]
-pub(crate) fn seeded(name: &str, seed: Option<u64>) -> OpBuilder {
+pub fn seeded(name: &str, seed: Option<u64>) -> OpBuilder {
     // As in TensorFlow, two zeros mean that the op has no seed of its own.
     seed.into_iter().fold(op(name), |call, seed| call.attr("seed", 1).attr("seed2", seed.cast_signed()))
 }
@@ -180,4 +181,12 @@ options! {
 pub fn poisson(shape: impl IntoTensor, lam: impl IntoTensor, options: impl Into<Poisson>) -> Result<Tensor> {
     let Poisson { dtype, seed } = options.into();
     seeded("RandomPoissonV2", seed).input(as_vector(shape)).input(lam).attr("dtype", dtype).output()
+}
+
+impl Uniform {
+    /// With the seed of `options`, if they have one.
+    #[doc(hidden)]
+    pub fn seeded_as(self, options: WithSeed) -> Self {
+        Self { seed: options.seed, ..self }
+    }
 }

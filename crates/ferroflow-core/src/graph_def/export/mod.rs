@@ -5,8 +5,9 @@ pub(crate) mod nodes;
 mod portable;
 
 use ferroflow_formats::proto::{self, ArgDef, AttrKind, FunctionDef, NodeDef};
-pub(crate) use nodes::Writer;
-pub(crate) use portable::{Variables, portable};
+pub use nodes::Writer;
+pub use portable::Variables;
+pub use portable::portable;
 use rustc_hash::FxHashSet;
 
 use super::values::{dtype_code, write_attr, write_shape};
@@ -18,14 +19,15 @@ const PRODUCER: i32 = 1395;
 
 /// The functions of a file.
 #[derive(Default)]
-pub(crate) struct Library {
+pub struct Library {
+    /// Each comes after those that it calls.
     pub functions: Vec<FunctionDef>,
     /// Ends the functions' names, to keep them apart from those of other libraries.
     pub suffix: String,
 }
 
 /// A node with these inputs and attributes.
-pub(crate) fn node<const N: usize>(
+pub fn node<const N: usize>(
     name: &str,
     op: &str,
     inputs: impl IntoIterator<Item = String>,
@@ -36,18 +38,20 @@ pub(crate) fn node<const N: usize>(
     Ok(NodeDef { name: name.to_owned(), op: op.to_owned(), input: Vec::from_iter(inputs), attr, ..Default::default() })
 }
 
-pub(crate) fn constant(name: &str, value: Tensor) -> Result<NodeDef> {
+/// A `Const` node.
+pub fn constant(name: &str, value: Tensor) -> Result<NodeDef> {
     node(name, "Const", [], [("dtype", value.dtype().into()), ("value", value.into())])
 }
 
-pub(crate) fn function_attr(name: &str) -> proto::AttrValue {
+/// An attribute that names a function of the library.
+pub fn function_attr(name: &str) -> proto::AttrValue {
     proto::AttrValue {
         value: Some(AttrKind::Func(Box::new(proto::NameAttrList { name: name.to_owned(), ..Default::default() }))),
     }
 }
 
 /// The variables and tables that a program uses, in its own nodes or in its functions.
-pub(crate) fn handles_of(program: &Program) -> Vec<Tensor> {
+pub fn handles_of(program: &Program) -> Vec<Tensor> {
     let (mut found, mut seen) = (Vec::new(), FxHashSet::default());
     for node in &program.nodes {
         found.extend(node.constant().filter(|value| value.dtype() == DType::Resource).cloned());
@@ -68,7 +72,7 @@ fn argument(name: String, spec: &TensorSpec, handle: Option<&Tensor>) -> ArgDef 
 
 impl Library {
     /// Adds a function that takes `handles` after the program's own inputs and perhaps returns them, and gives its name.
-    pub(crate) fn add(&mut self, program: &Program, handles: &[Tensor], returns_handles: bool) -> Result<String> {
+    pub fn add(&mut self, program: &Program, handles: &[Tensor], returns_handles: bool) -> Result<String> {
         let own = program.inputs.iter().map(|&edge| (program.spec(edge), None));
         let parameters: Vec<_> = own.chain(handles.iter().map(|handle| (handle.spec(), Some(handle)))).collect();
         let names: Vec<_> = (0..parameters.len()).map(|index| format!("arg_{index}")).collect();
@@ -104,7 +108,8 @@ impl Library {
         Ok(name)
     }
 
-    pub(crate) fn into_graph(self, node: Vec<NodeDef>) -> proto::GraphDef {
+    /// A graph of these nodes, with this as its library.
+    pub fn into_graph(self, node: Vec<NodeDef>) -> proto::GraphDef {
         let library = Some(proto::FunctionDefLibrary { function: self.functions, ..Default::default() });
         proto::GraphDef {
             node,

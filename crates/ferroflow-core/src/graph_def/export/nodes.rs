@@ -11,10 +11,12 @@ use crate::graph_def::values::write_attr;
 use crate::value::tensor::TensorId;
 use crate::{AttrValue, DType, Result, Tensor, Variable, error};
 
-pub(crate) struct Writer<'a> {
+/// Writes one program's nodes, and adds the functions of its branches and loops to a library.
+pub struct Writer<'a> {
     library: &'a mut Library,
     program: &'a Program,
     is_function: bool,
+    /// Those written so far.
     pub nodes: Vec<NodeDef>,
     taken: FxHashSet<String>,
     names: FxHashMap<usize, String>,
@@ -23,11 +25,13 @@ pub(crate) struct Writer<'a> {
     /// A function's effects are chained by control inputs, which keeps reads and writes in their order.
     pub last_effect: Option<String>,
     reads_since_effect: Vec<String>,
+    /// Whether any of a function's nodes is not pure.
     pub is_stateful: bool,
 }
 
 impl<'a> Writer<'a> {
-    pub(crate) fn for_graph(library: &'a mut Library, program: &'a Program) -> Self {
+    /// A writer of a graph's own nodes, rather than of a function's.
+    pub fn for_graph(library: &'a mut Library, program: &'a Program) -> Self {
         let (nodes, taken, names, references, handles, last_effect, reads_since_effect, is_stateful) =
             Default::default();
         Self {
@@ -77,7 +81,8 @@ impl<'a> Writer<'a> {
         self.references[&edge].clone()
     }
 
-    pub(crate) fn write(&mut self, live: &[bool]) -> Result<()> {
+    /// Writes the nodes that are marked in `live`.
+    pub fn write(&mut self, live: &[bool]) -> Result<()> {
         for (index, node) in self.program.nodes.iter().enumerate().filter(|(index, _)| live[*index]) {
             self.write_node(index, node).map_err(|error| error.context(format_args!("node {:?}", node.name)))?;
         }

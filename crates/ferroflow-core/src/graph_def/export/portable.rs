@@ -7,17 +7,15 @@ use crate::{ConcreteFunction, Gather, Result, Tensor, Tensors, Variable, ensure,
 
 /// What becomes of the variables.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Variables {
+pub enum Variables {
+    /// They stay variables.
     Kept,
+    /// Each becomes a constant of its present value.
     Frozen,
 }
 
 /// The function with its fused ops expanded, and its parameters named as `parameters` says.
-pub(crate) fn portable(
-    function: &ConcreteFunction,
-    parameters: &Structure,
-    variables: Variables,
-) -> Result<ConcreteFunction> {
+pub fn portable(function: &ConcreteFunction, parameters: &Structure, variables: Variables) -> Result<ConcreteFunction> {
     ensure!(function.captures().is_empty(), "{function} uses tensors of the function around it");
     let specs: Vec<_> = function.inputs().iter().map(|input| input.spec().clone()).collect();
     let rewrite: Rewrite = match variables {

@@ -10,8 +10,10 @@ use crate::{AttrValue, Result, error};
 
 /// An output of a node. A function's arguments count as nodes after its own.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(in crate::graph_def) struct Port {
+pub struct Port {
+    /// The node's position in its body.
     pub node: usize,
+    /// Which of its outputs.
     pub output: usize,
 }
 
@@ -28,8 +30,11 @@ impl Needs {
     }
 }
 
-pub(in crate::graph_def) struct Body<'a> {
+/// The nodes of a graph or function, with their inputs found by name.
+pub struct Body<'a> {
+    /// The file that they are in.
     pub importer: &'a Importer,
+    /// In the file's order.
     pub nodes: &'a [NodeDef],
     by_name: FxHashMap<&'a str, usize>,
     needs: Vec<Result<Needs>>,
@@ -68,12 +73,12 @@ impl<'a> Body<'a> {
         input.ok_or_else(|| error!(DataLoss, "a {} node lacks input {index}", self.op(node)))
     }
 
-    pub(in crate::graph_def) fn node_named(&self, name: &str) -> Result<usize> {
+    pub(crate) fn node_named(&self, name: &str) -> Result<usize> {
         self.by_name.get(name).copied().ok_or_else(|| error!(NotFound, "the graph has no node named {name:?}"))
     }
 
     /// Looks up `node`, `node:output`, or in a function `node:argument:index`.
-    pub(in crate::graph_def) fn port(&self, name: &str) -> Result<Port> {
+    pub fn port(&self, name: &str) -> Result<Port> {
         let mut parts = name.split(':');
         let node = self.node_named(parts.next().unwrap_or_default())?;
         let output = match (parts.next(), parts.next()) {

@@ -32,7 +32,8 @@ impl Importer {
         Ok(results)
     }
 
-    pub(in crate::graph_def) fn call(&self, name: &str, arguments: &[Tensor], caller: &Nesting) -> Result<Tensors> {
+    /// Dispatches the ops of a function of the library on `arguments`.
+    pub fn call(&self, name: &str, arguments: &[Tensor], caller: &Nesting) -> Result<Tensors> {
         tensors(&self.call_lazily(name, &values(arguments.to_vec()), caller)?).map(Tensors::from)
     }
 }

@@ -18,36 +18,43 @@ mod survey;
 
 use std::path::PathBuf;
 
-pub(super) use body::{Body, Port};
+pub use body::Body;
+pub use body::Port;
 use ferroflow_formats::proto::{self, FunctionDef, NodeDef};
-pub(super) use resources::Resources;
+pub(crate) use resources::Resources;
 use rustc_hash::FxHashMap;
-pub(super) use scope::Scope;
+pub use scope::Scope;
 
 use super::values::read_attr;
 use crate::{FromAttr, Result, Tensor, Variable, error};
 
 /// What all the nodes of one file share.
-pub(super) struct Importer {
+pub struct Importer {
+    /// The nodes, and the library of functions.
     pub graph: proto::GraphDef,
     functions: FxHashMap<String, usize>,
     /// The file's own record of its ops, which names their outputs.
     op_defs: FxHashMap<String, proto::OpDef>,
+    /// The variables and tables that have been made so far.
     pub resources: Resources,
+    /// Which files the ops may touch.
     pub file_access: FileAccess,
 }
 
 /// Which files the ops of a loaded graph may touch.
 #[derive(Clone)]
-pub(super) enum FileAccess {
+pub enum FileAccess {
+    /// They may touch none.
     None,
     /// They may read in this folder.
     Reading(PathBuf),
+    /// They may read and write anywhere.
     Any,
 }
 
 impl Importer {
-    pub(super) fn new(graph: proto::GraphDef, op_defs: Vec<proto::OpDef>, file_access: FileAccess) -> Self {
+    /// An importer that has evaluated nothing yet.
+    pub fn new(graph: proto::GraphDef, op_defs: Vec<proto::OpDef>, file_access: FileAccess) -> Self {
         let library = graph.library.iter().flat_map(|library| &library.function).enumerate();
         let functions =
             library.filter_map(|(index, function)| Some((function.signature.as_ref()?.name.clone(), index))).collect();
@@ -62,24 +69,26 @@ impl Importer {
             .ok_or_else(|| error!(DataLoss, "the function {name:?} is missing"))
     }
 
-    pub(super) fn body(&self) -> Body<'_> {
+    /// The graph's own nodes.
+    pub fn body(&self) -> Body<'_> {
         Body::new(self, &self.graph.node, &[])
     }
 }
 
 /// What travels along an edge.
 #[derive(Clone)]
-pub(super) enum Value {
+pub enum Value {
+    /// A plain value or a handle.
     Tensor(Tensor),
     /// Version 1's reference to a variable, which is read when an op that cannot write to it runs.
     Reference(Variable),
 }
 
 /// A value, or why there is none.
-pub(super) type Lazy = Result<Value>;
+pub(crate) type Lazy = Result<Value>;
 
 impl Value {
-    pub(super) fn tensor(self) -> Result<Tensor> {
+    pub(crate) fn tensor(self) -> Result<Tensor> {
         match self {
             Self::Tensor(tensor) => Ok(tensor),
             Self::Reference(variable) => variable.read_value(),

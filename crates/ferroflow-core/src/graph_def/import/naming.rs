@@ -19,7 +19,7 @@ pub(super) type Evaluated = Vec<(usize, Vec<Lazy>)>;
 
 impl Scope<'_> {
     /// Adds every node to `graph`, which is the one being traced. Those that fail are remembered there with their errors.
-    pub(in crate::graph_def) fn import_all(&mut self, graph: &Graph) {
+    pub fn import_all(&mut self, graph: &Graph) {
         self.anchors = Some(Anchors { graph: graph.clone(), nodes: FxHashMap::default() });
         for (index, node) in self.body.nodes.iter().enumerate() {
             if let Err(error) = self.run(index) {

@@ -1,21 +1,22 @@
 //! The variables and tables of a file, and the ops that make, restore and update variables in version 1's ways.
 
-use ferroflow_formats::bundle;
 use ferroflow_formats::proto::NodeDef;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
 use super::{Lazy, Scope, Value, attr, required, tensors, values};
 use crate::dispatch::route::{Site, dispatch};
-use crate::ops::io::checkpoint::restore;
 use crate::{ByteString, IntoTensor, Result, Tensor, TensorShape, TensorSpec, Variable, bail, error, init_scope, math};
 
+/// Reads a tensor from a checkpoint, given its key and which slice of it is wanted.
+type ReadSaved = Box<dyn Fn(&str, &str) -> Result<Tensor> + Send>;
+
 #[derive(Default)]
-pub(in crate::graph_def) struct Resources {
+pub struct Resources {
     /// Handles by their shared name, in the order of their making.
     handles: Mutex<(FxHashMap<String, usize>, Vec<Tensor>)>,
     /// The checkpoint while it is being restored.
-    pub checkpoint: Mutex<Option<bundle::Reader>>,
+    pub checkpoint: Mutex<Option<ReadSaved>>,
     /// What has been read from the checkpoint, by key. A variable that is given one holds that very tensor.
     pub restored: Mutex<Vec<(String, Tensor)>>,
 }
@@ -32,7 +33,7 @@ impl Resources {
         Ok(handles[*positions.entry(name).or_insert(handles.len() - 1)].clone())
     }
 
-    pub(in crate::graph_def) fn variables(&self) -> Vec<Variable> {
+    pub fn variables(&self) -> Vec<Variable> {
         self.handles.lock().1.iter().filter_map(Variable::from_handle).collect()
     }
 }
@@ -78,7 +79,7 @@ impl Scope<'_> {
         let Some(checkpoint) = checkpoint.as_ref() else { return self.plain(node, self.op_of(node), tensors(inputs)?) };
         let texts = |texts: &Lazy| texts.clone()?.tensor()?.to_vec::<ByteString>();
         let read = |(key, slice): (&ByteString, &ByteString)| {
-            let tensor = restore(checkpoint, key.to_str()?, slice.to_str()?)?;
+            let tensor = checkpoint(key.to_str()?, slice.to_str()?)?;
             resources.restored.lock().push((key.to_str()?.to_owned(), tensor.clone()));
             Ok(Value::Tensor(tensor))
         };

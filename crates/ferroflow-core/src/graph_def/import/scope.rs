@@ -12,7 +12,7 @@ use crate::limits::Nesting;
 use crate::{Result, Tensor, error};
 
 /// The nodes of a body that have been evaluated in one call, branch or iteration.
-pub(in crate::graph_def) struct Scope<'a> {
+pub struct Scope<'a> {
     pub(super) body: &'a Body<'a>,
     /// The scope of the same body that a branch or loop stands in.
     parent: Option<&'a Scope<'a>>,
@@ -32,7 +32,8 @@ enum Unit {
 }
 
 impl<'a> Scope<'a> {
-    pub(in crate::graph_def) fn new(body: &'a Body<'a>) -> Self {
+    /// A scope in which nothing has been evaluated.
+    pub fn new(body: &'a Body<'a>) -> Self {
         let (fed, fed_nodes, done) = Default::default();
         Self { body, parent: None, nesting: Nesting::default(), fed, fed_nodes, done, anchors: None }
     }
@@ -47,7 +48,8 @@ impl<'a> Scope<'a> {
         Ok(Self { parent: Some(self), ..Self::below(self.body, &self.nesting)? })
     }
 
-    pub(in crate::graph_def) fn feed(&mut self, port: Port, value: Lazy) {
+    /// Gives a port its value, so that its node need not run.
+    pub fn feed(&mut self, port: Port, value: Lazy) {
         self.fed.insert(port, value);
         self.fed_nodes.insert(port.node);
     }
@@ -86,7 +88,8 @@ impl<'a> Scope<'a> {
         })
     }
 
-    pub(in crate::graph_def) fn fetch(&mut self, port: Port) -> Result<Tensor> {
+    /// A port's value, after evaluating what it needs.
+    pub fn fetch(&mut self, port: Port) -> Result<Tensor> {
         self.fetch_lazy(port)?.tensor()
     }
 
@@ -98,7 +101,7 @@ impl<'a> Scope<'a> {
     }
 
     /// Evaluates a node for its effects.
-    pub(in crate::graph_def) fn run(&mut self, node: usize) -> Result<()> {
+    pub fn run(&mut self, node: usize) -> Result<()> {
         if self.outcome(node).is_none() {
             self.evaluate(node);
         }

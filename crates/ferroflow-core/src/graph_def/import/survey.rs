@@ -11,10 +11,7 @@ use super::calls::functions_in;
 
 impl Importer {
     /// The unsupported ops among `nodes` and the functions that they call.
-    pub(in crate::graph_def) fn unsupported_among<'a>(
-        &'a self,
-        nodes: impl IntoIterator<Item = &'a NodeDef>,
-    ) -> BTreeSet<String> {
+    pub fn unsupported_among<'a>(&'a self, nodes: impl IntoIterator<Item = &'a NodeDef>) -> BTreeSet<String> {
         let (mut pending, mut seen, mut unsupported) = (Vec::from_iter(nodes), FxHashSet::default(), BTreeSet::new());
         while let Some(node) = pending.pop() {
             if !self.supports(&node.op) {
@@ -30,7 +27,7 @@ impl Importer {
 
 impl<'a> Body<'a> {
     /// The nodes that `wanted` depend on, short of the ports that are fed.
-    pub(in crate::graph_def) fn ancestors(&self, wanted: &[Port], fed: &[Port]) -> Vec<&'a NodeDef> {
+    pub fn ancestors(&self, wanted: &[Port], fed: &[Port]) -> Vec<&'a NodeDef> {
         let (mut pending, mut seen) = (wanted.to_vec(), FxHashSet::default());
         while let Some(port) = pending.pop() {
             if !fed.contains(&port) && seen.insert(port.node) {

@@ -172,7 +172,7 @@ fn zip_strings<U: crate::value::element::Stored>(
 }
 
 /// The gradient of an input that was broadcast: `gradient`, summed over the axes along which it was repeated.
-pub(super) fn unbroadcast(gradient: impl IntoTensor, input: &Tensor) -> Result<Tensor> {
+pub fn unbroadcast(gradient: impl IntoTensor, input: &Tensor) -> Result<Tensor> {
     let gradient = gradient.into_tensor()?;
     if input.shape().is_fully_defined() && input.shape() == gradient.shape() {
         return Ok(gradient);

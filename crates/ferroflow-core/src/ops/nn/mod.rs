@@ -2,7 +2,6 @@
 
 mod bias;
 pub(crate) mod conv;
-mod ctc;
 mod normalization;
 mod patches;
 mod pool;
@@ -13,7 +12,6 @@ mod softmax;
 use super::prelude::*;
 
 pub(super) fn ops() -> Vec<OpDef> {
-    let families =
-        [bias::ops, conv::ops, ctc::ops, normalization::ops, patches::ops, pool::ops, resize::ops, softmax::ops];
+    let families = [bias::ops, conv::ops, normalization::ops, patches::ops, pool::ops, resize::ops, softmax::ops];
     families.into_iter().flat_map(|family| family()).collect()
 }

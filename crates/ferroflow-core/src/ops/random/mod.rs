@@ -9,7 +9,7 @@ pub(crate) mod streams;
 
 use ferroflow_kernels::random::Philox;
 
-pub(super) use rejection::Draws;
+pub use rejection::Draws;
 
 use super::cast::cast;
 use super::prelude::*;
@@ -51,7 +51,7 @@ fn stateful_ops() -> Vec<OpDef> {
 }
 
 /// Dropping an unused draw would shift all later ones, so these ops count as having an effect.
-pub(super) fn stateful(name: &'static str, signature: &'static str) -> OpDef {
+pub fn stateful(name: &'static str, signature: &'static str) -> OpDef {
     OpDef::new(name, signature).attrs("seed: int = 0; seed2: int = 0").writes_state().not_differentiable()
 }
 

@@ -32,27 +32,29 @@ fn sampler(name: &'static str, signature: &'static str, draw: fn(&mut Draws, f64
 }
 
 /// Values from a stateful op's stream, one at a time.
-pub(crate) struct Draws(Philox);
+pub struct Draws(Philox);
 
 impl Draws {
-    pub(crate) fn of(call: &Call) -> Self {
+    /// The numbers for one call of a stateful random op.
+    pub fn of(call: &Call) -> Self {
         Self(generator(call))
     }
 
     /// The stream of ops without a seed.
-    pub(crate) fn unseeded() -> Self {
+    pub fn unseeded() -> Self {
         Self(super::streams::next_unseeded())
     }
 
     /// In `[0, 1)`.
-    pub(crate) fn uniform(&mut self) -> f64 {
+    pub fn uniform(&mut self) -> f64 {
         let mut words = [0; 2];
         self.0.fill(&mut words);
         self.0.counter += 1;
         distributions::unit_f64(&words)
     }
 
-    pub(crate) fn normal(&mut self) -> f64 {
+    /// A draw from the standard normal distribution.
+    pub fn normal(&mut self) -> f64 {
         (-2.0 * (1.0 - self.uniform()).ln()).sqrt() * (std::f64::consts::TAU * self.uniform()).cos()
     }
 

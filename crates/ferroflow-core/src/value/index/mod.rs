@@ -41,17 +41,25 @@ macro_rules! s {
 
 /// One item of an index. [`s!`] makes a `Vec` of them, and so can you when the rank is known only at run time.
 #[derive(Clone, Debug)]
-pub struct Index(pub(crate) Result<Item>);
+pub struct Index(#[doc(hidden)] pub Result<Item>);
 
+/// What one item of an index selects.
 #[derive(Clone, Debug)]
-pub(crate) enum Item {
+pub enum Item {
+    /// One position, which removes the axis.
     At(i64),
+    /// Evenly spaced positions.
     Range {
+        /// The first position, if one is given.
         start: Option<Operand>,
+        /// The position to stop before, if one is given.
         end: Option<Operand>,
+        /// Never zero.
         step: i64,
     },
+    /// A new axis of size 1.
     NewAxis,
+    /// All of as many axes as the other items leave.
     Ellipsis,
     /// A position, an array of positions, or a mask.
     Tensor(Tensor),

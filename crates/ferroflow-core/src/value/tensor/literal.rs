@@ -61,7 +61,7 @@ impl Operand {
 
     /// The tensor, or the literal as `dtype` if one is given.
     #[inline]
-    pub(crate) fn settle(self, dtype: Option<DType>) -> Result<Tensor> {
+    pub fn settle(self, dtype: Option<DType>) -> Result<Tensor> {
         match self {
             Self::Tensor(tensor) => Ok(tensor),
             Self::Literal(literal) => literal.to_tensor(dtype.unwrap_or(literal.own_dtype())),
@@ -80,7 +80,7 @@ impl Operand {
     }
 
     /// Settles operands on their [common dtype](Self::common_dtype).
-    pub(crate) fn settle_together<const N: usize>(operands: [Self; N]) -> Result<[Tensor; N]> {
+    pub fn settle_together<const N: usize>(operands: [Self; N]) -> Result<[Tensor; N]> {
         let dtype = Self::common_dtype(operands.iter());
         let tensors = operands.into_iter().map(|operand| operand.settle(dtype)).collect::<Result<Vec<_>>>()?;
         Ok(tensors.try_into().expect("there is one tensor for each operand"))

@@ -14,7 +14,8 @@ use std::sync::{Arc, OnceLock};
 pub use convert::{IntoTensor, Nested};
 use ferroflow_kernels::Buffer;
 pub use literal::{Literal, Operand};
-pub(crate) use storage::{Ints, check_limit};
+pub use storage::Ints;
+pub(crate) use storage::check_limit;
 use symbol::{Origin, Symbol};
 
 use crate::value::shape::Show;

@@ -15,7 +15,7 @@ use crate::value::shape::{Show, check_rank};
 use crate::{ByteString, DType, Element, Error, Result, TensorSpec, error};
 
 /// A list of integers taken from a tensor, such as a shape or axes.
-pub(crate) type Ints = smallvec::SmallVec<[i64; 6]>;
+pub type Ints = smallvec::SmallVec<[i64; 6]>;
 
 fn too_large(dtype: DType, dims: &[usize]) -> Error {
     error!(ResourceExhausted, "cannot allocate a {dtype} tensor of shape {}", Show(dims))
@@ -43,7 +43,8 @@ pub(crate) fn check_limit(dtype: DType, dims: &[usize]) -> Result<()> {
 
 impl Tensor {
     /// A tensor to be overwritten: it may hold an earlier tensor's values.
-    pub(crate) fn allocate(dtype: DType, dims: &[usize]) -> Result<Self> {
+    #[doc(hidden)]
+    pub fn allocate(dtype: DType, dims: &[usize]) -> Result<Self> {
         let len = checked_len(dtype, dims)?;
         crate::ensure!(!dtype.is_handle(), "a {dtype} tensor cannot have elements");
         check_limit(dtype, dims)?;
@@ -58,7 +59,8 @@ impl Tensor {
     }
 
     /// A tensor of zeros, `false` or empty strings.
-    pub(crate) fn zeros(dtype: DType, dims: &[usize]) -> Result<Self> {
+    #[doc(hidden)]
+    pub fn zeros(dtype: DType, dims: &[usize]) -> Result<Self> {
         let mut tensor = Self::allocate(dtype, dims)?;
         if workspace::is_active() {
             let cycles = tensor.bytes().len() / 16;
@@ -68,7 +70,8 @@ impl Tensor {
     }
 
     /// For the few values of a shape, an axis or a literal, whose allocation is not worth checking.
-    pub(crate) fn small<T: Element>(values: &[T], dims: &[usize]) -> Self {
+    #[doc(hidden)]
+    pub fn small<T: Element>(values: &[T], dims: &[usize]) -> Self {
         T::adopt(values.to_vec(), T::DTYPE, dims).expect("a few elements can be allocated")
     }
 
@@ -81,7 +84,8 @@ impl Tensor {
     }
 
     /// Integers as an int32 or int64 tensor, for ops whose attribute chooses between the two.
-    pub(crate) fn from_indices(values: impl AsRef<[i64]>, dtype: DType, dims: &[usize]) -> Result<Self> {
+    #[doc(hidden)]
+    pub fn from_indices(values: impl AsRef<[i64]>, dtype: DType, dims: &[usize]) -> Result<Self> {
         fn convert(values: &[i64], mut tensor: Tensor) -> Result<Tensor> {
             let dtype = tensor.dtype();
             with_type!(dtype, ints, T => for (slot, &value) in tensor.data_mut::<T>().iter_mut().zip(values) {
@@ -102,17 +106,20 @@ impl Tensor {
         Ok(aligned)
     }
 
-    pub(crate) fn from_strings(strings: Vec<ByteString>, dims: &[usize]) -> Self {
+    #[doc(hidden)]
+    pub fn from_strings(strings: Vec<ByteString>, dims: &[usize]) -> Self {
         Self::new(TensorSpec::new(dims, DType::String), Value::Strings(strings))
     }
 
     /// A scalar resource or variant tensor.
-    pub(crate) fn from_object(dtype: DType, object: Arc<dyn Any + Send + Sync>) -> Self {
+    #[doc(hidden)]
+    pub fn from_object(dtype: DType, object: Arc<dyn Any + Send + Sync>) -> Self {
         Self::new(TensorSpec::new((), dtype), Value::Object(object))
     }
 
     /// What a resource or variant tensor holds, if it is a `T`.
-    pub(crate) fn object<T: Any>(&self) -> Option<&T> {
+    #[doc(hidden)]
+    pub fn object<T: Any>(&self) -> Option<&T> {
         match &self.0.value {
             Value::Object(object) => object.downcast_ref(),
             _ => None,
@@ -121,29 +128,34 @@ impl Tensor {
 
     /// The sizes of an eager tensor.
     #[inline]
-    pub(crate) fn dims(&self) -> &[usize] {
+    #[doc(hidden)]
+    pub fn dims(&self) -> &[usize] {
         self.shape().raw()
     }
 
     /// The number of elements of an eager tensor.
     #[inline]
-    pub(crate) fn count(&self) -> usize {
+    #[doc(hidden)]
+    pub fn count(&self) -> usize {
         self.dims().iter().product()
     }
 
     #[inline]
-    pub(crate) fn data<T: Stored>(&self) -> &[T] {
+    #[doc(hidden)]
+    pub fn data<T: Stored>(&self) -> &[T] {
         T::view(self)
     }
 
     /// The elements of a tensor that is [unshared](Self::is_unshared), as one just allocated is. Write bools as `u8`.
     #[inline]
-    pub(crate) fn data_mut<T: Stored>(&mut self) -> &mut [T] {
+    #[doc(hidden)]
+    pub fn data_mut<T: Stored>(&mut self) -> &mut [T] {
         T::view_mut(self)
     }
 
     /// The elements of an eager tensor of any integer type; none for another type.
-    pub(crate) fn ints(&self) -> Ints {
+    #[doc(hidden)]
+    pub fn ints(&self) -> Ints {
         with_type!(self.dtype(), ints, T => self.data::<T>().iter().map(|&n| i64::try_from(i128::from(n)).unwrap_or(i64::MAX)).collect(), else Ints::new())
     }
 
@@ -165,7 +177,8 @@ impl Tensor {
     }
 
     #[inline]
-    pub(crate) fn bytes(&self) -> &[u8] {
+    #[doc(hidden)]
+    pub fn bytes(&self) -> &[u8] {
         let (owner, start) = self.owner();
         match &owner.0.value {
             Value::Bytes(Some(buffer)) => &buffer.bytes()[start..start + self.count() * self.dtype().size()],
@@ -181,7 +194,8 @@ impl Tensor {
         Ok(copy)
     }
 
-    pub(crate) fn bytes_mut(&mut self) -> &mut [u8] {
+    #[doc(hidden)]
+    pub fn bytes_mut(&mut self) -> &mut [u8] {
         let len = self.count() * self.dtype().size();
         match self.owner_mut() {
             (Value::Bytes(Some(buffer)), start) => &mut buffer.bytes_mut()[start..start + len],
@@ -189,7 +203,8 @@ impl Tensor {
         }
     }
 
-    pub(crate) fn strings(&self) -> &[ByteString] {
+    #[doc(hidden)]
+    pub fn strings(&self) -> &[ByteString] {
         let (owner, start) = self.owner();
         match &owner.0.value {
             Value::Strings(strings) => &strings[start..start + self.count()],
@@ -197,7 +212,8 @@ impl Tensor {
         }
     }
 
-    pub(crate) fn strings_mut(&mut self) -> &mut [ByteString] {
+    #[doc(hidden)]
+    pub fn strings_mut(&mut self) -> &mut [ByteString] {
         let len = self.count();
         match self.owner_mut() {
             (Value::Strings(strings), start) => &mut strings[start..start + len],
@@ -206,14 +222,16 @@ impl Tensor {
     }
 
     /// The elements from `first` on under other sizes, without a copy.
-    pub(crate) fn view(&self, first: usize, dims: &[usize]) -> Self {
+    #[doc(hidden)]
+    pub fn view(&self, first: usize, dims: &[usize]) -> Self {
         let (owner, start) = self.owner();
         let start = start + first * self.dtype().size().max(1);
         Self::new(TensorSpec::new(dims, self.dtype()), Value::View { owner: owner.clone(), start })
     }
 
     /// The same elements under other sizes, which must hold as many.
-    pub(crate) fn reshaped(&self, dims: &[usize]) -> Self {
+    #[doc(hidden)]
+    pub fn reshaped(&self, dims: &[usize]) -> Self {
         if self.dtype().is_handle() { self.alias() } else { self.view(0, dims) }
     }
 
@@ -240,7 +258,8 @@ impl Tensor {
     }
 
     /// Copies the elements if anything else can see them, so that they may be overwritten.
-    pub(crate) fn unshare(&mut self) -> Result<()> {
+    #[doc(hidden)]
+    pub fn unshare(&mut self) -> Result<()> {
         if !self.is_unshared() {
             let mut copy = Self::allocate(self.dtype(), self.dims())?;
             copy.bytes_mut().copy_from_slice(self.bytes());

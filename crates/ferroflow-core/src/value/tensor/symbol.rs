@@ -135,7 +135,8 @@ impl Tensor {
     }
 
     /// A symbolic tensor's hint, or an eager tensor itself.
-    pub(crate) fn hint(&self) -> Option<&Tensor> {
+    #[doc(hidden)]
+    pub fn hint(&self) -> Option<&Tensor> {
         self.symbol().map_or(Some(self), |symbol| symbol.hint.as_ref())
     }
 
@@ -156,7 +157,8 @@ impl Tensor {
     }
 
     /// The elements of a short integer tensor whose length is known, with [`UNKNOWN_INT`] where they are not.
-    pub(crate) fn hinted_ints(&self) -> Option<Ints> {
+    #[doc(hidden)]
+    pub fn hinted_ints(&self) -> Option<Ints> {
         const LONGEST: usize = 128;
         let count = self.shape().num_elements().filter(|&count| count <= LONGEST)?;
         let unknown = || Ints::from_elem(UNKNOWN_INT, count);

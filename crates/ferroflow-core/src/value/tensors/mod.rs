@@ -7,11 +7,11 @@ mod structure;
 use std::fmt;
 use std::ops::{Deref, DerefMut};
 
-pub use composites::{Rows, stack_values};
 pub(crate) use convert::converts_to_one_tensor;
 pub use convert::{FromTensors, IntoTensors};
 use smallvec::SmallVec;
-pub(crate) use structure::{Composite, Structure};
+pub use structure::Composite;
+pub use structure::Structure;
 
 use crate::{DType, Result, Tensor, TensorShape, ensure, error};
 
@@ -67,11 +67,13 @@ impl Tensors {
     }
 
     /// `flat` must hold as many tensors as `structure` has places.
-    pub(crate) fn from_parts(flat: impl IntoIterator<Item = Tensor>, structure: Structure) -> Self {
+    #[doc(hidden)]
+    pub fn from_parts(flat: impl IntoIterator<Item = Tensor>, structure: Structure) -> Self {
         Self { flat: flat.into_iter().collect(), structure }
     }
 
-    pub(crate) fn structure(&self) -> &Structure {
+    #[doc(hidden)]
+    pub fn structure(&self) -> &Structure {
         &self.structure
     }
 

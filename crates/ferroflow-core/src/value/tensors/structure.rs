@@ -4,8 +4,10 @@ use crate::{Result, bail};
 
 /// Each [`One`](Self::One) stands for the next tensor of the flat list.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Structure {
+pub enum Structure {
+    /// A lone tensor.
     One,
+    /// Items by position.
     List(Vec<Structure>),
     /// Sorted by name, which is the order in which `tf.nest` flattens a dict.
     Named(Vec<(String, Structure)>),
@@ -15,7 +17,7 @@ pub(crate) enum Structure {
 
 /// A kind of value that travels as several tensors, or as one that does not tell all about it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Composite {
+pub enum Composite {
     /// The flat values, and then the splits from the outermost on.
     Ragged,
     /// The indices, the values and the dense shape.
@@ -25,12 +27,13 @@ pub(crate) enum Composite {
 }
 
 impl Structure {
-    pub(crate) fn flat(len: usize) -> Self {
+    /// A list of `len` lone tensors.
+    pub fn flat(len: usize) -> Self {
         Self::List(vec![Self::One; len])
     }
 
     /// The number of tensors.
-    pub(crate) fn len(&self) -> usize {
+    pub fn len(&self) -> usize {
         match self {
             Self::One => 1,
             _ => self.children().map(Self::len).sum(),
@@ -47,7 +50,7 @@ impl Structure {
     }
 
     /// The lone tensors and composites, in order.
-    pub(crate) fn values(&self) -> Vec<&Self> {
+    pub fn values(&self) -> Vec<&Self> {
         match self {
             Self::One | Self::Composite(..) => vec![self],
             _ => self.children().flat_map(Self::values).collect(),
@@ -66,7 +69,7 @@ impl Structure {
     }
 
     /// A name for each tensor: the path to it, such as `args_0` or `image`.
-    pub(crate) fn leaf_names(&self) -> Vec<String> {
+    pub fn leaf_names(&self) -> Vec<String> {
         match self {
             Self::Named(fields) => fields.iter().flat_map(|(name, field)| field.names_under(name)).collect(),
             _ => self.names_under("args"),

@@ -1,0 +1,68 @@
+//! Tensors from and to their bytes.
+
+use ferroflow_core::internal::{from_raw, to_raw};
+use ferroflow_formats::proto;
+
+use crate::prelude::*;
+
+pub(super) fn ops() -> Vec<OpDef> {
+    const RAW: &str = "out_type in numbers | bool; little_endian: bool = true";
+    let one_more_axis = |args: &Args| Ok(args.input(0).shape().concatenate(&TensorShape::of_rank(1)));
+    vec![
+        OpDef::new("DecodeRaw", "(bytes: string) -> (output: out_type)").attrs(RAW).shape(one_more_axis).kernel(
+            |call| {
+                let strings = call.input(0).strings();
+                let len = strings.first().map_or(0, |first| first.len());
+                ensure!(strings.iter().all(|string| string.len() == len), "the strings must all have the same length");
+                decode(call, len)
+            },
+        ),
+        OpDef::new("DecodePaddedRaw", "(input_bytes: string, fixed_length: int32) -> (output: out_type)")
+            .attrs(RAW)
+            .shape(|args| {
+                let len = dim::known(args.size(1)?).map(|len| len / args.dtype("out_type").size());
+                Ok(args.input(0).shape().concatenate(&[len].into()))
+            })
+            .kernel(|call| decode(call, call.args().size(1)?)),
+        OpDef::new("SerializeTensor", "(tensor: T) -> (serialized: string)")
+            .attrs("T in data")
+            .shape(|_| Ok(()))
+            .kernel(|call| {
+                let message = proto::TensorProto::from_array(to_raw(call.input(0))?)?;
+                tf::ByteString::from(proto::encode(&message)).into_tensor()
+            }),
+        OpDef::new("ParseTensor", "(serialized: string) -> (output: out_type)")
+            .shape(|args| Ok(args.ranked::<0>(0).map(|_| TensorShape::unknown())?))
+            .kernel(|call| {
+                let message = proto::decode::<proto::TensorProto>(&call.input(0).strings()[0]);
+                let array = message.and_then(|message| message.into_array(tf::internal::UNPACKED_BYTES.get()));
+                let tensor =
+                    from_raw(array.map_err(|cause| error!(InvalidArgument, "not a serialized tensor: {cause}"))?)?;
+                ensure!(
+                    tensor.dtype() == call.specs[0].dtype,
+                    "it holds {}, not {}",
+                    tensor.dtype(),
+                    call.specs[0].dtype
+                );
+                Ok(tensor)
+            }),
+    ]
+}
+
+/// Reads each string, cut or padded with zeros to `len` bytes, as a row of numbers.
+fn decode(call: &Call, len: usize) -> Result<Tensor> {
+    let (strings, dtype) = (call.input(0), call.specs[0].dtype);
+    ensure!(len.is_multiple_of(dtype.size()), "{len} bytes are not a whole number of {dtype} values");
+    let mut output = Tensor::zeros(dtype, &[strings.dims(), &[len / dtype.size()]].concat())?;
+    let bytes = output.bytes_mut();
+    for (row, string) in bytes.chunks_mut(len.max(1)).zip(strings.strings()) {
+        row[..len.min(string.len())].copy_from_slice(&string[..len.min(string.len())]);
+    }
+    if !call.flag("little_endian") {
+        bytes.chunks_mut(dtype.real_dtype().size()).for_each(<[u8]>::reverse);
+    }
+    if dtype == DType::Bool {
+        bytes.iter_mut().for_each(|byte| *byte = u8::from(*byte != 0));
+    }
+    Ok(output)
+}
