@@ -16,6 +16,24 @@ pub struct OpFamily(pub fn() -> Vec<OpDef>);
 inventory::collect!(OpFamily);
 
 /// Adds the ops that a `fn() -> Vec<OpDef>` returns to every program that links the crate in which this stands.
+///
+/// ```
+/// use ferroflow_core::{self as tf, internal::ops::OpDef};
+///
+/// fn definitions() -> Vec<OpDef> {
+///     let cube = OpDef::new("Cube", "(x: T) -> (y: T)").shape_of_input(0).composed(|call| call.input(0).pow(3));
+///     vec![cube.gradient(0, |forward, grad| (grad * 3 * tf::square(forward.input(0))).eval())]
+/// }
+///
+/// tf::register_ops!(definitions);
+///
+/// # fn main() -> tf::Result<()> {
+/// let x = tf::Variable::new(2f32)?;
+/// let tape = tf::GradientTape::new();
+/// let cube = tf::raw_ops::op("Cube").input(&x).output()?;
+/// assert_eq!((cube.item::<f32>()?, tape.gradient(&cube, &x)?.item::<f32>()?), (8.0, 12.0));
+/// # Ok(()) }
+/// ```
 #[doc(hidden)]
 #[macro_export]
 macro_rules! register_ops {
