@@ -145,7 +145,7 @@ fn multiply_adds(node: &Node, inputs: &[Tensor]) -> Option<usize> {
         "Conv2DBackpropFilter" | "DepthwiseConv2dNativeBackpropFilter" => {
             Some(pixels(inputs[2].shape())? * output.num_elements()?)
         }
-        "FusedLSTM" | "FusedLSTMGrad" => Some(pixels(inputs[0].shape())? * count(1)?),
+        "FusedLSTM" | "FusedGRU" => Some(pixels(inputs[0].shape())? * count(1)?),
         "MatMul" | "BatchMatMul" | "BatchMatMulV2" => Some(
             output.num_elements()?
                 * crate::ops::products::matmul::product(&node.op, inputs[0].dims(), inputs[1].dims()).ok()?.k,

@@ -4,3 +4,7 @@
 //! its own packing and tiles, and reads the sizes from the operands of a call.
 //!
 //! This crate is an implementation detail of `ferroflow`, and its API may change in any release.
+
+pub mod attention;
+pub mod norm;
+pub mod recurrence;

@@ -92,6 +92,11 @@ pub(crate) fn with_leading_axes(x: Tensor, like: &Tensor, tail: &[usize]) -> Res
     tf::reshape(x, tf::concat([tf::shape(like, ())?.slice(s![..-1])].into_iter().chain(tail), 0))
 }
 
+/// An optional input of a fused op, for which an empty vector stands for none.
+pub(crate) fn or_empty(input: Option<&Tensor>, dtype: DType) -> Result<Tensor> {
+    input.map_or_else(|| tf::zeros([0], dtype), |input| Ok(input.clone()))
+}
+
 /// Gives a mask axes of size 1 at its end, until it lines up with `x`.
 pub(crate) fn aligned_mask(mask: &Tensor, x: &Tensor) -> Result<Tensor> {
     (rank_of(mask.shape())?..rank_of(x.shape())?).try_fold(mask.clone(), |mask, _| tf::expand_dims(mask, -1))

@@ -300,9 +300,12 @@ fn fused_ops_match_their_expansions() -> Result<()> {
         tape.watch(&gates)?;
         let normal =
             op("FusedLayerNorm").input(nn::gelu(&gates, false)).inputs([&row, &row]).attr("epsilon", 0.01).output();
-        let states = op("FusedLSTM").input(normal).input(&recurrent).input(&mask).inputs([&state, &state]).outputs()?;
-        let later = op("FusedLSTM").input(&gates).input(&recurrent).input(&mask).inputs([&state, &state]).outputs()?;
-        let loss = tf::sin(&states[0] * &states[1] + &later[0])?;
+        let lstm = |gates| {
+            let call = op("FusedLSTM").input(gates).input(&recurrent).input(&mask).input(tf::zeros([0], ()));
+            call.inputs([&state, &state]).outputs()
+        };
+        let (states, later) = (lstm(normal?)?, lstm(gates.clone())?);
+        let loss = tf::sin(&states[0] * &states[2] + &later[0])?;
         let (by_gates, by_weights) = tape.gradient(&loss, (&gates, [&recurrent, &state, &row]))?;
         let flat =
             [loss, by_gates.to_tensor()?].map(Ok).into_iter().chain(by_weights.iter().map(tf::Gradient::to_tensor));

@@ -13,6 +13,9 @@ pub const NEED_SPECIAL_INPUTS: &[&str] = &[
     "FusedBatchNormGrad",
     "FusedBatchNormGradV2",
     "FusedBatchNormGradV3",
+    "FusedAttention",
+    "FusedGRU",
+    "FusedLSTM",
     "SoftmaxCrossEntropyWithLogits",
     "LRNGrad",
     "Cholesky",
@@ -47,6 +50,8 @@ pub fn inputs_without_gradients(op: &str) -> &'static [usize] {
 type Row = (&'static str, &'static [&'static [usize]], fn(OpBuilder, &[Variable]) -> Result<Tensor>);
 
 const IMAGE_AND_TWO_VECTORS: &[&[usize]] = &[&[2, 2, 2, 2], &[2], &[2]];
+
+const GRU_OPERANDS: &[&[usize]] = &[&[3, 2, 6], &[2, 6], &[2, 2], &[6]];
 
 const ROWS: &[Row] = &[
     ("Acosh", &[&[3]], |op, x| op.input(tf::square(&x[0])? + 1.5).output()),
@@ -89,10 +94,14 @@ const ROWS: &[Row] = &[
     ("FusedLayerNorm FusedLayerNormGrad", &[&[2, 4], &[4], &[4]], |op, x| {
         op.inputs(x.iter().map(narrow)).attr("epsilon", 0.1).output()
     }),
-    ("FusedLSTM FusedLSTMGrad", &[&[3, 2, 8], &[2, 8], &[2, 2], &[2, 2]], |op, x| {
-        let mask = [[true, false], [true, true], [false, true]];
-        let states = op.inputs(x[..2].iter().map(narrow)).input(mask).inputs(x[2..].iter().map(narrow)).outputs()?;
-        tf::concat(&states[..2], 0)
+    ("FusedRMSNorm", &[&[2, 4], &[4]], |op, x| op.inputs(x.iter().map(narrow)).attr("epsilon", 0.1).output()),
+    ("FusedLSTM", &[&[3, 2, 8], &[2, 8], &[2, 2], &[2, 2]], recurrence),
+    ("FusedGRU", GRU_OPERANDS, |op, x| recurrence(op.attr("reverse", true), x)),
+    ("FusedGRU", GRU_OPERANDS, |op, x| recurrence(op.attr("reset_after", false).attr("is_training", true), x)),
+    ("FusedAttention", &[&[1, 3, 2, 2], &[1, 3, 1, 2], &[1, 3, 1, 2]], |op, x| {
+        let call = op.inputs(x.iter().map(narrow)).input([[[[true, false, true]]]]).input(tf::zeros([0], ()));
+        let call = call.input([[[1, 2, 3], [4, 5, 6]]]).attr("dropout", 0.25).attr("causal", true);
+        Ok(call.outputs()?[0].clone())
     }),
     ("TensorListFromTensor TensorListGetItem TensorListSetItem TensorListStack TensorListAdd", &[&[3, 2]], |_, x| {
         let list = tf::TensorArray::from_tensor(tf::square(&x[0]))?;
@@ -177,6 +186,14 @@ const ROWS: &[Row] = &[
 
 fn plain(op: OpBuilder, x: &[Variable]) -> Result<Tensor> {
     op.inputs(x).output()
+}
+
+/// The outputs and the last states of a masked sequence with dropout.
+fn recurrence(op: OpBuilder, x: &[Variable]) -> Result<Tensor> {
+    let (mask, dropout) = ([[true, false], [true, true], [false, true]], [[2f32, 0.], [2., 2.]]);
+    let call = op.inputs(x[..2].iter().map(narrow)).input(mask).input(dropout);
+    let results = call.inputs(x[2..].iter().map(narrow)).outputs()?;
+    tf::concat(results[..results.len() - 1].iter().map(|result| tf::reshape(result, -1)), 0)
 }
 
 fn stacked(list: OpBuilder) -> Result<Tensor> {

@@ -92,10 +92,13 @@ impl Run {
             let shares = bias.map(|bias| rewriter.value(bias)).into_iter().try_fold(shares, math::add);
             let call =
                 op("FusedLSTM").input(reshape(shares, [steps, batch, sizes[1]])).input(rewriter.value(recurrent));
-            let unmasked = crate::zeros([0], DType::Bool);
-            self.histories = call.input(unmasked).inputs(rewriter.values(&self.first_states)).outputs()?.into();
+            let (unmasked, undropped) = (crate::zeros([0], DType::Bool), crate::zeros([0], DType::Float32));
+            let call = call.input(unmasked).input(undropped).inputs(rewriter.values(&self.first_states));
+            self.histories = call.attr("is_training", true).outputs()?.into();
         }
-        self.histories[..2].iter().map(|history| history.slice(s![step + 1])).collect()
+        let is_last = step + 1 == self.states.len();
+        let c = if is_last { self.histories[2].clone() } else { self.histories[3].slice(s![-1, step + 1])? };
+        Ok(vec![self.histories[0].slice(s![step])?, c])
     }
 }
 

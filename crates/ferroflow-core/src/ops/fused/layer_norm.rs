@@ -49,7 +49,7 @@ pub(super) fn ops() -> Vec<OpDef> {
 }
 
 /// The shape of input 0, whose rows are as long as the vectors `weights`.
-fn rows_of(args: &Args, weights: [usize; 2]) -> Inferred<Dims> {
+pub(super) fn rows_of(args: &Args, weights: [usize; 2]) -> Inferred<Dims> {
     let (mut dims, [width]) = (Dims::from_slice(args.at_least(0, 1)?), args.ranked(weights[0])?);
     args.same_shape(weights)?;
     let last = dims.len() - 1;

@@ -1,15 +1,34 @@
 //! Ops that do the work of many in one kernel. Each knows its expansion into TensorFlow's ops, which is what is exported,
 //! and what is differentiated where the kernel has no gradient of its own.
 
+mod attention;
 mod gelu;
 mod layer_norm;
-mod lstm;
+mod recurrence;
+mod rms_norm;
 
 use super::prelude::*;
+use crate::dispatch::Op;
 use crate::{GradientOptions, GradientTape, UnconnectedGradients};
 
 pub(super) fn ops() -> Vec<OpDef> {
-    [gelu::ops(), layer_norm::ops(), lstm::ops()].into_iter().flatten().collect()
+    let families = [attention::ops, gelu::ops, layer_norm::ops, recurrence::ops, rms_norm::ops];
+    families.into_iter().flat_map(|family| family()).collect()
+}
+
+/// An optional input, unless it has the shape `[0]`, which stands for none.
+fn given(input: &Tensor) -> Option<&Tensor> {
+    (input.shape() != [0]).then_some(input)
+}
+
+fn expand(op: &Op, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
+    let expansion = op.def.expansion.as_ref().ok_or_else(|| error!(Internal, "the op has no expansion"))?;
+    expansion(op, inputs)
+}
+
+/// The kernel for dtypes that have no tuned one.
+fn run_expansion(call: &mut Call) -> Result<Vec<Tensor>> {
+    tf::init_scope(|| expand(call.op, call.inputs))
 }
 
 /// The gradients of the float `inputs` of `function`, from those of its outputs.
@@ -26,6 +45,5 @@ fn pull_back(
 }
 
 fn through_expansion(forward: &Operation, upstream: &[Gradient]) -> Result<Vec<Gradient>> {
-    let expansion = forward.op().def.expansion.as_ref().ok_or_else(|| error!(Internal, "the op has no expansion"))?;
-    pull_back(|inputs| expansion(forward.op(), inputs), forward.inputs(), upstream)
+    pull_back(|inputs| expand(forward.op(), inputs), forward.inputs(), upstream)
 }

@@ -1,7 +1,10 @@
 //! The built-in cells, each with its layer.
 
+use ferroflow_core::raw_ops::OpBuilder;
+
 use super::declare::{recurrent, sweeping};
 use super::sweep::{KeptStates, Sweep, build_cell, first_input, step_inputs};
+use crate::activations::Activation;
 use crate::engine::naming::snake_case;
 use crate::layers::dense::{biased, project};
 use crate::layers::noise::{check_rate, dropout};
@@ -65,6 +68,21 @@ impl Prepared {
         }
     }
 
+    /// Gives a cell's fused op its inputs.
+    pub(super) fn feed(
+        &self,
+        fused: OpBuilder,
+        projected: &Tensor,
+        mask: Option<&Tensor>,
+        states: &[Tensor],
+    ) -> Result<OpBuilder> {
+        let dtype = projected.dtype();
+        let call = fused.inputs([projected, &self.recurrent_kernel]).input(or_empty(mask, DType::Bool));
+        let call = call.input(or_empty(self.state_dropout.as_ref(), dtype)).inputs(states);
+        // Where an LSTM's op takes the second state, a GRU's takes the recurrent bias.
+        Ok(if states.len() == 1 { call.input(or_empty(self.bias_row(1)?.as_ref(), dtype)) } else { call })
+    }
+
     fn dropped(&self, state: &Tensor) -> Result<Tensor> {
         self.state_dropout.iter().try_fold(state.clone(), tf::multiply)
     }
@@ -84,16 +102,14 @@ pub(super) trait Gates {
     /// The new states, of which the first is the output.
     fn step(&self, projected: &Tensor, states: &[Tensor], shared: &Prepared) -> Result<Vec<Tensor>>;
 
-    /// Each state before and after every step, if one op can compute them all.
-    fn fused(
-        &self,
-        _projected: &Tensor,
-        _mask: Option<&Tensor>,
-        _states: &[Tensor],
-        _shared: &Prepared,
-    ) -> Option<Result<Tensors>> {
+    /// The op that runs a whole sequence, if there is one for the cell's activations.
+    fn fused_op(&self) -> Option<OpBuilder> {
         None
     }
+}
+
+fn has_usual_activations(candidate: &AnyActivation, gates: &AnyActivation) -> bool {
+    candidate.is(&Activation::Tanh) && gates.is(&Activation::Sigmoid)
 }
 
 /// Calls `work` with the cell if it is built in.
@@ -118,21 +134,10 @@ impl Gates for SimpleRNNCell {
 }
 
 impl Gates for LSTMCell {
-    fn fused(
-        &self,
-        projected: &Tensor,
-        mask: Option<&Tensor>,
-        states: &[Tensor],
-        shared: &Prepared,
-    ) -> Option<Result<Tensors>> {
-        use crate::activations::Activation::{Sigmoid, Tanh};
-        let is_usual =
-            self.activation.is(&Tanh) && self.recurrent_activation.is(&Sigmoid) && shared.state_dropout.is_none();
-        let mask = mask.map_or_else(|| tf::zeros([0], DType::Bool), |mask| Ok(mask.clone()));
-        let call =
-            || op("FusedLSTM").inputs([projected, &shared.recurrent_kernel]).input(mask).inputs(states).outputs();
-        (is_usual && projected.dtype() == DType::Float32).then(call)
+    fn fused_op(&self) -> Option<OpBuilder> {
+        has_usual_activations(&self.activation, &self.recurrent_activation).then(|| op("FusedLSTM"))
     }
+
     fn make_weights(&mut self, context: &BuildContext) -> Result<()> {
         self.add_weights(context, 4, &[])?;
         match &self.bias {
@@ -157,6 +162,11 @@ impl Gates for LSTMCell {
 }
 
 impl Gates for GRUCell {
+    fn fused_op(&self) -> Option<OpBuilder> {
+        has_usual_activations(&self.activation, &self.recurrent_activation)
+            .then(|| op("FusedGRU").attr("reset_after", self.reset_after))
+    }
+
     fn make_weights(&mut self, context: &BuildContext) -> Result<()> {
         self.add_weights(context, 3, if self.reset_after { &[2] } else { &[] })
     }

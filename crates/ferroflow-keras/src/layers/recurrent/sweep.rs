@@ -1,5 +1,7 @@
 //! Running a cell over the steps of a sequence.
 
+use ferroflow_core::raw_ops::OpBuilder;
+
 use super::cells::with_gates;
 use crate::layers::prelude::*;
 
@@ -92,27 +94,24 @@ impl Sweep<'_> {
         let initial = context.tensors("initial_state")?.map_or(following, |states| states);
         let (states, is_fresh) =
             (self.first_states(cell, initial, &batch)?, initial.is_empty() && self.kept.0.is_empty());
-        let in_order = |x: &Tensor| {
-            let by_step = move_axis(x, time_axis, 0)?;
-            if self.go_backwards { tf::reverse(by_step, [0]) } else { Ok(by_step) }
-        };
+        let by_step = |x: &Tensor| move_axis(x, time_axis, 0);
         let heeds_mask = heeds_mask(initial, context);
-        let (steps, mask) = (in_order(&x)?, mask_of(given).filter(|_| heeds_mask).map(in_order).transpose()?);
+        let (steps, mask) = (by_step(&x)?, mask_of(given).filter(|_| heeds_mask).map(by_step).transpose()?);
 
         let swept = with_gates(cell, |gates| match gates {
             Some(gates) => {
                 let shared = gates.prepared(&batch, context)?;
+                let projected = shared.project(&steps)?;
+                let suits_fusing =
+                    projected.rank() == Some(3) && mask.as_ref().is_none_or(|mask| mask.rank() == Some(2));
+                if let Some(fused) = gates.fused_op().filter(|_| suits_fusing) {
+                    let call = shared.feed(fused, &projected, mask.as_ref(), &states)?;
+                    return self.fused(call.attr("is_training", context.training()), mask, is_fresh);
+                }
                 let step = |x: &Tensor, states: &[Tensor]| {
                     gates.step(x, states, &shared).map(|new| [&new[..1], &new].concat())
                 };
-                let projected = shared.project(&steps)?;
-                // Before its first step that is not masked a sample outputs zeros, which only a fresh state also is.
-                let outputs_its_state =
-                    mask.as_ref().is_none_or(|mask| mask.rank() == Some(2) && (self.zero_output_for_mask || is_fresh));
-                match outputs_its_state.then(|| gates.fused(&projected, mask.as_ref(), &states, &shared)).flatten() {
-                    Some(histories) => self.of_histories(&histories?[..states.len()], mask),
-                    None => self.over(projected, mask, states, &step),
-                }
+                self.over(projected, mask, states, &step)
             }
             None => {
                 let step = |x: &Tensor, states: &[Tensor]| {
@@ -153,14 +152,28 @@ impl Sweep<'_> {
         }
     }
 
-    fn of_histories(&self, histories: &[Tensor], mask: Option<Tensor>) -> Result<Swept> {
-        let states = histories.iter().map(|history| history.slice(s![-1])).collect::<Result<Vec<_>>>()?;
-        let (outputs, last_output) = (histories[0].slice(s![1..])?, states[0].clone());
-        let Some(mask) = mask.filter(|_| self.zero_output_for_mask) else {
-            return Ok(Swept { outputs, last_output, states });
-        };
-        let outputs = tf::where_(tf::expand_dims(mask, -1), outputs, 0)?;
-        Ok(Swept { last_output: outputs.slice(s![-1])?, outputs, states })
+    /// A sequence in the order in which its steps run, or back from that order.
+    fn in_order(&self, sequence: Tensor) -> Result<Tensor> {
+        if self.go_backwards { tf::reverse(sequence, [0]) } else { Ok(sequence) }
+    }
+
+    /// Runs a cell's fused op, which has its inputs. `is_fresh` says that the first states are zeros.
+    fn fused(&self, call: OpBuilder, mask: Option<Tensor>, is_fresh: bool) -> Result<Swept> {
+        let results =
+            call.attr("reverse", self.go_backwards).attr("zeroes_masked", self.zero_output_for_mask).outputs()?;
+        let states = results[1..results.len() - 1].to_vec();
+        let (mut outputs, mut last_output) = (self.in_order(results[0].clone())?, states[0].clone());
+        if let Some(mask) = mask.filter(|_| self.zero_output_for_mask || !is_fresh) {
+            let mut has_output = self.in_order(mask)?;
+            if !self.zero_output_for_mask {
+                // Before its first step that is not masked a sample outputs zeros, whatever its state.
+                has_output = tf::greater(tf::cumsum(tf::cast(has_output, DType::Int32), 0), 0)?;
+                outputs = tf::where_(tf::expand_dims(&has_output, -1), outputs, 0)?;
+            }
+            let has_last_output = tf::reduce_any(has_output.slice(s![-1..]), 0);
+            last_output = tf::where_(tf::expand_dims(has_last_output, -1), last_output, 0)?;
+        }
+        Ok(Swept { outputs, last_output, states })
     }
 
     fn over(&self, steps: Tensor, mask: Option<Tensor>, states: Vec<Tensor>, step: Step) -> Result<Swept> {
@@ -187,7 +200,8 @@ impl Sweep<'_> {
             }
             Ok((new.clone(), new[..1].to_vec()))
         };
-        let sequences: Vec<_> = [steps].into_iter().chain(mask).collect();
+        let sequences = [steps].into_iter().chain(mask).map(|sequence| self.in_order(sequence));
+        let sequences = sequences.collect::<Result<Vec<_>>>()?;
         let (mut carried, mut stacked) =
             tf::internal::sweep(&advance, [vec![blank.clone()], states.clone()].concat(), &sequences)?;
         Ok(Swept { outputs: stacked.swap_remove(0), last_output: carried.remove(0), states: carried })
