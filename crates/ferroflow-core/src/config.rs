@@ -32,7 +32,8 @@ impl PhysicalDevice {
 /// # Errors
 /// If `FERROFLOW_LIBTENSORFLOW` names a library that cannot be loaded.
 pub fn list_physical_devices<'a>(device_type: impl Into<Option<&'a str>>) -> Result<Vec<PhysicalDevice>> {
-    let (wanted, all) = (device_type.into(), backend::all()?.into_iter().map(|device| PhysicalDevice(device.name())));
+    let wanted = device_type.into();
+    let all = backend::all()?.into_iter().map(|device| PhysicalDevice(device.name()));
     Ok(all.filter(|device| wanted.is_none_or(|wanted| wanted.eq_ignore_ascii_case(device.device_type()))).collect())
 }
 

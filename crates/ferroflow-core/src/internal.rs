@@ -5,8 +5,7 @@ pub use inventory;
 pub use crate::api::control::sweep;
 pub use crate::backend::on_host;
 pub use crate::dispatch::copies::OwnStream;
-pub use crate::dispatch::registry::OpFamily;
-pub use crate::dispatch::registry::{differentiable_ops, op_summaries};
+pub use crate::dispatch::registry::{OpFamily, differentiable_ops, op_summaries};
 pub use crate::dispatch::{Op, op_of};
 pub use crate::limits::{Nesting, UNPACKED_BYTES};
 pub use crate::module::{Deferred, Role, Saved, SavedObject, offer};
@@ -36,9 +35,8 @@ pub mod numpy {
 /// What it takes to define ops in another crate.
 pub mod ops {
     pub use crate::api::{as_indices, as_vector, constant_ints, one};
-    pub use crate::dispatch::PlainOp;
     pub use crate::dispatch::schema::Arg;
-    pub use crate::dispatch::{Args, Call, Inferred, OpDef, Outputs, Stop};
+    pub use crate::dispatch::{Args, Call, Inferred, OpDef, Outputs, PlainOp, Stop};
     pub use crate::limits::IMAGE_BYTES;
     pub use crate::ops::cast::cast;
     pub use crate::ops::debugging::decimal;

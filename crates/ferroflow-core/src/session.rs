@@ -88,7 +88,8 @@ impl Session {
     }
 
     fn run_elements(&self, fetches: Vec<GraphElement>, feeds: Vec<(GraphElement, Result<Operand>)>) -> Result<Tensors> {
-        let (mut request, mut values) = (Request::default(), Tensors::new());
+        let mut request = Request::default();
+        let mut values = Tensors::new();
         for GraphElement(fetch) in fetches {
             match fetch {
                 Element::Name(name) if !name.contains(':') => request.targets.push(self.graph.node_named(&name)?),

@@ -39,7 +39,8 @@ impl Entry {
         };
         // A hash names the content whatever the URL is, whose query may hold a signature that changes.
         let key = hash.map_or(&*origin, Hash::digits);
-        let (usual, apart) = (within(folder), within(&folder.join(&key[..16])));
+        let usual = within(folder);
+        let apart = within(&folder.join(&key[..16]));
         let is_taken = || usual.is_from_another_url() && hash.is_none_or(|hash| hash.check_file(&usual.file).is_err());
         let is_of_another_kind = usual.file.is_dir() || usual.unpacked.as_deref().is_some_and(Path::is_file);
         Ok(if is_of_another_kind || !is_chosen && is_taken() { apart } else { usual })

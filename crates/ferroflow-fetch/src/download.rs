@@ -27,8 +27,10 @@ fn transfer(url: &str, file: &mut dyn Write, hash: Option<&Hash>, verbose: u8) -
     if verbose > 0 {
         print(format_args!("Downloading data from {url}\n"));
     }
-    let (mut progress, mut hasher) = (Progress::new(verbose, length), hash.map(Hash::hasher));
-    let (mut buffer, mut done) = (vec![0; 1 << 16], 0);
+    let mut progress = Progress::new(verbose, length);
+    let mut hasher = hash.map(Hash::hasher);
+    let mut buffer = vec![0; 1 << 16];
+    let mut done = 0;
     let cut_short =
         |cause: std::io::Error| error!(DataLoss, "the reply broke off: {}", with_causes(&cause)).with_source(cause);
     while let count @ 1.. = body.read(&mut buffer).map_err(cut_short)? {

@@ -18,7 +18,8 @@ impl Frozen {
     pub(crate) fn open(path: &Path) -> Result<Self> {
         let graph = tf::GraphDef::read(path)
             .map_err(|error| error.of("this is no Keras file, and not a whole frozen graph"))?;
-        let (ends, unsupported) = (graph.output_nodes().map(str::to_owned).collect(), graph.unsupported_ops());
+        let ends = graph.output_nodes().map(str::to_owned).collect();
+        let unsupported = graph.unsupported_ops();
         let graph = tf::Graph::from_graph_def(graph).map_err(|error| error.of(&path.display().to_string()))?;
         Ok(Self { session: tf::Session::new(&graph), ends, unsupported: Vec::from_iter(unsupported) })
     }

@@ -30,7 +30,8 @@ fn by_position(prefix: &str, tensors: &Tensors) -> Vec<Port> {
 /// If the model is not built.
 pub fn named_inputs(model: &keras::Model) -> Result<Vec<Port>> {
     let inputs = model.inputs()?;
-    let (mut ports, keys) = (by_position("input", &inputs), inputs.names());
+    let mut ports = by_position("input", &inputs);
+    let keys = inputs.names();
     for (position, (port, input)) in ports.iter_mut().zip(&inputs).enumerate() {
         let key = keys.get(position).filter(|_| keys.len() == inputs.len()).map(|&key| key.to_owned());
         port.alias = Some(std::mem::replace(&mut port.name, key.or(input.name()).unwrap_or_default()));
@@ -62,10 +63,12 @@ impl Model for keras::Model {
     fn describe(&self) -> Result<Description> {
         let layer = |layer: keras::AnyLayer| {
             let output_shapes = self.layer_output(layer.name())?.iter().map(|output| output.shape().clone()).collect();
-            let (name, class) = (layer.name().to_owned(), layer.class_name());
+            let name = layer.name().to_owned();
+            let class = layer.class_name();
             Ok(Layer { name, class, output_shapes, parameters: layer.count_params() })
         };
-        let (inputs, outputs) = (named_inputs(self)?, by_position("output", &self.outputs()?));
+        let inputs = named_inputs(self)?;
+        let outputs = by_position("output", &self.outputs()?);
         Ok(Description {
             format: "Keras model",
             parameters: self.count_params(),

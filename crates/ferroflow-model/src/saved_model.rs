@@ -15,7 +15,8 @@ impl Model for SavedModel {
         selection.refuse_fetch()?;
         let default = if let [only] = self.signature_keys()[..] { only } else { DEFAULT_SIGNATURE };
         let key = selection.signature.as_deref().unwrap_or(default);
-        let ([inputs, outputs], function) = (ports(self, key)?, self.signature(key)?);
+        let [inputs, outputs] = ports(self, key)?;
+        let function = self.signature(key)?;
         // A signature's inputs and outputs are in the order of their names, as the ports are.
         let call = Box::new(move |arguments: &[Tensor]| function.call(Tensors::from_iter(arguments)));
         Ok(Entry { inputs, outputs, call, is_per_sample: false })
@@ -30,7 +31,8 @@ impl Model for SavedModel {
 
     fn describe(&self) -> Result<Description> {
         let signature = |key: &str| {
-            let ([inputs, outputs], unsupported) = (ports(self, key)?, Vec::from_iter(self.unsupported_ops(key)?));
+            let [inputs, outputs] = ports(self, key)?;
+            let unsupported = Vec::from_iter(self.unsupported_ops(key)?);
             match self.signature(key) {
                 Err(error) if error.kind() == ErrorKind::ResourceExhausted => return Err(error),
                 Err(error) if unsupported.is_empty() => {

@@ -117,7 +117,8 @@ impl ObjectGraph {
     pub(crate) fn write_checkpoint(&self, prefix: &Path) -> Result<()> {
         let tracked =
             |object: &Object| proto::TrackableObject { children: object.children.clone(), ..Default::default() };
-        let (mut nodes, mut tensors) = (Vec::from_iter(self.objects.iter().map(tracked)), Vec::new());
+        let mut nodes = Vec::from_iter(self.objects.iter().map(tracked));
+        let mut tensors = Vec::new();
         for (node, key, variable) in self.variables() {
             tensors.push((key.clone(), init_scope(|| variable.read_value())?));
             let saved = proto::SerializedTensor {

@@ -129,12 +129,14 @@ pub fn ones(shape: impl IntoTensor, dtype: impl Into<WithDType>) -> Result<Tenso
 }
 
 /// The scalar 1.
+#[doc(hidden)]
 pub fn one(dtype: DType) -> Result<Tensor> {
     crate::ops::cast::cast(&true.into_tensor()?, dtype)
 }
 
 /// Lets a bare size stand for a shape of one axis.
 #[track_caller]
+#[doc(hidden)]
 pub fn as_vector(shape: impl IntoTensor) -> Result<Tensor> {
     let shape = shape.into_tensor()?;
     if shape.rank() == Some(0) { crate::reshape(shape, [1]) } else { Ok(shape) }

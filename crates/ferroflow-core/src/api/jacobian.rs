@@ -33,8 +33,10 @@ impl GradientTape {
         target: impl IntoTensor,
         source: impl Sources<Gradients = Gradient>,
     ) -> Result<Gradient> {
-        let (target, sources) = (target.into_tensor()?, flatten(&source));
-        let (of, by) = (target.shape(), value_of(&sources[0])?.shape().clone());
+        let target = target.into_tensor()?;
+        let sources = flatten(&source);
+        let of = target.shape();
+        let by = value_of(&sources[0])?.shape().clone();
         let same_rows = of.get(0).zip(by.get(0)).is_none_or(|(a, b)| a == b);
         ensure!(
             of.rank() >= Some(2) && by.rank() >= Some(2) && same_rows,

@@ -1,4 +1,4 @@
-//! The operators that Python has and Rust cannot overload, as methods.
+//! The methods of tensors and variables that call `tf` functions, such as the operators that Rust cannot overload.
 
 use std::any::Any;
 

@@ -49,6 +49,7 @@ pub use tensor_array::*;
 use crate::{IntoTensor, Result, ensure};
 
 /// The integers of an argument that becomes an attribute, and so cannot be symbolic.
+#[doc(hidden)]
 pub fn constant_ints(name: &str, value: impl IntoTensor) -> Result<Vec<i64>> {
     let value = value.into_tensor()?;
     ensure!(value.dtype().is_integer() && !value.is_symbolic(), "{name} must be constant integers, not {value}");
@@ -73,6 +74,7 @@ use op_functions;
 
 /// An argument that holds integers of any type, as int64.
 #[track_caller]
+#[doc(hidden)]
 pub fn as_indices(name: &str, value: impl IntoTensor) -> Result<crate::Tensor> {
     let value = value.into_tensor()?;
     ensure!(value.dtype().is_integer(), "{name} must be integers, not {}", value.dtype());

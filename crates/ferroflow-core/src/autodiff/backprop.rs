@@ -124,7 +124,8 @@ pub(crate) fn check_fit(gradients: &[Gradient], inputs: &[Tensor]) -> Result<()>
     ensure!(gradients.len() == inputs.len(), "{} gradients were given for {} tensors", gradients.len(), inputs.len());
     for (index, (gradient, input)) in gradients.iter().zip(inputs).enumerate() {
         if !gradient.is_none() && gradient.as_indexed_slices().is_none() && !input.dtype().is_handle() {
-            let (spec, given) = (input.spec(), gradient.to_tensor()?);
+            let spec = input.spec();
+            let given = gradient.to_tensor()?;
             ensure!(spec.is_compatible_with(&given), "gradient {index} is {}, but its tensor is {spec}", given.spec());
         }
     }

@@ -57,12 +57,14 @@ pub(crate) fn output_dtypes(op: &Op, inputs: &[Tensor]) -> Result<SmallVec<[DTyp
     let schema = op.schema();
     let args = schema.input_args(op, inputs.len())?;
     for (index, (arg, input)) in args.iter().zip(inputs).enumerate() {
-        let (name, dtype) = (arg.name, input.dtype());
+        let name = arg.name;
+        let dtype = input.dtype();
         match arg.dtype {
             ArgType::Fixed(fixed) => ensure!(dtype == fixed, "{name} must be {fixed}, not {dtype}"),
             ArgType::Attr(attr) => match args[..index].iter().rposition(|earlier| earlier.dtype == arg.dtype) {
                 Some(earlier) => {
-                    let (other_name, other) = (args[earlier].name, inputs[earlier].dtype());
+                    let other_name = args[earlier].name;
+                    let other = inputs[earlier].dtype();
                     ensure!(dtype == other, "{name} is {dtype} but {other_name} is {other}; cast one of them");
                 }
                 None => {

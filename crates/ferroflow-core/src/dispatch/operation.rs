@@ -79,7 +79,8 @@ impl Operation {
     /// If the op has no such attribute, or it is not a `T`. [`AttrValue`](crate::AttrValue) takes any kind.
     pub fn get_attr<T: FromAttr>(&self, name: &str) -> Result<T> {
         let value = self.attr_value(name).map_err(|error| error.of(self.op_type()))?;
-        let (kind, wanted) = (value.kind(), std::any::type_name::<T>());
+        let kind = value.kind();
+        let wanted = std::any::type_name::<T>();
         T::from_attr(value).ok_or_else(|| {
             error!(InvalidArgument, "attribute {name} is of kind {kind}, which cannot be read as {wanted}")
                 .of(self.op_type())

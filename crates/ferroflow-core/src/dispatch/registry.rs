@@ -134,8 +134,8 @@ pub fn op_summaries() -> Vec<OpSummary> {
             Derivative::None => "stops",
             _ => "yes",
         };
-        let (outputs, attrs) =
-            (schema.outputs.iter().map(|arg| arg.name).collect(), schema.attrs.iter().map(|attr| attr.name).collect());
+        let outputs = schema.outputs.iter().map(|arg| arg.name).collect();
+        let attrs = schema.attrs.iter().map(|attr| attr.name).collect();
         OpSummary {
             name: def.name,
             outputs,

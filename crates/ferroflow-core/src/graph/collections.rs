@@ -34,6 +34,16 @@ impl Graph {
         Ok(self.operation(self.len() - 1))
     }
 
+    /// Adds a node that waits for all the effects of `work`, but for the initializers of variables that it makes.
+    #[doc(hidden)]
+    pub fn group_effects(&self, name: &str, work: impl FnOnce() -> Result<()>) -> Result<Operation> {
+        let first = self.len();
+        crate::name_scope(name, work)?;
+        let is_waited_for = |&node: &usize| self.node(node).op.def.has_effect() && !self.is_initializer(node);
+        let effects: Vec<_> = (first..self.len()).filter(is_waited_for).collect();
+        context::with_controls(&effects, || self.add_no_op(name))
+    }
+
     /// Each variable with its name in checkpoints and files: its node's, if it was made or imported as one.
     #[doc(hidden)]
     pub fn variables(&self) -> Vec<(String, Variable)> {
@@ -63,8 +73,7 @@ impl Graph {
         self.0.state.lock().initializers.get(&variable.handle().id()).copied()
     }
 
-    #[doc(hidden)]
-    pub fn is_initializer(&self, node: usize) -> bool {
+    fn is_initializer(&self, node: usize) -> bool {
         self.0.state.lock().initializers.values().any(|&initializer| initializer == node)
     }
 }

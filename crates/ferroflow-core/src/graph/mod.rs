@@ -180,8 +180,7 @@ impl Graph {
         Ok(self.add(op, &[], inference, Site::default())?.remove(0))
     }
 
-    #[doc(hidden)]
-    pub fn len(&self) -> usize {
+    pub(crate) fn len(&self) -> usize {
         self.0.state.lock().nodes.len()
     }
 

@@ -125,7 +125,8 @@ impl Graph {
     /// # Errors
     /// If a node has no counterpart in TensorFlow.
     pub fn as_graph_def(&self) -> Result<GraphDef> {
-        let (program, mut library) = (Program::new(self, &[], &[])?, Library::default());
+        let program = Program::new(self, &[], &[])?;
+        let mut library = Library::default();
         let mut writer = Writer::for_graph(&mut library, &program);
         writer.write(&vec![true; program.nodes.len()])?;
         let nodes = writer.nodes;
@@ -151,9 +152,11 @@ impl Graph {
 /// If the function changes a variable, or uses a table.
 pub fn convert_variables_to_constants(function: &ConcreteFunction) -> Result<GraphDef> {
     let parameters: Structure = function.inputs().structure().clone();
-    let (frozen, mut library) = (portable(function, &parameters, Variables::Frozen)?, Library::default());
+    let frozen = portable(function, &parameters, Variables::Frozen)?;
+    let mut library = Library::default();
     let program = frozen.program();
-    let (mut writer, mut live) = (Writer::for_graph(&mut library, program), program.live_nodes());
+    let mut writer = Writer::for_graph(&mut library, program);
+    let mut live = program.live_nodes();
     let output_name = |index| if index == 0 { "Identity".to_owned() } else { format!("Identity_{index}") };
     let names: Vec<_> = (0..program.outputs.len()).map(|index| writer.fresh_name(&output_name(index))).collect();
     program.inputs.iter().for_each(|input| live[input.node] = true);

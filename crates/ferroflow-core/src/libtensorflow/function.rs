@@ -33,7 +33,8 @@ impl RuntimeFunction {
         if passes_lists || program.nodes.iter().any(|node| node.op.def.makes_resource) {
             return Err(error!(Unimplemented, "its lists or tables are on the host"));
         }
-        let (handles, written) = (handles_of(program), program.written_handles());
+        let handles = handles_of(program);
+        let written = program.written_handles();
         let mirror = |handle: &crate::Tensor| {
             let variable =
                 Variable::from_handle(handle).ok_or_else(|| error!(Unimplemented, "its tables are on the host"))?;

@@ -16,8 +16,9 @@ impl IndexedSlices {
     /// # Errors
     /// If the indices are not a vector with one entry for each row of the values.
     pub fn new(values: impl IntoTensor, indices: impl IntoTensor, dense_shape: impl IntoTensor) -> Result<Self> {
-        let (values, indices, dense_shape) =
-            (values.into_tensor()?, indices.into_tensor()?, dense_shape.into_tensor()?);
+        let values = values.into_tensor()?;
+        let indices = indices.into_tensor()?;
+        let dense_shape = dense_shape.into_tensor()?;
         let fits = indices.shape().is_compatible_with(&[values.shape().get(0)].into()) && values.rank() != Some(0);
         ensure!(
             fits,

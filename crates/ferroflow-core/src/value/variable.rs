@@ -1,8 +1,8 @@
 //! Variables: the mutable state of models.
 
 use std::cell::Cell;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::RwLock;
 
@@ -49,18 +49,25 @@ pub(crate) struct VariableCell {
     /// Only a variable of an imported graph can lack a value.
     pub is_initialized: AtomicBool,
     /// Counts the writes, so that a plan can tell whether what it derived from the value still holds.
-    version: std::sync::atomic::AtomicU64,
+    version: AtomicU64,
     /// What Keras hangs on a weight, such as its constraint.
-    note: std::sync::OnceLock<Box<dyn std::any::Any + Send + Sync>>,
+    note: OnceLock<Box<dyn std::any::Any + Send + Sync>>,
     pub value: RwLock<Tensor>,
 }
 
 impl Variable {
     #[doc(hidden)]
     pub fn uninitialized(name: &str, spec: TensorSpec) -> Self {
-        let (trainable, is_initialized, version, note) = Default::default();
         let value = RwLock::new(Tensor::from_strings(Vec::new(), &[0]));
-        let cell = VariableCell { name: name.to_owned(), spec, trainable, is_initialized, version, note, value };
+        let cell = VariableCell {
+            name: name.to_owned(),
+            spec,
+            trainable: AtomicBool::new(false),
+            is_initialized: AtomicBool::new(false),
+            version: AtomicU64::new(0),
+            note: OnceLock::new(),
+            value,
+        };
         Self { handle: Tensor::from_object(DType::Resource, Arc::new(cell)) }
     }
 

@@ -2,10 +2,11 @@
 
 pub(crate) mod ops;
 
+use ferroflow_core::internal::ops::op_functions;
 use ferroflow_core::raw_ops::op;
-use ferroflow_core::{self as tf, IntoTensor, Result, Tensor, options};
+use ferroflow_core::{IntoTensor, Result, Tensor, options};
 
-tf::internal::ops::op_functions! {
+op_functions! {
     /// A sound as the contents of a file. Values out of range are clipped.
     encode_wav(audio, sample_rate) = "EncodeWav";
 }

@@ -34,8 +34,9 @@ pub(crate) fn ops() -> Vec<OpDef> {
         OpDef::new("AudioSpectrogram", "(input: float32) -> (spectrogram: float32)")
             .attrs("window_size: int; stride: int; magnitude_squared: bool = false")
             .shape(|args| {
-                let ([samples, channels], size, stride) =
-                    (args.ranked(0)?, args.int("window_size"), args.int("stride"));
+                let [samples, channels] = args.ranked(0)?;
+                let size = args.int("window_size");
+                let stride = args.int("stride");
                 ensure!(size > 1 && stride > 0, "window_size must be at least 2, and stride at least 1");
                 let frames = dim::known(samples)
                     .map(|samples| samples.checked_sub(size as usize).map_or(0, |rest| rest / stride as usize + 1));
@@ -54,8 +55,9 @@ pub(crate) fn ops() -> Vec<OpDef> {
             .attrs("upper_frequency_limit: float = 4000; lower_frequency_limit: float = 20")
             .attrs("filterbank_channel_count: int = 40; dct_coefficient_count: int = 13")
             .shape(|args| {
-                let ([channels, frames, bins], [], count) =
-                    (args.ranked(0)?, args.ranked(1)?, args.int("dct_coefficient_count"));
+                let [channels, frames, bins] = args.ranked(0)?;
+                let [] = args.ranked(1)?;
+                let count = args.int("dct_coefficient_count");
                 let is_valid = bins > 1 && (1..=args.int("filterbank_channel_count")).contains(&count);
                 ensure!(
                     is_valid,
@@ -70,7 +72,8 @@ pub(crate) fn ops() -> Vec<OpDef> {
 
 fn decode(call: &mut Call) -> Result<[Tensor; 2]> {
     let wav = Wav::decode(&call.input(0).strings()[0]).map_err(|cause| error!(InvalidArgument, "{cause}"))?;
-    let (channels, desired) = (usize::from(wav.channels), call.output_dims(0));
+    let channels = usize::from(wav.channels);
+    let desired = call.output_dims(0);
     let dims =
         [dim::known(desired[0]).unwrap_or(wav.samples.len() / channels), dim::known(desired[1]).unwrap_or(channels)];
     let mut audio = Tensor::zeros(DType::Float32, &dims)?;
@@ -82,12 +85,13 @@ fn decode(call: &mut Call) -> Result<[Tensor; 2]> {
 }
 
 fn mfcc(call: &mut Call) -> Result<Tensor> {
-    let (bins, filters, rate) =
-        (call.input(0).dims()[2], call.int("filterbank_channel_count") as usize, call.input(1).ints()[0]);
+    let bins = call.input(0).dims()[2];
+    let filters = call.int("filterbank_channel_count") as usize;
+    let rate = call.input(1).ints()[0];
     let [low, high] = ["lower_frequency_limit", "upper_frequency_limit"].map(|name| f64::from(call.float(name)));
     ensure!(rate > 0 && 0.0 <= low && low < high, "sample_rate must be positive, and the frequency limits in order");
-    let (bin_width, spacing) =
-        (0.5 * rate as f64 / (bins - 1) as f64, (hertz_to_mel(high) - hertz_to_mel(low)) / (filters as f64 + 1.0));
+    let bin_width = 0.5 * rate as f64 / (bins - 1) as f64;
+    let spacing = (hertz_to_mel(high) - hertz_to_mel(low)) / (filters as f64 + 1.0);
     let mut weights = Tensor::zeros(DType::Float64, &[bins, filters])?;
     let used = (1.5 + low / bin_width) as usize..=(high / bin_width) as usize;
     for (bin, row) in weights.data_mut::<f64>().chunks_mut(filters).enumerate().filter(|(bin, _)| used.contains(bin)) {

@@ -1,10 +1,11 @@
 //! Boxes, each of which is float32 `[top, left, bottom, right]`.
 
 use ferroflow_core::internal::TensorOption;
+use ferroflow_core::internal::ops::op_functions;
 use ferroflow_core::raw_ops::{OpBuilder, op};
 use ferroflow_core::{self as tf, IntoTensor, Result, Tensor, ensure, options};
 
-tf::internal::ops::op_functions! {
+op_functions! {
     /// A batch of float images with the outlines of their boxes, which are shares of the size. The boxes take the rows
     /// of `colors` in turn.
     draw_bounding_boxes(images, boxes, colors) = "DrawBoundingBoxesV2";
@@ -57,7 +58,8 @@ pub fn non_max_suppression_padded(
     max_output_size: impl IntoTensor,
     options: impl Into<Suppression>,
 ) -> Result<(Tensor, Tensor)> {
-    let (boxes, mut options) = (boxes.into_tensor()?, options.into());
+    let boxes = boxes.into_tensor()?;
+    let mut options = options.into();
     let is_box = tf::reduce_any(boxes.greater(0), -1);
     let scores = tf::where_(is_box, scores, f32::NEG_INFINITY);
     if options.iou_threshold > 0.0 {
@@ -75,7 +77,8 @@ pub fn non_max_suppression_with_scores(
     max_output_size: impl IntoTensor,
     options: impl Into<Suppression>,
 ) -> Result<(Tensor, Tensor)> {
-    let (options, call) = (options.into(), op("NonMaxSuppressionV5").input(boxes).input(scores).input(max_output_size));
+    let options = options.into();
+    let call = op("NonMaxSuppressionV5").input(boxes).input(scores).input(max_output_size);
     let [indices, scores, _] =
         call.inputs([options.iou_threshold, options.score_threshold, options.soft_nms_sigma]).unpack()?;
     Ok((indices, scores))
@@ -107,7 +110,8 @@ pub fn combined_non_max_suppression(
     max_total_size: impl IntoTensor,
     options: impl Into<Suppression>,
 ) -> Result<(Tensor, Tensor, Tensor, Tensor)> {
-    let (options, call) = (options.into(), op("CombinedNonMaxSuppression").input(boxes).input(scores));
+    let options = options.into();
+    let call = op("CombinedNonMaxSuppression").input(boxes).input(scores);
     let call = options.thresholds(call.input(max_output_size_per_class).input(max_total_size))?;
     call.attr("pad_per_class", options.pad_per_class).attr("clip_boxes", options.clip_boxes).unpack().map(Into::into)
 }

@@ -1,11 +1,12 @@
 //! Between image files and pixels.
 
+use ferroflow_core::internal::ops::op_functions;
 use ferroflow_core::raw_ops::op;
 use ferroflow_core::{self as tf, ByteString, DType, IntoTensor, Result, Tensor, options};
 
 use crate::strings;
 
-tf::internal::ops::op_functions! {
+op_functions! {
     /// The frames of a GIF, as `[frames, height, width, 3]`.
     decode_gif(contents) = "DecodeGif";
     /// An image of 1 to 4 channels of uint8 or uint16 as the contents of a PNG file, or a batch as one for each.

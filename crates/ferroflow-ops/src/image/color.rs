@@ -1,10 +1,11 @@
 //! Dtypes, colour spaces, and adjustments of colour.
 
+use ferroflow_core::internal::ops::op_functions;
 use ferroflow_core::random::{self, Uniform, WithSeed};
 use ferroflow_core::raw_ops::op;
 use ferroflow_core::{self as tf, DType, IntoTensor, Result, Tensor, cast, ensure, math, options, s};
 
-tf::internal::ops::op_functions! {
+op_functions! {
     /// Hue, saturation and value, each from 0 to 1, of float pixels.
     rgb_to_hsv(images) = "RGBToHSV";
     /// The inverse of [`rgb_to_hsv`].
@@ -22,7 +23,8 @@ options! {
 /// The pixels as another dtype, scaled to its range.
 #[track_caller]
 pub fn convert_image_dtype(image: impl IntoTensor, dtype: DType, options: impl Into<ConvertDType>) -> Result<Tensor> {
-    let (image, saturates) = (image.into_tensor()?, options.into().saturate);
+    let image = image.into_tensor()?;
+    let saturates = options.into().saturate;
     let is_real = |dtype: DType| dtype.is_floating() || dtype.is_integer();
     ensure!(is_real(dtype) && is_real(image.dtype()), "pixels cannot be converted from {} to {dtype}", image.dtype());
     let convert = |x: Result<Tensor>| if saturates { tf::saturate_cast(x, dtype) } else { cast(x, dtype) };
@@ -183,7 +185,8 @@ pub fn random_jpeg_quality(
 /// Each image as float32 with mean 0 and, unless it is nearly flat, variance 1.
 #[track_caller]
 pub fn per_image_standardization(image: impl IntoTensor) -> Result<Tensor> {
-    let (image, each) = (cast(image, DType::Float32)?, math::Reduce::from([-3, -2, -1]).keepdims(true));
+    let image = cast(image, DType::Float32)?;
+    let each = math::Reduce::from([-3, -2, -1]).keepdims(true);
     let count = cast(math::reduce_prod(tf::shape(&image, DType::Int64)?.slice(s![-3..]), ()), DType::Float32);
     let deviation = math::maximum(math::reduce_std(&image, each.clone()), math::rsqrt(count));
     ((&image - math::reduce_mean(&image, each)) / deviation).eval()

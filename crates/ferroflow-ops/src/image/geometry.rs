@@ -131,7 +131,8 @@ pub fn resize_with_crop_or_pad(
     target_height: impl IntoTensor,
     target_width: impl IntoTensor,
 ) -> Result<Tensor> {
-    let (images, target) = (Images::new(image)?, cast((target_height, target_width), DType::Int32)?);
+    let images = Images::new(image)?;
+    let target = cast((target_height, target_width), DType::Int32)?;
     debugging::assert_positive(&target, "the target size must be positive")?;
     let size = images.size(DType::Int32)?;
     let kept = math::minimum(&size, &target)?;
@@ -145,7 +146,8 @@ pub fn resize_with_crop_or_pad(
 /// If the tensor is smaller than that.
 #[track_caller]
 pub fn random_crop(value: impl IntoTensor, size: impl IntoTensor, seed: impl Into<WithSeed>) -> Result<Tensor> {
-    let (value, size) = (value.into_tensor()?, cast(size, DType::Int64)?);
+    let value = value.into_tensor()?;
+    let size = cast(size, DType::Int64)?;
     let slack = (tf::shape(&value, DType::Int64)? - &size).eval()?;
     debugging::assert_non_negative(&slack, "the crop is larger than the tensor")?;
     let options = Uniform::from(DType::Int64).seeded_as(seed.into()).maxval(i64::MAX);

@@ -35,7 +35,8 @@ fn filter_channels(batch: &Tensor, filters: impl IntoTensor) -> Result<Tensor> {
 /// For a batch of float images, Sobel's slopes down and across, along a new last axis.
 #[track_caller]
 pub fn sobel_edges(image: impl IntoTensor) -> Result<Tensor> {
-    let (image, down) = (image.into_tensor()?, tf::constant([[-1, -2, -1], [0, 0, 0], [1, 2, 1]])?);
+    let image = image.into_tensor()?;
+    let down = tf::constant([[-1, -2, -1], [0, 0, 0], [1, 2, 1]])?;
     let filters = tf::expand_dims(tf::stack([down.clone(), tf::transpose(down, [1, 0])?], -1), 2);
     let edges = filter_channels(&tf::pad(&image, [[0, 0], [1, 1], [1, 1], [0, 0]], "REFLECT")?, filters);
     tf::reshape(edges, tf::concat([tf::shape(&image, ()), [2].into_tensor()], 0))
@@ -83,8 +84,9 @@ fn similarity([a, b]: &[Tensor; 2], span: f64, options: &Ssim) -> Result<[Tensor
     let blur = |x: Result<Tensor>| {
         filter_channels(&filter_channels(&x?, tf::reshape(&bell, [-1, 1, 1, 1]))?, tf::reshape(&bell, [1, -1, 1, 1]))
     };
-    let (mean_a, mean_b, [c1, c2]) =
-        (blur(Ok(a.clone()))?, blur(Ok(b.clone()))?, [options.k1, options.k2].map(|k| (k * span).powi(2)));
+    let mean_a = blur(Ok(a.clone()))?;
+    let mean_b = blur(Ok(b.clone()))?;
+    let [c1, c2] = [options.k1, options.k2].map(|k| (k * span).powi(2));
     let (products, squares) = ((&mean_a * &mean_b * 2).eval()?, (&mean_a * &mean_a + &mean_b * &mean_b).eval()?);
     let structure =
         ((blur((a * b).eval())? * 2 - &products + c2) / (blur((a * a + b * b).eval())? - &squares + c2)).eval()?;

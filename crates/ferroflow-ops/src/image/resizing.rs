@@ -1,7 +1,8 @@
 //! Resampling to another size.
 
+use ferroflow_core::internal::ops::as_indices;
 use ferroflow_core::raw_ops::op;
-use ferroflow_core::{self as tf, DType, IntoTensor, Result, Tensor, bail, cast, math, options};
+use ferroflow_core::{DType, IntoTensor, Result, Tensor, bail, cast, math, options};
 
 use super::Images;
 use super::geometry::pad_to;
@@ -23,7 +24,7 @@ options! {
 /// The images at a new height and width. The result is float32, but `nearest` keeps the dtype.
 #[track_caller]
 pub fn resize(images: impl IntoTensor, size: impl IntoTensor, options: impl Into<Resize>) -> Result<Tensor> {
-    let size = cast(tf::internal::ops::as_indices("resize: size", size), DType::Int32)?;
+    let size = cast(as_indices("resize: size", size), DType::Int32)?;
     resample(&Images::new(images)?, size, options.into())
 }
 
@@ -68,7 +69,8 @@ pub fn resize_with_pad(
     target_width: impl IntoTensor,
     options: impl Into<Resize>,
 ) -> Result<Tensor> {
-    let (images, target) = (Images::new(image)?, cast((target_height, target_width), DType::Float32)?);
+    let images = Images::new(image)?;
+    let target = cast((target_height, target_width), DType::Float32)?;
     let size = images.size(DType::Float32)?;
     let fitted = (&size / math::reduce_max(&size / &target, ())).eval()?;
     let resized = resample(&images, cast(&fitted, DType::Int32)?, options.into().preserve_aspect_ratio(false));

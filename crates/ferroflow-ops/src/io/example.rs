@@ -109,7 +109,8 @@ fn parse(serialized: Tensor, features: Vec<(String, Feature)>) -> Result<Tensors
         keys[group].push(name);
         dtypes[group].push(dtype);
     }
-    let ([sparse, dense, ragged], [sparse_types, _, ragged_types]) = (keys.each_ref().map(Vec::len), dtypes);
+    let [sparse, dense, ragged] = keys.each_ref().map(Vec::len);
+    let [sparse_types, _, ragged_types] = dtypes;
     let is_one_example = serialized.rank() == Some(0);
     let call = op("ParseExampleV2").input(serialized).input([""; 0]).inputs(&keys).inputs(defaults);
     let call = call.attr("num_sparse", sparse).attr("sparse_types", sparse_types).attr("dense_shapes", shapes);

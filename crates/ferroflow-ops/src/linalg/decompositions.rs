@@ -1,9 +1,10 @@
 //! Factoring matrices.
 
+use ferroflow_core::internal::ops::op_functions;
 use ferroflow_core::raw_ops::op;
-use ferroflow_core::{self as tf, IntoTensor, Result, Tensor, math, options};
+use ferroflow_core::{IntoTensor, Result, Tensor, math, options};
 
-tf::internal::ops::op_functions! {
+op_functions! {
     /// The lower triangle `l` with `l @ lᴴ = input`, of which only the lower triangle is read. As in TensorFlow, it is
     /// NaN for a matrix that is not positive definite.
     cholesky(input) = "Cholesky";

@@ -24,10 +24,12 @@ options! {
 /// The norm of vectors or matrices, in the tensor's dtype.
 #[track_caller]
 pub fn norm(tensor: impl IntoTensor, options: impl Into<Norm>) -> Result<Tensor> {
-    let (tensor, Norm { ord, axis, keepdims }) = (tensor.into_tensor()?, options.into());
+    let tensor = tensor.into_tensor()?;
+    let Norm { ord, axis, keepdims } = options.into();
     let axes = axis.map(|axes| constant_ints("axis", axes)).transpose()?;
     let along = |axes: &[i64]| math::Reduce::from(axes).keepdims(true);
-    let (sizes, all) = (math::abs(&tensor)?, axes.as_deref().map_or(math::Reduce::new().keepdims(true), along));
+    let sizes = math::abs(&tensor)?;
+    let all = axes.as_deref().map_or(math::Reduce::new().keepdims(true), along);
     let norms = match (ord, axes.as_deref()) {
         (None, _) | (Some(2.0), None | Some([_])) => {
             // Squaring the sizes would lose the second derivative wherever an element is zero.

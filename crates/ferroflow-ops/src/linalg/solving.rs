@@ -1,11 +1,12 @@
 //! Inverses, determinants and linear systems.
 
+use ferroflow_core::internal::ops::op_functions;
 use ferroflow_core::raw_ops::op;
 use ferroflow_core::{self as tf, DType, IntoTensor, Result, Tensor, math, options};
 
 use super::{MatMul, matmul, svd};
 
-tf::internal::ops::op_functions! {
+op_functions! {
     /// The determinant.
     det(input) = "MatrixDeterminant";
 }

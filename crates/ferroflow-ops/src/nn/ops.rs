@@ -23,10 +23,14 @@ pub(crate) fn ops() -> Vec<OpDef> {
 }
 
 fn decode(call: &mut Call) -> Result<[Tensor; 4]> {
-    let (logits, limits, [steps, batch, classes]) = (call.input(0), call.input(1), call.args().ranked(0)?);
+    let logits = call.input(0);
+    let limits = call.input(1);
+    let [steps, batch, classes] = call.args().ranked(0)?;
     let blank = resolve_axis(call.int("blank_index"), classes)
         .map_err(|_| error!(InvalidArgument, "blank_index is not one of the {classes} classes"))?;
-    let (best, mut labels, mut lengths) = (math::argmax(logits, 2)?, Vec::new(), Vec::new());
+    let best = math::argmax(logits, 2)?;
+    let mut labels = Vec::new();
+    let mut lengths = Vec::new();
     for (sequence, limit) in limits.ints().into_iter().enumerate() {
         ensure!((0..=steps as i64).contains(&limit), "the length {limit} is out of range for {steps} steps");
         let mut path: Vec<i64> = (0..limit as usize).map(|step| best.data()[step * batch + sequence]).collect();

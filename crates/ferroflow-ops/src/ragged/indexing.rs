@@ -73,8 +73,11 @@ fn select_in_rows(parts: &Parts, index: &[Index]) -> Result<Parts> {
     let lengths = super::lengths(splits)?;
     // As in Python, a backward range may end before the first item.
     let before = if step < 0 { -1 } else { 0 };
-    let (least, greatest) = (tf::zeros_like(&lengths)? + before, &lengths + before);
-    let (least, greatest, offsets) = (least.eval()?, greatest.eval()?, splits.slice(s![..-1])?);
+    let least = tf::zeros_like(&lengths)? + before;
+    let greatest = &lengths + before;
+    let least = least.eval()?;
+    let greatest = greatest.eval()?;
+    let offsets = splits.slice(s![..-1])?;
     let bound = |given: Option<Operand>, is_least: bool| {
         let Some(given) = given else { return (&offsets + if is_least { &least } else { &greatest }).eval() };
         let given = as_indices("a bound", given.into_tensor_like(DType::Int64))?;

@@ -1,7 +1,7 @@
 //! Ops on ragged tensors, each of which is flat values and a partition into rows for each ragged axis.
 
 use ferroflow_core::internal::ops::rows::{self, NOWHERE, Skip, Update};
-use ferroflow_core::internal::ops::{Ints, cast, region};
+use ferroflow_core::internal::ops::{Ints, broadcast, cast, region, stacked};
 
 use crate::prelude::*;
 
@@ -42,11 +42,12 @@ pub(crate) fn ops() -> Vec<OpDef> {
         )
         .attrs("Tvalues in data; Tindices in index; Tsplits in index = int64")
         .shape(|args| {
-            let (levels, outputs) = (args.inputs.len() - 2, args.int("OUTPUT_RAGGED_RANK") as usize);
+            let levels = args.inputs.len() - 2;
+            let outputs = args.int("OUTPUT_RAGGED_RANK") as usize;
             let rank = args.at_least(levels + 1, 1)?.len();
             ensure!(outputs == levels + rank - 1, "OUTPUT_RAGGED_RANK must be {}, not {outputs}", levels + rank - 1);
             let mut shapes = vec![TensorShape::of_rank(1); outputs];
-            shapes.push(tf::internal::ops::stacked(dim::UNKNOWN, &args.at_least(levels, 1)?[1..]).into_shape());
+            shapes.push(stacked(dim::UNKNOWN, &args.at_least(levels, 1)?[1..]).into_shape());
             Ok(shapes)
         })
         .kernel(gather)
@@ -59,7 +60,8 @@ pub(crate) fn ops() -> Vec<OpDef> {
         .attrs("T in data; Tsplits in index = int64")
         .shape(|args| {
             let levels = args.inputs.len() - 1;
-            let (rank, count) = (levels + args.at_least(levels, 1)?.len(), dim::product(args.dims(levels)?));
+            let rank = levels + args.at_least(levels, 1)?.len();
+            let count = dim::product(args.dims(levels)?);
             Ok(vec![[count, rank].into(), [count].into(), [rank].into()])
         })
         .kernel(to_sparse)
@@ -106,7 +108,9 @@ fn nested_splits(splits: &[Tensor], values: &Tensor) -> Result<Vec<Vec<usize>>> 
 
 fn gather(call: &mut Call) -> Result<Vec<Tensor>> {
     let (splits, [values, indices]) = call.inputs.split_last_chunk().expect("the schema has these inputs");
-    let (levels, dtype, dims) = (nested_splits(splits, values)?, splits[0].dtype(), indices.dims());
+    let levels = nested_splits(splits, values)?;
+    let dtype = splits[0].dtype();
+    let dims = indices.dims();
     let uniform = |axis: usize| {
         let bounds = Tensor::allocate(DType::Int64, &dims[..axis])?;
         splits_of(std::iter::repeat_n(dims[axis], bounds.count()), dtype)
@@ -126,7 +130,8 @@ fn gather(call: &mut Call) -> Result<Vec<Tensor>> {
 
 fn to_sparse(call: &mut Call) -> Result<[Tensor; 3]> {
     let (values, splits) = call.inputs.split_last().expect("the schema has these inputs");
-    let (levels, mut indices) = (nested_splits(splits, values)?, call.allocate(0)?);
+    let levels = nested_splits(splits, values)?;
+    let mut indices = call.allocate(0)?;
     let mut dims = Dims::from_slice(&[levels[0].len() - 1]);
     dims.extend(levels.iter().map(|level| level.windows(2).map(|span| span[1] - span[0]).max().unwrap_or(0)));
     dims.extend_from_slice(&values.dims()[1..]);
@@ -145,14 +150,16 @@ fn to_sparse(call: &mut Call) -> Result<[Tensor; 3]> {
 
 /// The partitions of a call of `RaggedTensorToTensor`: its inputs after any that gives the number of rows.
 fn partitions<'a>(args: &'a Args) -> Result<(&'a [tf::ByteString], &'a [Tensor])> {
-    let (kinds, tensors) = (args.text_list("row_partition_types"), &args.inputs[3..]);
+    let kinds = args.text_list("row_partition_types");
+    let tensors = &args.inputs[3..];
     let skipped = usize::from(kinds.first().is_some_and(|kind| *kind == "FIRST_DIM_SIZE"));
     ensure!(kinds.len() == tensors.len() && kinds.len() > skipped, "row_partition_types must describe each partition");
     Ok((&kinds[skipped..], &tensors[skipped..]))
 }
 
 fn requested_dims(args: &Args) -> Inferred<Dims> {
-    let (levels, inner) = (partitions(args)?.0.len(), &args.at_least(1, 1)?[1..]);
+    let levels = partitions(args)?.0.len();
+    let inner = &args.at_least(1, 1)?[1..];
     let mut dims = Dims::from_elem(dim::UNKNOWN, levels + 1);
     dims.extend_from_slice(inner);
     if args.input(0).rank() != Some(0) {
@@ -184,7 +191,9 @@ fn row_ids(kind: &tf::ByteString, partition: &Tensor, rows: usize) -> Result<Int
 
 fn to_tensor(call: &mut Call) -> Result<Tensor> {
     let args = call.args();
-    let ((kinds, tensors), mut dims, values) = (partitions(&args)?, requested_dims(&args)?, call.input(1));
+    let (kinds, tensors) = partitions(&args)?;
+    let mut dims = requested_dims(&args)?;
+    let values = call.input(1);
     let mut count = if kinds.len() + 3 < call.inputs.len() { args.size(3)? } else { row_count(tensors[0].count())? };
     let mut levels = Vec::new();
     dims[0] = dim::known(dims[0]).unwrap_or(count);
@@ -195,12 +204,9 @@ fn to_tensor(call: &mut Call) -> Result<Tensor> {
         levels.push(ids);
     }
     ensure!(count == values.dims()[0], "the partitions are of {count} values, not {}", values.dims()[0]);
-    let (default, inner) = (call.input(2).dims(), &values.dims()[1..]);
-    ensure!(
-        *tf::internal::ops::broadcast(default, inner)? == *inner,
-        "a default of shape {} does not fit",
-        Show(default)
-    );
+    let default = call.input(2).dims();
+    let inner = &values.dims()[1..];
+    ensure!(*broadcast(default, inner)? == *inner, "a default of shape {} does not fit", Show(default));
     let mut output = region::broadcast(call.input(2), &dims)?;
 
     // The position of each row of the level above, among the output's rows of that rank. It starts as the identity.

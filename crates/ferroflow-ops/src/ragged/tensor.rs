@@ -147,7 +147,8 @@ impl RaggedTensor {
         value_rowids: impl IntoTensor,
         options: impl Into<FromRows>,
     ) -> Result<Self> {
-        let (ids, FromRows { nrows, lengths, padding }) = (as_indices("value_rowids", value_rowids)?, options.into());
+        let ids = as_indices("value_rowids", value_rowids)?;
+        let FromRows { nrows, lengths, padding } = options.into();
         ensure!(lengths.is_none() && padding.is_none(), "from_value_rowids: its only option is nrows");
         assert_non_negative(super::lengths(&tf::pad(&ids, [[1, 0]], ())?), "value_rowids must rise from 0")?;
         let needed = || math::reduce_max(tf::pad(&ids + 1, [[1, 0]], ()), ());
@@ -158,7 +159,8 @@ impl RaggedTensor {
     /// The rows of a tensor of rank 2 or more: whole, cut to `lengths`, or without their trailing `padding`.
     #[track_caller]
     pub fn from_tensor(tensor: impl IntoTensor, options: impl Into<FromRows>) -> Result<Self> {
-        let (tensor, FromRows { nrows, lengths, padding }) = (tensor.into_tensor()?, options.into());
+        let tensor = tensor.into_tensor()?;
+        let FromRows { nrows, lengths, padding } = options.into();
         ensure!(tensor.rank() >= Some(2), "from_tensor: shape {} has no rows of values", tensor.shape());
         let sizes = tf::shape(&tensor, DType::Int64)?;
         let columns = tf::range(sizes.slice(s![1]))?;

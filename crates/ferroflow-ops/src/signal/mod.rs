@@ -42,7 +42,8 @@ options! {
 
 #[track_caller]
 fn real_transform(name: &str, axes: i64, input: Tensor, options: FftLength) -> Result<Tensor> {
-    let (sizes, is_inverse) = (tf::shape(&input, ())?.slice(s![-axes..])?, name.starts_with('I'));
+    let sizes = tf::shape(&input, ())?.slice(s![-axes..])?;
+    let is_inverse = name.starts_with('I');
     let lengths = match options.fft_length {
         Some(lengths) => as_vector(tf::cast(lengths, DType::Int32)),
         None if is_inverse => {
@@ -100,7 +101,8 @@ pub fn frame(
     frame_step: usize,
     options: impl Into<Frame>,
 ) -> Result<Tensor> {
-    let (mut signal, Frame { pad_end, pad_value, axis }) = (signal.into_tensor()?, options.into());
+    let mut signal = signal.into_tensor()?;
+    let Frame { pad_end, pad_value, axis } = options.into();
     ensure!(frame_step > 0, "frame: frame_step must be positive");
     let samples = tf::shape(&signal, DType::Int64)?.slice(s![axis])?;
     let last_start = (&samples - if pad_end { 1 } else { frame_length }).eval()?;

@@ -26,7 +26,8 @@ fn complex(axes: usize, inverse: bool) -> OpDef {
         .shape(move |args| Ok(Dims::from_slice(args.at_least(0, axes)?)))
         .composed(move |call| (1..=axes).try_fold(call.input(0).clone(), |x, back| transform(x, back, inverse)))
         .gradient(0, move |_, grad| {
-            let (opposite, count) = (op(names[usize::from(!inverse)]).input(grad).output()?, points(grad, axes)?);
+            let opposite = op(names[usize::from(!inverse)]).input(grad).output()?;
+            let count = points(grad, axes)?;
             if inverse { opposite / count } else { opposite * count }.eval()
         })
 }
@@ -73,9 +74,11 @@ fn to_real(axes: usize) -> OpDef {
 
 /// The shape of the real signal: the input's, with `fft_length` for its last sizes.
 fn signal_dims(args: &Args, axes: usize, output_type: &str) -> Inferred<Dims> {
-    let (from, to) = (args.input(0).dtype(), args.dtype(output_type));
+    let from = args.input(0).dtype();
+    let to = args.dtype(output_type);
     ensure!(from.real_dtype() == to.real_dtype(), "{from} does not go with {output_type} {to}");
-    let (mut dims, [given]) = (Dims::from_slice(args.at_least(0, axes)?), args.ranked(1)?);
+    let mut dims = Dims::from_slice(args.at_least(0, axes)?);
+    let [given] = args.ranked(1)?;
     ensure!(dim::agree(given, axes), "fft_length must have {axes} sizes, not {given}");
     dims.truncate(dims.len() - axes);
     if given == dim::UNKNOWN {
@@ -106,14 +109,16 @@ fn points(x: &Tensor, axes: usize) -> Result<Tensor> {
 /// `x`, cut or padded with zeros at the end of each axis.
 fn fit(x: &Tensor, sizes: impl IntoTensor) -> Result<Tensor> {
     let sizes = tf::cast(sizes, DType::Int64)?;
-    let (kept, zeros) = (math::minimum(sizes_of(x), &sizes)?, tf::zeros_like(&sizes)?);
+    let kept = math::minimum(sizes_of(x), &sizes)?;
+    let zeros = tf::zeros_like(&sizes)?;
     tf::pad(tf::slice(x, &zeros, &kept), tf::stack([zeros, (sizes - kept).eval()?], 1), ())
 }
 
 /// Transforms an eager tensor along the axis that is `back` from its end.
 fn transform(x: Tensor, back: usize, inverse: bool) -> Result<Tensor> {
     let rank = x.dims().len();
-    let (len, mut order) = (x.dims()[rank - back], (0..rank).collect::<Dims>());
+    let len = x.dims()[rank - back];
+    let mut order = (0..rank).collect::<Dims>();
     order.swap(rank - back, rank - 1);
     let mut rows = if back == 1 { x } else { region::transpose(&x, &order)? };
     rows.unshare()?;

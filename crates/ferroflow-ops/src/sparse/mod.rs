@@ -3,7 +3,7 @@
 pub(crate) mod ops;
 
 use ferroflow_core::internal::TensorOption;
-use ferroflow_core::internal::ops::Composite;
+use ferroflow_core::internal::ops::{Composite, as_indices};
 use ferroflow_core::raw_ops::{OpBuilder, op};
 use ferroflow_core::{
     self as tf, DType, FromTensors, IntoTensor, IntoTensors, Result, Tensor, TensorShape, Tensors, ensure, math,
@@ -34,10 +34,8 @@ impl SparseTensor {
     /// If the parts' shapes do not fit together. The ops that read the indices check their values.
     #[track_caller]
     pub fn new(indices: impl IntoTensor, values: impl IntoTensor, dense_shape: impl IntoTensor) -> Result<Self> {
-        let (indices, dense_shape) = (
-            tf::internal::ops::as_indices("indices", indices)?,
-            tf::internal::ops::as_indices("dense_shape", dense_shape)?,
-        );
+        let indices = as_indices("indices", indices)?;
+        let dense_shape = as_indices("dense_shape", dense_shape)?;
         Self::checked([indices, values.into_tensor()?, dense_shape])
     }
 
@@ -156,9 +154,7 @@ pub fn reorder(input: &SparseTensor) -> Result<SparseTensor> {
 /// The same elements in another shape, in which one size may be -1.
 #[track_caller]
 pub fn reshape(input: &SparseTensor, shape: impl IntoTensor) -> Result<SparseTensor> {
-    let call = op("SparseReshape")
-        .inputs([&input.indices, &input.dense_shape])
-        .input(tf::internal::ops::as_indices("shape", shape));
+    let call = op("SparseReshape").inputs([&input.indices, &input.dense_shape]).input(as_indices("shape", shape));
     let [indices, dense_shape] = call.unpack()?;
     SparseTensor::new(indices, &input.values, dense_shape)
 }
@@ -175,7 +171,7 @@ pub fn concat<'a>(axis: i64, inputs: impl IntoIterator<Item = &'a SparseTensor>)
 /// The block that begins at `start` and has `size`, or as much of it as there is.
 #[track_caller]
 pub fn slice(input: &SparseTensor, start: impl IntoTensor, size: impl IntoTensor) -> Result<SparseTensor> {
-    let bounds = [tf::internal::ops::as_indices("start", start), tf::internal::ops::as_indices("size", size)];
+    let bounds = [as_indices("start", start), as_indices("size", size)];
     SparseTensor::from_call(input.call("SparseSlice").inputs(bounds))
 }
 

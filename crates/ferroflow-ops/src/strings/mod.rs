@@ -124,7 +124,8 @@ options! {
 /// Joins the strings along axes.
 #[track_caller]
 pub fn reduce_join(inputs: impl IntoTensor, options: impl Into<ReduceJoin>) -> Result<Tensor> {
-    let (inputs, ReduceJoin { axis, keepdims, separator }) = (inputs.into_tensor()?, options.into());
+    let inputs = inputs.into_tensor()?;
+    let ReduceJoin { axis, keepdims, separator } = options.into();
     let all = || tf::range((tf::rank(&inputs)? - 1, -1, -1));
     let axes = axis.map_or_else(all, |axes| tf::cast(axes, DType::Int32));
     op("ReduceJoin").input(&inputs).input(axes).attr("keep_dims", keepdims).attr("separator", separator).output()

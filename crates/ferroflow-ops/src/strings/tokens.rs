@@ -2,6 +2,7 @@
 //!
 //! As in Python, the tokens of a scalar are a plain vector: a [`RaggedTensor`] without a ragged axis.
 
+use ferroflow_core::internal::ops::constant_ints;
 use ferroflow_core::raw_ops::{OpBuilder, op};
 use ferroflow_core::{self as tf, DType, IntoTensor, Result, Tensor, ensure, math, options, s};
 
@@ -56,7 +57,8 @@ options! {
 /// The tokens of each string, along a new last axis.
 #[track_caller]
 pub fn split(input: impl MaybeRagged, options: impl Into<Split>) -> Result<RaggedTensor> {
-    let (strings, Split { sep, maxsplit }) = (flatten(input)?, options.into());
+    let strings = flatten(input)?;
+    let Split { sep, maxsplit } = options.into();
     let [indices, tokens, shape] =
         op("StringSplitV2").input(&strings.values).input(sep).attr("maxsplit", maxsplit).unpack()?;
     let rows =
@@ -148,14 +150,14 @@ pub fn ngrams(
     ngram_width: impl IntoTensor,
     options: impl Into<NGrams>,
 ) -> Result<RaggedTensor> {
-    let (mut tokens, NGrams { separator, pad_values, padding_width, preserve_short_sequences }) =
-        (flatten(data)?, options.into());
+    let mut tokens = flatten(data)?;
+    let NGrams { separator, pad_values, padding_width, preserve_short_sequences } = options.into();
     ensure!(padding_width.is_none() || pad_values.is_some(), "ngrams: padding_width needs pad_values");
     let pad_width = padding_width.map_or(if pad_values.is_some() { -1 } else { 0 }, |width| width as i64);
     let rows = tokens.take_rows().map_err(|error| error.of("ngrams"))?;
     let [left, right] = pad_values.unwrap_or_default();
     let call = op("StringNGrams").input(&tokens.values).input(rows).attr("separator", separator);
-    let call = call.attr("ngram_widths", tf::internal::ops::constant_ints("ngram_width", ngram_width)?);
+    let call = call.attr("ngram_widths", constant_ints("ngram_width", ngram_width)?);
     let call = call.attr("left_pad", left).attr("right_pad", right).attr("pad_width", pad_width);
     let [ngrams, splits] = call.attr("preserve_short_sequences", preserve_short_sequences).unpack()?;
     Ok(regroup(&tokens, &splits, ngrams))

@@ -21,6 +21,7 @@ use std::cell::RefCell;
 use std::path::Path;
 use std::sync::Arc;
 
+use ferroflow_core::internal::to_raw;
 use ferroflow_formats::events::{self, Event};
 use ferroflow_formats::proto;
 use parking_lot::Mutex;
@@ -103,7 +104,7 @@ impl SummaryWriter {
     fn write(&self, Kind(plugin, convert): Kind, name: &str, data: Result<Tensor>, step: i64) -> Result<()> {
         let encoded = data.and_then(|data| {
             ensure!(!data.is_symbolic(), "its value is not known while tracing; return it, or use summary::v1");
-            Ok(proto::encode(&proto::TensorProto::from_array(tf::internal::to_raw(&convert(&data)?)?)?))
+            Ok(proto::encode(&proto::TensorProto::from_array(to_raw(&convert(&data)?)?)?))
         });
         let encoded = encoded.map_err(|error| error.context(format_args!("summary {name:?}")))?;
         self.write_encoded(&[events::summary_prefix(name, plugin, encoded.len()), encoded].concat(), step)

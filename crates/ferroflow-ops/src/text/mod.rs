@@ -45,17 +45,16 @@ fn runs(
     let (characters, offsets) = strings::unicode_decode_with_offsets(&texts.values, "UTF-8", ())?;
     let (codes, starts, rows) = (characters.flat_values(), offsets.flat_values(), characters.value_rowids()?);
     let is_space = math::reduce_any(math::equal(tf::expand_dims(codes, 1), WHITESPACE), 1)?;
-    let (is_new_row, is_kept) = (changes(&rows)?, math::logical_or(!&is_space, keeps_whitespace)?);
+    let is_new_row = changes(&rows)?;
+    let is_kept = math::logical_or(!&is_space, keeps_whitespace)?;
     let is_boundary = math::logical_or(changes(&where_(is_space, -2, classify(codes))?), &is_new_row)?;
     let [is_first, is_last] = [s![..-1], s![1..]].map(|side| math::logical_and(is_boundary.slice(side), &is_kept));
     let lengths = gather(cast(strings::length(&texts.values, ()), DType::Int64), &rows, ());
     let ends = where_(is_new_row.slice(s![1..]), lengths, concat([starts, &[0i64].into_tensor()?], 0)?.slice(s![1..]));
 
-    let (starts, rows, ends) = (
-        boolean_mask(starts, is_first.clone(), ())?,
-        boolean_mask(rows, is_first, ())?,
-        boolean_mask(ends, is_last, ())?,
-    );
+    let starts = boolean_mask(starts, is_first.clone(), ())?;
+    let rows = boolean_mask(rows, is_first, ())?;
+    let ends = boolean_mask(ends, is_last, ())?;
     let tokens = strings::substr(gather(&texts.values, &rows, ()), &starts, &ends - &starts, ())?;
     let grouped = RaggedTensor::from_value_rowids(&tokens, rows, FromRows::new().nrows(characters.nrows()))?;
     Ok([tokens, starts, ends].map(|values| regroup(&texts, grouped.row_splits(), values)).into())

@@ -60,10 +60,12 @@ impl WordpieceTokenizer {
     /// # Errors
     /// As for [`tokenize`](Self::tokenize).
     pub fn tokenize_with_offsets(&self, input: impl MaybeRagged) -> Result<WithOffsets> {
-        let (input, dtype) = (flatten(input)?, self.token_out_type);
+        let input = flatten(input)?;
+        let dtype = self.token_out_type;
         let is_allowed = matches!(dtype, DType::Int32 | DType::Int64 | DType::String);
         ensure!(is_allowed, "token_out_type must be int64, int32 or string, not {dtype}");
-        let (words, lengths) = (&input.values, cast(strings::length(&input.values, ()), DType::Int64)?);
+        let words = &input.values;
+        let lengths = cast(strings::length(&input.values, ()), DType::Int64)?;
         let (ends_by_start, is_unknown) = self.cut(words, &lengths)?;
 
         let places = tf::where_true(ends_by_start.greater(0))?;
@@ -90,7 +92,8 @@ impl WordpieceTokenizer {
         let column = |vector: &Tensor| tf::expand_dims(vector, 1);
         let wanted = column(&where_(&is_too_long, 0i64, lengths)?)?;
         let places = tf::range(math::maximum(math::reduce_max(&wanted, ()), 1)?)?;
-        let (sizes, zeros) = ((&places + 1).eval()?, tf::zeros_like(&wanted + &places)?);
+        let sizes = (&places + 1).eval()?;
+        let zeros = tf::zeros_like(&wanted + &places)?;
         let words = tf::broadcast_to(column(words), tf::shape(&zeros, ()))?;
 
         // Each round cuts one piece off every word. A word that has none to cut jumps past its end.

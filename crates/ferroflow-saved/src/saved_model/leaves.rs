@@ -47,7 +47,7 @@ impl<'a> Leaves<'a> {
                 return Ok(None);
             }
         };
-        Ok(Some(structure).filter(|structure| structure.len() > 0))
+        Ok(Some(structure).filter(|structure| !structure.is_empty()))
     }
 
     fn gather_list(&mut self, items: impl IntoIterator<Item = &'a StructuredValue>) -> Result<Structure> {

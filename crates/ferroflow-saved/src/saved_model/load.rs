@@ -57,7 +57,8 @@ pub(crate) struct Loaded {
 /// # Errors
 /// If the folder holds no SavedModel, or a damaged one. An unsupported op is an error only of the signatures that need it.
 pub fn load(path: impl AsRef<Path>, options: impl Into<LoadOptions>) -> Result<SavedModel> {
-    let (path, options) = (path.as_ref(), options.into());
+    let path = path.as_ref();
+    let options = options.into();
     let folder =
         if path.ends_with("saved_model.pb") { path.parent().unwrap_or(path).join(".") } else { path.to_owned() };
     match sniff(&folder)? {
@@ -158,7 +159,8 @@ impl Loaded {
 
     /// Runs the restore op, and returns the variables by their nodes in the object graph.
     fn restore(&self, body: &Body) -> Result<BTreeMap<usize, Variable>> {
-        let (prefix, resources) = (self.folder.join("variables/variables"), &self.importer.resources);
+        let prefix = self.folder.join("variables/variables");
+        let resources = &self.importer.resources;
         let Some(saver) = &self.meta.saver_def else { return Ok(BTreeMap::new()) };
         if !bundle::index_path(&prefix).exists() {
             let restoring = body.ancestors(&Vec::from_iter(body.port(&saver.restore_op_name)), &[]);

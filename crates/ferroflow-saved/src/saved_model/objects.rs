@@ -141,7 +141,9 @@ impl RestoredFunction {
 
     fn run(&self, call: &PythonCall) -> Result<Tensors> {
         // A trace that cannot be called, such as one for a ragged argument, must not keep the others from running.
-        let (mut indices, mut traces, mut refusal) = (Vec::new(), Vec::new(), None);
+        let mut indices = Vec::new();
+        let mut traces = Vec::new();
+        let mut refusal = None;
         for (index, name) in self.traces.iter().enumerate() {
             match call.parameters(self.saved(name)?.canonicalized_input_signature.as_ref()) {
                 Ok(parameters) => {
@@ -163,7 +165,8 @@ impl RestoredFunction {
     }
 
     fn import(&self, name: &str) -> Result<ConcreteFunction> {
-        let (loaded, saved) = (&*self.model.0, self.saved(name)?);
+        let loaded = &*self.model.0;
+        let saved = self.saved(name)?;
         let evaluate = |arguments: Tensors| {
             let captured = saved.bound_inputs.iter().map(|&node| init_scope(|| loaded.captured(node as usize)));
             let inputs = arguments.into_iter().map(Ok).chain(captured).collect::<Result<Vec<_>>>()?;

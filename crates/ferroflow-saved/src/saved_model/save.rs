@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 
 use ferroflow_core::internal::TensorId;
 use ferroflow_core::internal::graphs::{
-    Library, Structure, Variables, constant, dtype_code, function_attr, handles_of, node, portable, write_shape,
+    Library, Structure, Variables, constant, context, dtype_code, function_attr, handles_of, node, portable,
+    write_shape,
 };
 use ferroflow_core::raw_ops::op;
 use ferroflow_core::{
@@ -162,8 +163,15 @@ impl Saver {
         if variables.iter().any(|variable| objects.node_of(variable).is_none()) {
             objects.add_module(0, "_captured_variables", variables);
         }
-        let (library, functions, nodes, signatures, handles, initializers) = Default::default();
-        let mut saver = Self { objects, library, functions, nodes, signatures, handles, initializers };
+        let mut saver = Self {
+            objects,
+            library: Library::default(),
+            functions: BTreeMap::new(),
+            nodes: Vec::new(),
+            signatures: BTreeMap::new(),
+            handles: FxHashMap::default(),
+            initializers: Vec::new(),
+        };
         for (object, key, variable) in saver.objects.variables() {
             // TensorFlow Lite's converter finds a variable's node by its shared name.
             let name = if is_node_name(&key) { key } else { format!("resource_{object}") };
@@ -187,8 +195,9 @@ impl Saver {
         inputs: Vec<String>,
     ) -> Result<String> {
         let handles = handles_of(function.program());
-        let (name, arguments, results) =
-            (self.library.add(function.program(), &handles, false)?, function.inputs(), function.outputs());
+        let name = self.library.add(function.program(), &handles, false)?;
+        let arguments = function.inputs();
+        let results = function.outputs();
         let bound: Vec<_> = handles.iter().map(|handle| &self.handles[&handle.id()]).collect();
         let saved = proto::SavedConcreteFunction {
             bound_inputs: bound.iter().map(|(object, _)| *object as i32).collect(),
@@ -258,8 +267,7 @@ impl Saver {
             ConcreteFunction::trace("table", &Structure::Named(Vec::new()), &[], &|_| body())
         };
         let create = trace(&|| {
-            tf::internal::graphs::context::graph()
-                .map_or(Ok(Tensors::new()), |graph| graph.add_unevaluated(maker.clone()).map(Tensors::from))
+            context::graph().map_or(Ok(Tensors::new()), |graph| graph.add_unevaluated(maker.clone()).map(Tensors::from))
         })?;
         let call = self.add_function(object, "_create_resource", &create, Vec::new())?;
         self.nodes.push(node(&format!("resource_{object}"), "Identity", [call], [("T", DType::Resource.into())])?);
@@ -288,8 +296,8 @@ impl Saver {
         )?);
         let (mut keys, mut dtypes, mut reads, mut assignments) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
         for (index, (_, key, variable)) in self.objects.variables().enumerate() {
-            let (handle, dtype) =
-                (self.handles[&variable.handle().id()].1.clone(), [("dtype", variable.dtype().into())]);
+            let handle = self.handles[&variable.handle().id()].1.clone();
+            let dtype = [("dtype", variable.dtype().into())];
             self.nodes.push(node(&format!("save/read_{index}"), "ReadVariableOp", [handle.clone()], dtype.clone())?);
             self.nodes.push(node(
                 &format!("save/assign_{index}"),
@@ -304,8 +312,8 @@ impl Saver {
         }
         let mut saved = vec![FILE.to_owned()];
         if !keys.is_empty() {
-            let (inputs, dtypes) =
-                ([FILE, "save/keys", "save/slices"].map(String::from), [("dtypes", AttrValue::Types(dtypes))]);
+            let inputs = [FILE, "save/keys", "save/slices"].map(String::from);
+            let dtypes = [("dtypes", AttrValue::Types(dtypes))];
             self.nodes.extend([
                 constant("save/slices", vec![""; keys.len()].into_tensor()?)?,
                 constant("save/keys", keys.into_tensor()?)?,
@@ -316,7 +324,8 @@ impl Saver {
         }
         self.nodes.push(node("save/saved", "Identity", saved, [("T", DType::String.into())])?);
         self.nodes.push(node("save/restore_all", "NoOp", assignments, [])?);
-        let (filename_tensor_name, save_tensor_name) = (format!("{FILE}:0"), "save/saved:0".to_owned());
+        let filename_tensor_name = format!("{FILE}:0");
+        let save_tensor_name = "save/saved:0".to_owned();
         Ok(proto::SaverDef {
             filename_tensor_name,
             save_tensor_name,

@@ -65,12 +65,14 @@ impl Loaded {
     }
 
     fn unsupported_ops(&self, key: &str) -> Result<BTreeSet<String>> {
-        let ([inputs, outputs], body) = (sides(self.signature_def(key)?)?, self.importer.body());
+        let [inputs, outputs] = sides(self.signature_def(key)?)?;
+        let body = self.importer.body();
         Ok(self.importer.unsupported_among(body.ancestors(&ports(&body, &outputs)?, &ports(&body, &inputs)?)))
     }
 
     fn trace(&self, key: &str) -> Result<ConcreteFunction> {
-        let ([inputs, outputs], body) = (sides(self.signature_def(key)?)?, self.importer.body());
+        let [inputs, outputs] = sides(self.signature_def(key)?)?;
+        let body = self.importer.body();
         let parameters = Structure::Named(inputs.keys().map(|key| (key.clone(), Structure::One)).collect());
         let specs: Vec<_> = inputs.values().map(|(_, spec)| spec.clone()).collect();
         let evaluate = |arguments: Tensors| {

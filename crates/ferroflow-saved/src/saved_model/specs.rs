@@ -19,7 +19,8 @@ pub(super) fn structured(tensors: &Tensors, name: &str) -> StructuredValue {
     value(if tensors.is_list() {
         StructuredKind::List(proto::SequenceValue { values: items.iter().map(|item| structured(item, "")).collect() })
     } else if let ([], [tensor]) = (&names[..], &tensors[..]) {
-        let (shape, dtype) = (Some(write_shape(tensor.shape())), dtype_code(tensor.dtype()));
+        let shape = Some(write_shape(tensor.shape()));
+        let dtype = dtype_code(tensor.dtype());
         StructuredKind::TensorSpec(Box::new(proto::TensorSpecProto { name: name.to_owned(), shape, dtype }))
     } else {
         let fields = names.into_iter().zip(&items).map(|(name, item)| (name.to_owned(), structured(item, name)));

@@ -114,7 +114,8 @@ impl<'a> CheckpointManager<'a> {
         directory: impl AsRef<Path>,
         max_to_keep: impl Into<Option<usize>>,
     ) -> Result<Self> {
-        let (directory, max_to_keep) = (directory.as_ref(), max_to_keep.into());
+        let directory = directory.as_ref();
+        let max_to_keep = max_to_keep.into();
         tf::ensure!(max_to_keep != Some(0), "max_to_keep must be positive, or None");
         let state = read_state(directory)?.unwrap_or_default();
         // A list may hold absolute paths from before its folder was moved or copied.

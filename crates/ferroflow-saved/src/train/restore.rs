@@ -94,7 +94,8 @@ impl Restore {
 
     /// The keys of the values at and below a place.
     fn keys_below(&self, place: &Place) -> Vec<&str> {
-        let (mut keys, mut seen) = (Vec::new(), FxHashSet::default());
+        let mut keys = Vec::new();
+        let mut seen = FxHashSet::default();
         let mut pending = Vec::from_iter(place.saved);
         while let Some(saved) = pending.pop() {
             if let Some(object) = self.objects.get(saved).filter(|_| seen.insert(saved)) {
@@ -141,7 +142,8 @@ impl Restore {
         let mut assignments = Vec::new();
         for (variable, key) in matches.found {
             if !self.progress.lock().restored.contains(&variable) {
-                let (value, spec) = (read(&key)?, TensorSpec::new(variable.shape(), variable.dtype()));
+                let value = read(&key)?;
+                let spec = TensorSpec::new(variable.shape(), variable.dtype());
                 ensure!(spec.is_compatible_with(&value), "{key} is {}, but its variable is {spec}", value.spec());
                 assignments.push((variable, key, value));
             }

@@ -41,7 +41,8 @@ pub(crate) fn branch(how: Selector, selector: &Tensor, branches: &[Branch]) -> R
     let results = results.into_inner();
     let dtypes = |outputs: &Tensors| outputs.iter().map(Tensor::dtype).collect::<Vec<DType>>();
     for other in &results[1..] {
-        let (first, other) = (dtypes(&results[0]), dtypes(other));
+        let first = dtypes(&results[0]);
+        let other = dtypes(other);
         ensure!(first == other, "the branches must return the same dtypes, not {first:?} and {other:?}");
     }
 

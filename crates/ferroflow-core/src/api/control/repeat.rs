@@ -22,14 +22,16 @@ pub(crate) fn repeat(condition: Condition, body: Body, initial: Tensors) -> Resu
     refuse_between_layers(&initial)?;
     let step = |state: Tensors| {
         let dtypes = |state: &Tensors| state.iter().map(Tensor::dtype).collect::<Vec<_>>();
-        let (before, next) = (dtypes(&state), body(state)?);
+        let before = dtypes(&state);
+        let next = body(state)?;
         ensure!(before == dtypes(&next), "a loop's body takes {before:?}, but returns {:?}", dtypes(&next));
         initial.repack(next)
     };
     if !executing_eagerly() {
         return Tracer { initial: &initial, known: initial.iter().map(first_guess).collect() }.emit(condition, &step);
     }
-    let (mut state, mut rounds) = (initial.clone(), 0);
+    let mut state = initial.clone();
+    let mut rounds = 0;
     while is_true(&condition(&state)?)? {
         crate::limits::check_round(rounds)?;
         state = OpCopy::current().in_round(rounds).during(|| step(state))?;
@@ -98,7 +100,8 @@ impl Tracer<'_> {
                 passed.replace((state, next.clone()));
                 Ok(self.varying(&next).collect())
             })?;
-            let ((before, after), mut is_settled) = (passed.into_inner(), true);
+            let (before, after) = passed.into_inner();
+            let mut is_settled = true;
             for (known, (before, after)) in self.known.iter_mut().zip(before.iter().zip(&after)) {
                 let Known::Varying(spec, hint) = known else { continue };
                 let shape = spec.shape.most_specific_compatible_shape(after.shape());

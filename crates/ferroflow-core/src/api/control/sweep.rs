@@ -17,7 +17,8 @@ type Advance<'a> = &'a dyn Fn(&[Tensor], &[Tensor]) -> Result<(Vec<Tensor>, Vec<
 pub fn sweep(advance: Advance, carried: Vec<Tensor>, sequences: &[Tensor]) -> Result<(Vec<Tensor>, Vec<Tensor>)> {
     let Some(first) = sequences.first() else { bail!("there is no sequence to go over") };
     for sequence in sequences {
-        let (shape, agrees) = (sequence.shape(), |pair: (usize, usize)| pair.0 == pair.1);
+        let shape = sequence.shape();
+        let agrees = |pair: (usize, usize)| pair.0 == pair.1;
         let fits = sequence.rank() != Some(0) && shape.get(0).zip(first.shape().get(0)).is_none_or(agrees);
         ensure!(fits, "the sequences must have one count of rows, not shapes {} and {shape}", first.shape());
     }

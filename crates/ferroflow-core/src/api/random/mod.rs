@@ -32,6 +32,7 @@ pub fn set_seed(seed: u64) {
 
 /// Starts a call of a stateful random op, with its own seed if one is given.
 #[track_caller]
+#[doc(hidden)]
 pub fn seeded(name: &str, seed: Option<u64>) -> OpBuilder {
     // As in TensorFlow, two zeros mean that the op has no seed of its own.
     seed.into_iter().fold(op(name), |call, seed| call.attr("seed", 1).attr("seed2", seed.cast_signed()))

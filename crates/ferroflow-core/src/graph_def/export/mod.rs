@@ -52,7 +52,8 @@ pub fn function_attr(name: &str) -> proto::AttrValue {
 
 /// The variables and tables that a program uses, in its own nodes or in its functions.
 pub fn handles_of(program: &Program) -> Vec<Tensor> {
-    let (mut found, mut seen) = (Vec::new(), FxHashSet::default());
+    let mut found = Vec::new();
+    let mut seen = FxHashSet::default();
     for node in &program.nodes {
         found.extend(node.constant().filter(|value| value.dtype() == DType::Resource).cloned());
         found.extend(node.op.functions().flat_map(|function| handles_of(function.program())));

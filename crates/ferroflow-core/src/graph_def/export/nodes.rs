@@ -32,20 +32,18 @@ pub struct Writer<'a> {
 impl<'a> Writer<'a> {
     /// A writer of a graph's own nodes, rather than of a function's.
     pub fn for_graph(library: &'a mut Library, program: &'a Program) -> Self {
-        let (nodes, taken, names, references, handles, last_effect, reads_since_effect, is_stateful) =
-            Default::default();
         Self {
             library,
             program,
             is_function: false,
-            nodes,
-            taken,
-            names,
-            references,
-            handles,
-            last_effect,
-            reads_since_effect,
-            is_stateful,
+            nodes: Vec::new(),
+            taken: FxHashSet::default(),
+            names: FxHashMap::default(),
+            references: FxHashMap::default(),
+            handles: FxHashMap::default(),
+            last_effect: None,
+            reads_since_effect: Vec::new(),
+            is_stateful: false,
         }
     }
 

@@ -14,7 +14,8 @@ impl Importer {
         let function = self.function(name)?;
         let signature =
             function.signature.as_ref().ok_or_else(|| error!(DataLoss, "the function {name:?} has no signature"))?;
-        let (wanted, given) = (signature.input_arg.len(), arguments.len());
+        let wanted = signature.input_arg.len();
+        let given = arguments.len();
         ensure!(wanted == given, "the function {name:?} takes {wanted} arguments, not {given}");
         caller.count(1 + function.node_def.len())?;
         let body = Body::new(self, &function.node_def, &signature.input_arg);

@@ -37,7 +37,9 @@ fn origin(body: &Body, mut port: Port) -> Result<Port> {
 
 /// The first `Switch`es on the ways back from `start`, leaping over whole branches and loops.
 fn guards(body: &Body, start: Port, nesting: &Nesting) -> Result<Vec<Guard>> {
-    let (mut found, mut pending, mut seen) = (Vec::new(), vec![start], FxHashSet::default());
+    let mut found = Vec::new();
+    let mut pending = vec![start];
+    let mut seen = FxHashSet::default();
     while let Some(port @ Port { node, output }) = pending.pop() {
         nesting.count(1)?;
         let needs = match body.op(node) {
@@ -115,7 +117,8 @@ impl Conditional {
 
     /// Each merge's value and its `value_index`, in one branch.
     fn side(&self, outer: &Scope, is_true: bool) -> Result<Tensors> {
-        let (body, mut scope) = (outer.body, outer.inner()?);
+        let body = outer.body;
+        let mut scope = outer.inner()?;
         for &node in &self.switches {
             scope.feed(Port { node, output: usize::from(is_true) }, outer.value(body.input(node, 0)?));
         }

@@ -26,7 +26,8 @@ impl Resources {
         /// The shared name with which TensorFlow asks for a resource that is not shared.
         const ANONYMOUS: &str = "cd2c89b7-88b7-44c8-ad83-06c2a9158347";
         let name = attr::<String>(node, "shared_name").filter(|name| !name.is_empty() && name != ANONYMOUS);
-        let (name, (positions, handles)) = (name.unwrap_or_else(|| node.name.clone()), &mut *self.handles.lock());
+        let name = name.unwrap_or_else(|| node.name.clone());
+        let (positions, handles) = &mut *self.handles.lock();
         if !positions.contains_key(&name) {
             handles.push(init_scope(|| make(&name))?);
         }

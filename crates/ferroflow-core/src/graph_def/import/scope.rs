@@ -34,8 +34,15 @@ enum Unit {
 impl<'a> Scope<'a> {
     /// A scope in which nothing has been evaluated.
     pub fn new(body: &'a Body<'a>) -> Self {
-        let (fed, fed_nodes, done) = Default::default();
-        Self { body, parent: None, nesting: Nesting::default(), fed, fed_nodes, done, anchors: None }
+        Self {
+            body,
+            parent: None,
+            nesting: Nesting::default(),
+            fed: FxHashMap::default(),
+            fed_nodes: FxHashSet::default(),
+            done: FxHashMap::default(),
+            anchors: None,
+        }
     }
 
     /// A scope for a function that is called from `caller`.
@@ -119,7 +126,8 @@ impl<'a> Scope<'a> {
 
     /// Evaluates what `wanted` needs, depth first and without recursion, and then the node itself.
     fn evaluate(&mut self, wanted: usize) {
-        let (mut pending, mut started) = (vec![(wanted, None)], FxHashSet::default());
+        let mut pending = vec![(wanted, None)];
+        let mut started = FxHashSet::default();
         while let Some((node, unit)) = pending.pop() {
             match unit {
                 _ if self.done.contains_key(&node) => {}

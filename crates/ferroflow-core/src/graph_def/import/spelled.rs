@@ -10,7 +10,8 @@ pub(super) type Spelling = fn(&NodeDef, &[Tensor]) -> Result<Tensor>;
 pub(super) fn spelling(name: &str) -> Option<Spelling> {
     Some(match name {
         "SpaceToBatch" | "BatchToSpace" => |node, inputs| {
-            let ([x, margins], size) = (exactly(inputs)?, required::<i64>(node, "block_size")?);
+            let [x, margins] = exactly(inputs)?;
+            let size = required::<i64>(node, "block_size")?;
             op(&format!("{}ND", node.op)).input(x).input([size; 2]).input(margins).output()
         },
         "InTopK" => |node, inputs| {
@@ -23,7 +24,8 @@ pub(super) fn spelling(name: &str) -> Option<Spelling> {
         },
         "LinSpace" => |_, inputs| {
             let [start, stop, count] = exactly(inputs)?;
-            let (steps, gaps) = (tf::range(count)?, tf::maximum(count - 1, 1)?);
+            let steps = tf::range(count)?;
+            let gaps = tf::maximum(count - 1, 1)?;
             (start + (stop - start) * tf::cast(steps, start.dtype()) / tf::cast(gaps, start.dtype())).eval()
         },
         "ApproximateEqual" => |node, inputs| {

@@ -12,7 +12,9 @@ use super::calls::functions_in;
 impl Importer {
     /// The unsupported ops among `nodes` and the functions that they call.
     pub fn unsupported_among<'a>(&'a self, nodes: impl IntoIterator<Item = &'a NodeDef>) -> BTreeSet<String> {
-        let (mut pending, mut seen, mut unsupported) = (Vec::from_iter(nodes), FxHashSet::default(), BTreeSet::new());
+        let mut pending = Vec::from_iter(nodes);
+        let mut seen = FxHashSet::default();
+        let mut unsupported = BTreeSet::new();
         while let Some(node) = pending.pop() {
             if !self.supports(&node.op) {
                 unsupported.insert(node.op.clone());
@@ -28,7 +30,8 @@ impl Importer {
 impl<'a> Body<'a> {
     /// The nodes that `wanted` depend on, short of the ports that are fed.
     pub fn ancestors(&self, wanted: &[Port], fed: &[Port]) -> Vec<&'a NodeDef> {
-        let (mut pending, mut seen) = (wanted.to_vec(), FxHashSet::default());
+        let mut pending = wanted.to_vec();
+        let mut seen = FxHashSet::default();
         while let Some(port) = pending.pop() {
             if !fed.contains(&port) && seen.insert(port.node) {
                 let needs = self.needs(port.node).unwrap_or_default();

@@ -40,6 +40,11 @@ impl Structure {
         }
     }
 
+    /// Whether it has no tensor.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
     pub(crate) fn children(&self) -> impl Iterator<Item = &Self> {
         let (list, named): (&[Self], &[(String, Self)]) = match self {
             Self::One => (&[], &[]),

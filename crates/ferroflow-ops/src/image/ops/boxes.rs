@@ -53,7 +53,8 @@ fn drawer(name: &'static str, signature: &'static str) -> OpDef {
 }
 
 fn draw(call: &mut Call) -> Result<Tensor> {
-    let ([_, height, width, channels], count) = (call.args().ranked(0)?, call.input(1).dims()[1]);
+    let [_, height, width, channels] = call.args().ranked(0)?;
+    let count = call.input(1).dims()[1];
     let mut colors: Vec<&[f32]> = PALETTE.iter().map(|color| &color[..]).collect();
     if call.inputs.get(2).is_some_and(|given| given.count() > 0) {
         let [_, depth] = call.args().ranked(2)?;
@@ -80,13 +81,15 @@ fn draw(call: &mut Call) -> Result<Tensor> {
 }
 
 fn sample_crop(call: &mut Call) -> Result<[Tensor; 3]> {
-    let (size, covered) = (call.input(0).ints(), f64::from(number(call, 2)?));
+    let size = call.input(0).ints();
+    let covered = f64::from(number(call, 2)?);
     let [height, width] = [size[0] as f64, size[1] as f64];
     let range = |name| match *call.float_list(name) {
         [low, high] if 0.0 < low && low <= high => Ok([low, high].map(f64::from)),
         _ => Err(error!(InvalidArgument, "{name} must be two positive numbers in rising order")),
     };
-    let (aspects, areas) = (range("aspect_ratio_range")?, range("area_range")?.map(|share| share * height * width));
+    let aspects = range("aspect_ratio_range")?;
+    let areas = range("area_range")?.map(|share| share * height * width);
     let given = call.input(1).data::<f32>();
     ensure!(height > 0.0 && width > 0.0, "the image must have pixels");
     ensure!(given.iter().all(|at| (0.0..=1.0).contains(at)), "the boxes' coordinates must be from 0 to 1");

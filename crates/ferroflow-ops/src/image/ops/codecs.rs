@@ -1,9 +1,9 @@
 //! Between image files and pixels. As in TensorFlow, each decoder takes a file of any of the formats.
 
 use ferroflow_core::internal::ops::IMAGE_BYTES;
-use ferroflow_core::internal::{from_raw, to_raw};
+use ferroflow_core::internal::{Op, from_raw, to_raw};
+use ferroflow_formats as formats;
 use ferroflow_formats::picture::{self, Encoding, Jpeg};
-use ferroflow_formats::{self as formats};
 
 use crate::prelude::*;
 
@@ -33,12 +33,14 @@ pub(super) fn ops() -> Vec<OpDef> {
             .attrs("y_density: int = 300; xmp_metadata: string = ''")
             .shape(|args| Ok(args.ranked::<3>(0).map(drop)?))
             .kernel(|call| {
-                let (format, channels) = (call.text("format"), call.input(0).dims()[2]);
+                let format = call.text("format");
+                let channels = call.input(0).dims()[2];
                 ensure!(
                     matches!((format, channels), ("", _) | ("grayscale", 1) | ("rgb", 3)),
                     "format {format:?} cannot hold {channels} channels"
                 );
-                let (unit, density) = (call.text("density_unit"), |name| u16::try_from(call.int(name)).ok());
+                let unit = call.text("density_unit");
+                let density = |name| u16::try_from(call.int(name)).ok();
                 ensure!(unit == "in" || unit == "cm", "density_unit must be in or cm, not {unit:?}");
                 let Some(density) = density("x_density").zip(density("y_density")) else {
                     bail!("a density must be from 0 to 65535")
@@ -88,7 +90,8 @@ fn check_jpeg_options(call: &Call) -> Result<()> {
 }
 
 fn encode(call: &Call, encoding: Encoding) -> Result<Tensor> {
-    let (images, mut files) = (call.input(0), call.allocate(0)?);
+    let images = call.input(0);
+    let mut files = call.allocate(0)?;
     let dims = &images.dims()[images.dims().len() - 3..];
     for (index, file) in files.strings_mut().iter_mut().enumerate() {
         *file = picture::encode(&to_raw(&images.view(index * dim::product(dims), dims))?, encoding)?.into();
@@ -97,7 +100,7 @@ fn encode(call: &Call, encoding: Encoding) -> Result<Tensor> {
 }
 
 /// The number of channels to convert to, unless it is the file's own.
-fn wanted_channels(op: &tf::internal::Op) -> Result<Option<usize>> {
+fn wanted_channels(op: &Op) -> Result<Option<usize>> {
     match op.attr("channels").map_or(3, |_| op.int("channels")) {
         0 => Ok(None),
         channels @ (1 | 3 | 4) => Ok(Some(channels as usize)),
@@ -106,10 +109,11 @@ fn wanted_channels(op: &tf::internal::Op) -> Result<Option<usize>> {
 }
 
 /// `rank` is the output's, unless that depends on whether the file is an animation.
-fn decoder(name: &'static str, signature: &'static str, rank: fn(&tf::internal::Op) -> Option<usize>) -> OpDef {
+fn decoder(name: &'static str, signature: &'static str, rank: fn(&Op) -> Option<usize>) -> OpDef {
     OpDef::new(name, signature)
         .shape(move |args| {
-            let ([], channels) = (args.ranked(0)?, wanted_channels(args)?);
+            let [] = args.ranked(0)?;
+            let channels = wanted_channels(args)?;
             Ok(rank(args)
                 .map_or(TensorShape::unknown(), |rank| TensorShape::of_rank(rank - 1).concatenate(&[channels].into())))
         })

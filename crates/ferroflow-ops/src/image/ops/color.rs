@@ -1,6 +1,6 @@
 //! Colour spaces, and adjustments of colour.
 
-use ferroflow_core::internal::ops::gradient_of;
+use ferroflow_core::internal::ops::{Stored, gradient_of};
 use num_traits::Float;
 
 use super::number;
@@ -46,7 +46,7 @@ fn per_pixel(name: &'static str, signature: &'static str) -> OpDef {
     })
 }
 
-fn map<T: tf::internal::ops::Stored + Copy>(call: &Call, function: impl Fn([T; 3]) -> [T; 3]) -> Result<Tensor> {
+fn map<T: Stored + Copy>(call: &Call, function: impl Fn([T; 3]) -> [T; 3]) -> Result<Tensor> {
     let mut output = call.allocate(0)?;
     let pixels = output.data_mut::<T>().as_chunks_mut().0.iter_mut().zip(call.input(0).data::<T>().as_chunks().0);
     pixels.for_each(|(out, &pixel)| *out = function(pixel));
@@ -55,7 +55,8 @@ fn map<T: tf::internal::ops::Stored + Copy>(call: &Call, function: impl Fn([T; 3
 
 fn to_hsv<T: Float + From<f32>>([r, g, b]: [T; 3]) -> [T; 3] {
     let constant = <T as From<f32>>::from;
-    let (value, zero) = (r.max(g).max(b), T::zero());
+    let value = r.max(g).max(b);
+    let zero = T::zero();
     let range = value - r.min(g).min(b);
     let sixths = match value {
         _ if range <= zero => zero,
@@ -78,7 +79,9 @@ fn from_hue<T: Float + From<f32>>(hue: T, least: T, greatest: T) -> [T; 3] {
 /// channel that is not positive also has no effect on the saturation.
 fn hsv_in_ops(rgb: &Tensor) -> Result<Tensor> {
     let [r, g, b] = [0, 1, 2].map(|channel| rgb.slice(s![..., channel]));
-    let (r, g, b) = (r?, g?, b?);
+    let r = r?;
+    let g = g?;
+    let b = b?;
     let value = math::maximum(&r, math::maximum(&g, &b))?;
     let least = math::minimum(&b, math::minimum(&g, &r))?;
     let held = tf::where_(least.greater(0), &least, tf::stop_gradient(&least));

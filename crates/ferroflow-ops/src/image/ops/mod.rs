@@ -7,6 +7,8 @@ mod resampling;
 mod suppression;
 mod warping;
 
+use ferroflow_core::internal::ops::cast;
+
 use crate::prelude::*;
 
 pub(crate) fn ops() -> Vec<OpDef> {
@@ -33,5 +35,5 @@ fn images(args: &Args, input: usize) -> Result<[usize; 4]> {
 /// The value of a scalar input of any real dtype.
 fn number(call: &Call, input: usize) -> Result<f32> {
     call.args().ranked::<0>(input)?;
-    tf::internal::ops::cast(call.input(input), DType::Float32)?.item()
+    cast(call.input(input), DType::Float32)?.item()
 }

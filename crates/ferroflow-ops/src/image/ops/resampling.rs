@@ -39,7 +39,8 @@ fn resizer(name: &'static str, signature: &'static str, filter: Filter) -> OpDef
     OpDef::new(name, signature)
         .attrs("T in real")
         .shape(|args| {
-            let ([batch, _, _, channels], [height, width]) = (images(args, 0)?, size_input(args, 1)?);
+            let [batch, _, _, channels] = images(args, 0)?;
+            let [height, width] = size_input(args, 1)?;
             Ok([batch, height, width, channels])
         })
         .kernel(move |call| resample(call, |axis, [from, to]| filter(call, axis, [from, to])))
@@ -75,10 +76,13 @@ fn pair([forward, backward]: [&'static str; 2], signatures: [&'static str; 2], f
 fn resample(call: &Call, taps: impl Fn(usize, [usize; 2]) -> Result<Taps>) -> Result<Tensor> {
     let mut pixels = cast(call.input(0), DType::Float32)?;
     for axis in [1, 2] {
-        let ([_, from, inner], mut dims) = (around(pixels.dims(), axis), Dims::from_slice(pixels.dims()));
+        let [_, from, inner] = around(pixels.dims(), axis);
+        let mut dims = Dims::from_slice(pixels.dims());
         dims[axis] = call.output_dims(0)[axis];
         let mut mixed = Tensor::zeros(DType::Float32, &dims)?;
-        let (taps, source, cycles) = (taps(axis, [from, dims[axis]])?, pixels.data::<f32>(), 4 * mixed.count());
+        let taps = taps(axis, [from, dims[axis]])?;
+        let source = pixels.data::<f32>();
+        let cycles = 4 * mixed.count();
         parallel::for_each_rows(mixed.data_mut::<f32>(), inner, cycles, |first, lines| {
             for (line, out) in (first..).zip(lines.chunks_mut(inner)) {
                 for &(position, weight) in &taps[line % taps.len()] {
@@ -116,7 +120,8 @@ fn cubic(a: f32, x: f32) -> f32 {
 fn bicubic(call: &Call, _: usize, [from, to]: [usize; 2]) -> Result<Taps> {
     /// TensorFlow looks its weights up in a table of this many steps.
     const STEPS: f32 = 1024.0;
-    let (step, is_centred) = (step(call, [from, to]), call.flag("half_pixel_centers"));
+    let step = step(call, [from, to]);
+    let is_centred = call.flag("half_pixel_centers");
     ensure!(!(is_centred && call.flag("align_corners")), "align_corners and half_pixel_centers cannot both be set");
     let taps = |position: usize| {
         let place = if is_centred { (position as f32 + 0.5) * step - 0.5 } else { position as f32 * step };

@@ -3,6 +3,9 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
+use ferroflow_core::internal::Op;
+use ferroflow_core::internal::ops::Arg;
+
 use super::number;
 use crate::prelude::*;
 
@@ -64,7 +67,8 @@ pub(super) fn ops() -> Vec<OpDef> {
                 fits,
                 "boxes must have shape (batch, boxes, 1 or classes, 4) for scores of shape (batch, boxes, classes)"
             );
-            let (total, of_classes) = (args.size(3)?, dim::mul(args.size(2)?, classes));
+            let total = args.size(3)?;
+            let of_classes = dim::mul(args.size(2)?, classes);
             let padded = dim::known(total.max(of_classes)).map_or(dim::UNKNOWN, |_| total.min(of_classes));
             let len = if args.flag("pad_per_class") { padded } else { total };
             Ok(vec![[batch, len, 4].into(), [batch, len].into(), [batch, len].into(), [batch].into()])
@@ -110,8 +114,8 @@ impl Rule {
         while chosen.len() < self.most
             && let Some((_, Reverse(index), bits, compared)) = queue.pop()
         {
-            let (before, mut overlaps) =
-                (f32::from_bits(bits), chosen[compared..].iter().rev().map(|&(other, _)| overlap(index, other)));
+            let before = f32::from_bits(bits);
+            let mut overlaps = chosen[compared..].iter().rev().map(|&(other, _)| overlap(index, other));
             if self.sigma == 0.0 && overlaps.any(|overlap| overlap > self.overlap) {
                 continue;
             }
@@ -128,14 +132,14 @@ impl Rule {
 
 /// The versions differ in how many of the rule's numbers are inputs, and in which outputs they have.
 fn single(name: &'static str, signature: &'static str) -> OpDef {
-    let is_padded =
-        |op: &tf::internal::Op| op.attr("pad_to_max_output_size").is_some() && op.flag("pad_to_max_output_size");
+    let is_padded = |op: &Op| op.attr("pad_to_max_output_size").is_some() && op.flag("pad_to_max_output_size");
     OpDef::new(name, signature)
         .shape(move |args| {
-            let ([count], most) = (args.ranked(1)?, args.size(2)?);
+            let [count] = args.ranked(1)?;
+            let most = args.size(2)?;
             args.input(0).shape().merge_with(&[count, if name == WITH_OVERLAPS { count } else { 4 }].into())?;
             let list = TensorShape::from([if is_padded(args) { most } else { dim::UNKNOWN }]);
-            let shape = |output: &tf::internal::ops::Arg| {
+            let shape = |output: &Arg| {
                 if output.name == "valid_outputs" { TensorShape::scalar() } else { list.clone() }
             };
             Ok(args.schema().outputs.iter().map(shape).collect::<Vec<_>>())
@@ -158,7 +162,7 @@ fn single(name: &'static str, signature: &'static str) -> OpDef {
             let (indices, scores): (Vec<usize>, Vec<f32>) =
                 rule.select(scores.iter().copied(), &overlap).into_iter().unzip();
             let padding = [[0, if is_padded(call) { rule.most - indices.len() } else { 0 }]];
-            let output = |output: &tf::internal::ops::Arg| match output.name {
+            let output = |output: &Arg| match output.name {
                 "selected_indices" => tf::pad(tf::cast(&indices, DType::Int32), padding, ()),
                 "selected_scores" => tf::pad(&scores, padding, ()),
                 _ => indices.len().into_tensor_like(DType::Int32),
@@ -168,8 +172,9 @@ fn single(name: &'static str, signature: &'static str) -> OpDef {
 }
 
 fn combined(call: &mut Call) -> Result<[Tensor; 4]> {
-    let ([batch, count, classes], sets, len) =
-        (call.args().ranked(1)?, call.input(0).dims()[2], call.output_dims(1)[1]);
+    let [batch, count, classes] = call.args().ranked(1)?;
+    let sets = call.input(0).dims()[2];
+    let len = call.output_dims(1)[1];
     let rule = Rule { most: call.args().size(2)?, overlap: number(call, 4)?, score: number(call, 5)?, sigma: 0.0 };
     ensure!((0.0..=1.0).contains(&rule.overlap), "iou_threshold must be from 0 to 1");
     let (boxes, scores) = (call.input(0).data::<f32>().as_chunks::<4>().0, call.input(1).data::<f32>());

@@ -13,7 +13,8 @@ pub(super) fn ops() -> Vec<OpDef> {
                 "centered: bool = true; normalized: bool = true; uniform_noise: bool = true; noise: string = uniform",
             )
             .shape(|args| {
-                let ([batch, _, _, channels], [height, width]) = (images(args, 0)?, size_input(args, 1)?);
+                let [batch, _, _, channels] = images(args, 0)?;
+                let [height, width] = size_input(args, 1)?;
                 args.input(2).shape().merge_with(&[batch, 2].into())?;
                 Ok([batch, height, width, channels])
             })
@@ -37,8 +38,9 @@ pub(super) fn ops() -> Vec<OpDef> {
             .attrs("dtype in real; interpolation: one of NEAREST BILINEAR")
             .attrs("fill_mode: one of CONSTANT REFLECT WRAP NEAREST = CONSTANT")
             .shape(|args| {
-                let ([batch, _, _, channels], [count, len], [height, width]) =
-                    (images(args, 0)?, args.ranked(1)?, size_input(args, 2)?);
+                let [batch, _, _, channels] = images(args, 0)?;
+                let [count, len] = args.ranked(1)?;
+                let [height, width] = size_input(args, 2)?;
                 ensure!(
                     dim::agree(len, 8) && (count == 1 || dim::agree(count, batch)),
                     "transforms must be 8 numbers, for all images or for each"
@@ -52,8 +54,9 @@ pub(super) fn ops() -> Vec<OpDef> {
         OpDef::new("CropAndResize", "(image: T, boxes: float32, box_ind: int32, crop_size: int32) -> (crops: float32)")
             .attrs("T in real; method: one of bilinear nearest = bilinear; extrapolation_value: float = 0")
             .shape(|args| {
-                let ([.., channels], [count, corners], [indices]) =
-                    (images(args, 0)?, args.ranked(1)?, args.ranked(2)?);
+                let [.., channels] = images(args, 0)?;
+                let [count, corners] = args.ranked(1)?;
+                let [indices] = args.ranked(2)?;
                 ensure!(
                     dim::agree(count, indices) && dim::agree(corners, 4),
                     "each box needs 4 coordinates and an image's index"
@@ -71,11 +74,14 @@ pub(super) fn ops() -> Vec<OpDef> {
 }
 
 fn crop(inputs: &[Tensor], method: &str, outside: f32) -> Result<Tensor> {
-    let (image, boxes, sizes) = (tf::cast(&inputs[0], DType::Float32)?, &inputs[1], tf::shape(&inputs[0], ())?);
+    let image = tf::cast(&inputs[0], DType::Float32)?;
+    let boxes = &inputs[1];
+    let sizes = tf::shape(&inputs[0], ())?;
     // Along an axis, the coordinates of each box's samples, and whether they are on the image.
     let samples = |axis: usize| {
         let float = |size: Result<Tensor>| tf::cast(size, DType::Float32);
-        let (last, count) = ((float(sizes.slice(s![axis + 1]))? - 1).eval()?, float(inputs[3].slice(s![axis]))?);
+        let last = (float(sizes.slice(s![axis + 1]))? - 1).eval()?;
+        let count = float(inputs[3].slice(s![axis]))?;
         let (start, end) = (boxes.slice(s![.., axis, NewAxis])?, boxes.slice(s![.., axis + 2, NewAxis])?);
         let spread = &start * &last + (&end - &start) * &last / math::maximum(&count - 1, 1) * tf::range(&count);
         let places = tf::where_(count.greater(1), spread, (start + end) * 0.5 * &last)?;
@@ -104,19 +110,25 @@ fn crop(inputs: &[Tensor], method: &str, outside: f32) -> Result<Tensor> {
 }
 
 fn glimpse(call: &mut Call) -> Result<Tensor> {
-    let (dims, size, mut output) = (call.input(0).dims(), call.output_dims(0), call.zeros(0)?);
-    let (is_centred, is_normalized, channels) = (call.flag("centered"), call.flag("normalized"), dims[3]);
+    let dims = call.input(0).dims();
+    let size = call.output_dims(0);
+    let mut output = call.zeros(0)?;
+    let is_centred = call.flag("centered");
+    let is_normalized = call.flag("normalized");
+    let channels = dims[3];
     let noise = if call.flag("uniform_noise") { "uniform" } else { call.text("noise") };
     ensure!(["uniform", "gaussian", "zero"].contains(&noise), "noise must be uniform, gaussian or zero, not {noise:?}");
     let first = |offset: f32, axis: usize| {
-        let (len, is_first_version) = (dims[axis] as f32, call.name() == "ExtractGlimpse");
+        let len = dims[axis] as f32;
+        let is_first_version = call.name() == "ExtractGlimpse";
         let offset = if is_normalized { offset * len } else { offset };
         let offset = if is_centred && (is_normalized || is_first_version) { offset / 2.0 } else { offset };
         let offset = if is_centred { offset + len / 2.0 } else { offset };
         (if is_first_version || (is_centred && is_normalized) { offset - size[axis] as f32 / 2.0 } else { offset })
             as i64
     };
-    let (mut draws, image_len) = (None, dims[1] * dims[2] * channels);
+    let mut draws = None;
+    let image_len = dims[1] * dims[2] * channels;
     let glimpses = output.data_mut::<f32>().chunks_mut((size[1] * size[2] * channels).max(1));
     for ((glimpse, image), offsets) in
         glimpses.zip(call.input(0).data::<f32>().chunks(image_len.max(1))).zip(call.input(2).data::<f32>().chunks(2))
@@ -190,13 +202,18 @@ fn fold(mode: &str, place: f32, len: f32) -> f32 {
 }
 
 fn project(call: &mut Call) -> Result<Tensor> {
-    let (source, size, mode) = (cast(call.input(0), DType::Float32)?, call.output_dims(0), call.text("fill_mode"));
-    let ([_, height, width, channels], is_nearest) = (call.args().ranked(0)?, call.text("interpolation") == "NEAREST");
+    let source = cast(call.input(0), DType::Float32)?;
+    let size = call.output_dims(0);
+    let mode = call.text("fill_mode");
+    let [_, height, width, channels] = call.args().ranked(0)?;
+    let is_nearest = call.text("interpolation") == "NEAREST";
     let fill = if call.inputs.len() > 3 { number(call, 3)? } else { 0.0 };
-    let (transforms, mut output) =
-        (call.input(1).data::<f32>().as_chunks::<8>().0, Tensor::allocate(DType::Float32, size)?);
+    let transforms = call.input(1).data::<f32>().as_chunks::<8>().0;
+    let mut output = Tensor::allocate(DType::Float32, size)?;
     for (pixel, out) in output.data_mut::<f32>().chunks_mut(channels).enumerate() {
-        let (image, y, x) = (pixel / (size[1] * size[2]), (pixel / size[2] % size[1]) as f32, (pixel % size[2]) as f32);
+        let image = pixel / (size[1] * size[2]);
+        let y = (pixel / size[2] % size[1]) as f32;
+        let x = (pixel % size[2]) as f32;
         let t = transforms[image % transforms.len()];
         let depth = t[6] * x + t[7] * y + 1.0;
         let (y, x) = (
@@ -222,7 +239,8 @@ fn project(call: &mut Call) -> Result<Tensor> {
 
 /// TensorFlow's gradient of a projective transform: `grad` under the inverse one. It is exact where pixels only move.
 fn warp_back(name: &str, forward: &Operation, grad: &Tensor) -> Result<Tensor> {
-    let (inputs, text) = (forward.inputs(), |attr| forward.op().text(attr));
+    let inputs = forward.inputs();
+    let text = |attr| forward.op().text(attr);
     let entry = |index: usize| inputs[1].slice(s![.., index]);
     let [a, b, c, d, e, f, g, h] =
         [entry(0)?, entry(1)?, entry(2)?, entry(3)?, entry(4)?, entry(5)?, entry(6)?, entry(7)?];

@@ -31,7 +31,8 @@ pub(super) fn ops() -> Vec<OpDef> {
                 let (prefix, keys, slices) = keys_of(call, call.specs.len())?;
                 let checkpoint = bundle::Reader::open(prefix)?;
                 let read = |index: usize| {
-                    let (key, wanted) = (keys[index].to_str()?, call.specs[index].dtype);
+                    let key = keys[index].to_str()?;
+                    let wanted = call.specs[index].dtype;
                     let value = read_tensor(&checkpoint, key, slices[index].to_str()?)?;
                     ensure!(value.dtype() == wanted, "{key:?} was saved as {}, not {wanted}", value.dtype());
                     Ok(value)

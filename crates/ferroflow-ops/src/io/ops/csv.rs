@@ -1,6 +1,7 @@
 //! Lines of comma-separated values, after RFC 4180.
 
 use ferroflow_core::ByteString;
+use ferroflow_core::internal::ops::creation::filled;
 use ferroflow_core::internal::ops::rows::{self, Update};
 use ferroflow_formats::csv::{Dialect, Record};
 
@@ -13,7 +14,8 @@ pub(super) fn ops() -> Vec<OpDef> {
             .attrs("OUT_TYPE: types; field_delim: string = ','; use_quote_delim: bool = true; na_value: string = ''")
             .attrs("select_cols: ints = []")
             .shape(|args| {
-                let (columns, selected) = (args.inputs.len() - 1, args.int_list("select_cols"));
+                let columns = args.inputs.len() - 1;
+                let selected = args.int_list("select_cols");
                 ensure!(
                     selected.is_empty() || selected.len() == columns,
                     "select_cols must have one item for each default"
@@ -32,7 +34,8 @@ pub(super) fn ops() -> Vec<OpDef> {
 
 fn decode(call: &mut Call) -> Result<Vec<Tensor>> {
     let &[delimiter] = call.raw_text("field_delim") else { bail!("field_delim must be one byte") };
-    let (defaults, selected) = (&call.inputs[1..], call.int_list("select_cols"));
+    let defaults = &call.inputs[1..];
+    let selected = call.int_list("select_cols");
     // For each column, the records that have a value there and the values.
     let mut columns = vec![(Vec::new(), Vec::new()); defaults.len()];
     for (row, record) in call.input(0).strings().iter().enumerate() {
@@ -52,11 +55,12 @@ fn decode(call: &mut Call) -> Result<Vec<Tensor>> {
         }
     }
     let column = |((present, fields), default): ((Vec<usize>, Vec<ByteString>), &Tensor)| {
-        let (values, count) = (parse(&fields.into_tensor()?, default.dtype())?, call.input(0).count());
+        let values = parse(&fields.into_tensor()?, default.dtype())?;
+        let count = call.input(0).count();
         if present.len() == count {
             return Ok(values.reshaped(call.output_dims(0)));
         }
-        let mut column = tf::internal::ops::creation::filled(default, &[count])?;
+        let mut column = filled(default, &[count])?;
         rows::scatter(Update::Replace, &mut column, &present, &values)?;
         Ok(column.reshaped(call.output_dims(0)))
     };

@@ -1,6 +1,7 @@
 //! Parsing serialized `tf.train.Example`s into dense, sparse and ragged tensors.
 
 use ferroflow_core::ByteString;
+use ferroflow_core::internal::Op;
 use ferroflow_core::internal::ops::rows::{self, Update};
 use ferroflow_core::internal::ops::{creation, region};
 use ferroflow_formats::proto::{self, Example, FeatureKind};
@@ -42,11 +43,11 @@ pub(super) fn ops() -> Vec<OpDef> {
     ]
 }
 
-fn dense_count(op: &tf::internal::Op) -> usize {
+fn dense_count(op: &Op) -> usize {
     op.shape_list("dense_shapes").len()
 }
 
-fn ragged_types<'a>(op: &'a tf::internal::Op, name: &str) -> &'a [DType] {
+fn ragged_types<'a>(op: &'a Op, name: &str) -> &'a [DType] {
     if op.attr(name).is_some() { op.dtype_list(name) } else { &[] }
 }
 
@@ -59,8 +60,9 @@ fn parser(name: &'static str, signature: &'static str, keys: fn(&Call) -> Vec<By
 }
 
 fn shapes(args: &Args) -> Inferred<Vec<TensorShape>> {
-    let (batch, sparse, dense) =
-        (args.input(0).shape(), args.dtype_list("sparse_types").len(), args.shape_list("dense_shapes"));
+    let batch = args.input(0).shape();
+    let sparse = args.dtype_list("sparse_types").len();
+    let dense = args.shape_list("dense_shapes");
     let declared = args.schema().input_args(args, args.inputs.len())?;
     let count = |name| declared.iter().filter(|arg| arg.name == name).count();
     let sparse_outputs =
@@ -94,7 +96,8 @@ struct Column {
 
 impl Column {
     fn read(examples: &[Example], key: &ByteString, dtype: DType) -> Result<Self> {
-        let (key, mut counts) = (key.to_str()?, Vec::with_capacity(examples.len()));
+        let key = key.to_str()?;
+        let mut counts = Vec::with_capacity(examples.len());
         let (mut strings, mut floats, mut ints) = (Vec::new(), Vec::new(), Vec::new());
         for example in examples {
             let before = strings.len() + floats.len() + ints.len();
@@ -133,7 +136,8 @@ impl Column {
 
     /// A first size that is unknown becomes that of the longest example, and the default pads the others.
     fn dense(self, batch: &[usize], shape: &TensorShape, default: &Tensor) -> Result<Tensor> {
-        let (mut dims, lengths) = (Dims::from_slice(shape.raw()), self.lengths());
+        let mut dims = Dims::from_slice(shape.raw());
+        let lengths = self.lengths();
         let mut output = if shape.is_fully_defined() {
             let size = dim::product(&dims);
             ensure!(default.count() == 0 || default.count() == size, "its default does not have shape {shape}");
@@ -176,9 +180,11 @@ fn parse(call: &Call, keys: &[ByteString]) -> Result<Vec<Tensor>> {
         proto::decode(bytes).map_err(|cause| error!(InvalidArgument, "example {index} cannot be parsed: {cause}"))
     };
     let examples = call.input(0).strings().iter().enumerate().map(decode).collect::<Result<Vec<Example>>>()?;
-    let (batch, defaults) = (call.input(0).dims(), &call.inputs[call.inputs.len() - dense_count(call)..]);
-    let (sparse, dense, ragged) =
-        (call.dtype_list("sparse_types"), defaults.len(), ragged_types(call, "ragged_value_types"));
+    let batch = call.input(0).dims();
+    let defaults = &call.inputs[call.inputs.len() - dense_count(call)..];
+    let sparse = call.dtype_list("sparse_types");
+    let dense = defaults.len();
+    let ragged = ragged_types(call, "ragged_value_types");
     let dtypes: Vec<_> =
         sparse.iter().copied().chain(defaults.iter().map(Tensor::dtype)).chain(ragged.iter().copied()).collect();
     ensure!(keys.len() == dtypes.len(), "there are {} keys for {} features", keys.len(), dtypes.len());

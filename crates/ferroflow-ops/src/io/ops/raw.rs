@@ -1,6 +1,6 @@
 //! Tensors from and to their bytes.
 
-use ferroflow_core::internal::{from_raw, to_raw};
+use ferroflow_core::internal::{UNPACKED_BYTES, from_raw, to_raw};
 use ferroflow_formats::proto;
 
 use crate::prelude::*;
@@ -35,7 +35,7 @@ pub(super) fn ops() -> Vec<OpDef> {
             .shape(|args| Ok(args.ranked::<0>(0).map(|_| TensorShape::unknown())?))
             .kernel(|call| {
                 let message = proto::decode::<proto::TensorProto>(&call.input(0).strings()[0]);
-                let array = message.and_then(|message| message.into_array(tf::internal::UNPACKED_BYTES.get()));
+                let array = message.and_then(|message| message.into_array(UNPACKED_BYTES.get()));
                 let tensor =
                     from_raw(array.map_err(|cause| error!(InvalidArgument, "not a serialized tensor: {cause}"))?)?;
                 ensure!(
@@ -51,7 +51,8 @@ pub(super) fn ops() -> Vec<OpDef> {
 
 /// Reads each string, cut or padded with zeros to `len` bytes, as a row of numbers.
 fn decode(call: &Call, len: usize) -> Result<Tensor> {
-    let (strings, dtype) = (call.input(0), call.specs[0].dtype);
+    let strings = call.input(0);
+    let dtype = call.specs[0].dtype;
     ensure!(len.is_multiple_of(dtype.size()), "{len} bytes are not a whole number of {dtype} values");
     let mut output = Tensor::zeros(dtype, &[strings.dims(), &[len / dtype.size()]].concat())?;
     let bytes = output.bytes_mut();

@@ -102,7 +102,9 @@ fn check_thin(forward: &Operation) -> Result<()> {
 }
 
 fn qr_gradient(forward: &Operation, grads: &[Gradient]) -> Result<Tensor> {
-    let ([dq, dr], q, r) = (dense(forward, grads)?, forward.output(0), forward.output(1));
+    let [dq, dr] = dense(forward, grads)?;
+    let q = forward.output(0);
+    let r = forward.output(1);
     let of_tall = |r: &Tensor, dq: Tensor, dr: Tensor| {
         let hermitian = plus_adjoint(lower_half((outer(r, dr)? - inner(&dq, q)).eval()?));
         adjoint(linalg::triangular_solve(r, adjoint(dq + product(q, hermitian)), TriangularSolve::new().lower(false)))
@@ -112,7 +114,8 @@ fn qr_gradient(forward: &Operation, grads: &[Gradient]) -> Result<Tensor> {
     }
     let rows = forward.input(0).shape().dim(-2)?;
     let (left, right) = (s![..., ..rows], s![..., rows..]);
-    let (rest, rest_grad) = (forward.input(0).slice(&right[..])?, dr.slice(right)?);
+    let rest = forward.input(0).slice(&right[..])?;
+    let rest_grad = dr.slice(right)?;
     let square = of_tall(&r.slice(&left[..])?, (dq + outer(rest, &rest_grad)).eval()?, dr.slice(left)?);
     tf::concat([square, product(q, rest_grad)], -1)
 }
@@ -126,8 +129,9 @@ fn svd_gradient(forward: &Operation, grads: &[Gradient]) -> Result<Tensor> {
     }
     check_thin(forward)?;
     let (s, u, v) = (forward.output(0), forward.output(1), forward.output(2));
-    let (by_column, by_row, gaps) =
-        (tf::expand_dims(s, -2)?, tf::expand_dims(s, -1)?, reciprocal_gaps(&tf::square(s)?)?);
+    let by_column = tf::expand_dims(s, -2)?;
+    let by_row = tf::expand_dims(s, -1)?;
+    let gaps = reciprocal_gaps(&tf::square(s)?)?;
     let inverse = math::divide_no_nan(1, &by_column)?;
     let skew = |vectors, grad| inner(vectors, grad).and_then(|both| (&both - adjoint(&both)).eval());
     let (u_skew, v_skew) = (skew(u, &du)?, skew(v, &dv)?);
@@ -140,7 +144,8 @@ fn svd_gradient(forward: &Operation, grads: &[Gradient]) -> Result<Tensor> {
 
 fn eigh_gradient(forward: &Operation, grads: &[Gradient]) -> Result<Tensor> {
     let [de, dv] = dense(forward, grads)?;
-    let (mut middle, mut vectors) = (linalg::diag(without_imaginary(de), ())?, forward.output(1).clone());
+    let mut middle = linalg::diag(without_imaginary(de), ())?;
+    let mut vectors = forward.output(1).clone();
     if forward.op().flag("compute_v") {
         middle = (middle + reciprocal_gaps(forward.output(0))? * inner(&vectors, dv)).eval()?;
     } else {

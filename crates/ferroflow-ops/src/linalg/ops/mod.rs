@@ -3,7 +3,7 @@
 mod decompositions;
 mod solving;
 
-use ferroflow_core::internal::ops::cast;
+use ferroflow_core::internal::ops::{Stored, cast};
 use ferroflow_numerics::linalg::{self, Failure, Problem, Routine};
 
 use crate::linalg::{MatMul, adjoint, matmul};
@@ -34,8 +34,10 @@ fn batched(batch: &[usize], sizes: &[usize]) -> TensorShape {
 /// Runs a routine on each matrix of `a`, with the matching one of `b`, into outputs of these shapes. For matrices
 /// without elements, the outputs are zeros.
 fn run<const N: usize>(routine: Routine, a: &Tensor, b: Option<&Tensor>, dims: [&[usize]; N]) -> Result<[Tensor; N]> {
-    let (dtype, wide) = (a.dtype(), if a.dtype().is_complex() { DType::Complex128 } else { DType::Float64 });
-    let (a, b) = (cast(a, wide)?, b.map_or_else(|| Tensor::zeros(wide, &[0]), |b| cast(b, wide))?);
+    let dtype = a.dtype();
+    let wide = if a.dtype().is_complex() { DType::Complex128 } else { DType::Float64 };
+    let a = cast(a, wide)?;
+    let b = b.map_or_else(|| Tensor::zeros(wide, &[0]), |b| cast(b, wide))?;
     let mut outputs = dims.iter().map(|dims| Tensor::zeros(wide, dims)).collect::<Result<Vec<_>>>()?;
     let outcome = match wide {
         DType::Float64 => each_matrix(&a, &b, &mut outputs, |problem| linalg::real(routine, problem)),
@@ -52,7 +54,7 @@ fn run<const N: usize>(routine: Routine, a: &Tensor, b: Option<&Tensor>, dims: [
     Ok(outputs.try_into().expect("there is one output for each shape"))
 }
 
-fn each_matrix<T: tf::internal::ops::Stored>(
+fn each_matrix<T: Stored>(
     a: &Tensor,
     b: &Tensor,
     outputs: &mut [Tensor],

@@ -1,6 +1,6 @@
 //! Inverses, determinants and linear systems.
 
-use ferroflow_core::internal::ops::region;
+use ferroflow_core::internal::ops::{broadcast, region};
 use ferroflow_numerics::linalg::Routine;
 
 use super::{batched, eye_like, inner, is_wide, matrices, outer, plus_adjoint, product, run, squares};
@@ -45,8 +45,9 @@ pub(super) fn ops() -> Vec<OpDef> {
         OpDef::new("MatrixSolveLs", "(matrix: T, rhs: T, l2_regularizer: float64) -> (output: T)")
             .attrs("fast: bool = true")
             .shape(|args| {
-                let ((batch, [rows, columns]), (other, [rhs_rows, sides]), []) =
-                    (matrices(args, 0)?, matrices(args, 1)?, args.ranked(2)?);
+                let (batch, [rows, columns]) = matrices(args, 0)?;
+                let (other, [rhs_rows, sides]) = matrices(args, 1)?;
+                let [] = args.ranked(2)?;
                 let batch = dim::merge_all(batch, other).filter(|_| dim::agree(rows, rhs_rows));
                 Ok(batched(
                     &batch
@@ -93,9 +94,10 @@ fn solver(name: &'static str, routine: fn(&Call) -> Routine) -> OpDef {
     OpDef::new(name, SYSTEM)
         .attrs("adjoint: bool = false")
         .shape(|args| {
-            let ((batch, order), (other, [rows, sides])) = (squares(args)?, matrices(args, 1)?);
+            let (batch, order) = squares(args)?;
+            let (other, [rows, sides]) = matrices(args, 1)?;
             ensure!(dim::agree(order, rows), "rhs must have {order} rows, not {rows}");
-            Ok(batched(&tf::internal::ops::broadcast(batch, other)?, &[order.min(rows), sides]))
+            Ok(batched(&broadcast(batch, other)?, &[order.min(rows), sides]))
         })
         .composed(move |call| {
             let dims = call.output_dims(0);
@@ -104,7 +106,8 @@ fn solver(name: &'static str, routine: fn(&Call) -> Routine) -> OpDef {
             run(routine(call), &a, Some(&region::broadcast(call.input(1), dims)?), [dims])
         })
         .gradients(move |forward, grads| {
-            let (a, is_adjoint) = (forward.input(0), forward.op().flag("adjoint"));
+            let a = forward.input(0);
+            let is_adjoint = forward.op().flag("adjoint");
             let for_rhs =
                 op(name).input(a).input(&grads[0]).attrs_of(forward.op()).attr("adjoint", !is_adjoint).output()?;
             let for_matrix = adjoint_if(is_adjoint, -outer(&for_rhs, forward.output(0))?)?;
@@ -125,11 +128,14 @@ fn solve_regularized(gram: Tensor, ridge: &Tensor, rhs: impl IntoTensor) -> Resu
 
 fn least_squares_gradients(forward: &Operation, grads: &[Gradient]) -> Result<Vec<Gradient>> {
     ensure!(forward.op().flag("fast"), "only the fast solution has a gradient");
-    let (a, b, ridge, grad) = (forward.input(0), forward.input(1), forward.input(2), &grads[0].to_tensor()?);
+    let a = forward.input(0);
+    let b = forward.input(1);
+    let ridge = forward.input(2);
+    let grad = &grads[0].to_tensor()?;
     if is_wide(forward)? {
         let gram = outer(a, a)?;
-        let (for_rhs, weights) =
-            (solve_regularized(gram.clone(), ridge, product(a, grad))?, solve_regularized(gram, ridge, b)?);
+        let for_rhs = solve_regularized(gram.clone(), ridge, product(a, grad))?;
+        let weights = solve_regularized(gram, ridge, b)?;
         let for_matrix = outer(weights, grad - inner(a, &for_rhs))? - outer(&for_rhs, forward.output(0));
         return Ok(vec![for_matrix.eval()?.into(), for_rhs.into()]);
     }

@@ -3,6 +3,7 @@
 mod table;
 mod text_file;
 
+use ferroflow_core::internal::Op;
 use table::Table;
 
 use crate::prelude::*;
@@ -62,7 +63,8 @@ fn table<'a>(call: &'a Call) -> Result<&'a Table> {
 
 /// A node keeps its table. Nodes with the same `container` and `shared_name` share one, for as long as any holds it.
 fn maker(name: &'static str) -> OpDef {
-    let (has_rows, is_named) = (name.contains("OfTensors"), !name.starts_with("Anonymous"));
+    let has_rows = name.contains("OfTensors");
+    let is_named = !name.starts_with("Anonymous");
     let def = OpDef::new(name, "() -> (table_handle: resource)")
         .attrs("key_dtype in ints | string; value_dtype in real | bool | string")
         .makes_resource(move |call| {
@@ -97,7 +99,7 @@ fn writer(name: &'static str, signature: &'static str, write: fn(&Table, &Tensor
 }
 
 /// If the handle is a table's: an op that makes an empty one like it, and its keys and values.
-pub fn table_recipe(handle: &Tensor) -> Option<Result<(tf::internal::Op, [Tensor; 2])>> {
+pub fn table_recipe(handle: &Tensor) -> Option<Result<(Op, [Tensor; 2])>> {
     let table: &Table = handle.object()?;
     let make = || {
         let names = if table.row.is_empty() {
@@ -105,7 +107,7 @@ pub fn table_recipe(handle: &Tensor) -> Option<Result<(tf::internal::Op, [Tensor
         } else {
             ["MutableHashTableOfTensorsV2"; 2]
         };
-        let mut op = tf::internal::Op::new(names[usize::from(table.is_mutable)])?;
+        let mut op = Op::new(names[usize::from(table.is_mutable)])?;
         op.set("key_dtype", table.dtypes[0].into()).and(op.set("value_dtype", table.dtypes[1].into()))?;
         op.set("shared_name", format!("table_{:x}", std::ptr::from_ref(table).addr()).into())?;
         if !table.row.is_empty() {

@@ -56,7 +56,8 @@ impl Table {
         if path[1].is_empty() {
             return Ok(Arc::new(self));
         }
-        let (path, mut shared) = (path.map(ByteString::from), SHARED.lock());
+        let path = path.map(ByteString::from);
+        let mut shared = SHARED.lock();
         shared.retain(|_, table| table.strong_count() > 0);
         if let Some(table) = shared.get(&path).and_then(Weak::upgrade) {
             let is_alike = (table.dtypes, &table.row, table.is_mutable) == (self.dtypes, &self.row, self.is_mutable);
@@ -119,7 +120,8 @@ impl Table {
         self.check_dtypes([keys.dtype(), values.dtype()])?;
         let dims = self.value_dims(keys.dims());
         ensure!(*values.dims() == *dims, "values must have shape {}, not {}", Show(&dims), values.shape());
-        let (mut entries, mut values) = (Entries::with_capacity(keys.count()), cells(values));
+        let mut entries = Entries::with_capacity(keys.count());
+        let mut values = cells(values);
         for (index, key) in cells(keys).enumerate() {
             let row: SmallVec<_> = values.by_ref().take(dim::product(&self.row)).collect();
             if entries.insert(key, row.clone()).is_some_and(|old| old != row) && !self.is_mutable {
@@ -131,7 +133,8 @@ impl Table {
 
     /// Replaces all entries. A static table takes only its first ones, or the same again.
     pub(super) fn import(&self, keys: &Tensor, values: &Tensor) -> Result<()> {
-        let (new, mut entries) = (self.entries_of(keys, values)?, self.entries.write());
+        let new = self.entries_of(keys, values)?;
+        let mut entries = self.entries.write();
         if !self.is_mutable && entries.as_ref().is_some_and(|old| *old != new) {
             return Err(error!(FailedPrecondition, "the table is initialized already, with other entries"));
         }

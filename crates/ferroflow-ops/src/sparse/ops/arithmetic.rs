@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use ferroflow_core::internal::ops::{broadcast, rows};
+
 use super::{Sparse, check, index_matrix, part_shapes};
 use crate::prelude::*;
 
@@ -13,7 +15,8 @@ pub(super) fn ops() -> Vec<OpDef> {
         )
         .attrs("T in numbers; Tindices in index = int64; adjoint_a: bool = false; adjoint_b: bool = false")
         .shape(|args| {
-            let ([_, rank], mut b) = (check(args, [0, 1, 2])?, args.ranked::<2>(3)?);
+            let [_, rank] = check(args, [0, 1, 2])?;
+            let mut b = args.ranked::<2>(3)?;
             ensure!(dim::agree(rank, 2), "a must be a matrix, not of rank {rank}");
             let mut a = if rank == 2 && args.input(2).rank().is_some() { args.shape_input(2)? } else { Dims::new() };
             a.resize(2, dim::UNKNOWN);
@@ -62,7 +65,9 @@ pub(super) fn ops() -> Vec<OpDef> {
         )
         .attrs("T in numbers; Treal in real")
         .shape(|args| {
-            let ([_, a], [_, b], []) = (check(args, [0, 1, 2])?, check(args, [3, 4, 5])?, args.ranked(6)?);
+            let [_, a] = check(args, [0, 1, 2])?;
+            let [_, b] = check(args, [3, 4, 5])?;
+            let [] = args.ranked(6)?;
             Ok(part_shapes([dim::UNKNOWN, a.min(b)]))
         })
         .composed(add)
@@ -82,8 +87,10 @@ pub(super) fn ops() -> Vec<OpDef> {
         )
         .attrs("T in numbers")
         .shape(|args| {
-            let ([count], [a, _], [b, _], [sums, _]) =
-                (args.ranked(0)?, args.ranked(1)?, args.ranked(2)?, args.ranked(3)?);
+            let [count] = args.ranked(0)?;
+            let [a, _] = args.ranked(1)?;
+            let [b, _] = args.ranked(2)?;
+            let [sums, _] = args.ranked(3)?;
             ensure!(dim::agree(count, sums), "there are {sums} indices for {count} gradients");
             Ok(vec![[a].into(), [b].into()])
         })
@@ -93,14 +100,9 @@ pub(super) fn ops() -> Vec<OpDef> {
                 &call.input(input).data::<i64>()[row * call.input(input).dims()[1]..][..call.input(input).dims()[1]]
             };
             let places: BTreeMap<_, _> = indices(3).map(index).zip(0..).collect();
-            let place = |index| places.get(index).copied().unwrap_or(tf::internal::ops::rows::NOWHERE);
-            let pick = |input| {
-                tf::internal::ops::rows::gather_along(
-                    call.input(0),
-                    0,
-                    &indices(input).map(index).map(place).collect::<Vec<_>>(),
-                )
-            };
+            let place = |index| places.get(index).copied().unwrap_or(rows::NOWHERE);
+            let pick =
+                |input| rows::gather_along(call.input(0), 0, &indices(input).map(index).map(place).collect::<Vec<_>>());
             Ok([pick(1)?, pick(2)?])
         })
         .not_differentiable(),
@@ -149,7 +151,8 @@ struct Product {
 
 impl Product {
     fn new(args: &Args) -> Result<Self> {
-        let (indices, flipped) = (args.input(0), usize::from(args.flag("adjoint_a")));
+        let indices = args.input(0);
+        let flipped = usize::from(args.flag("adjoint_a"));
         Ok(Self {
             rows: indices.slice(s![.., flipped])?,
             columns: indices.slice(s![.., 1 - flipped])?,
@@ -182,13 +185,9 @@ fn with_dense(name: &'static str, operator: &'static str) -> OpDef {
         .attrs("T in numbers")
         .shape(|args| Ok([check(args, [0, 1, 2])?[0]]))
         .composed(move |call| {
-            let (dims, dense) = (Sparse::new(call, [0, 1, 2])?.dims, call.input(3).dims());
-            ensure!(
-                tf::internal::ops::broadcast(&dims, dense)? == dims,
-                "{} does not broadcast to {}",
-                Show(dense),
-                Show(&dims)
-            );
+            let dims = Sparse::new(call, [0, 1, 2])?.dims;
+            let dense = call.input(3).dims();
+            ensure!(broadcast(&dims, dense)? == dims, "{} does not broadcast to {}", Show(dense), Show(&dims));
             op(operator).input(call.input(1)).input(picked(&call.args())).output()
         })
 }
@@ -212,7 +211,8 @@ fn unpicked(forward: &Operation, values: impl IntoTensor) -> Result<Tensor> {
 
 /// The indices and the shape with each reduced axis cut down to one position.
 fn collapsed(args: &Args) -> Result<(Tensor, Tensor)> {
-    let (sizes, axes) = (args.input(2), tf::reshape(args.input(3), [-1, 1])?);
+    let sizes = args.input(2);
+    let axes = tf::reshape(args.input(3), [-1, 1])?;
     let axes = tf::where_(axes.less(0), &axes + tf::size(sizes, ()), &axes)?;
     let sizes = tf::tensor_scatter_nd_update(sizes, &axes, tf::ones(tf::size(&axes, ()), DType::Int64))?;
     Ok((math::minimum(args.input(0), &sizes - 1)?, sizes))

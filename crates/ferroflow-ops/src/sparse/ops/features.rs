@@ -2,6 +2,7 @@
 
 use ferroflow_core::ByteString;
 use ferroflow_core::internal::ops::cast;
+use ferroflow_core::internal::ops::creation::filled;
 use ferroflow_core::internal::ops::rows::{self, Skip, Update};
 
 use super::{Sparse, check, from_rows, part_shapes};
@@ -86,13 +87,15 @@ pub(super) fn ops() -> Vec<OpDef> {
 
 /// Bins the second input's values, each in its row, with the last input as weights.
 fn count(call: &Call, value_rows: &mut dyn Iterator<Item = usize>) -> Result<Tensor> {
-    let (values, weights, mut output) = (call.input(1), call.input(call.inputs.len() - 1), call.zeros(0)?);
+    let values = call.input(1);
+    let weights = call.input(call.inputs.len() - 1);
+    let mut output = call.zeros(0)?;
     ensure!(weights.count() == 0 || weights.dims() == values.dims(), "there must be no weights, or one for each value");
     let size = output.shape().dim(-1)?;
     let bins = rows::positions(values, &[size], Skip::TooLarge)?;
     let positions: Vec<_> = bins.into_iter().zip(value_rows).map(|(bin, row)| bin.saturating_add(row * size)).collect();
     let is_binary = call.flag("binary_output");
-    let ones = || tf::internal::ops::creation::filled(&one(weights.dtype())?, values.dims());
+    let ones = || filled(&one(weights.dtype())?, values.dims());
     let weights = if is_binary || weights.count() == 0 { ones()? } else { weights.clone() };
     rows::scatter(if is_binary { Update::Replace } else { Update::ADD }, &mut output, &positions, &weights)?;
     Ok(output)
@@ -108,7 +111,8 @@ fn sparse_count(args: &Args) -> Result<usize> {
 /// For each row of the batch, every way to pick one feature from each input.
 fn cross(call: &mut Call) -> Result<[Tensor; 3]> {
     // For each input: its values, the row of each in rising order, and the number of rows.
-    let (sparse, mut columns) = (sparse_count(&call.args())?, Vec::<(&Tensor, Vec<usize>, usize)>::new());
+    let sparse = sparse_count(&call.args())?;
+    let mut columns = Vec::<(&Tensor, Vec<usize>, usize)>::new();
     for part in 0..sparse {
         let input = Sparse::new(call, [part, sparse + part, 2 * sparse + part])?;
         columns.push((input.values, input.entries().map(|index| index[0] as usize).collect(), input.dims[0]));

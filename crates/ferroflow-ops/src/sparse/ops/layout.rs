@@ -51,7 +51,8 @@ pub(super) fn ops() -> Vec<OpDef> {
         )
         .attrs("T in data; concat_dim: int")
         .shape(|args| {
-            let (parts, mut total) = (args.inputs.len() / 3, [0, dim::UNKNOWN]);
+            let parts = args.inputs.len() / 3;
+            let mut total = [0, dim::UNKNOWN];
             for part in 0..parts {
                 let [count, rank] = check(args, [part, parts + part, 2 * parts + part])?;
                 ensure!(dim::agree(rank, total[1]), "the ranks {rank} and {} differ", total[1]);
@@ -80,7 +81,8 @@ pub(super) fn ops() -> Vec<OpDef> {
         )
         .attrs("T in data")
         .shape(|args| {
-            let ([count, rank], []) = (check(args, [0, 1, 2])?, args.ranked(3)?);
+            let [count, rank] = check(args, [0, 1, 2])?;
+            let [] = args.ranked(3)?;
             ensure!(rank > 0, "a scalar has no rows");
             Ok(vec![[dim::UNKNOWN, rank].into(), TensorShape::of_rank(1), TensorShape::of_rank(1), [count].into()])
         })
@@ -90,7 +92,9 @@ pub(super) fn ops() -> Vec<OpDef> {
 }
 
 fn to_dense(call: &mut Call) -> Result<Tensor> {
-    let (indices, values, dims) = (call.input(0), call.input(2), call.output_dims(0));
+    let indices = call.input(0);
+    let values = call.input(2);
+    let dims = call.output_dims(0);
     let [count, rank] = match *indices.dims() {
         [] => [1, 1],
         [count] => [count, 1],
@@ -114,7 +118,8 @@ fn to_dense(call: &mut Call) -> Result<Tensor> {
 }
 
 fn reshape(call: &mut Call) -> Result<[Tensor; 2]> {
-    let (dims, mut sizes) = (call.args().shape_input(1)?, call.input(2).ints());
+    let dims = call.args().shape_input(1)?;
+    let mut sizes = call.input(2).ints();
     let total = dims.iter().try_fold(1i64, |total, &size| total.checked_mul(size.max(1) as i64));
     let total = total.ok_or_else(|| error!(InvalidArgument, "shape {} has too many elements", Show(&dims)))?;
     let total = if dims.contains(&0) { 0 } else { total };
@@ -135,13 +140,15 @@ fn reshape(call: &mut Call) -> Result<[Tensor; 2]> {
 }
 
 fn concat(call: &mut Call) -> Result<[Tensor; 3]> {
-    let (parts, mut entries) = (call.inputs.len() / 3, Vec::new());
+    let parts = call.inputs.len() / 3;
+    let mut entries = Vec::new();
     let mut dims = call.args().shape_input(2 * parts)?;
     let axis = resolve_axis(call.int("concat_dim"), dims.len())?;
     dims[axis] = 0;
     for part in 0..parts {
         let mut sparse = Sparse::new(call, [part, parts + part, 2 * parts + part])?;
-        let (offset, len) = (dims[axis], std::mem::replace(&mut sparse.dims[axis], dims[axis]));
+        let offset = dims[axis];
+        let len = std::mem::replace(&mut sparse.dims[axis], dims[axis]);
         ensure!(sparse.dims == dims, "the shapes differ along another axis than {axis}");
         ensure!(offset + len <= i64::MAX as usize, "the joined axis is too long");
         for mut index in sparse.entries().map(Ints::from_slice) {
@@ -155,8 +162,9 @@ fn concat(call: &mut Call) -> Result<[Tensor; 3]> {
 }
 
 fn slice(call: &mut Call) -> Result<[Tensor; 3]> {
-    let (sparse, starts, sizes) =
-        (Sparse::new(call, [0, 1, 2])?, call.args().shape_input(3)?, call.args().shape_input(4)?);
+    let sparse = Sparse::new(call, [0, 1, 2])?;
+    let starts = call.args().shape_input(3)?;
+    let sizes = call.args().shape_input(4)?;
     let dims: Dims =
         (0..sizes.len()).map(|axis| sizes[axis].min(sparse.dims[axis].saturating_sub(starts[axis]))).collect();
     let shift = |index: &[i64]| -> Option<Ints> {
@@ -174,7 +182,8 @@ fn slice(call: &mut Call) -> Result<[Tensor; 3]> {
 
 fn fill_empty_rows(call: &mut Call) -> Result<[Tensor; 4]> {
     let sparse = Sparse::new(call, [0, 1, 2])?;
-    let (count, rank) = (sparse.values.count(), sparse.dims.len());
+    let count = sparse.values.count();
+    let rank = sparse.dims.len();
     let mut is_empty = filled(&true.into_tensor()?, &sparse.dims[..1])?;
     sparse.entries().for_each(|index| is_empty.data_mut::<u8>()[index[0] as usize] = 0);
     // Each entry's row, and its position among the values, of which the default is the last.

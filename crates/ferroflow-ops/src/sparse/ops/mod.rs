@@ -4,6 +4,7 @@ mod arithmetic;
 mod features;
 mod layout;
 
+use ferroflow_core::internal::ops::addressed_positions;
 use ferroflow_core::internal::ops::rows::{self, Skip};
 
 use crate::prelude::*;
@@ -14,8 +15,9 @@ pub(crate) fn ops() -> Vec<OpDef> {
 
 /// Checks that three inputs have the shapes of a sparse tensor's parts, and gives its number of entries and its rank.
 fn check(args: &Args, inputs: [usize; 3]) -> Result<[usize; 2]> {
-    let ([rows, columns], [count], [rank]) =
-        (args.ranked(inputs[0])?, args.ranked(inputs[1])?, args.ranked(inputs[2])?);
+    let [rows, columns] = args.ranked(inputs[0])?;
+    let [count] = args.ranked(inputs[1])?;
+    let [rank] = args.ranked(inputs[2])?;
     ensure!(dim::agree(rows, count), "there are {rows} indices for {count} values");
     ensure!(dim::agree(columns, rank), "indices of {columns} axes do not fit a shape of rank {rank}");
     Ok([rows.min(count), columns.min(rank)])
@@ -66,7 +68,7 @@ fn index_matrix<I: AsRef<[i64]>>(indices: impl IntoIterator<Item = I>, rank: usi
 
 /// The row-major position of each row of `indices` in a tensor of shape `dims`, which must be small enough to exist.
 fn positions(indices: &Tensor, dims: &[usize]) -> Result<Vec<usize>> {
-    Ok(tf::internal::ops::addressed_positions(dims, indices, Skip::Nothing)?.0)
+    Ok(addressed_positions(dims, indices, Skip::Nothing)?.0)
 }
 
 /// The parts of a sparse matrix whose rows have these lengths, and whose entries are packed to the left.

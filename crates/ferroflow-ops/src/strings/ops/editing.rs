@@ -60,13 +60,15 @@ pub(super) fn ops() -> Vec<OpDef> {
         OpDef::new("ReduceJoin", "(inputs: string, reduction_indices: int32) -> (output: string)")
             .attrs("keep_dims: bool = false; separator: string = ''")
             .shape(|args| {
-                let (dims, axes) = (args.dims(0)?, joined_axes(args)?);
+                let dims = args.dims(0)?;
+                let axes = joined_axes(args)?;
                 let size =
                     |axis| if axes.contains(&axis) { args.flag("keep_dims").then_some(1) } else { Some(dims[axis]) };
                 Ok((0..dims.len()).filter_map(size).collect::<Dims>())
             })
             .kernel(|call| {
-                let (axes, mut output) = (joined_axes(&call.args())?, call.allocate(0)?);
+                let axes = joined_axes(&call.args())?;
+                let mut output = call.allocate(0)?;
                 // The axis that is named first is joined first, and so is the innermost.
                 let kept = (0..call.input(0).dims().len()).filter(|axis| !axes.contains(axis));
                 let grouped =
@@ -85,7 +87,8 @@ pub(super) fn join<'a>(parts: impl IntoIterator<Item = &'a ByteString>, separato
 }
 
 fn joined_axes(args: &Args) -> Inferred<Dims> {
-    let (rank, mut axes) = (args.dims(0)?.len(), Dims::new());
+    let rank = args.dims(0)?.len();
+    let mut axes = Dims::new();
     for axis in args.ints(1).ok_or_else(Stop::unknown)? {
         let axis = resolve_axis(axis, rank)?;
         ensure!(!axes.contains(&axis), "axis {axis} is given twice");
@@ -109,8 +112,9 @@ fn change_case(
 
 fn substrings(call: &mut Call) -> Result<Tensor> {
     let expand = |index| region::broadcast(call.input(index), call.output_dims(0));
-    let (texts, spans, mut output) =
-        (expand(0)?, expand(1)?.ints().into_iter().zip(expand(2)?.ints()), call.allocate(0)?);
+    let texts = expand(0)?;
+    let spans = expand(1)?.ints().into_iter().zip(expand(2)?.ints());
+    let mut output = call.allocate(0)?;
     let in_bytes = call.text("unit") == "BYTE";
     for ((out, text), (pos, len)) in output.strings_mut().iter_mut().zip(texts.strings()).zip(spans) {
         let starts = || (0..text.len()).filter(|&at| at == 0 || starts_character(text[at]));

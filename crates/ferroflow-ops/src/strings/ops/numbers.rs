@@ -18,8 +18,9 @@ pub(super) fn ops() -> Vec<OpDef> {
             .attrs("T in data; precision: int = -1; scientific: bool = false; shortest: bool = false")
             .attrs("width: int = -1; fill: string = ''")
             .shape(|args| {
-                let (dtype, scientific, shortest) =
-                    (args.input(0).dtype(), args.flag("scientific"), args.flag("shortest"));
+                let dtype = args.input(0).dtype();
+                let scientific = args.flag("scientific");
+                let shortest = args.flag("shortest");
                 let is_styled = scientific || shortest || args.int("precision") >= 0;
                 ensure!(!is_styled || dtype.real_dtype().is_floating(), "only floats have a precision or a notation");
                 ensure!(!(scientific && shortest), "scientific and shortest cannot both be set");
@@ -47,7 +48,8 @@ pub(crate) fn parse(texts: &Tensor, dtype: DType) -> Result<Tensor> {
 }
 
 fn as_string(call: &mut Call) -> Result<Tensor> {
-    let (input, width) = (call.input(0), usize::try_from(call.int("width")).unwrap_or(0));
+    let input = call.input(0);
+    let width = usize::try_from(call.int("width")).unwrap_or(0);
     let float = |value: f64| pad_number(&float_text(call, value), call.text("fill"), width);
     let texts: Vec<String> = match input.dtype() {
         DType::String => {

@@ -43,9 +43,11 @@ fn full_match(call: &Call, pattern: &[u8]) -> Result<Tensor> {
 }
 
 fn replace(call: &Call, pattern: &[u8], rewrite: &[u8]) -> Result<Tensor> {
-    let (regex, limit) = (compile(pattern, ["", ""])?, if call.flag("replace_global") { usize::MAX } else { 1 });
+    let regex = compile(pattern, ["", ""])?;
+    let limit = if call.flag("replace_global") { usize::MAX } else { 1 };
     map(call, |text| {
-        let (mut result, mut copied) = (Vec::with_capacity(text.len()), 0);
+        let mut result = Vec::with_capacity(text.len());
+        let mut copied = 0;
         let splits_a_character = |at: usize| text.get(at).is_some_and(|&byte| !starts_character(byte));
         let found = regex.captures_iter(text).map(|groups| (groups.get_match().range(), groups));
         for (span, groups) in found.filter(|(span, _)| !(span.is_empty() && splits_a_character(span.start))).take(limit)
@@ -94,7 +96,8 @@ fn compile(pattern: &[u8], [before, after]: [&str; 2]) -> Result<Arc<Regex>> {
 /// Respells an RE2 pattern for the `regex` crate. In RE2 the classes such as `\w` are ASCII, classes neither nest nor
 /// have set operators, and a brace that starts no count is itself.
 fn translate(pattern: &str) -> String {
-    let (mut result, mut rest) = (String::new(), pattern);
+    let mut result = String::new();
+    let mut rest = pattern;
     // Where the items of the open class start in the result.
     let mut class = None;
     while let Some(first) = rest.chars().next() {

@@ -60,7 +60,8 @@ fn splitter(name: &'static str, split: Split) -> OpDef {
 }
 
 fn split_at_spaces(text: &[u8], cuts: usize) -> Vec<&[u8]> {
-    let (mut tokens, mut rest) = (Vec::new(), trim_start(text));
+    let mut tokens = Vec::new();
+    let mut rest = trim_start(text);
     while !rest.is_empty() && tokens.len() < cuts {
         let (token, after) = rest.split_at(rest.iter().position(is_space).unwrap_or(rest.len()));
         tokens.push(token);
@@ -83,12 +84,15 @@ fn split_at<'a>(mut text: &'a [u8], separator: &[u8], cuts: usize) -> Vec<&'a [u
 }
 
 fn ngrams(call: &mut Call) -> Result<[Tensor; 2]> {
-    let (tokens, separator) = (call.input(0).strings(), call.raw_text("separator"));
+    let tokens = call.input(0).strings();
+    let separator = call.raw_text("separator");
     let [left, right] = ["left_pad", "right_pad"].map(|name| ByteString::from(call.raw_text(name)));
     let pad_width = usize::try_from(call.int("pad_width")).ok();
-    let (mut ngrams, mut splits) = (Vec::new(), vec![0]);
+    let mut ngrams = Vec::new();
+    let mut splits = vec![0];
     for bounds in row_splits(call.input(1), tokens.len())?.windows(2) {
-        let (row, first) = (&tokens[bounds[0]..bounds[1]], ngrams.len());
+        let row = &tokens[bounds[0]..bounds[1]];
+        let first = ngrams.len();
         let padded = |pads: usize| std::iter::repeat_n(&left, pads).chain(row).chain(std::iter::repeat_n(&right, pads));
         for width in call.int_list("ngram_widths").iter().map(|&width| width as usize).filter(|_| !tokens.is_empty()) {
             let row: Vec<_> = padded(pad_width.unwrap_or(usize::MAX).min(width - 1)).collect();

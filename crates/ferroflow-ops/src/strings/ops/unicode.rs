@@ -72,7 +72,8 @@ fn decoder(name: &'static str, signature: &'static str) -> OpDef {
             Ok(shapes)
         })
         .kernel(|call| {
-            let (mut splits, mut characters) = (vec![0], Vec::new());
+            let mut splits = vec![0];
+            let mut characters = Vec::new();
             for text in call.input(0).strings() {
                 characters.extend(decode(call, text)?);
                 splits.push(characters.len() as i64);
@@ -125,7 +126,9 @@ fn decode(call: &Call, text: &[u8]) -> Result<Vec<(usize, char)>> {
         "USASCII" | "ASCII" => units.extend(text.iter().map(|&byte| (1, byte.is_ascii().then_some(char::from(byte))))),
         _ => return Err(error!(Unimplemented, "the encoding {:?} is not supported", call.text("input_encoding"))),
     }
-    let (mut characters, mut offset, refuses_controls) = (Vec::new(), 0, call.flag("replace_control_characters"));
+    let mut characters = Vec::new();
+    let mut offset = 0;
+    let refuses_controls = call.flag("replace_control_characters");
     for (len, character) in units {
         let character = mend(call, character.filter(|&character| !(refuses_controls && character < ' ')))?;
         characters.extend(character.map(|character| (offset, character)));

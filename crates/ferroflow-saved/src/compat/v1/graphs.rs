@@ -67,11 +67,5 @@ pub fn named(tensor: impl IntoTensor, name: &str) -> Result<Tensor> {
 /// # Errors
 /// If there is no default graph, or `work` fails.
 pub fn operation(name: &str, work: impl FnOnce() -> Result<()>) -> Result<Operation> {
-    let graph = get_default_graph()?;
-    let first = graph.len();
-    tf::name_scope(name, work)?;
-    let effects: Vec<_> = (first..graph.len())
-        .filter(|&node| graph.node(node).op.def.has_effect() && !graph.is_initializer(node))
-        .collect();
-    context::with_controls(&effects, || graph.add_no_op(name))
+    get_default_graph()?.group_effects(name, work)
 }

@@ -22,7 +22,8 @@ pub fn export_meta_graph(filename: impl AsRef<Path>) -> Result<()> {
 }
 
 pub(crate) fn write_meta_graph(graph: &Graph, path: &Path) -> Result<()> {
-    let (mut meta, mut graph_def) = (proto::MetaGraphDef::default(), to_proto(graph.as_graph_def()?));
+    let mut meta = proto::MetaGraphDef::default();
+    let mut graph_def = to_proto(graph.as_graph_def()?);
     let mut collect =
         |name: &str, kind| meta.collection_def.insert(name.to_owned(), CollectionDef { kind: Some(kind) });
     for name in graph.get_all_collection_keys() {
@@ -41,7 +42,8 @@ pub(crate) fn write_meta_graph(graph: &Graph, path: &Path) -> Result<()> {
         let initializer_name = graph
             .initializer_of(&variable)
             .map_or(snapshot.clone(), |initializer| graph.node(initializer).name.clone());
-        let (variable_name, snapshot_name) = (key + ":0", snapshot + ":0");
+        let variable_name = key + ":0";
+        let snapshot_name = snapshot + ":0";
         let def = proto::VariableDef {
             variable_name,
             snapshot_name,
@@ -89,7 +91,8 @@ fn adopt_collections(graph: &Graph, meta: &proto::MetaGraphDef) -> Result<()> {
 /// # Errors
 /// If there is no default graph, or the file cannot be read.
 pub fn import_meta_graph(meta_graph_file: impl AsRef<Path>) -> Result<Saver> {
-    let (graph, mut meta) = (get_default_graph()?, proto::read::<proto::MetaGraphDef>(meta_graph_file)?);
+    let graph = get_default_graph()?;
+    let mut meta = proto::read::<proto::MetaGraphDef>(meta_graph_file)?;
     let importer = Importer::new(meta.graph_def.take().unwrap_or_default(), Vec::new(), FileAccess::None);
     Scope::new(&importer.body()).import_all(&graph);
     adopt_collections(&graph, &meta)?;
@@ -105,7 +108,8 @@ pub fn load_saved_model(
     export_dir: impl AsRef<Path>,
     options: impl Into<LoadOptions>,
 ) -> Result<SavedModel> {
-    let (model, graph) = (crate::saved_model::load(export_dir, options)?, sess.graph());
+    let model = crate::saved_model::load(export_dir, options)?;
+    let graph = sess.graph();
     let body = model.0.importer.body();
     graph.as_default(|| model.0.scope(&body).map(|mut scope| scope.import_all(graph)))?;
     adopt_collections(graph, &model.0.meta).map(|()| model.clone())
@@ -116,9 +120,10 @@ pub fn load_saved_model(
 /// # Errors
 /// If a name is unknown, a variable has no value, or a node that is needed changes one.
 pub fn convert_variables_to_constants(sess: &Session, output_node_names: &[&str]) -> Result<GraphDef> {
-    let (graph, mut library) = (sess.graph(), Library::default());
-    let (program, outputs) =
-        (Program::new(graph, &[], &[])?, output_node_names.iter().map(|name| graph.node_named(name)));
+    let graph = sess.graph();
+    let mut library = Library::default();
+    let program = Program::new(graph, &[], &[])?;
+    let outputs = output_node_names.iter().map(|name| graph.node_named(name));
     let mut writer = Writer::for_graph(&mut library, &program);
     writer.write(&program.needed_by(outputs.collect::<Result<Vec<_>>>()?.into_iter()))?;
     let variables = graph.variables().into_iter().collect();
@@ -161,7 +166,8 @@ pub fn freeze_graph(
     output_node_names: &[&str],
     output_graph: impl AsRef<Path>,
 ) -> Result<()> {
-    let (session, mut meta) = (Session::new(&Graph::new()), input_checkpoint.as_ref().as_os_str().to_owned());
+    let session = Session::new(&Graph::new());
+    let mut meta = input_checkpoint.as_ref().as_os_str().to_owned();
     meta.push(".meta");
     session.graph().as_default(|| import_meta_graph(meta))?.restore(&session, input_checkpoint)?;
     convert_variables_to_constants(&session, output_node_names)?.write(output_graph)

@@ -46,8 +46,8 @@ pub fn polynomial_decay(
     decay_steps: usize,
     options: impl Into<PolynomialDecay>,
 ) -> Result<Tensor> {
-    let (PolynomialDecay { end_learning_rate, power, cycle }, rounds) =
-        (options.into(), (cast(global_step, DType::Float32)? / decay_steps).eval()?);
+    let PolynomialDecay { end_learning_rate, power, cycle } = options.into();
+    let rounds = (cast(global_step, DType::Float32)? / decay_steps).eval()?;
     let done =
         if cycle { math::divide(&rounds, math::maximum(math::ceil(&rounds), 1)) } else { math::minimum(rounds, 1) }?;
     (math::pow(1 - done, power)? * (learning_rate - end_learning_rate) + end_learning_rate).eval()
@@ -157,7 +157,8 @@ impl AdamOptimizer {
         name: &'static str,
         first: impl FnOnce() -> Result<Tensor>,
     ) -> Result<Variable> {
-        let (graph, mut state) = (get_default_graph()?, self.state.lock());
+        let graph = get_default_graph()?;
+        let mut state = self.state.lock();
         if let Some((.., known)) = state.iter().find(|(other, own, _)| other.as_ref() == owner && *own == name) {
             return Ok(known.clone());
         }
@@ -181,7 +182,9 @@ impl Optimizer for AdamOptimizer {
         let correction = (math::sqrt(1 - &power2) / (1 - &power1)).eval()?;
         for (gradient, variable) in grads_and_vars {
             let moment = |name| self.slot(Some(variable), name, || zeros(variable.shape(), variable.dtype()));
-            let (gradient, mean, square) = (gradient.to_tensor()?, moment("Adam")?, moment("Adam_1")?);
+            let gradient = gradient.to_tensor()?;
+            let mean = moment("Adam")?;
+            let square = moment("Adam_1")?;
             mean.assign_add((&gradient - &mean) * (1. - self.beta1))?;
             square.assign_add((&gradient * &gradient - &square) * (1. - self.beta2))?;
             let rate = rate_for(&self.learning_rate, variable)? * cast(&correction, variable.dtype());

@@ -56,7 +56,8 @@ impl Saver {
         save_path: impl AsRef<Path>,
         options: impl Into<SaveOptions>,
     ) -> Result<PathBuf> {
-        let (options, mut prefix) = (options.into(), save_path.as_ref().as_os_str().to_owned());
+        let options = options.into();
+        let mut prefix = save_path.as_ref().as_os_str().to_owned();
         options.global_step.iter().for_each(|step| prefix.push(format!("-{step}")));
         let values = init_scope(|| {
             self.variables
@@ -84,7 +85,8 @@ impl Saver {
     pub fn restore(&self, _sess: &Session, save_path: impl AsRef<Path>) -> Result<()> {
         let reader = train::load_checkpoint(save_path)?;
         let read = |(key, variable): &(String, Variable)| {
-            let (value, spec) = (reader.get_tensor(key)?, TensorSpec::new(variable.shape(), variable.dtype()));
+            let value = reader.get_tensor(key)?;
+            let spec = TensorSpec::new(variable.shape(), variable.dtype());
             ensure!(spec.is_compatible_with(&value), "{key} is {}, but its variable is {spec}", value.spec());
             Ok(value)
         };

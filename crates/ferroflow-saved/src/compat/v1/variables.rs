@@ -1,6 +1,7 @@
 //! The default graph's variables.
 
-use ferroflow_core::{self as tf, IntoTensor, Operation, Result, Tensor, Variable, control_dependencies};
+use ferroflow_core::internal::graphs::context;
+use ferroflow_core::{IntoTensor, Operation, Result, Tensor, Variable, control_dependencies};
 
 use super::{get_default_graph, operation};
 
@@ -27,7 +28,7 @@ pub fn trainable_variables() -> Result<Vec<Variable>> {
 pub fn variables_initializer(var_list: &[Variable]) -> Result<Operation> {
     let graph = get_default_graph()?;
     let initializers: Vec<_> = var_list.iter().filter_map(|variable| graph.initializer_of(variable)).collect();
-    tf::internal::graphs::context::with_controls(&initializers, || graph.add_no_op("init"))
+    context::with_controls(&initializers, || graph.add_no_op("init"))
 }
 
 /// [`variables_initializer`] for all of [`global_variables`].
