@@ -214,7 +214,7 @@ impl<'a> Args<'a> {
 pub struct Call<'a> {
     /// The op with its attributes.
     pub op: &'a Op,
-    /// A kernel may [take](Tensor::take) one to overwrite it, once nothing can fail any more.
+    /// A kernel may take one to overwrite it, once nothing can fail any more.
     pub inputs: &'a mut [Tensor],
     /// One for each output.
     pub specs: &'a [TensorSpec],

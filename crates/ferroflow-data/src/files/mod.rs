@@ -147,7 +147,7 @@ options! {
 }
 
 impl Dataset {
-    /// The names of the files that match a pattern such as `logs/*.csv` now (see [`glob`](tf::io::gfile::glob)), as scalar strings.
+    /// The names of the files that match a pattern such as `logs/*.csv` now (see [`glob`](ferroflow_ops::io::gfile::glob)), as scalar strings.
     ///
     /// # Errors
     /// `NotFound` if there are none.
