@@ -5,11 +5,12 @@
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 
+use ferroflow_ir::recurrence::{self, Recurrence};
 use ferroflow_kernels::conv::Conv;
-use ferroflow_kernels::lstm::Lstm;
 use ferroflow_kernels::matmul::{Product, matmul};
 use ferroflow_kernels::pool::Pool;
 use ferroflow_kernels::random::Philox;
+use ferroflow_kernels::recurrence::{Sequence, States};
 use ferroflow_kernels::reduce::{Reduction, reduce};
 use ferroflow_kernels::window::Window;
 use ferroflow_kernels::{parallel, simd, softmax};
@@ -62,13 +63,15 @@ fn digest(x: &[f32], out: &mut [f32]) -> u64 {
         run(outer * inner, &|out| reduce(Reduction::Sum, x, shape, out));
     }
     for (batch, units) in [(1, 100), (2, 150)] {
-        let (lstm, state) =
-            (Lstm { steps: 3, batch, units, recurrent: &x[..4 * units * units], mask: None }, batch * units);
-        run(20 * state, &|out| {
+        let settings = Recurrence { cell: recurrence::Cell::Lstm, reverse: false, zeroes_masked: false };
+        let (recurrent, state) = (&x[..4 * units * units], batch * units);
+        let lstm =
+            Sequence { settings, steps: 3, batch, units, recurrent, recurrent_bias: None, mask: None, dropout: None };
+        run(5 * state, &|out| {
             out.iter_mut().zip(x).for_each(|(out, x)| *out = (x - 0.5) / 8.);
-            let (gates, states) = out.split_at_mut(12 * state);
-            let (h, c) = states.split_at_mut(4 * state);
-            lstm.forward(gates, h, c);
+            let (outputs, states) = out.split_at_mut(3 * state);
+            let (h, c) = states.split_at_mut(state);
+            lstm.forward(&x[..12 * state], States { h, c }, outputs, &mut []);
         });
     }
     let (pool, image) = (Pool { batch: 7, rows: axis, cols: axis, channels: 20 }, &x[..56_000]);

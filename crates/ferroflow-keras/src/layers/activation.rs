@@ -155,7 +155,7 @@ impl Layer for Softmax {
 }
 
 /// The score that leaves a masked entry no weight.
-fn very_negative(dtype: DType) -> f64 {
+pub(super) fn very_negative(dtype: DType) -> f64 {
     if dtype == DType::Float16 { -3e4 } else { -1e9 }
 }
 

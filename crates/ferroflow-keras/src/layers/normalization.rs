@@ -187,31 +187,49 @@ fn moments(x: &Tensor, mask: Option<&Tensor>, axes: &Axes) -> Result<(Tensor, Te
     Ok((mean, tf::divide(tf::reduce_sum(tf::square(deviations), axes.kept()), count)?))
 }
 
+/// Whether `FusedGroupNorm` has a tuned kernel for `x`, whose channels are last.
+fn suits_group_norm(x: &Tensor) -> bool {
+    x.dtype() == DType::Float32 && x.rank() >= Some(2) && x.shape().get(-1) > Some(0)
+}
+
 impl BatchNormalization {
-    /// The batch's mean and variance for each channel. Unless the layer is frozen, the moving averages follow them.
-    fn batch_statistics(&self, x: &Tensor, axis: usize, context: &CallContext) -> Result<(Tensor, Tensor)> {
+    /// Normalises by the batch's mean and variance. Unless the layer is frozen, the moving averages follow them.
+    fn by_batch(&self, x: &Tensor, axis: usize, context: &CallContext) -> Result<Tensor> {
         let rank = rank_of(x.shape())?;
         let suits_fusing = matches!(rank, 4 | 5) && [1, rank - 1].contains(&axis) && x.dtype() != DType::Float64;
         let is_fused = suits_fusing && context.has(Quirk::FusesBatchNorm);
         let mask = mask_of(x).filter(|_| !is_fused && !context.has(Quirk::BatchNormIgnoresMasks));
-        let others = Axes((0..rank as i64).filter(|&other| other != axis as i64).collect());
-        let (mean, variance) = moments(x, mask, &others)?;
-        if !context.trainable() {
-            return Ok((mean, variance));
+        let shape = broadcastable(x.shape(), &[axis])?;
+        let (beta, gamma) = self.affine(&shape, x.dtype())?;
+        let [y, mean, variance] = if mask.is_none() && axis == rank - 1 && suits_group_norm(x) {
+            let call = op("FusedGroupNorm").inputs([x, &gamma, &beta]).attr("epsilon", self.epsilon);
+            call.attr("groups", shape[0]).attr("across_batch", true).outputs()?.unpack()?
+        } else {
+            let others = Axes((0..rank as i64).filter(|&other| other != axis as i64).collect());
+            let (mean, variance) = moments(x, mask, &others)?;
+            [nn::batch_normalization(x, &mean, &variance, beta, gamma, self.epsilon)?, mean, variance]
+        };
+        if context.trainable() {
+            self.follow(x, mean, variance, is_fused, context)?;
         }
+        Ok(y)
+    }
+
+    /// Moves the averages towards the statistics of `x`. `is_fused` says that Keras would use TensorFlow's fused op.
+    fn follow(&self, x: &Tensor, mean: Tensor, variance: Tensor, is_fused: bool, context: &CallContext) -> Result<()> {
         let samples = || tf::cast(math::floordiv(tf::size(x, ()), tf::size(&mean, ())), x.dtype());
         let kept_variance = if is_fused {
             (&variance * samples() / tf::maximum(samples()? - 1, 1)).eval()?
         } else if context.has(Quirk::UnbiasedMovingVariance) {
             (&variance * samples() / (samples()? - (1.0 + self.epsilon))).eval()?
         } else {
-            variance.clone()
+            variance
         };
         for (moving, latest) in [(built(&self.moving_mean)?, &mean), (built(&self.moving_variance)?, &kept_variance)] {
             let latest = tf::stop_gradient(tf::reshape(latest, [-1]))?;
             moving.assign(moving * self.momentum + latest * (1.0 - self.momentum))?;
         }
-        Ok((mean, variance))
+        Ok(())
     }
 }
 
@@ -234,14 +252,12 @@ impl Layer for BatchNormalization {
     fn call(&self, inputs: &Tensors, context: &CallContext) -> Result<Tensors> {
         let x = inputs.single()?;
         let axis = resolve(self.axis, x.shape())?;
+        if context.training() && (context.trainable() || context.has(Quirk::FrozenBatchNormUsesBatch)) {
+            return self.by_batch(x, axis, context).into_tensors();
+        }
         let shape = broadcastable(x.shape(), &[axis])?;
-        let uses_batch = context.training() && (context.trainable() || context.has(Quirk::FrozenBatchNormUsesBatch));
-        let (mean, variance) = if uses_batch {
-            let (mean, variance) = self.batch_statistics(x, axis, context)?;
-            (tf::reshape(mean, &shape[..])?, tf::reshape(variance, &shape[..])?)
-        } else {
-            (in_shape(built(&self.moving_mean)?, &shape)?, in_shape(built(&self.moving_variance)?, &shape)?)
-        };
+        let mean = in_shape(built(&self.moving_mean)?, &shape)?;
+        let variance = in_shape(built(&self.moving_variance)?, &shape)?;
         let (beta, gamma) = self.affine(&shape, x.dtype())?;
         nn::batch_normalization(x, mean, variance, beta, gamma, self.epsilon).into_tensors()
     }
@@ -263,8 +279,12 @@ impl Layer for RMSNormalization {
 
     fn call(&self, inputs: &Tensors, _: &CallContext) -> Result<Tensors> {
         let x = inputs.single()?;
+        let scale = tf::cast(built(&self.scale)?, x.dtype())?;
+        if x.dtype() == DType::Float32 && scale.rank() == Some(1) {
+            return op("FusedRMSNorm").inputs([x, &scale]).attr("epsilon", self.epsilon).output().into_tensors();
+        }
         let mean_square = tf::reduce_mean(tf::square(x), self.axis.kept())?;
-        (x * math::rsqrt(mean_square + self.epsilon) * tf::cast(built(&self.scale)?, x.dtype())).into_tensors()
+        (x * math::rsqrt(mean_square + self.epsilon) * scale).into_tensors()
     }
 }
 
@@ -321,13 +341,18 @@ impl Layer for GroupNormalization {
     fn call(&self, inputs: &Tensors, context: &CallContext) -> Result<Tensors> {
         let x = move_axis(inputs.single()?, self.axis, -1)?;
         let (split, rank) = (self.split(x.shape().dim(-1)?)?, rank_of(x.shape())? as i64);
+        let mask = mask_of(&inputs[0]).filter(|_| context.has(Quirk::GroupNormHeedsMasks));
+        if mask.is_none() && suits_group_norm(&x) {
+            let (beta, gamma) = self.affine(&[split[0] * split[1]], x.dtype())?;
+            let call = op("FusedGroupNorm").inputs([x, gamma, beta]).attr("epsilon", self.epsilon);
+            return move_axis(&call.attr("groups", split[0]).outputs()?[0], -1, self.axis).into_tensors();
+        }
         let grouped = with_leading_axes(x.clone(), &x, &split)?;
         let grouped_mask = |mask: &Tensor| {
             let whole = tf::broadcast_to(mask, tf::shape(&inputs[0], ()))?;
             with_leading_axes(move_axis(&whole, self.axis, -1)?, &x, &split)
         };
-        let mask =
-            mask_of(&inputs[0]).filter(|_| context.has(Quirk::GroupNormHeedsMasks)).map(grouped_mask).transpose()?;
+        let mask = mask.map(grouped_mask).transpose()?;
         let (mean, variance) = moments(&grouped, mask.as_ref(), &Axes((1..rank - 1).chain([rank]).collect()))?;
         let (beta, gamma) = self.affine(&split, x.dtype())?;
         let normal = nn::batch_normalization(grouped, mean, variance, beta, gamma, self.epsilon);

@@ -261,11 +261,16 @@ impl UpdateRule for rule::Adagrad {
     }
 
     fn update_step(&self, Update { gradient, variable, learning_rate, slots, .. }: &Update) -> Result<()> {
-        let (square, gradient) = (squared(gradient)?, gradient.to_tensor()?);
-        let squares = set(&slots[0], &slots[0] + square)?;
-        variable.assign_sub(
-            gradient * learning_rate / root(squares, self.epsilon, self.dialect.has(Quirk::EpsilonOutsideRoot)),
-        )
+        let step = |gradient: &Tensor, squares| {
+            gradient * learning_rate / root(squares, self.epsilon, self.dialect.has(Quirk::EpsilonOutsideRoot))
+        };
+        let Some(rows) = gradient.as_indexed_slices() else {
+            let squares = set(&slots[0], &slots[0] + squared(gradient)?)?;
+            return variable.assign_sub(step(&gradient.to_tensor()?, squares));
+        };
+        // Nothing decays, so the other rows stay as they are.
+        slots[0].scatter_add(rows.indices(), tf::square(rows.values()))?;
+        variable.scatter_sub(rows.indices(), step(rows.values(), slots[0].sparse_read(rows.indices())?))
     }
 }
 

@@ -168,7 +168,7 @@ pub fn erfc<S: Simd>(x: Vector<S>) -> Vector<S> {
 
 /// `2^x`, for `x` from -126 to 0.
 #[inline(always)]
-fn exp2<S: Simd>(x: Vector<S>) -> Vector<S> {
+pub fn exp2<S: Simd>(x: Vector<S>) -> Vector<S> {
     let shifted = x + ROUNDER;
     let fraction = polynomial::<S, _>(x - (shifted - ROUNDER), EXP2);
     (fraction.bitcast::<S::i32s>() + (shifted.bitcast::<S::i32s>() << 23)).bitcast()

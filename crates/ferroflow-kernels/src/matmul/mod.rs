@@ -8,7 +8,6 @@ mod tuned;
 use bytemuck::{cast_slice, cast_slice_mut};
 use num_complex::{Complex32, Complex64};
 
-pub(crate) use self::tuned::Windows;
 use crate::number::is;
 use crate::{Epilogue, Number, Packed, Weights};
 

@@ -71,32 +71,6 @@ pub fn tiled(p: Product, pair: &Pair, a: &[f32], b: Weights, epilogue: &Epilogue
     unsafe { Rows { p, a_strides: p.a_strides(), later }.multiply(&origin, a, b, epilogue, out) }
 }
 
-/// Operands that are some of the columns of wider matrices.
-#[derive(Clone, Copy)]
-pub struct Windows {
-    /// The distance between the rows of `a`, which is not transposed.
-    pub a_stride: usize,
-    /// The distance between the stored rows of `b`.
-    pub b_stride: usize,
-}
-
-impl Windows {
-    /// `a` times `b`. No size is zero.
-    pub fn matmul(self, p: Product, a: &[f32], b: &[f32], out: &mut [f32]) {
-        let fits = a.len() >= (p.m - 1) * self.a_stride + p.k && out.len() == p.m * p.n;
-        assert!(fits && !p.transpose_a, "the slices do not match {p:?}");
-        let origin = |_| Origin { a: 0, b: 0, c: 0, bias: 0 };
-        let b = if p.transpose_b {
-            Matrix::transposed(b, self.b_stride, p.k, 0)
-        } else {
-            Matrix::row_major(b, self.b_stride)
-        };
-        let rows = Rows { p, a_strides: (self.a_stride, 1), later: &[] };
-        // SAFETY: the last row of `a` is checked to end within it, and `out` to be the result's size.
-        unsafe { rows.multiply(&origin, a, Right::Strided(b), &Epilogue::default(), out) }
-    }
-}
-
 /// A product, with the steps in `a` to the next row and to the next term.
 struct Rows<'a> {
     p: Product,

@@ -14,8 +14,12 @@ pub const NEED_SPECIAL_INPUTS: &[&str] = &[
     "FusedBatchNormGradV2",
     "FusedBatchNormGradV3",
     "FusedAttention",
+    "FusedAttentionGrad",
     "FusedGRU",
+    "FusedGRUGrad",
+    "FusedGroupNormGrad",
     "FusedLSTM",
+    "FusedLSTMGrad",
     "SoftmaxCrossEntropyWithLogits",
     "LRNGrad",
     "Cholesky",
@@ -94,11 +98,15 @@ const ROWS: &[Row] = &[
     ("FusedLayerNorm FusedLayerNormGrad", &[&[2, 4], &[4], &[4]], |op, x| {
         op.inputs(x.iter().map(narrow)).attr("epsilon", 0.1).output()
     }),
-    ("FusedRMSNorm", &[&[2, 4], &[4]], |op, x| op.inputs(x.iter().map(narrow)).attr("epsilon", 0.1).output()),
-    ("FusedLSTM", &[&[3, 2, 8], &[2, 8], &[2, 2], &[2, 2]], recurrence),
-    ("FusedGRU", GRU_OPERANDS, |op, x| recurrence(op.attr("reverse", true), x)),
+    ("FusedGroupNorm FusedGroupNormGrad", &[&[2, 2, 4], &[4], &[4]], |op, x| group_norm(op.attr("groups", 2), x)),
+    ("FusedGroupNorm", &[&[3, 2], &[2], &[2]], |op, x| group_norm(op.attr("groups", 2).attr("across_batch", true), x)),
+    ("FusedRMSNorm FusedRMSNormGrad", &[&[2, 4], &[4]], |op, x| {
+        op.inputs(x.iter().map(narrow)).attr("epsilon", 0.1).output()
+    }),
+    ("FusedLSTM FusedLSTMGrad", &[&[3, 2, 8], &[2, 8], &[2, 2], &[2, 2]], recurrence),
+    ("FusedGRU FusedGRUGrad", GRU_OPERANDS, |op, x| recurrence(op.attr("reverse", true), x)),
     ("FusedGRU", GRU_OPERANDS, |op, x| recurrence(op.attr("reset_after", false).attr("is_training", true), x)),
-    ("FusedAttention", &[&[1, 3, 2, 2], &[1, 3, 1, 2], &[1, 3, 1, 2]], |op, x| {
+    ("FusedAttention FusedAttentionGrad", &[&[1, 3, 2, 2], &[1, 3, 1, 2], &[1, 3, 1, 2]], |op, x| {
         let call = op.inputs(x.iter().map(narrow)).input([[[[true, false, true]]]]).input(tf::zeros([0], ()));
         let call = call.input([[[1, 2, 3], [4, 5, 6]]]).attr("dropout", 0.25).attr("causal", true);
         Ok(call.outputs()?[0].clone())
@@ -186,6 +194,10 @@ const ROWS: &[Row] = &[
 
 fn plain(op: OpBuilder, x: &[Variable]) -> Result<Tensor> {
     op.inputs(x).output()
+}
+
+fn group_norm(op: OpBuilder, x: &[Variable]) -> Result<Tensor> {
+    Ok(op.inputs(x.iter().map(narrow)).attr("epsilon", 0.1).outputs()?[0].clone())
 }
 
 /// The outputs and the last states of a masked sequence with dropout.

@@ -1,10 +1,7 @@
 //! Recognising attention without a mask, as Keras writes it.
 
-use ferroflow_kernels::attention::Attention;
-
 use super::rewriter::Rewriter;
 use crate::graph::{Edge, Node};
-use crate::ops::compiled::FusedAttention;
 use crate::{DType, Result, Tensor};
 
 /// The operands of an einsum in the order of `pattern`, if it is that equation with other letters.
@@ -16,7 +13,7 @@ fn operands(node: &Node, pattern: &str) -> Option<[Edge; 2]> {
     orders.into_iter().find(|(equation, _)| shape(equation) == shape(pattern)).map(|(_, edges)| edges)
 }
 
-pub(super) fn fuse(rewriter: &Rewriter, index: usize, node: &Node) -> Option<Result<Tensor>> {
+pub(super) fn fuse(rewriter: &Rewriter, _index: usize, node: &Node) -> Option<Result<Tensor>> {
     let (old, [weights, value]) = (rewriter.old, operands(node, "bhqk,bkhv->bqhv")?);
     // In training the gradient reads the weights, and then they must be kept.
     let private = |edge, op| old.private(edge, &[op]);
@@ -30,15 +27,14 @@ pub(super) fn fuse(rewriter: &Rewriter, index: usize, node: &Node) -> Option<Res
     let [key, query] = operands(private(scores, "Einsum")?, "bkhd,bqhd->bhqk")?;
     let (query, early_scale) = unscaled(query);
 
-    let (&[batch, queries, heads, key_width], &[_, keys, _, value_width]) = (old.dims(query), old.dims(value)) else {
+    let (&[batch, _, heads, key_width], &[_, keys, _, value_width]) = (old.dims(query), old.dims(value)) else {
         return None;
     };
     let fits = old.dims(key) == [batch, keys, heads, key_width] && old.dims(value) == [batch, keys, heads, value_width];
-    let kernel = Attention { queries, keys, heads, key_width, value_width, scale: early_scale * late_scale };
     let emit = || {
-        Ok(rewriter
-            .emit(index, FusedAttention(kernel, node.outputs[0].clone()), rewriter.values(&[query, key, value]))?
-            .remove(0))
+        let call = crate::op("FusedAttention").inputs(rewriter.values(&[query, key, value]));
+        let call = call.input(crate::zeros([0], DType::Bool)).input(crate::zeros([0], DType::Float32));
+        call.attr("scale", early_scale * late_scale).unpack().map(|[output, _]| output)
     };
     (fits && keys * key_width > 0 && node.outputs[0].dtype == DType::Float32).then(emit)
 }

@@ -53,29 +53,6 @@ pub(super) fn ops() -> Vec<OpDef> {
     vec![define("Compiled"), define("StatefulCompiled").writes_state()]
 }
 
-/// Takes the queries, keys and values.
-pub(crate) struct FusedAttention(pub ferroflow_kernels::attention::Attention, pub TensorSpec);
-
-impl Kernel for FusedAttention {
-    fn name(&self) -> &'static str {
-        "FusedAttention"
-    }
-
-    fn outputs(&self) -> Vec<TensorSpec> {
-        vec![self.1.clone()]
-    }
-
-    fn run(&self, inputs: &mut [Tensor]) -> Result<Outputs> {
-        let mut output = Tensor::allocate(DType::Float32, self.1.shape.raw())?;
-        self.0.forward([0, 1, 2].map(|input| inputs[input].data()), output.data_mut());
-        Ok(Outputs::from_iter([output]))
-    }
-
-    fn multiply_adds(&self) -> usize {
-        dim::product(&self.1.shape.raw()[..3]) * self.0.keys * (self.0.key_width + self.0.value_width)
-    }
-}
-
 /// An LSTM step's `h` and `c`, which are both like this, from its gates' sums and the last `c`.
 pub(crate) struct FusedGates(pub TensorSpec);
 

@@ -13,8 +13,9 @@
 //! | `statistics` | `[batch, heads, 2, queries]`: each softmax's greatest score and its sum, for the gradient's kernel |
 
 use ferroflow_ir::attention::{Attention, dropout};
+use ferroflow_kernels::attention::{Attending, Broadcast, Gradients, Sizes};
 
-use super::{given, run_expansion, through_expansion};
+use super::{given, gradients_of_expansion, run_expansion, through_expansion};
 use crate::dispatch::Op;
 use crate::ops::prelude::*;
 
@@ -24,6 +25,11 @@ const ATTRS: &str = "T in floats; scale: float = 1; causal: bool = false; masked
 const MASK: usize = 3;
 const BIAS: usize = 4;
 const SEEDS: usize = 5;
+/// In the gradient's op, what the forward op gave and the gradient of its output come before the seeds.
+const OUTPUT: usize = 5;
+const STATISTICS: usize = 6;
+const DOUTPUT: usize = 7;
+const GRADIENT_SEEDS: usize = 8;
 
 pub(super) fn ops() -> Vec<OpDef> {
     vec![
@@ -33,9 +39,27 @@ pub(super) fn ops() -> Vec<OpDef> {
         )
         .attrs(ATTRS)
         .shape(|args| output_shapes(args, &args.inputs[SEEDS..]).map(Vec::from).map_err(Stop::from))
-        .kernel(run_expansion)
-        .gradients(through_expansion)
+        .kernel(forward)
+        .gradients(gradients)
         .expands_to(expanded),
+        OpDef::new(
+            "FusedAttentionGrad",
+            "(query: T, key: T, value: T, mask: bool, bias: T, output: T, statistics: float32, doutput: T, seeds: N * int32)
+                -> (dquery: T, dkey: T, dvalue: T)",
+        )
+        .attrs(ATTRS)
+        .shape(|args| {
+            let [output, statistics] = output_shapes(args, &args.inputs[GRADIENT_SEEDS..])?;
+            args.same_shape([OUTPUT, DOUTPUT])?.merge_with(&output)?;
+            args.input(STATISTICS).shape().merge_with(&statistics)?;
+            Ok(Vec::from_iter(args.inputs[..3].iter().map(|operand| operand.shape().clone())))
+        })
+        .kernel(backward)
+        .gradients(through_expansion)
+        .expands_to(|op, inputs| {
+            let operands = [&inputs[..OUTPUT], &inputs[GRADIENT_SEEDS..]].concat();
+            gradients_of_expansion(|inputs| expanded(op, inputs), &operands, [Some(&inputs[DOUTPUT])], &[0, 1, 2])
+        }),
     ]
 }
 
@@ -80,6 +104,53 @@ fn output_shapes(args: &Args, seeds: &[Tensor]) -> Result<[TensorShape; 2]> {
         seeds.shape().merge_with(&[batch, heads, queries].into())?;
     }
     Ok([[batch, queries, heads, value_width].into(), [batch, heads, 2, queries].into()])
+}
+
+/// The tuned kernel, if it takes the call. `seeds` is where they are among the inputs, if anywhere.
+fn kernel<'a>(call: &'a Call, seeds: usize) -> Option<Attending<'a>> {
+    let [query, key, value] = [0, 1, 2].map(|index| call.input(index));
+    if query.dtype() != DType::Float32 || [query, key, value].iter().any(|operand| operand.count() == 0) {
+        return None;
+    }
+    let sizes_of = |x: &Tensor| [0, 1, 2, 3].map(|axis| x.dims()[axis]);
+    let ([batch, queries, heads, key_width], [_, keys, groups, value_width]) = (sizes_of(query), sizes_of(value));
+    Some(Attending {
+        settings: settings(call),
+        sizes: Sizes { batch, queries, keys, heads, groups, key_width, value_width },
+        query: query.data(),
+        key: key.data(),
+        value: value.data(),
+        mask: given(call.input(MASK)).map(|mask| Broadcast::new(mask.bytes(), sizes_of(mask))),
+        bias: given(call.input(BIAS)).map(|bias| Broadcast::new(bias.data(), sizes_of(bias))),
+        seeds: call.inputs.get(seeds).map(|seeds| bytemuck::cast_slice(seeds.data::<i32>())),
+    })
+}
+
+fn forward(call: &mut Call) -> Result<Vec<Tensor>> {
+    let Some(kernel) = kernel(call, SEEDS) else { return run_expansion(call) };
+    let (mut output, mut statistics) = (call.allocate(0)?, call.allocate(1)?);
+    kernel.forward(output.data_mut(), statistics.data_mut());
+    Ok(vec![output, statistics])
+}
+
+fn backward(call: &mut Call) -> Result<Vec<Tensor>> {
+    let Some(kernel) = kernel(call, GRADIENT_SEEDS) else { return run_expansion(call) };
+    let (mut dquery, mut dkey, mut dvalue) = (call.allocate(0)?, call.allocate(1)?, call.allocate(2)?);
+    let [output, statistics, doutput] = [OUTPUT, STATISTICS, DOUTPUT].map(|index| call.input(index).data());
+    let gradients = Gradients { query: dquery.data_mut(), key: dkey.data_mut(), value: dvalue.data_mut() };
+    kernel.backward(output, statistics, doutput, gradients);
+    Ok(vec![dquery, dkey, dvalue])
+}
+
+fn gradients(forward: &Operation, upstream: &[Gradient]) -> Result<Vec<Gradient>> {
+    // A bias's gradient is as large as the scores, so there is no memory to save.
+    if forward.needs(BIAS) && given(forward.input(BIAS)).is_some() {
+        return through_expansion(forward, upstream);
+    }
+    let (operands, seeds) = forward.inputs().split_at(SEEDS);
+    let call = op("FusedAttentionGrad").inputs(operands).inputs(forward.outputs().iter().map(tf::stop_gradient));
+    let call = call.input(upstream[0].or_zeros_like(forward.output(0))).inputs(seeds).attrs_of(forward.op());
+    Ok(call.run()?.into_iter().map(Gradient::from).collect())
 }
 
 fn size_of(x: &Tensor, axis: i64) -> Result<Tensor> {

@@ -1,6 +1,7 @@
 //! Layer normalisation over the last axis.
 
-use ferroflow_kernels::layer_norm::LayerNorm;
+use ferroflow_ir::norm::Norm;
+use ferroflow_kernels::norm::{Gradients, RowNorm};
 
 use super::{pull_back, through_expansion};
 use crate::dispatch::Op;
@@ -34,7 +35,8 @@ pub(super) fn ops() -> Vec<OpDef> {
         .kernel(|call| {
             let width = call.input(1).count();
             let (mut dx, mut both) = (call.allocate(0)?, Tensor::allocate(DType::Float32, &[2 * width])?);
-            kernel(call).backward(call.input(0).data(), call.input(2).data(), dx.data_mut(), both.data_mut());
+            let gradients = Gradients { x: dx.data_mut(), weights: both.data_mut() };
+            kernel(call).backward(call.input(0).data(), call.input(2).data(), gradients);
             Ok([dx, both.view(0, &[width]), both.view(width, &[width])])
         })
         .gradients(through_expansion)
@@ -58,8 +60,8 @@ pub(super) fn rows_of(args: &Args, weights: [usize; 2]) -> Inferred<Dims> {
     Ok(dims)
 }
 
-fn kernel<'a>(call: &'a Call) -> LayerNorm<'a> {
-    LayerNorm { gamma: call.input(1).data(), epsilon: call.float("epsilon") }
+fn kernel<'a>(call: &'a Call) -> RowNorm<'a> {
+    RowNorm { settings: Norm { centers: true, epsilon: call.float("epsilon") }, scale: call.input(1).data() }
 }
 
 fn expanded(op: &Op, inputs: &[Tensor]) -> Result<Vec<Tensor>> {

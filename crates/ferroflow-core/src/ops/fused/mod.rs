@@ -3,6 +3,7 @@
 
 mod attention;
 mod gelu;
+mod group_norm;
 mod layer_norm;
 mod recurrence;
 mod rms_norm;
@@ -12,7 +13,7 @@ use crate::dispatch::Op;
 use crate::{GradientOptions, GradientTape, UnconnectedGradients};
 
 pub(super) fn ops() -> Vec<OpDef> {
-    let families = [attention::ops, gelu::ops, layer_norm::ops, recurrence::ops, rms_norm::ops];
+    let families = [attention::ops, gelu::ops, group_norm::ops, layer_norm::ops, recurrence::ops, rms_norm::ops];
     families.into_iter().flat_map(|family| family()).collect()
 }
 
@@ -26,8 +27,8 @@ fn expand(op: &Op, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
     expansion(op, inputs)
 }
 
-/// The kernel for dtypes that have no tuned one.
-fn run_expansion(call: &mut Call) -> Result<Vec<Tensor>> {
+/// The kernel for calls that the tuned one does not take, such as those in double precision.
+fn run_expansion(call: &Call) -> Result<Vec<Tensor>> {
     tf::init_scope(|| expand(call.op, call.inputs))
 }
 
@@ -46,4 +47,17 @@ fn pull_back(
 
 fn through_expansion(forward: &Operation, upstream: &[Gradient]) -> Result<Vec<Gradient>> {
     pull_back(|inputs| expand(forward.op(), inputs), forward.inputs(), upstream)
+}
+
+/// What a fused gradient op expands to: the gradients of the `wanted` inputs of the forward op's `expansion`, from those of
+/// its first outputs.
+fn gradients_of_expansion<'a>(
+    expansion: impl FnOnce(&[Tensor]) -> Result<Vec<Tensor>>,
+    inputs: &[Tensor],
+    upstream: impl IntoIterator<Item = Option<&'a Tensor>>,
+    wanted: &[usize],
+) -> Result<Vec<Tensor>> {
+    let upstream = Vec::from_iter(upstream.into_iter().map(|given| given.map_or(Gradient::NONE, Gradient::from)));
+    let gradients = pull_back(expansion, inputs, &upstream)?;
+    wanted.iter().map(|&index| gradients[index].to_tensor()).collect()
 }

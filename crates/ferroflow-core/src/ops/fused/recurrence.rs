@@ -21,8 +21,9 @@
 //! The reserve is empty unless the attribute `is_training` is set. Without it the gradient runs the sequence again.
 
 use ferroflow_ir::recurrence::{Cell, Recurrence};
+use ferroflow_kernels::recurrence::{Gradients, Sequence, States};
 
-use super::{given, run_expansion, through_expansion};
+use super::{given, gradients_of_expansion, run_expansion, through_expansion};
 use crate::control::sweep;
 use crate::dispatch::Op;
 use crate::ops::prelude::*;
@@ -36,24 +37,52 @@ const MASK: usize = 2;
 const DROPOUT: usize = 3;
 const FIRST_STATE: usize = 4;
 const RECURRENT_BIAS: usize = 5;
+/// A gradient's op takes the forward op's inputs, and then these.
+const RESERVE: usize = 6;
+const DOUTPUTS: usize = 7;
+const FIRST_DSTATE: usize = 8;
+/// The inputs whose gradients it gives.
+const DIFFERENTIATED: [usize; 4] = [GATES, RECURRENT, FIRST_STATE, FIRST_STATE + 1];
 
 pub(super) fn ops() -> Vec<OpDef> {
-    let forward = |name, signature| {
+    let forward_op = |name, signature| {
         OpDef::new(name, signature)
             .attrs(ATTRS)
             .shape(output_shapes)
-            .kernel(run_expansion)
-            .gradients(through_expansion)
+            .kernel(forward)
+            .gradients(gradients)
             .expands_to(expanded)
     };
+    let backward_op = |name, signature| {
+        OpDef::new(name, signature)
+            .attrs(ATTRS)
+            .shape(gradient_shapes)
+            .kernel(backward)
+            .gradients(through_expansion)
+            .expands_to(|op, inputs| {
+                let upstream = [given(&inputs[DOUTPUTS])].into_iter().chain(inputs[FIRST_DSTATE..].iter().map(Some));
+                gradients_of_expansion(|inputs| expanded(op, inputs), &inputs[..RESERVE], upstream, &DIFFERENTIATED)
+            })
+    };
     vec![
-        forward(
+        forward_op(
             "FusedLSTM",
             "(gates: T, recurrent: T, mask: bool, dropout: T, h0: T, c0: T) -> (outputs: T, h: T, c: T, reserve: T)",
         ),
-        forward(
+        forward_op(
             "FusedGRU",
             "(gates: T, recurrent: T, mask: bool, dropout: T, h0: T, recurrent_bias: T) -> (outputs: T, h: T, reserve: T)",
+        )
+        .attrs(RESET_AFTER),
+        backward_op(
+            "FusedLSTMGrad",
+            "(gates: T, recurrent: T, mask: bool, dropout: T, h0: T, c0: T, reserve: T, doutputs: T, dh: T, dc: T)
+                -> (dgates: T, drecurrent: T, dh0: T, dc0: T)",
+        ),
+        backward_op(
+            "FusedGRUGrad",
+            "(gates: T, recurrent: T, mask: bool, dropout: T, h0: T, recurrent_bias: T, reserve: T, doutputs: T, dh: T)
+                -> (dgates: T, drecurrent: T, dh0: T, drecurrent_bias: T)",
         )
         .attrs(RESET_AFTER),
     ]
@@ -107,6 +136,92 @@ fn output_shapes(args: &Args) -> Inferred<Shapes> {
     shapes.insert(0, [steps, batch, units].into());
     shapes.push([reserved, steps, batch, units].into());
     Ok(shapes)
+}
+
+fn gradient_shapes(args: &Args) -> Inferred<Shapes> {
+    let [steps, batch, units] = sizes(args)?;
+    args.input(RESERVE).shape().merge_with(&[settings(args).cell.reserved(), steps, batch, units].into())?;
+    check_optional(args, DOUTPUTS, &[steps, batch, units])?;
+    args.same_shape(FIRST_DSTATE..args.inputs.len())?.merge_with(&[batch, units].into())?;
+    Ok(DIFFERENTIATED.iter().map(|&index| args.input(index).shape().clone()).collect())
+}
+
+fn sequence<'a>(call: &'a Call) -> Sequence<'a> {
+    let (settings, gates) = (settings(call), call.input(GATES).dims());
+    let optional = |index| given(call.input(index));
+    Sequence {
+        settings,
+        steps: gates[0],
+        batch: gates[1],
+        units: gates[2] / settings.cell.gates(),
+        recurrent: call.input(RECURRENT).data(),
+        recurrent_bias: optional(RECURRENT_BIAS).filter(|_| settings.cell != Cell::Lstm).map(Tensor::data),
+        mask: optional(MASK).map(Tensor::bytes),
+        dropout: optional(DROPOUT).map(Tensor::data),
+    }
+}
+
+/// A copy of an input, for a kernel to work on.
+fn copy_of(call: &Call, input: usize) -> Result<Tensor> {
+    let mut copy = call.input(input).clone();
+    copy.unshare()?;
+    Ok(copy)
+}
+
+fn forward(call: &mut Call) -> Result<Vec<Tensor>> {
+    if call.input(GATES).dtype() != DType::Float32 {
+        return run_expansion(call);
+    }
+    let sequence = sequence(call);
+    let (mut outputs, mut reserve) = (call.allocate(0)?, call.allocate(call.specs.len() - 1)?);
+    let mut h = copy_of(call, FIRST_STATE)?;
+    let mut c = (sequence.settings.cell == Cell::Lstm).then(|| copy_of(call, FIRST_STATE + 1)).transpose()?;
+    let states = States { h: h.data_mut(), c: c.as_mut().map_or(&mut [], Tensor::data_mut) };
+    sequence.forward(call.input(GATES).data(), states, outputs.data_mut(), reserve.data_mut());
+    Ok([outputs, h].into_iter().chain(c).chain([reserve]).collect())
+}
+
+fn backward(call: &mut Call) -> Result<Vec<Tensor>> {
+    if call.input(FIRST_STATE).count() == 0 {
+        return (0..call.specs.len()).map(|output| call.zeros(output)).collect();
+    }
+    if call.input(GATES).dtype() != DType::Float32 {
+        return run_expansion(call);
+    }
+    let sequence = sequence(call);
+    let is_lstm = sequence.settings.cell == Cell::Lstm;
+    let (mut dgates, mut drecurrent, mut dh) = (call.allocate(0)?, call.allocate(1)?, copy_of(call, FIRST_DSTATE)?);
+    let mut last = if is_lstm { copy_of(call, FIRST_DSTATE + 1)? } else { call.allocate(3)? };
+    let (dc, dbias): (&mut [f32], &mut [f32]) =
+        if is_lstm { (last.data_mut(), &mut []) } else { (&mut [], last.data_mut()) };
+    sequence.backward(
+        call.input(RESERVE).data(),
+        given(call.input(DOUTPUTS)).map(Tensor::data),
+        States { h: dh.data_mut(), c: dc },
+        Gradients { shares: dgates.data_mut(), recurrent: drecurrent.data_mut(), recurrent_bias: dbias },
+    );
+    Ok(vec![dgates, drecurrent, dh, last])
+}
+
+fn gradients(forward: &Operation, upstream: &[Gradient]) -> Result<Vec<Gradient>> {
+    if forward.needs(DROPOUT) && given(forward.input(DROPOUT)).is_some() {
+        return through_expansion(forward, upstream);
+    }
+    let reserve_index = forward.outputs().len() - 1;
+    let reserve = if forward.op().flag("is_training") {
+        forward.output(reserve_index).clone()
+    } else {
+        let again = op(forward.op_type()).inputs(forward.inputs()).attrs_of(forward.op());
+        again.attr("is_training", true).run()?.swap_remove(reserve_index)
+    };
+    let doutputs = if upstream[0].is_none() { tf::zeros([0], reserve.dtype()) } else { upstream[0].to_tensor() };
+    let dstates = (1..reserve_index).map(|index| upstream[index].or_zeros_like(forward.output(index)));
+    let call = op(&format!("{}Grad", forward.op_type())).inputs(forward.inputs()).input(tf::stop_gradient(reserve));
+    let results = call.input(doutputs).inputs(dstates).attrs_of(forward.op()).run()?;
+
+    let mut gradients = vec![Gradient::NONE; RESERVE];
+    DIFFERENTIATED.into_iter().zip(results).for_each(|(input, gradient)| gradients[input] = gradient.into());
+    Ok(gradients)
 }
 
 /// What one step computes.

@@ -179,7 +179,13 @@ fn batch_norm_ops(names: [&'static str; 2], signatures: [&'static str; 2], attrs
             Ok(vec![x.merge_with(args.input(0).shape())?, vector.clone(), vector, [0].into(), [0].into()])
         })
         .composed(|call| {
-            let mut outputs = batch_norm_backward(call, &call.inputs[..3], &call.inputs[3..5])?;
+            let [dy, x, scale] = [0, 1, 2].map(|index| call.input(index));
+            let statistics = call.inputs[3..5].iter().map(|vector| vector.reshaped(&[1, scale.count()]));
+            let mut outputs = match as_group_norm("FusedGroupNormGrad", call, x) {
+                // The offset's value does not matter to any gradient.
+                Some(fused) => fused.inputs([x, scale, scale]).inputs(statistics).input(dy).run()?.into_vec(),
+                None => batch_norm_backward(call, &call.inputs[..3], &call.inputs[3..5])?,
+            };
             outputs.extend([call.zeros(3)?, call.zeros(4)?]);
             Ok(outputs)
         })
@@ -197,12 +203,25 @@ fn batch_norm_ops(names: [&'static str; 2], signatures: [&'static str; 2], attrs
     [forward, backward]
 }
 
+/// A call of the group norm or its gradient, for a batch norm that it can do: one in training, with the channels last.
+fn as_group_norm(name: &str, batch_norm: &Op, x: &Tensor) -> Option<tf::raw_ops::OpBuilder> {
+    let suits = batch_norm.flag("is_training") && batch_norm.text("data_format").ends_with('C') && x.count() > 0;
+    let channels = x.dims()[x.dims().len() - 1];
+    suits.then(|| op(name).attr("epsilon", batch_norm.float("epsilon")).attr("groups", channels).attr("across_batch", true))
+}
+
 fn batch_norm(call: &mut Call) -> Result<Vec<Tensor>> {
     let (channels, is_training) = (Channels::of(call), call.flag("is_training"));
     let [x, scale, offset, old_mean, old_variance] = [0, 1, 2, 3, 4].map(|index| call.input(index));
-    let [mean, variance] = if is_training { channels.moments(x)? } else { [old_mean.clone(), old_variance.clone()] };
-    let gain = channels.spread(scale * math::rsqrt(&variance + call.float("epsilon")));
-    let y = ((x - channels.spread(&mean)) * gain + channels.spread(offset)).eval()?;
+    let [y, mean, variance] = if let Some(fused) = as_group_norm("FusedGroupNorm", call, x) {
+        let [y, mean, variance] = fused.inputs([x, scale, offset]).unpack()?;
+        [y, mean.reshaped(scale.dims()), variance.reshaped(scale.dims())]
+    } else {
+        let [mean, variance] =
+            if is_training { channels.moments(x)? } else { [old_mean.clone(), old_variance.clone()] };
+        let gain = channels.spread(scale * math::rsqrt(&variance + call.float("epsilon")));
+        [((x - channels.spread(&mean)) * gain + channels.spread(offset)).eval()?, mean, variance]
+    };
 
     let (samples, rate) = ((x.count() / scale.count().max(1)) as f64, call.float("exponential_avg_factor"));
     let running = |old: &Tensor, new: Tensor| match (is_training, rate == 1.0) {

@@ -1,5 +1,6 @@
 //! Softmax, and the losses that are ops of their own.
 
+use ferroflow_kernels::cross_entropy::{self, Labels};
 use ferroflow_kernels::softmax::{log_softmax, softmax};
 
 use crate::ops::prelude::*;
@@ -89,14 +90,29 @@ fn both_normalized(logits: &Tensor) -> Result<[Tensor; 2]> {
     Ok([normalized(logits, true)?, normalized(logits, false)?])
 }
 
+/// The losses and their gradient in single precision, which overwrites logits that nothing else holds.
+fn tuned_cross_entropy(mut logits: Tensor, labels: Labels, mut losses: Tensor) -> Result<[Tensor; 2]> {
+    if logits.is_unshared() {
+        cross_entropy::cross_entropy(None, labels, losses.data_mut(), logits.data_mut());
+        return Ok([losses, logits]);
+    }
+    let mut backprop = Tensor::allocate(DType::Float32, logits.dims())?;
+    cross_entropy::cross_entropy(Some(logits.data()), labels, losses.data_mut(), backprop.data_mut());
+    Ok([losses, backprop])
+}
+
 fn cross_entropy(call: &mut Call) -> Result<[Tensor; 2]> {
     let dims = call.output_dims(1);
     if dims[1] == 0 {
         return Ok([call.zeros(0)?, call.zeros(1)?]);
     }
-    let ([logs, mut backprop], labels) =
-        (both_normalized(&broadcast(call.input(0), dims)?)?, broadcast(call.input(1), dims)?);
+    let (logits, labels) = (broadcast(call.input(0), dims)?, broadcast(call.input(1), dims)?);
     let mut losses = call.allocate(0)?;
+    if logits.dtype() == DType::Float32 {
+        drop(call.inputs[0].take());
+        return tuned_cross_entropy(logits, Labels::Dense(labels.data()), losses);
+    }
+    let [logs, mut backprop] = both_normalized(&logits)?;
     with_type!(losses.dtype(), floats, T => {
         let rows = logs.data::<T>().chunks(dims[1]).zip(labels.data::<T>().chunks(dims[1]));
         for (loss, (logs, labels)) in losses.data_mut::<T>().iter_mut().zip(rows) {
@@ -112,7 +128,11 @@ fn sparse_cross_entropy(call: &mut Call) -> Result<[Tensor; 2]> {
     if let Some(label) = labels.iter().find(|label| !(0..classes as i64).contains(label)) {
         bail!("label {label} is out of range for {classes} classes");
     }
-    let ([logs, mut backprop], mut losses) = (both_normalized(call.input(0))?, call.allocate(0)?);
+    let mut losses = call.allocate(0)?;
+    if losses.dtype() == DType::Float32 {
+        return tuned_cross_entropy(call.inputs[0].take(), Labels::Sparse(&labels), losses);
+    }
+    let [logs, mut backprop] = both_normalized(call.input(0))?;
     with_type!(losses.dtype(), floats, T => {
         let (logs, backprop) = (logs.data::<T>(), backprop.data_mut::<T>());
         for (row, (loss, &label)) in losses.data_mut::<T>().iter_mut().zip(&labels).enumerate() {

@@ -1,5 +1,6 @@
 //! Attention in which several heads of queries share one of keys and values.
 
+use super::fused::Weighing;
 use super::projecting::{GivenMasks, project, projecting};
 use super::{causal_mask, intersection, query_value_key, with_scores};
 use crate::layers::activation::masked_softmax;
@@ -48,11 +49,11 @@ impl GroupedQueryAttention {
         self.sliding_window.map(|window| tf::less(distances(), window))
     }
 
-    /// Projects keys or values, and gives each query head its group's.
-    fn shared_heads(&self, dense: &Option<AnyLayer>, x: &Tensor, context: &CallContext) -> Result<Tensor> {
+    /// Gives each query head its group's keys or values.
+    fn shared_heads(&self, projected: Tensor) -> Result<Tensor> {
         let group_size = self.num_query_heads / self.num_key_value_heads;
         let groups = Vec::from_iter((0..self.num_query_heads).map(|head| (head / group_size) as i64));
-        tf::gather(project(dense, x, context), groups, 2)
+        tf::gather(projected, groups, 2)
     }
 }
 
@@ -89,21 +90,38 @@ impl Layer for GroupedQueryAttention {
         let mut given = GivenMasks::new([query, value, key], context)?;
         given.pairs = intersection([given.pairs.map(Ok), self.window_mask(query, value)])?;
         let rule = given.rule(self.dropout == 0.0, context)?;
-        let add_heads = |mask: Tensor| if mask.rank() == Some(3) { tf::expand_dims(mask, 1) } else { Ok(mask) };
-        let masks = [given.pairs, causal_mask(query, value, context)?];
-        let mask = intersection(masks.map(|mask| mask.map(add_heads)))?;
+        let weighing = Weighing {
+            mask: given.pairs.as_ref(),
+            rule,
+            key_width: self.head_dim,
+            dropout: self.dropout,
+            seed: self.seed,
+        };
+        let projected = [
+            project(&self._query_dense, query, context)?,
+            project(&self._key_dense, key, context)?,
+            project(&self._value_dense, value, context)?,
+        ];
+        let finish = |mut gathered| {
+            if self.use_gate {
+                gathered = tf::multiply(gathered, tf::sigmoid(project(&self._gate_dense, query, context)))?;
+            }
+            with_mask(&project(&self._output_dense, &gathered, context)?, given.of_query.as_ref())
+        };
+        if weighing.can_fuse(query, context)? {
+            return finish(weighing.fused(projected, context)?).into_tensors();
+        }
 
-        let queries = (project(&self._query_dense, query, context)? * (self.head_dim as f64).powf(-0.5)).eval()?;
-        let scores = tf::einsum("bqhd,bkhd->bhqk", [queries, self.shared_heads(&self._key_dense, key, context)?])?;
+        let add_heads = |mask: Tensor| if mask.rank() == Some(3) { tf::expand_dims(mask, 1) } else { Ok(mask) };
+        let masks = [given.pairs.clone(), causal_mask(query, value, context)?];
+        let mask = intersection(masks.map(|mask| mask.map(add_heads)))?;
+        let [queries, keys, values] = projected;
+        let queries = (queries * (self.head_dim as f64).powf(-0.5)).eval()?;
+        let scores = tf::einsum("bqhd,bkhd->bhqk", [queries, self.shared_heads(keys)?])?;
         let weights = masked_softmax(&scores, &(-1).into(), mask.as_ref(), rule)?;
         let dropped = dropout(&weights, if context.training() { self.dropout } else { 0.0 }, None, self.seed)?;
-        let values = self.shared_heads(&self._value_dense, value, context)?;
-        let mut gathered = tf::einsum("bhqk,bkhd->bqhd", [dropped, values])?;
-        if self.use_gate {
-            gathered = tf::multiply(gathered, tf::sigmoid(project(&self._gate_dense, query, context)))?;
-        }
-        let output = project(&self._output_dense, &gathered, context)?;
-        with_scores(with_mask(&output, given.of_query.as_ref())?, weights, context)
+        let gathered = tf::einsum("bhqk,bkhd->bqhd", [dropped, self.shared_heads(values)?])?;
+        with_scores(finish(gathered)?, weights, context)
     }
 
     fn parameters(&self) -> &'static [&'static str] {

@@ -1,5 +1,6 @@
 //! Attention layers, and the masks that they share.
 
+mod fused;
 mod grouped_query;
 mod multi_head;
 mod projecting;

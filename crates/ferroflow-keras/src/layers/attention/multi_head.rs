@@ -1,5 +1,6 @@
 //! Attention with several heads, over any axes.
 
+use super::fused::Weighing;
 use super::projecting::{GivenMasks, project, projecting};
 use super::{causal_mask, intersection, query_value_key, with_scores};
 use crate::layers::activation::masked_softmax;
@@ -91,11 +92,27 @@ impl Layer for MultiHeadAttention {
         let [query, value, key] = query_value_key(inputs)?;
         let given = GivenMasks::new([query, value, key], context)?;
         let rule = given.rule(self.dropout == 0.0 && query.rank() == Some(3), context)?;
-        let mask = intersection([given.pairs.map(Ok), causal_mask(query, value, context).transpose()])?;
-
+        let weighing = Weighing {
+            mask: given.pairs.as_ref(),
+            rule,
+            key_width: self.key_dim,
+            dropout: self.dropout,
+            seed: self.seed,
+        };
+        let projected = [
+            project(&self.query_dense, query, context)?,
+            project(&self.key_dense, key, context)?,
+            project(&self.value_dense, value, context)?,
+        ];
+        let finish = |heads| with_mask(&project(&self.output_dense, &heads, context)?, given.of_query.as_ref());
         let (score, combine, attended) = self.equations(query.shape(), context)?;
-        let queries = (project(&self.query_dense, query, context)? * (self.key_dim as f64).powf(-0.5)).eval()?;
-        let scores = tf::einsum(&score, [project(&self.key_dense, key, context)?, queries])?;
+        if attended == 1 && weighing.can_fuse(query, context)? {
+            return finish(weighing.fused(projected, context)?).into_tensors();
+        }
+
+        let mask = intersection([given.pairs.clone().map(Ok), causal_mask(query, value, context).transpose()])?;
+        let [queries, keys, values] = projected;
+        let scores = tf::einsum(&score, [keys, (queries * (self.key_dim as f64).powf(-0.5)).eval()?])?;
         let add_heads = |mask: Tensor| {
             (rank_of(mask.shape())?..rank_of(scores.shape())?).try_fold(mask, |mask, _| {
                 let before_rows = (2 * attended).min(rank_of(mask.shape())?) as i64;
@@ -105,12 +122,7 @@ impl Layer for MultiHeadAttention {
         let (axes, mask) = (Axes((-(attended as i64)..0).collect()), mask.map(add_heads).transpose()?);
         let weights = masked_softmax(&scores, &axes, mask.as_ref(), rule)?;
         let dropped = dropout(&weights, if context.training() { self.dropout } else { 0.0 }, None, self.seed)?;
-        let heads = tf::einsum(&combine, [dropped, project(&self.value_dense, value, context)?])?;
-        with_scores(
-            with_mask(&project(&self.output_dense, &heads, context)?, given.of_query.as_ref())?,
-            weights,
-            context,
-        )
+        with_scores(finish(tf::einsum(&combine, [dropped, values])?)?, weights, context)
     }
 
     fn parameters(&self) -> &'static [&'static str] {

@@ -1,0 +1,230 @@
+//! The gradients of a sequence's inputs, weights and first states.
+
+use std::ops::Range;
+
+use fearless_simd::prelude::*;
+use ferroflow_ir::recurrence::Cell;
+
+use super::panels::Panels;
+use super::{Sequence, States, fetch, gru, lstm, runs, runs_mut};
+use crate::matmul::{Product, matmul};
+use crate::reduce::{Reduction, reduce};
+use crate::scratch::{LINE, Scratch};
+use crate::shared::Shared;
+use crate::simd::vector::map;
+use crate::simd::{self, dispatch};
+use crate::small_product::{Left, SmallProduct};
+
+/// Where the gradients go. Each is shaped like its operand.
+pub struct Gradients<'a> {
+    /// That of the inputs' share of the gates.
+    pub shares: &'a mut [f32],
+    /// The recurrent kernel's.
+    pub recurrent: &'a mut [f32],
+    /// The recurrent bias's, or nothing.
+    pub recurrent_bias: &'a mut [f32],
+}
+
+/// What all tasks read.
+struct Given<'a> {
+    reserve: &'a [f32],
+    doutputs: Option<&'a [f32]>,
+    /// The transposed columns of the gates whose product reads the state itself.
+    weights: Panels,
+    /// Those of the candidate, where its product reads the state after the reset.
+    candidate_weights: Option<Panels>,
+}
+
+/// A task's part of one step. Each slice has a row for each of its samples.
+struct Part<'a> {
+    step: usize,
+    samples: Range<usize>,
+    dh: &'a mut [f32],
+    dc: &'a mut [f32],
+    dgates: &'a mut [f32],
+    /// The gradients of the recurrent products. They are empty unless a late reset makes them differ from the gates'.
+    dproducts: &'a mut [f32],
+    /// Room for a product with the transposed kernel.
+    recalled: &'a mut [f32],
+}
+
+impl Sequence<'_> {
+    /// Writes the gradients, from the reserve of [`forward`](Self::forward), the gradient of its outputs if there is one,
+    /// and that of its last states, which becomes that of the first.
+    pub fn backward(&self, reserve: &[f32], doutputs: Option<&[f32]>, dstates: States, gradients: Gradients) {
+        let (cell, rows) = (self.settings.cell, self.steps * self.batch);
+        let is_reset_late = cell == Cell::Gru { reset_after: true };
+        let mut dproducts = Scratch::new(if is_reset_late { gradients.shares.len() } else { 0 });
+        self.through_time(reserve, doutputs, dstates, gradients.shares, &mut dproducts);
+
+        let dproducts = if is_reset_late { &*dproducts } else { &*gradients.shares };
+        let plane = |index| &reserve[self.reserve_place(index, 0, 0)..][..rows * self.units];
+        let dropped = self.dropout.map(|dropout| {
+            let mut dropped = Scratch::new(rows * self.units);
+            for (dropped, states) in dropped.chunks_exact_mut(dropout.len()).zip(plane(0).chunks_exact(dropout.len())) {
+                dispatch!(simd => multiply(simd, states, dropout, dropped));
+            }
+            dropped
+        });
+        let states = dropped.as_deref().unwrap_or(plane(0));
+        if cell == (Cell::Gru { reset_after: false }) {
+            self.columns_gradient(states, dproducts, 0..2 * self.units, gradients.recurrent);
+            self.columns_gradient(plane(4), dproducts, 2 * self.units..3 * self.units, gradients.recurrent);
+        } else {
+            matmul(self.over_rows(self.width()), states, dproducts, gradients.recurrent);
+        }
+        if !gradients.recurrent_bias.is_empty() {
+            reduce(Reduction::Sum, dproducts, [1, rows, self.width()], gradients.recurrent_bias);
+        }
+    }
+
+    /// The product that sums a kernel's gradient over all steps and samples.
+    fn over_rows(&self, columns: usize) -> Product {
+        Product { m: self.units, n: columns, k: self.steps * self.batch, transpose_a: true, transpose_b: false }
+    }
+
+    /// Writes the gradient of some of the kernel's columns, from the states that they multiplied.
+    fn columns_gradient(&self, states: &[f32], dproducts: &[f32], columns: Range<usize>, drecurrent: &mut [f32]) {
+        let mut slopes = Scratch::new(self.steps * self.batch * columns.len());
+        for (own, all) in slopes.chunks_exact_mut(columns.len()).zip(dproducts.chunks_exact(self.width())) {
+            own.copy_from_slice(&all[columns.clone()]);
+        }
+        let mut gradient = Scratch::new(self.units * columns.len());
+        matmul(self.over_rows(columns.len()), states, &slopes, &mut gradient);
+        for (own, all) in gradient.chunks_exact(columns.len()).zip(drecurrent.chunks_exact_mut(self.width())) {
+            all[columns.clone()].copy_from_slice(own);
+        }
+    }
+
+    fn through_time(
+        &self,
+        reserve: &[f32],
+        doutputs: Option<&[f32]>,
+        dstates: States,
+        dgates: &mut [f32],
+        dproducts: &mut [f32],
+    ) {
+        let (cell, level) = (self.settings.cell, simd::level());
+        let is_reset_early = cell == Cell::Gru { reset_after: false };
+        let weights = Panels::transposed(level, self, 0..if is_reset_early { 2 } else { cell.gates() });
+        let candidate_weights = is_reset_early.then(|| Panels::transposed(level, self, 2..3));
+        let given = Given { reserve, doutputs, weights, candidate_weights };
+        let [dh, dc, dgates, dproducts] = [dstates.h, dstates.c, dgates, dproducts].map(Shared::new);
+        self.by_samples(|samples| {
+            let mut recalled = Scratch::new(samples.len() * self.units.next_multiple_of(LINE));
+            for step in (0..self.steps).rev().map(|round| self.step_of(round)) {
+                let first_row = step * self.batch + samples.start;
+                let pieces = [
+                    (&dh, samples.start, self.units),
+                    (&dc, samples.start, self.units),
+                    (&dgates, first_row, self.width()),
+                    (&dproducts, first_row, self.width()),
+                ];
+                let [dh, dc, dgates, dproducts] = pieces.map(|(array, first, len)| match array.is_empty() {
+                    true => &mut [][..],
+                    // SAFETY: no other task has these samples.
+                    false => unsafe { array.piece_mut(first * len, samples.len() * len) },
+                });
+                let part = Part { step, samples: samples.clone(), dh, dc, dgates, dproducts, recalled: &mut recalled };
+                dispatch!(level, simd => self.step_back(simd, &given, part));
+            }
+        });
+    }
+
+    /// A sample's units in the reserve's planes.
+    #[inline(always)]
+    fn reserved<'a, const PLANES: usize>(&self, given: &Given<'a>, step: usize, sample: usize) -> [&'a [f32]; PLANES] {
+        runs(&given.reserve[self.reserve_place(0, step, sample)..], self.reserve_place(1, 0, 0), self.units)
+    }
+
+    #[inline(always)]
+    fn step_back<S: Simd>(&self, simd: S, given: &Given, mut part: Part) {
+        let (units, width) = (self.units, self.width());
+        for sample in part.samples.clone() {
+            self.fetch_earlier(given, part.step, sample);
+            self.differentiate(simd, given, &mut part, sample);
+        }
+        let live = self.live_range(part.step, part.samples.clone());
+        let first = live.start - part.samples.start;
+        let dh = &mut part.dh[first * units..];
+        let stride = given.weights.columns;
+        let through = |slopes: &[f32], weights: &Panels, out: &mut [f32]| {
+            let (left, terms) = (Left::rows(slopes, width), weights.terms);
+            SmallProduct { left, right: weights.right(), rows: live.len(), columns: stride, terms }
+                .write(simd, out, stride);
+        };
+        if let Some(weights) = given.candidate_weights.as_ref().filter(|_| !live.is_empty()) {
+            let dgates = &mut part.dgates[first * width..];
+            through(&dgates[2 * units..], weights, part.recalled);
+            let rows = part.recalled.chunks_exact_mut(stride).zip(dgates.chunks_exact_mut(width));
+            for (sample, (dscaled, dgates)) in live.clone().zip(rows) {
+                let reserved = self.reserved(given, part.step, sample);
+                gru::differentiate_early_reset(simd, reserved, &mut dscaled[..units], &mut dgates[units..2 * units]);
+            }
+            self.add_recalled(simd, live.clone(), part.recalled, stride, dh);
+        }
+        let dproducts = if part.dproducts.is_empty() { &*part.dgates } else { &*part.dproducts };
+        through(&dproducts[first * width..], &given.weights, part.recalled);
+        self.add_recalled(simd, live.clone(), part.recalled, stride, dh);
+    }
+
+    /// Asks for what the next step back will read of a sample.
+    #[inline(always)]
+    fn fetch_earlier(&self, given: &Given, step: usize, sample: usize) {
+        let earlier = if self.settings.reverse { step + 1 } else { step.wrapping_sub(1) };
+        if earlier < self.steps {
+            for plane in 0..self.settings.cell.reserved() {
+                fetch(given.reserve[self.reserve_place(plane, earlier, sample)..].as_ptr(), self.units);
+            }
+            if let Some(doutputs) = given.doutputs {
+                fetch(doutputs[(earlier * self.batch + sample) * self.units..].as_ptr(), self.units);
+            }
+        }
+    }
+
+    /// Does for one sample all that needs no product.
+    #[inline(always)]
+    fn differentiate<S: Simd>(&self, simd: S, given: &Given, part: &mut Part, sample: usize) {
+        let (units, width, row) = (self.units, self.width(), sample - part.samples.start);
+        let (dh, dgates) = (&mut part.dh[row * units..][..units], &mut part.dgates[row * width..][..width]);
+        let dproducts = part.dproducts.get_mut(row * width..(row + 1) * width);
+        let is_live = self.is_live(part.step, sample);
+        if let Some(doutputs) = given.doutputs.filter(|_| is_live || !self.settings.zeroes_masked) {
+            let doutput = &doutputs[(part.step * self.batch + sample) * units..][..units];
+            map!(simd, sum in &mut *dh, |doutput| sum + doutput);
+        }
+        if !is_live {
+            dgates.fill(0.);
+            dproducts.unwrap_or_default().fill(0.);
+        } else if self.settings.cell == Cell::Lstm {
+            let dc = &mut part.dc[row * units..][..units];
+            lstm::differentiate(simd, self.reserved(given, part.step, sample), dh, dc, runs_mut(dgates, units, units));
+        } else {
+            let reserved = self.reserved(given, part.step, sample);
+            let [dupdate, dreset, dcandidate] = runs_mut(dgates, units, units);
+            gru::differentiate_mix(simd, reserved, dh, dupdate, dcandidate);
+            if let Some(dproducts) = dproducts {
+                let dgates = [dupdate, dreset, dcandidate];
+                gru::differentiate_late_reset(simd, reserved, dgates, runs_mut(dproducts, units, units));
+            }
+        }
+    }
+
+    /// Adds the gradients of some samples' states after dropout to those of the states.
+    #[inline(always)]
+    fn add_recalled<S: Simd>(&self, simd: S, samples: Range<usize>, recalled: &[f32], stride: usize, dh: &mut [f32]) {
+        for (sample, (recalled, dh)) in samples.zip(recalled.chunks_exact(stride).zip(dh.chunks_exact_mut(self.units)))
+        {
+            let recalled = &recalled[..self.units];
+            match self.dropout.map(|dropout| &dropout[sample * self.units..][..self.units]) {
+                Some(dropout) => map!(simd, sum in dh, |recalled, dropout| recalled.mul_add(dropout, sum)),
+                None => map!(simd, sum in dh, |recalled| sum + recalled),
+            }
+        }
+    }
+}
+
+#[inline(always)]
+fn multiply<S: Simd>(simd: S, a: &[f32], b: &[f32], out: &mut [f32]) {
+    map!(simd, out, |a, b| a * b);
+}
