@@ -10,6 +10,7 @@ use ferroflow::profiler::{Event, Profile};
 use ferroflow_formats::atomic;
 use serde_json::json;
 
+use super::profiling::Grouping;
 use crate::batches;
 use crate::collisions::Paths;
 use crate::inputs::Inputs;
@@ -48,12 +49,6 @@ pub struct Bench {
     /// Print JSON
     #[arg(long)]
     json: bool,
-}
-
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Grouping {
-    Op,
-    Node,
 }
 
 impl Bench {
@@ -107,10 +102,8 @@ impl Bench {
                  loading took {load:.3?}, and the first call {first:.3?}"
             )
         };
-        match self.profile {
-            Some(Grouping::Op) => report += &format!("\n\n{profile}"),
-            Some(Grouping::Node) => report += &format!("\n\n{profile:#}"),
-            None => {}
+        if let Some(grouping) = self.profile {
+            report += &format!("\n\n{}", grouping.table(&profile));
         }
         Ok(writeln!(std::io::stdout(), "{report}")?)
     }

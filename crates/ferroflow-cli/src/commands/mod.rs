@@ -5,6 +5,7 @@ mod completions;
 mod convert;
 mod fit;
 mod inspect;
+mod profiling;
 mod run;
 
 #[derive(clap::Subcommand)]

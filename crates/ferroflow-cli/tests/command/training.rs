@@ -22,6 +22,17 @@ fn fit_learns_from_a_table_and_saves() -> Result {
 const FIT: &str = "fit classes.keras --data pets.csv --target kind";
 
 #[test]
+fn a_profile_shows_one_step_that_is_not_saved() -> Result {
+    let folder = Folder::new()?;
+    folder.classifier()?;
+    let printed = folder.run(&format!("{FIT} --epochs 3 --quiet --save out.keras --profile"))?;
+    let loss = printed.lines().find(|line| line.ends_with("SoftmaxCrossEntropyWithLogits"));
+    assert_eq!(loss.and_then(|line| line.split_whitespace().nth(2)), Some("1"), "{printed}");
+    assert_eq!(keras::models::load_model(folder.path("out.keras"), ())?.optimizer()?.iterations()?, 3);
+    Ok(())
+}
+
+#[test]
 fn what_would_lose_the_training_is_said_before_it_starts() -> Result {
     let folder = Folder::new()?;
     folder.classifier()?;

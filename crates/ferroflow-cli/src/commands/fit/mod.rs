@@ -8,15 +8,17 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use ferroflow::keras::callbacks::BackupAndRestore;
+use ferroflow::keras::callbacks::{BackupAndRestore, Callback, Training};
 use ferroflow::keras::{self, distribute::Strategy};
+use ferroflow::profiler::{self, Profile};
 use ferroflow_formats::atomic;
 use journal::Journal;
 use watch::Watch;
 
 use super::convert::Format;
+use super::profiling::Grouping;
 use crate::collisions::Paths;
-use crate::inputs::training::{Batching, Data};
+use crate::inputs::training::{Batching, Data, Examples};
 use crate::schema::Schema;
 
 /// Train a Keras model with the settings that it was compiled with
@@ -82,6 +84,10 @@ pub struct Fit {
     #[arg(long)]
     distributed: bool,
 
+    /// At the end, take one more step, which is not saved, and print where its time goes, by op or by node
+    #[arg(long, value_name = "BY", num_args = 0..=1, default_missing_value = "op", conflicts_with = "distributed")]
+    profile: Option<Grouping>,
+
     /// Print no progress
     #[arg(short, long)]
     quiet: bool,
@@ -133,7 +139,11 @@ impl Fit {
         };
         examples.fit(&model, batching, options).with_context(|| self.data.to_string())?;
         watch.check(&model)?;
-        self.keep(&model, &journal, &watch)
+        self.keep(&model, &journal, &watch)?;
+        if let Some(grouping) = self.profile {
+            writeln!(std::io::stdout(), "{}", grouping.table(&profile_a_step(&model, &examples, batching)?))?;
+        }
+        Ok(())
     }
 
     /// Refuses now what would otherwise fail, or do harm, after the training.
@@ -186,4 +196,21 @@ impl Fit {
         }
         Ok(())
     }
+}
+
+struct StopAfterOneStep;
+
+impl Callback for StopAfterOneStep {
+    fn on_train_batch_end(&mut self, _: usize, _: &keras::Logs, training: &mut Training) -> ferroflow::Result<()> {
+        training.stop();
+        Ok(())
+    }
+}
+
+/// Trains on one more batch. The model has been trained already, so the step finds its plan and its memory ready.
+fn profile_a_step(model: &keras::Model, examples: &Examples, batching: Batching) -> Result<Profile> {
+    let options = keras::Fit::new().verbose(0).callback(StopAfterOneStep);
+    let batching = Batching { validation_split: 0.0, ..batching };
+    let (history, profile) = profiler::profile(|| examples.fit(model, batching, options));
+    history.map(|_| profile)
 }

@@ -58,7 +58,7 @@ impl Pictures {
     }
 
     pub(super) fn fit(
-        self,
+        &self,
         model: &keras::Model,
         batching: super::Batching,
         options: keras::Fit,

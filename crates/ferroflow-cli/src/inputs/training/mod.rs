@@ -51,7 +51,7 @@ pub struct Batching {
 }
 
 impl Examples {
-    pub fn fit(self, model: &keras::Model, batching: Batching, options: keras::Fit) -> Result<keras::History> {
+    pub fn fit(&self, model: &keras::Model, batching: Batching, options: keras::Fit) -> Result<keras::History> {
         match self {
             Self::Pictures(pictures) => pictures.fit(model, batching, options),
             Self::Arrays { x, y, sample_weight } => {
