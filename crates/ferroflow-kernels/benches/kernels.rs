@@ -11,7 +11,7 @@ use bytemuck::{cast_slice, cast_slice_mut};
 use fearless_simd::prelude::*;
 use ferroflow_kernels::conv::Conv;
 use ferroflow_kernels::elementwise::{self, Operand};
-use ferroflow_kernels::math::{Binary, Unary};
+use ferroflow_kernels::math::{Binary, BinaryKernel, Unary, UnaryKernel};
 use ferroflow_kernels::matmul::{self, Product};
 use ferroflow_kernels::pool::Pool;
 use ferroflow_kernels::random::Philox;
@@ -258,7 +258,7 @@ fn inference() {
                 let mut take = |len| spare.entry(len).or_default().pop().unwrap_or_else(|| Data::new(len));
                 let (x, mut y) = (take(*x_len), take(*y_len));
                 let (bias, start) = (Some(&bias[..conv.out_channels]), Instant::now());
-                let epilogue = Epilogue { bias, residual: None, activation: Activation::Relu6 };
+                let epilogue = Epilogue { bias, activation: Activation::Relu6, ..Epilogue::default() };
                 conv.forward_fused(&x, Weights::Packed(packed), &epilogue, &mut y);
                 *least = least.min(start.elapsed().as_secs_f64());
                 for data in [x, y] {

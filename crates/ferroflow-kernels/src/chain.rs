@@ -1,39 +1,19 @@
 //! Chains of elementwise steps, run over blocks that stay in the first-level cache.
 
 use bytemuck::cast_slice;
+use ferroflow_ir::{Formula, Instruction};
 use smallvec::SmallVec;
 
 use crate::elementwise::{Operand, Reader};
-use crate::math::{Binary, Side, Unary};
+use crate::math::{self, BinaryKernel, Side, UnaryKernel};
 use crate::parallel::{self, Disjoint};
 use crate::scratch::Scratch;
 use crate::simd::{dispatch, prefetch};
 
 /// The elements of a block. A dozen of them fit the cache together.
-const BLOCK: usize = 512;
+pub(crate) const BLOCK: usize = 512;
 /// From this many elements on, the operands are unlikely to be in the second-level cache.
 const STREAMED: usize = 1 << 15;
-
-/// One step, on earlier values by their numbers: first the inputs, and then the steps. A flag is 1 or 0.
-#[derive(Clone, Copy, Debug)]
-pub enum Step {
-    /// A function of one value.
-    Unary(Unary, usize),
-    /// A function of two.
-    Binary(Binary, usize, usize),
-    /// The second value where the first is not zero, and else the third.
-    Select(usize, usize, usize),
-}
-
-impl Step {
-    fn sources(self) -> SmallVec<[usize; 3]> {
-        match self {
-            Self::Unary(_, a) => SmallVec::from_slice(&[a]),
-            Self::Binary(_, a, b) => SmallVec::from_slice(&[a, b]),
-            Self::Select(a, b, c) => SmallVec::from_slice(&[a, b, c]),
-        }
-    }
-}
 
 /// An input of a run.
 #[derive(Clone, Copy)]
@@ -56,55 +36,53 @@ pub enum Output<'a> {
     Flags(&'a mut [u8]),
 }
 
-/// Steps with a block of memory assigned to each value.
+/// A formula with a register, which is a block of memory, assigned to each value.
 #[derive(Clone, Debug)]
 pub struct Chain {
-    inputs: usize,
-    steps: Vec<Step>,
-    /// The value of each output.
-    results: Vec<usize>,
-    /// Each value's register. The first ones are the outputs' blocks.
-    registers: Vec<usize>,
-    register_count: usize,
-    cost: usize,
+    pub(crate) formula: Formula,
+    /// Each value's register. The outputs' come first, and then the inputs', which no instruction overwrites.
+    pub(crate) registers: Vec<usize>,
+    pub(crate) register_count: usize,
+    /// Roughly the cycles for 16 elements.
+    pub(crate) cost: usize,
 }
 
 impl Chain {
-    /// A chain whose outputs are the values that `results` numbers.
-    pub fn new(inputs: usize, steps: Vec<Step>, results: Vec<usize>) -> Self {
-        let mut last_use = vec![0; inputs + steps.len()];
-        (inputs..)
-            .zip(&steps)
-            .for_each(|(value, step)| step.sources().into_iter().for_each(|source| last_use[source] = value));
+    /// Assigns the registers.
+    pub fn new(formula: Formula) -> Self {
+        let Formula { inputs, instructions, results } = &formula;
+        let mut last_use = vec![0; inputs + instructions.len()];
+        for (value, instruction) in (*inputs..).zip(instructions) {
+            instruction.sources().for_each(|source| last_use[source] = value);
+        }
         results.iter().for_each(|&result| last_use[result] = usize::MAX);
-        let mut registers: Vec<_> = (results.len()..).take(inputs).collect();
+
+        let mut registers: Vec<_> = (results.len()..).take(*inputs).collect();
         let (mut free, mut register_count) = (Vec::new(), results.len() + inputs);
-        for (value, step) in (inputs..).zip(&steps) {
-            registers.push(results.iter().position(|&result| result == value).or_else(|| free.pop()).unwrap_or_else(
-                || {
-                    register_count += 1;
-                    register_count - 1
-                },
-            ));
-            for source in step.sources().into_iter().filter(|&source| source >= inputs) {
+        for (value, instruction) in (*inputs..).zip(instructions) {
+            let output = results.iter().position(|&result| result == value);
+            let register = output.or_else(|| free.pop()).unwrap_or(register_count);
+            register_count = register_count.max(register + 1);
+            registers.push(register);
+            for source in instruction.sources().filter(|source| source >= inputs) {
                 if last_use[source] == value && !free.contains(&registers[source]) {
                     free.push(registers[source]);
                 }
             }
         }
-        let cost = |step: &Step| match step {
-            Step::Unary(function, _) => function.cost(),
-            Step::Binary(function, ..) => function.cost(),
-            Step::Select(..) => 4,
+        let cost = |instruction: &Instruction| match instruction {
+            Instruction::Unary(function, _) => function.cost(),
+            Instruction::Binary(function, ..) => function.cost(),
+            Instruction::Select(..) => 4,
         };
-        let cost = steps.iter().map(cost).sum::<usize>() + 2 * (inputs + results.len());
-        Self { inputs, steps, results, registers, register_count, cost }
+        let cost = instructions.iter().map(cost).sum::<usize>() + 2 * (inputs + results.len());
+        Self { formula, registers, register_count, cost }
     }
 
     /// Fills the outputs, which all have `len` elements.
     pub fn run(&self, len: usize, inputs: &[Input], outputs: &mut [Output]) {
         assert!(
-            inputs.len() == self.inputs && outputs.len() == self.results.len(),
+            inputs.len() == self.formula.inputs && outputs.len() == self.formula.results.len(),
             "the operands do not match the chain"
         );
         let target = |output: &mut Output| match output {
@@ -161,7 +139,7 @@ impl Chain {
             let whole = sides
                 .iter()
                 .filter_map(|side| if let Some(Side::Each(values)) = side { Some(&**values) } else { None });
-            let streams = whole.chain(registers[..self.results.len()].iter().map(|values| &**values));
+            let streams = whole.chain(registers[..self.formula.results.len()].iter().map(|values| &**values));
             let ahead: SmallVec<[_; 12]> =
                 streams.map(|values| values.as_ptr_range().end).filter(|_| len >= STREAMED).collect();
             self.run_block(&sides, &mut registers, &ahead);
@@ -172,10 +150,12 @@ impl Chain {
     }
 
     /// `inputs` holds those that are not in their registers.
-    fn run_block(&self, inputs: &[Option<Side>], registers: &mut [&mut [f32]], ahead: &[*const f32]) {
-        for (index, (step, &target)) in self.steps.iter().zip(&self.registers[self.inputs..]).enumerate() {
+    pub(crate) fn run_block(&self, inputs: &[Option<Side>], registers: &mut [&mut [f32]], ahead: &[*const f32]) {
+        for (index, (step, &target)) in
+            self.formula.instructions.iter().zip(&self.registers[self.formula.inputs..]).enumerate()
+        {
             for stream in ahead {
-                parallel::part(BLOCK / 16, self.steps.len(), index)
+                parallel::part(BLOCK / 16, self.formula.instructions.len(), index)
                     .for_each(|line| prefetch::<true>(stream.wrapping_add(16 * line).cast()));
             }
             let out = std::mem::take(&mut registers[target]);
@@ -183,7 +163,7 @@ impl Chain {
                 inputs.get(value).copied().flatten().unwrap_or_else(|| Side::Each(registers[self.registers[value]]))
             };
             match *step {
-                Step::Unary(function, a) => match side(a) {
+                Instruction::Unary(function, a) => match side(a) {
                     Side::Each(x) => function.apply(x, out),
                     Side::All(x) => {
                         function.apply(&[x], &mut out[..1]);
@@ -191,13 +171,13 @@ impl Chain {
                         out.fill(value);
                     }
                 },
-                Step::Binary(function, a, b) => function.apply_to(side(a), side(b), out),
-                Step::Select(condition, a, b) => crate::math::select(side(condition), side(a), side(b), out),
+                Instruction::Binary(function, a, b) => math::binary(function, side(a), side(b), out),
+                Instruction::Select(condition, a, b) => math::select(side(condition), side(a), side(b), out),
             }
             registers[target] = out;
         }
         for (target, &value) in
-            self.results.iter().enumerate().filter(|(target, value)| self.registers[**value] != *target)
+            self.formula.results.iter().enumerate().filter(|(target, value)| self.registers[**value] != *target)
         {
             let out = std::mem::take(&mut registers[target]);
             match inputs.get(value).copied().flatten().unwrap_or_else(|| Side::Each(registers[self.registers[value]])) {
@@ -287,16 +267,17 @@ fn add_rows(
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::math::{Binary, Unary};
     use crate::testing::{assert_close, check, integers, pick};
 
     /// One step at a time, over whole arrays.
-    fn naive(steps: &[Step], mut values: Vec<Vec<f32>>) -> Vec<Vec<f32>> {
+    fn naive(steps: &[Instruction], mut values: Vec<Vec<f32>>) -> Vec<Vec<f32>> {
         for &step in steps {
             let mut out = vec![0.; values[0].len()];
             match step {
-                Step::Unary(function, a) => function.apply(&values[a], &mut out),
-                Step::Binary(function, a, b) => function.apply(&values[a], &values[b], &mut out),
-                Step::Select(flag, a, b) => {
+                Instruction::Unary(function, a) => function.apply(&values[a], &mut out),
+                Instruction::Binary(function, a, b) => function.apply(&values[a], &values[b], &mut out),
+                Instruction::Select(flag, a, b) => {
                     out = (0..out.len()).map(|i| values[if values[flag][i] != 0. { a } else { b }][i]).collect()
                 }
             }
@@ -329,9 +310,9 @@ mod tests {
                 spread(&|i| terms(i).fold(0., |sum, (_, row)| sum + added[row * columns + i % columns])),
             ];
             let step = |known: usize| match rng.u8(..4) {
-                0 => Step::Unary(pick(rng, &[Unary::Tanh, Unary::Neg]), rng.usize(..known)),
-                1 => Step::Select(rng.usize(..known), rng.usize(..known), rng.usize(..known)),
-                _ => Step::Binary(
+                0 => Instruction::Unary(pick(rng, &[Unary::Tanh, Unary::Neg]), rng.usize(..known)),
+                1 => Instruction::Select(rng.usize(..known), rng.usize(..known), rng.usize(..known)),
+                _ => Instruction::Binary(
                     pick(rng, &[Binary::Sub, Binary::Mul, Binary::Greater]),
                     rng.usize(..known),
                     rng.usize(..known),
@@ -351,7 +332,11 @@ mod tests {
                 Input::Rows(&added, columns, &places),
             ];
             let mut outputs = [Output::Floats(&mut updated), Output::Flags(&mut truth), Output::Floats(&mut fresh)];
-            Chain::new(7, steps.clone(), results.clone()).run(len, &inputs, &mut outputs);
+            Chain::new(Formula { inputs: 7, instructions: steps.clone(), results: results.clone() }).run(
+                len,
+                &inputs,
+                &mut outputs,
+            );
             let want = naive(&steps, expanded);
             assert_close(&updated, &want[results[0]], 0.);
             assert_eq!(truth, want[results[1]].iter().map(|&value| u8::from(value != 0.)).collect::<Vec<_>>());

@@ -37,4 +37,4 @@ pub mod window;
 
 pub use buffer::Buffer;
 pub use number::{Float, Number};
-pub use tile::{Activation, Epilogue, Packed, Weights};
+pub use tile::{Activation, Epilogue, MapOperand, Packed, RowMap, Weights};

@@ -2,8 +2,11 @@
 
 use fastrand::Rng;
 
+use ferroflow_ir::{Binary, Formula, Instruction, Unary};
+
+use crate::chain::Chain;
 use crate::window::Window;
-use crate::{Activation, Epilogue, simd};
+use crate::{Activation, Epilogue, MapOperand, RowMap, simd};
 
 /// Runs `case` on the same `cases` seeds at every SIMD level.
 pub fn check(cases: u64, mut case: impl FnMut(&mut Rng)) {
@@ -50,8 +53,63 @@ pub fn assert_close(got: &[f32], want: &[f32], tolerance: f32) {
     }
 }
 
+/// A map that keeps integers whole, with operands that are spread in every way.
+pub struct AnyMap {
+    chain: Chain,
+    operands: Vec<MapOperand<'static>>,
+}
+
+impl AnyMap {
+    /// For a matrix of `len` elements.
+    pub fn new(rng: &mut Rng, columns: usize, len: usize) -> Self {
+        let operand = |_| {
+            let (rows, is_wide) = (pick(rng, &[1, 3, (len / columns.max(1)).max(1)]), rng.bool());
+            let values = integers(rng, if is_wide { rows * columns.max(1) } else { rows }).leak();
+            MapOperand { values, repeat: pick(rng, &[1, 5]), is_wide }
+        };
+        let operands: Vec<_> = (0..2).map(operand).collect();
+        let instructions = vec![
+            Instruction::Binary(Binary::Sub, 0, 1),
+            Instruction::Unary(Unary::Abs, 3),
+            Instruction::Binary(Binary::Maximum, 2, 0),
+            Instruction::Select(1, 4, 5),
+        ];
+        Self { chain: Chain::new(Formula { inputs: 3, instructions, results: vec![6] }), operands }
+    }
+
+    /// One of the activations that are applied in place.
+    pub fn activation(rng: &mut Rng) -> Self {
+        let function = pick(rng, &[Unary::Swish, Unary::HardSwish, Unary::Gelu, Unary::GeluTanh, Unary::Tanh]);
+        let formula = Formula { inputs: 1, instructions: vec![Instruction::Unary(function, 0)], results: vec![1] };
+        Self { chain: Chain::new(formula), operands: Vec::new() }
+    }
+
+    pub fn get(&self) -> RowMap<'_> {
+        RowMap { chain: &self.chain, operands: &self.operands, first_row: 0 }
+    }
+}
+
 /// An epilogue with any of its parts.
-pub fn epilogue<'a>(rng: &mut Rng, bias: &'a [f32], residual: &'a [f32]) -> Epilogue<'a> {
-    let activation = pick(rng, &[Activation::None, Activation::Relu, Activation::Relu6]);
-    Epilogue { bias: rng.bool().then_some(bias), residual: rng.bool().then_some(residual), activation }
+pub struct AnyEpilogue {
+    bias: Option<Vec<f32>>,
+    residual: Option<Vec<f32>>,
+    activation: Activation,
+    pub map: Option<AnyMap>,
+}
+
+impl AnyEpilogue {
+    /// For a result of `len` elements.
+    pub fn new(rng: &mut Rng, columns: usize, len: usize) -> Self {
+        Self {
+            bias: rng.bool().then(|| integers(rng, columns)),
+            residual: rng.bool().then(|| integers(rng, len)),
+            activation: pick(rng, &[Activation::None, Activation::Relu, Activation::Relu6]),
+            map: rng.bool().then(|| AnyMap::new(rng, columns, len)),
+        }
+    }
+
+    pub fn get(&self) -> Epilogue<'_> {
+        let (bias, residual) = (self.bias.as_deref(), self.residual.as_deref());
+        Epilogue { bias, residual, activation: self.activation, map: self.map.as_ref().map(AnyMap::get) }
+    }
 }

@@ -1,5 +1,6 @@
 //! Convolution of NHWC images with HWIO filters, and its gradients.
 
+mod depthwise;
 mod geometry;
 mod naive;
 pub mod pipeline;
@@ -71,6 +72,20 @@ impl Conv {
         } else {
             naive::backward_input(self, dy, filter, dx);
         }
+    }
+
+    /// The transposed convolution of `dy`, which is the input's gradient, finished by `epilogue`. There must be one group.
+    pub fn transposed_fused(&self, dy: &[f32], filter: Weights, epilogue: &Epilogue, dx: &mut [f32]) {
+        let filter_len = if let Weights::Plain(filter) = filter { filter.len() } else { self.lens()[1] };
+        self.check([dx.len(), filter_len, dy.len()]);
+        assert_eq!(self.groups, 1, "a fused transposed convolution has one group");
+        tuned::transposed(self, dy, filter, epilogue, dx);
+    }
+
+    /// Packs `filter` for [`transposed_fused`](Self::transposed_fused), or gives `None` if there is no memory for it.
+    pub fn pack_transposed(&self, filter: &[f32]) -> Option<Packed> {
+        self.check([self.lens()[0], filter.len(), self.lens()[2]]);
+        tuned::pack_transposed(self, filter)
     }
 
     /// The gradient with respect to the filter.

@@ -6,7 +6,8 @@
 use std::ops::Range;
 
 use super::Conv;
-use crate::parallel::{self, part};
+use crate::parallel::{self, Disjoint, part};
+use crate::reduce::{Reduction, reduce};
 use crate::scratch::Scratch;
 use crate::window::Window;
 use crate::{Epilogue, Weights};
@@ -45,6 +46,28 @@ impl Stage<'_> {
 
 /// Runs the stages on `x`, as [`Conv::forward_fused`] would one after another.
 pub fn run(stages: &[Stage], x: &[f32], out: &mut [f32]) {
+    run_bands(stages, x, out, &|_, _| {});
+}
+
+/// As [`run`], and also gives the mean of each image's pixels, for which it adds each band up while that is at hand.
+pub fn run_with_means(stages: &[Stage], x: &[f32], out: &mut [f32], means: &mut [f32]) {
+    let Conv { batch, rows, cols, out_channels: channels, .. } = stages[stages.len() - 1].conv;
+    let mut line_sums = Scratch::<f32>::new(batch * rows.output * channels);
+    let shared = Disjoint(line_sums.as_mut_ptr());
+    run_bands(stages, x, out, &|first_line, band| {
+        let lines = band.len() / (cols.output * channels);
+        // SAFETY: each line of the result is in one band, and has its own row of the sums.
+        let sums = unsafe { std::slice::from_raw_parts_mut(shared.get().add(first_line * channels), lines * channels) };
+        for (line, sums) in band.chunks(cols.output * channels).zip(sums.chunks_mut(channels)) {
+            reduce(Reduction::Sum, line, [1, cols.output, channels], sums);
+        }
+    });
+    reduce(Reduction::Sum, &line_sums, [batch, rows.output, channels], means);
+    means.iter_mut().for_each(|sum| *sum /= (rows.output * cols.output) as f32);
+}
+
+/// Shows each finished band to `inspect`, with the number of its first line in the whole batch.
+fn run_bands(stages: &[Stage], x: &[f32], out: &mut [f32], inspect: &(dyn Fn(usize, &[f32]) + Sync)) {
     let last = stages[stages.len() - 1];
     assert!(
         x.len() == stages[0].conv.lens()[0] && out.len() == last.conv.lens()[2],
@@ -78,6 +101,7 @@ pub fn run(stages: &[Stage], x: &[f32], out: &mut [f32]) {
             for lines in (0..count.div_ceil(most)).map(|index| part(count, count.div_ceil(most), index)) {
                 let own = out.split_off_mut(..lines.len() * last.line_len()).expect("the lines are within the share");
                 produce(stages, &mut bands, x, image, top + lines.start..top + lines.end, own);
+                inspect(line + lines.start, own);
             }
             line += count;
         }
@@ -110,22 +134,15 @@ fn produce(stages: &[Stage], bands: &mut [Band], x: &[f32], image: usize, lines:
     };
     let window =
         Window { input: end - start, output: lines.len(), pad_before: rows.pad_before.saturating_sub(first), ..rows };
-    let residual = stage
-        .epilogue
-        .residual
-        .map(|whole| &whole[(image * rows.output + lines.start) * stage.line_len()..][..out.len()]);
-    Conv { batch: 1, rows: window, ..stage.conv }.forward_fused(
-        input,
-        stage.weights,
-        &Epilogue { residual, ..stage.epilogue },
-        out,
-    );
+    let first_pixel = (image * rows.output + lines.start) * stage.conv.cols.output;
+    let epilogue = stage.epilogue.of_rows(first_pixel, stage.conv.out_channels, out.len());
+    Conv { batch: 1, rows: window, ..stage.conv }.forward_fused(input, stage.weights, &epilogue, out);
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::testing::{assert_close, check, epilogue, integers, output, pick};
+    use crate::testing::{AnyEpilogue, assert_close, check, integers, output, pick};
 
     #[test]
     fn matches_one_stage_after_another() {
@@ -149,17 +166,26 @@ mod tests {
             let x = integers(rng, convs[0].lens()[0]);
             let data: Vec<_> = convs
                 .iter()
-                .map(|conv| [conv.lens()[1], conv.out_channels, conv.lens()[2]].map(|len| integers(rng, len)))
+                .map(|conv| (integers(rng, conv.lens()[1]), AnyEpilogue::new(rng, conv.out_channels, conv.lens()[2])))
                 .collect();
             let mut stages = Vec::new();
-            for (&conv, [filter, bias, residual]) in convs.iter().zip(&data) {
-                stages.push(Stage { conv, weights: Weights::Plain(filter), epilogue: epilogue(rng, bias, residual) });
+            for (&conv, (filter, epilogue)) in convs.iter().zip(&data) {
+                stages.push(Stage { conv, weights: Weights::Plain(filter), epilogue: epilogue.get() });
             }
             let step = |x: Vec<f32>, stage: &Stage| {
                 output(stage.conv.lens()[2], |out| stage.conv.forward_fused(&x, stage.weights, &stage.epilogue, out))
             };
             let want = stages.iter().fold(x.clone(), step);
             assert_close(&output(want.len(), |out| run(&stages, &x, out)), &want, 0.);
+
+            let pixels = sizes[0] * sizes[1];
+            let mean = |at: usize| {
+                let image = &want[at / channels * pixels * channels..][..pixels * channels];
+                (image[at % channels..].iter().step_by(channels).map(|&x| f64::from(x)).sum::<f64>() / pixels as f64)
+                    as f32
+            };
+            let means = output(batch * channels, |means| run_with_means(&stages, &x, &mut want.clone(), means));
+            assert_close(&means, &Vec::from_iter((0..batch * channels).map(mean)), 1e-3);
         });
     }
 }

@@ -4,7 +4,7 @@ use fastrand::Rng;
 
 use super::{Conv, naive};
 use crate::Weights;
-use crate::testing::{assert_close, check, epilogue, integers, output, pick, window};
+use crate::testing::{AnyEpilogue, AnyMap, assert_close, check, integers, output, pick, window};
 use crate::window::Window;
 
 fn compare(rng: &mut Rng, conv: &Conv) {
@@ -17,11 +17,34 @@ fn compare(rng: &mut Rng, conv: &Conv) {
     let mut want = output(dy.len(), |out| naive::forward(conv, x, filter, out));
     assert_close(&output(dy.len(), |out| conv.forward(x, filter, out)), &want, 0.);
 
-    let (bias, packed) = (integers(rng, conv.out_channels), conv.pack(filter).unwrap());
-    let (epilogue, weights) =
-        (epilogue(rng, &bias, dy), pick(rng, &[Weights::Plain(filter), Weights::Packed(&packed)]));
-    epilogue.apply(conv.out_channels, &mut want);
-    assert_close(&output(dy.len(), |out| conv.forward_fused(x, weights, &epilogue, out)), &want, 0.);
+    let (mut epilogue, packed) = (AnyEpilogue::new(rng, conv.out_channels, dy.len()), conv.pack(filter).unwrap());
+    if rng.u8(..4) == 0 {
+        epilogue.map = Some(AnyMap::activation(rng));
+    }
+    let weights = pick(rng, &[Weights::Plain(filter), Weights::Packed(&packed)]);
+    epilogue.get().naive(conv.out_channels, &mut want);
+    assert_close(&output(dy.len(), |out| conv.forward_fused(x, weights, &epilogue.get(), out)), &want, 0.);
+
+    if conv.groups == 1 {
+        let (epilogue, packed) =
+            (AnyEpilogue::new(rng, conv.in_channels, x.len()), conv.pack_transposed(filter).unwrap());
+        let weights = pick(rng, &[Weights::Plain(filter), Weights::Packed(&packed)]);
+        let mut want = output(x.len(), |dx| naive::backward_input(conv, dy, filter, dx));
+        epilogue.get().naive(conv.in_channels, &mut want);
+        assert_close(&output(x.len(), |dx| conv.transposed_fused(dy, weights, &epilogue.get(), dx)), &want, 0.);
+    }
+}
+
+#[test]
+fn depthwise_convolutions_with_the_usual_filters_match() {
+    check(150, |rng| {
+        let (size, stride, input) = (pick(rng, &[3, 5, 7]), rng.usize(1..=2), rng.usize(1..30));
+        let (pad_before, channels) = (rng.usize(..size), pick(rng, &[16, 17, 40, 65, 72, 200]));
+        let cols = Window { input, output: input.div_ceil(stride), size, stride, dilation: 1, pad_before };
+        let rows = if rng.bool() { window(rng, 20) } else { cols };
+        let batch = rng.usize(1..3);
+        compare(rng, &Conv { batch, rows, cols, in_channels: channels, out_channels: channels, groups: channels });
+    });
 }
 
 #[test]

@@ -1,17 +1,18 @@
 //! Convolution of `f32`, as tiled products.
 
-use super::Conv;
 use super::geometry::{Geometry, Pass};
+use super::{Conv, depthwise};
 use crate::matmul::{Product, matmul};
 use crate::reduce::{Reduction, reduce};
 use crate::scratch::Scratch;
 use crate::strided::{self, Layout};
 use crate::tile::{Matrix, Origin, Right, Tiled};
+use crate::window::Window;
 use crate::{Epilogue, Packed, Weights, parallel};
 
 impl Conv {
     /// Whether each output channel reads one input channel of many, so that vectors run across the groups.
-    fn is_depthwise(&self) -> bool {
+    pub(super) fn is_depthwise(&self) -> bool {
         self.groups > 1 && self.groups == self.in_channels
     }
 
@@ -42,14 +43,51 @@ pub fn forward(conv: &Conv, x: &[f32], filter: Weights, epilogue: &Epilogue, out
         return forward(&simple, &conv.repeat_channels(x), filter, epilogue, out);
     }
     let filter = match filter {
+        Weights::Plain(filter) if conv.suits_depthwise_kernel() => {
+            return depthwise::forward(conv, x, filter, epilogue, out);
+        }
         Weights::Plain(filter) => Right::Strided(Matrix::row_major(filter, conv.out_channels)),
         Weights::Packed(filter) => Right::Packed(filter.view()),
     };
     run(conv, Pass::Forward, x, filter, epilogue, out);
 }
 
-pub fn backward_input(conv: &Conv, dy: &[f32], filter: &[f32], dx: &mut [f32]) {
+/// Each tap's matrix transposed.
+fn transposed_taps<'a>(conv: &Conv, filter: &'a [f32]) -> Matrix<'a> {
     let (group_in, group_out) = conv.group_channels();
+    Matrix::transposed(filter, conv.out_channels, group_out, group_in * conv.out_channels)
+}
+
+pub fn pack_transposed(conv: &Conv, filter: &[f32]) -> Option<Packed> {
+    let depth = conv.rows.size * conv.cols.size * conv.out_channels;
+    Packed::new(transposed_taps(conv, filter), [1, depth, conv.in_channels])
+}
+
+pub fn transposed(conv: &Conv, dy: &[f32], filter: Weights, epilogue: &Epilogue, dx: &mut [f32]) {
+    let filter = match filter {
+        Weights::Plain(filter) => Right::Strided(transposed_taps(conv, filter)),
+        Weights::Packed(filter) => Right::Packed(filter.view()),
+    };
+    run(conv, Pass::BackwardInput, dy, filter, epilogue, dx);
+}
+
+/// Without a stride, the input's gradient is a convolution of the output's with the filter turned round: this one.
+fn turned_round(conv: &Conv) -> Option<Conv> {
+    let turn = |window: Window| {
+        let pad_before = ((window.size.max(1) - 1) * window.dilation).checked_sub(window.pad_before)?;
+        (window.stride == 1).then_some(Window { input: window.output, output: window.input, pad_before, ..window })
+    };
+    Some(Conv { rows: turn(conv.rows)?, cols: turn(conv.cols)?, ..*conv })
+}
+
+pub fn backward_input(conv: &Conv, dy: &[f32], filter: &[f32], dx: &mut [f32]) {
+    let group_out = conv.group_channels().1;
+    if let Some(turned) = turned_round(conv).filter(Conv::suits_depthwise_kernel) {
+        let mut reversed = Scratch::new(filter.len());
+        let taps = filter.chunks(conv.out_channels).rev();
+        reversed.chunks_mut(conv.out_channels).zip(taps).for_each(|(to, tap)| to.copy_from_slice(tap));
+        return depthwise::forward(&turned, dy, &reversed, &Epilogue::default(), dx);
+    }
     if let Some(simple) = conv.without_multiplier() {
         let mut repeated = Scratch::new(dx.len() * group_out);
         backward_input(&simple, dy, filter, &mut repeated);
@@ -58,11 +96,8 @@ pub fn backward_input(conv: &Conv, dy: &[f32], filter: &[f32], dx: &mut [f32]) {
     if conv.groups == 1 && conv.in_channels <= 4 && !conv.lens().contains(&0) {
         return scatter_to_few_channels(conv, dy, filter, dx);
     }
-    let filter = if conv.is_depthwise() {
-        Matrix::row_major(filter, conv.out_channels)
-    } else {
-        Matrix::transposed(filter, conv.out_channels, group_out, group_in * conv.out_channels)
-    };
+    let filter =
+        if conv.is_depthwise() { Matrix::row_major(filter, conv.out_channels) } else { transposed_taps(conv, filter) };
     run(conv, Pass::BackwardInput, dy, Right::Strided(filter), &Epilogue::default(), dx);
 }
 

@@ -17,6 +17,8 @@ use crate::parallel::{self, Disjoint, part};
 use crate::scratch::Scratch;
 use crate::simd::dispatch;
 use crate::simd::vector::{Vector, at_least, at_most, lanes, load, splat, store};
+use crate::tile::{Rectangle, Row};
+use crate::window::Window;
 use crate::{Epilogue, Packed, Weights};
 
 /// Enough tiles for the products to run at full speed, and few enough to stay in the second-level cache.
@@ -70,17 +72,29 @@ type Place = [usize; 3];
 impl Conv {
     /// The side of the patches with which this is faster by [`Winograd`], if it is.
     pub fn winograd_patch(&self) -> Option<usize> {
-        let is_plain =
-            [self.rows, self.cols].iter().all(|window| (window.size, window.stride, window.dilation) == (3, 1, 1));
-        let is_wide = self.groups == 1 && self.in_channels.min(self.out_channels) >= 32;
         // With fewer tiles the time goes on reading the larger filter.
         let pays =
             |&patch: &usize| self.tiles(patch) >= 48 && self.rows.output.min(self.cols.output) >= 2 * (patch - 2);
-        [6, 4].into_iter().find(pays).filter(|_| is_plain && is_wide)
+        [6, 4].into_iter().find(pays).filter(|_| self.suits_winograd())
+    }
+
+    /// Whether the filter is one for which [`Winograd`] pays, given enough pixels.
+    pub fn suits_winograd(&self) -> bool {
+        let is_plain = |window: Window| (window.size, window.stride, window.dilation) == (3, 1, 1);
+        let is_wide = self.groups == 1 && self.in_channels.min(self.out_channels) >= 32;
+        is_plain(self.rows) && is_plain(self.cols) && is_wide
     }
 
     fn tiles(&self, patch: usize) -> usize {
         self.batch * self.rows.output.div_ceil(patch - 2) * self.cols.output.div_ceil(patch - 2)
+    }
+
+    /// Where the pixels of a tile begin in the output.
+    fn tile_pixels(&self, [image, top, left]: Place, side: usize) -> impl Iterator<Item = Row> {
+        let lines =
+            (top..self.rows.output.min(top + side)).map(move |y| (image * self.rows.output + y) * self.cols.output);
+        let pixels = lines.flat_map(move |line| line + left..line + self.cols.output.min(left + side));
+        pixels.map(|pixel| Row { a: 0, c: pixel * self.out_channels })
     }
 
     fn point_product(&self, tiles: usize) -> Product {
@@ -135,12 +149,23 @@ impl Winograd {
                     &mut products[..out_len],
                 );
             }
+            let mut pixels = Vec::new();
             for (row, tile) in own.enumerate() {
                 let from = (&products[row * conv.out_channels..], out_len + SKEW);
                 // SAFETY: `out` matches the convolution and stays borrowed, and each tile belongs to one task.
                 dispatch!(simd => unsafe {
                     if side == 2 { collect::<_, 4>(simd, conv, from, place(tile), epilogue, &out) } else { collect::<_, 6>(simd, conv, from, place(tile), epilogue, &out) }
                 });
+                if epilogue.map.is_some() {
+                    pixels.extend(conv.tile_pixels(place(tile), side));
+                }
+            }
+            if let Some(map) = epilogue.map {
+                let width = conv.out_channels;
+                // SAFETY: these are the pixels of this task's tiles that lie inside the output.
+                unsafe {
+                    map.apply(&Rectangle { matrix: out.get(), width, rows: &pixels, columns: 0..width, source: None })
+                };
             }
         });
     }
@@ -157,7 +182,7 @@ fn spread<S: Simd, const PATCH: usize>(
     stride: usize,
 ) {
     let (channels, zero) = (conv.in_channels, splat(simd, 0.));
-    let source = |window: crate::window::Window, first: usize, offset: usize| {
+    let source = |window: Window, first: usize, offset: usize| {
         (first + offset).checked_sub(window.pad_before).filter(|&at| at < window.input)
     };
     let rows: [_; PATCH] =
@@ -235,8 +260,7 @@ unsafe fn collect<S: Simd, const PATCH: usize>(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::testing::{assert_close, check, epilogue, integers, output, pick};
-    use crate::window::Window;
+    use crate::testing::{AnyEpilogue, assert_close, check, integers, output, pick};
 
     #[test]
     fn matches_the_naive_twin() {
@@ -261,11 +285,11 @@ mod tests {
                 out_channels: pick(rng, &[3, 32]),
                 groups: 1,
             };
-            let [x, filter, residual] = conv.lens().map(|len| integers(rng, len));
-            let bias = integers(rng, conv.out_channels);
-            let epilogue = epilogue(rng, &bias, &residual);
-            let mut want = output(residual.len(), |out| super::super::naive::forward(&conv, &x, &filter, out));
-            epilogue.apply(conv.out_channels, &mut want);
+            let [x, filter, _] = conv.lens().map(|len| integers(rng, len));
+            let owner = AnyEpilogue::new(rng, conv.out_channels, conv.lens()[2]);
+            let epilogue = owner.get();
+            let mut want = output(conv.lens()[2], |out| super::super::naive::forward(&conv, &x, &filter, out));
+            epilogue.naive(conv.out_channels, &mut want);
             let winograd = Winograd::new(&conv, pick(rng, &[4, 6]), &filter).unwrap();
             assert_close(&output(want.len(), |out| winograd.forward(&conv, &x, &epilogue, out)), &want, 2e-3);
         });

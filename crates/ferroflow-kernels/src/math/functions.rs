@@ -166,7 +166,7 @@ pub fn erfc<S: Simd>(x: Vector<S>) -> Vector<S> {
     x.simd_lt(0.).select(-positive + 2., positive)
 }
 
-/// `2^x`, for `x` from -126 to 0.
+/// `2^x`, for `x` from -126 to 128, where it is infinite.
 #[inline(always)]
 pub fn exp2<S: Simd>(x: Vector<S>) -> Vector<S> {
     let shifted = x + ROUNDER;
@@ -185,6 +185,36 @@ fn normal_distribution<S: Simd>(x: Vector<S>) -> Vector<S> {
 #[inline(always)]
 pub fn gelu<S: Simd>(x: Vector<S>) -> Vector<S> {
     x * normal_distribution::<S>(x)
+}
+
+/// `x / (1 + 2^exponent)`.
+#[inline(always)]
+fn gated<S: Simd>(x: Vector<S>, exponent: Vector<S>) -> Vector<S> {
+    x / (exp2::<S>(at_most::<S>(at_least::<S>(exponent, -126.), 128.)) + 1.)
+}
+
+#[inline(always)]
+pub fn swish<S: Simd>(x: Vector<S>) -> Vector<S> {
+    gated::<S>(x, x * -LOG2_E)
+}
+
+/// `x (1 + tanh(u)) / 2`, which is `x sigmoid(2u)`, with `u = √(2/π) (x + 0.044715 x³)`.
+#[inline(always)]
+pub fn gelu_tanh<S: Simd>(x: Vector<S>) -> Vector<S> {
+    const LINEAR: f32 = -2. * std::f32::consts::FRAC_2_SQRT_PI * FRAC_1_SQRT_2 * LOG2_E;
+    gated::<S>(x, x * (x * x).mul_add(LINEAR * 0.044715, LINEAR))
+}
+
+#[inline(always)]
+pub fn hard_swish<S: Simd>(x: Vector<S>) -> Vector<S> {
+    x * (at_most::<S>(at_least::<S>(x + 3., 0.), 6.) * (1. / 6.))
+}
+
+#[inline(always)]
+pub fn selu<S: Simd>(x: Vector<S>) -> Vector<S> {
+    const SCALE: f32 = 1.050_701;
+    const SCALED_ALPHA: f32 = 1.758_099_3;
+    x.simd_lt(0.).select(expm1::<S>(x) * SCALED_ALPHA, x * SCALE)
 }
 
 /// `Φ(x) + x φ(x)`.

@@ -2,7 +2,7 @@
 
 use fastrand::Rng;
 
-use super::{Binary, Unary};
+use super::{Binary, BinaryKernel, Unary, UnaryKernel};
 use crate::testing::{assert_close, check, output};
 
 fn arguments(rng: &mut Rng) -> Vec<f32> {
@@ -46,6 +46,8 @@ fn unary_maps_are_accurate_everywhere() {
         (Unary::Relu, 0, |x| x.clamp(0., f64::INFINITY)),
         (Unary::Relu6, 0, |x| x.clamp(0., 6.)),
         (Unary::Elu, 2, |x| if x < 0. { x.exp_m1() } else { x }),
+        (Unary::Selu, 3, |x| 1.050_700_987_355_480_5 * if x < 0. { 1.673_263_242_354_377_2 * x.exp_m1() } else { x }),
+        (Unary::Softsign, 1, |x| x / (1. + x.abs())),
         (Unary::Floor, 0, f64::floor),
         (Unary::Ceil, 0, f64::ceil),
         (Unary::Round, 0, f64::round_ties_even),
@@ -86,6 +88,26 @@ fn gelu_and_its_slope_are_close_everywhere() {
 }
 
 #[test]
+fn gated_activations_are_close_everywhere() {
+    type Gate = fn(f64) -> f64;
+    let gates: [(Unary, Gate); _] = [
+        (Unary::Swish, |x| 1. / (1. + (-x).exp())),
+        (Unary::HardSwish, |x| (x + 3.).clamp(0., 6.) / 6.),
+        (Unary::GeluTanh, |x| (1. + (std::f64::consts::FRAC_2_PI.sqrt() * (x + 0.044715 * x * x * x)).tanh()) / 2.),
+    ];
+    check(1, |rng| {
+        let x = arguments(rng);
+        for (op, gate) in gates {
+            for (&x, got) in x.iter().zip(output(x.len(), |out| op.apply(&x, out))) {
+                let want = f64::from(x) * gate(x.into());
+                let is_close = (f64::from(got) - want).abs() <= 2e-7 * f64::from(x).abs().max(1e-37);
+                assert!(is_close || ulps(got, want as f32) == 0, "{op:?}({x:e}) = {got:e}, want {want:e}");
+            }
+        }
+    });
+}
+
+#[test]
 fn binary_maps_are_exact() {
     type Twin = fn(f32, f32) -> f32;
     let twins: [(Binary, Twin); _] = [
@@ -96,6 +118,7 @@ fn binary_maps_are_exact() {
         (Binary::Maximum, |a, b| if a > b || a.is_nan() { a } else { b }),
         (Binary::Minimum, |a, b| if a < b || a.is_nan() { a } else { b }),
         (Binary::SquaredDifference, |a, b| (a - b) * (a - b)),
+        (Binary::LeakyRelu, |a, b| if a > 0. { a } else { a * b }),
         (Binary::ReluGrad, |g, x| if x > 0. { g } else { 0. }),
         (Binary::Relu6Grad, |g, x| if x > 0. && x < 6. { g } else { 0. }),
         (Binary::Greater, |a, b| (a > b).into()),

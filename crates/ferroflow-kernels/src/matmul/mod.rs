@@ -1,6 +1,7 @@
 //! Matrix products of row-major matrices.
 
 mod general;
+mod prologue;
 #[cfg(test)]
 mod tests;
 mod tuned;
@@ -8,6 +9,7 @@ mod tuned;
 use bytemuck::{cast_slice, cast_slice_mut};
 use num_complex::{Complex32, Complex64};
 
+pub use self::prologue::Prologue;
 use crate::number::is;
 use crate::{Epilogue, Number, Packed, Weights};
 

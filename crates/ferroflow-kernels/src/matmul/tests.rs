@@ -4,7 +4,7 @@ use fastrand::Rng;
 use num_complex::{Complex32, Complex64};
 
 use super::*;
-use crate::testing::{assert_close, check, epilogue, integers, output, pick};
+use crate::testing::{AnyEpilogue, assert_close, check, integers, output, pick};
 
 fn product(rng: &mut Rng) -> Product {
     let mut sizes = [pick(rng, &[2, 20, 80]), pick(rng, &[3, 20, 80]), pick(rng, &[3, 80, 600, 3000])];
@@ -55,11 +55,12 @@ fn products_that_are_cut_into_blocks_match() {
 fn fused_products_match_the_naive_twin() {
     check(200, |rng| {
         let p = product(rng);
-        let ([mut a, b, residual], bias) = (p.lens().map(|len| integers(rng, len)), integers(rng, p.n));
+        let [mut a, b, _] = p.lens().map(|len| integers(rng, len));
         a.iter_mut().take(1).for_each(|a| *a = pick(rng, &[1., f32::NAN]));
-        let (epilogue, packed) = (epilogue(rng, &bias, &residual), pack(p, &b).unwrap());
-        let mut want = output(residual.len(), |out| general::naive(p, &|_| (0, 0), &a, &b, out));
-        epilogue.apply(p.n, &mut want);
+        let (owner, packed) = (AnyEpilogue::new(rng, p.n, p.m * p.n), pack(p, &b).unwrap());
+        let epilogue = owner.get();
+        let mut want = output(p.m * p.n, |out| general::naive(p, &|_| (0, 0), &a, &b, out));
+        epilogue.naive(p.n, &mut want);
         for weights in [Weights::Plain(&b), Weights::Packed(&packed)] {
             assert_close(&output(want.len(), |out| matmul_fused(p, &a, weights, &epilogue, out)), &want, 0.);
         }

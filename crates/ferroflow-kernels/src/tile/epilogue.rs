@@ -1,6 +1,8 @@
-//! What a product does to each tile of its result while it is still in registers.
+//! What a product does to its result while that is still in registers, or in the cache.
 
-/// The last step of an [`Epilogue`]. NaN passes through.
+use super::RowMap;
+
+/// The part of an [`Epilogue`] that is simple enough for a register tile. NaN passes through.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Activation {
@@ -24,7 +26,7 @@ impl Activation {
     }
 }
 
-/// `activation(product + bias + residual)`. The default changes nothing.
+/// `map(activation(product + bias + residual))`. The default changes nothing.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Epilogue<'a> {
     /// One value for each column or output channel.
@@ -33,15 +35,36 @@ pub struct Epilogue<'a> {
     pub residual: Option<&'a [f32]>,
     /// What follows the additions.
     pub activation: Activation,
+    /// Any further elementwise work.
+    pub map: Option<RowMap<'a>>,
 }
 
 impl Epilogue<'_> {
-    /// The naive twin, which also finishes products that have no terms.
+    pub(crate) fn is_empty(&self) -> bool {
+        matches!(self, Self { bias: None, residual: None, activation: Activation::None, map: None })
+    }
+
+    /// The epilogue of a part of the result, which is `len` elements from `first_row` on.
+    pub(crate) fn of_rows(&self, first_row: usize, columns: usize, len: usize) -> Self {
+        let residual = self.residual.map(|whole| &whole[first_row * columns..][..len]);
+        let map = self.map.map(|map| RowMap { first_row: map.first_row + first_row, ..map });
+        Self { residual, map, ..*self }
+    }
+
+    /// Finishes a whole result, such as that of a product that has no terms.
     pub(crate) fn apply(&self, columns: usize, out: &mut [f32]) {
         for (i, out) in out.iter_mut().enumerate() {
             *out += self.bias.map_or(0., |bias| bias[i % columns]);
             *out += self.residual.map_or(0., |residual| residual[i]);
             *out = self.activation.bounds().map_or(*out, |(low, high)| out.clamp(low, high));
         }
+        self.map.inspect(|map| map.apply_to_all(columns, out));
+    }
+
+    /// The naive twin.
+    #[cfg(test)]
+    pub(crate) fn naive(&self, columns: usize, out: &mut [f32]) {
+        Self { map: None, ..*self }.apply(columns, out);
+        self.map.inspect(|map| map.naive(columns, out));
     }
 }

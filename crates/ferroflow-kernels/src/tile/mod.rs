@@ -8,6 +8,7 @@
 mod epilogue;
 mod kernel;
 mod pack;
+mod row_map;
 
 use std::cell::Cell;
 use std::ops::Range;
@@ -17,6 +18,8 @@ use self::kernel::{Ahead, Block};
 pub(crate) use self::pack::Matrix;
 pub use self::pack::{Packed, Weights};
 use self::pack::{PackedView, Panels};
+pub(crate) use self::row_map::Rectangle;
+pub use self::row_map::{MapOperand, RowMap};
 use crate::parallel::{self, Disjoint, part};
 use crate::reduce::{Reduction, reduce};
 use crate::scratch::Scratch;
@@ -214,7 +217,7 @@ impl Tiled<'_> {
                     panels: part(plan.panels.count, plan.column_parts, column_part),
                 };
                 // SAFETY: items differ in product, split, rows or columns, so by the caller's promise they write apart.
-                unsafe { self.run_item(&plan, item, &mut lists, c.get().add(split * len)) };
+                unsafe { self.run_item(&plan, item, &mut lists, c.get().add(split * len), out_columns) };
             }
             let _ = LISTS.try_with(|kept| kept.set(lists));
         });
@@ -233,8 +236,7 @@ impl Tiled<'_> {
             }
         };
         let panels = Panels::new(level, n);
-        let unfinished = matches!(self.epilogue, Epilogue { bias: None, residual: None, activation: Activation::None });
-        let is_deep = unfinished && k >= 2048 && k >= 4 * m.max(n) && batches * m * n <= 1 << 16;
+        let is_deep = self.epilogue.is_empty() && k >= 2048 && k >= 4 * m.max(n) && batches * m * n <= 1 << 16;
         let splits = if is_deep { 1 << (k / 1024).min(8).ilog2() } else { 1 };
         let block_terms = match self.a_step.abs() {
             // Both operands are whole panels, and their rows are reused from the first-level cache.
@@ -247,6 +249,8 @@ impl Tiled<'_> {
 
         // With very few rows the time goes on loading `B`.
         let cycles = (batches * (m + 2) * n.div_ceil(panels.lanes)).saturating_mul(k + 4) / (16 / panels.lanes).min(2);
+        let mapping = self.epilogue.map.map_or(0, |map| batches * m * n / 16 * map.chain.cost);
+        let cycles = cycles.saturating_add(mapping);
         let (wanted, threads, copies) = (parallel::tasks_for(cycles), parallel::threads(), batches * splits);
         let mut rows = (CACHED / self.row_footprint.clamp(1, block_terms)).clamp(256, 1024);
         if n >= 256 && k * n <= CACHED / 2 {
@@ -276,7 +280,7 @@ impl Tiled<'_> {
 
     /// # Safety
     /// As for [`run`](Self::run), with `c` as an output whose part for this item nobody else uses.
-    unsafe fn run_item(&self, plan: &Plan, item: Item, lists: &mut Lists, c: *mut f32) {
+    unsafe fn run_item(&self, plan: &Plan, item: Item, lists: &mut Lists, c: *mut f32, out_columns: usize) {
         let (Item { batch, rows, terms, panels }, Lists { regions, segments, segment_ends }) = (item, lists);
         let origin = (self.origin)(batch);
         regions.rows.clear();
@@ -314,7 +318,7 @@ impl Tiled<'_> {
                 let at = origin.c + columns.start;
                 let (mut first_row, mut first_segment) = (0, 0);
                 for (&(row_end, _), &segment_end) in regions.ends.iter().zip(&*segment_ends) {
-                    let Epilogue { bias, residual, activation } =
+                    let Epilogue { bias, residual, activation, .. } =
                         if is_last { *self.epilogue } else { Epilogue::default() };
                     let block = Block {
                         a: self.a.as_ptr().wrapping_add(origin.a + if self.depthwise { columns.start } else { 0 }),
@@ -334,6 +338,18 @@ impl Tiled<'_> {
                     // residual were checked; and `a` and `c` are as `run`'s caller promised.
                     unsafe { block.run(plan.level, &regions.rows[first_row..row_end], ahead) };
                     (first_row, first_segment) = (row_end, segment_end);
+                }
+                if let Some(map) = self.epilogue.map.filter(|_| is_last) {
+                    let rectangle = Rectangle {
+                        matrix: c.wrapping_add(origin.c - origin.bias),
+                        width: out_columns,
+                        rows: &regions.rows,
+                        columns: origin.bias + columns.start..origin.bias + columns.end,
+                        source: None,
+                    };
+                    let map = RowMap { first_row: map.first_row + origin.c / out_columns, ..map };
+                    // SAFETY: these are the elements that the blocks above have just written.
+                    unsafe { map.apply(&rectangle) };
                 }
             }
         }

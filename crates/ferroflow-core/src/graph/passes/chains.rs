@@ -4,7 +4,8 @@
 //! A group of such nodes stays open, and takes in more, until something outside it needs one of its values or touches one
 //! of its variables. All that it reads has been emitted by then, so fusing never makes a cycle.
 
-use ferroflow_kernels::chain::{Chain, Step};
+use ferroflow_ir::{Formula, Instruction as Step};
+use ferroflow_kernels::chain::Chain;
 use ferroflow_kernels::math::{Binary, Unary};
 use rustc_hash::FxHashMap;
 
@@ -291,11 +292,11 @@ impl Builder {
         // The variables that are written come first among the outputs, in the order of the inputs.
         let is_written = |(edge, _): &&(Edge, ChainInput)| self.written.contains(edge);
         let results = self.inputs.iter().filter(is_written).map(|(handle, _)| handle.node).chain(read.iter().copied());
-        let chain = Chain::new(
-            self.inputs.len(),
-            self.steps.iter().map(step).collect(),
-            results.map(|key| number(self.slots[&key])).collect(),
-        );
+        let chain = Chain::new(Formula {
+            inputs: self.inputs.len(),
+            instructions: self.steps.iter().map(step).collect(),
+            results: results.map(|key| number(self.slots[&key])).collect(),
+        });
         let how = |input: &(Edge, ChainInput)| if is_written(&input) { ChainInput::Updated } else { input.1.clone() };
         let outputs = read.iter().map(|&node| old.node(node).outputs[0].clone()).collect();
         let kernel = FusedChain { chain, len, inputs: self.inputs.iter().map(how).collect(), outputs };

@@ -82,7 +82,7 @@ impl FusedProduct {
     /// `operands` starts with the weights.
     fn epilogue<'a>(&self, operands: &'a [Tensor]) -> Epilogue<'a> {
         let residual = self.has_residual.then(|| operands[1 + usize::from(self.has_bias)].data());
-        Epilogue { bias: self.has_bias.then(|| operands[1].data()), residual, activation: self.activation }
+        Epilogue { bias: self.has_bias.then(|| operands[1].data()), residual, activation: self.activation, map: None }
     }
 }
 

@@ -13,7 +13,7 @@ mod transcendental;
 
 use bytemuck::Pod;
 use ferroflow_kernels::elementwise::{self, Body, Operand};
-use ferroflow_kernels::math::{Binary, Unary};
+use ferroflow_kernels::math::{Binary, BinaryKernel, Unary, UnaryKernel};
 use smallvec::SmallVec;
 
 use super::prelude::*;

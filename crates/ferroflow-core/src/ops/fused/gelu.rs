@@ -3,7 +3,7 @@
 use std::f64::consts::FRAC_1_SQRT_2;
 
 use bytemuck::{cast_slice, cast_slice_mut};
-use ferroflow_kernels::math::{Binary, Unary};
+use ferroflow_kernels::math::{Binary, BinaryKernel, Unary, UnaryKernel};
 
 use super::{pull_back, through_expansion};
 use crate::ops::elementwise::run_call;
