@@ -6,6 +6,7 @@
 mod api;
 mod autodiff;
 mod backend;
+mod compile;
 pub mod config;
 mod dispatch;
 mod error;
@@ -22,6 +23,7 @@ mod ndarray;
 mod ops;
 mod options;
 pub mod profiler;
+mod runtime;
 mod session;
 mod value;
 

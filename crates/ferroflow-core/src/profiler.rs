@@ -11,15 +11,14 @@
 //! # tf::Result::<()>::Ok(())
 //! ```
 
+use std::borrow::Cow;
 use std::cell::RefCell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::time::{Duration, Instant};
 
 use crate::Tensor;
 use crate::dispatch::context;
-use crate::graph::Node;
-use crate::ops::compiled::Compiled;
 
 /// One run of one kernel of a plan, which may be several ops fused.
 #[derive(Clone, Debug)]
@@ -66,10 +65,37 @@ impl Event {
     }
 }
 
-/// The kernels that ran on one thread. It prints as a table by op, and with `{:#}` by node.
+/// Work that the compiler could not fuse.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Unfused {
+    pub(crate) kind: &'static str,
+    pub(crate) reason: Cow<'static, str>,
+    pub(crate) node: String,
+}
+
+impl Unfused {
+    /// What it seems to be, such as `attention`.
+    pub fn kind(&self) -> &str {
+        self.kind
+    }
+
+    /// The name of one of its nodes.
+    pub fn node(&self) -> &str {
+        &self.node
+    }
+
+    /// Why it was left as it is.
+    pub fn reason(&self) -> &str {
+        &self.reason
+    }
+}
+
+/// The kernels that ran on one thread. It prints as a table by op, or with `{:#}` by node, and then what did not fuse.
 #[derive(Clone, Debug)]
 pub struct Profile {
     events: Vec<Event>,
+    unfused: BTreeSet<Unfused>,
+    compilations: usize,
     began: Instant,
     /// The time of all events so far, each counted once.
     total: Duration,
@@ -81,7 +107,13 @@ thread_local! {
 
 /// Runs `work`, and times each kernel of the plans that it runs on this thread. Eager ops are not included.
 pub fn profile<R>(work: impl FnOnce() -> R) -> (R, Profile) {
-    let blank = Profile { events: Vec::new(), began: Instant::now(), total: Duration::ZERO };
+    let blank = Profile {
+        events: Vec::new(),
+        unfused: BTreeSet::new(),
+        compilations: 0,
+        began: Instant::now(),
+        total: Duration::ZERO,
+    };
     let outer = ACTIVE.replace(Some(blank.clone()));
     context::restoring(|_| ACTIVE.set(outer), || (work(), ACTIVE.take().unwrap_or(blank)))
 }
@@ -89,6 +121,19 @@ pub fn profile<R>(work: impl FnOnce() -> R) -> (R, Profile) {
 #[inline]
 pub(crate) fn is_on() -> bool {
     ACTIVE.with_borrow(Option::is_some)
+}
+
+fn record(change: impl FnOnce(&mut Profile)) {
+    ACTIVE.with_borrow_mut(|active| active.as_mut().map(change));
+}
+
+pub(crate) fn record_compilation() {
+    record(|profile| profile.compilations += 1);
+}
+
+#[inline]
+pub(crate) fn record_unfused(unfused: &[Unfused]) {
+    record(|profile| profile.unfused.extend(unfused.iter().cloned()));
 }
 
 /// An event that has begun.
@@ -100,18 +145,14 @@ pub(crate) struct Span {
 
 impl Span {
     #[cold]
-    pub(crate) fn begin(node: &Node, inputs: &[Tensor]) -> Self {
-        let (kernel, zero) = (Compiled::of(&node.op), Duration::ZERO);
+    pub(crate) fn begin(op: &'static str, node: &str, inputs: &[Tensor], multiply_adds: usize) -> Self {
+        let shapes = inputs.iter().filter(|input| input.rank() > Some(0)).map(|input| input.shape().to_string());
+        let (inputs, zero) = (shapes.collect::<Vec<_>>().join(" "), Duration::ZERO);
         let event = Event {
-            op: kernel.map_or(node.op.name(), |kernel| kernel.name()),
-            node: node.name.clone(),
-            inputs: inputs
-                .iter()
-                .filter(|input| input.rank() > Some(0))
-                .map(|input| input.shape().to_string())
-                .collect::<Vec<_>>()
-                .join(" "),
-            flops: 2 * kernel.map_or_else(|| multiply_adds(node, inputs).unwrap_or(0), |kernel| kernel.multiply_adds()),
+            op,
+            node: node.to_owned(),
+            inputs,
+            flops: 2 * multiply_adds,
             start: zero,
             duration: zero,
             own: zero,
@@ -125,8 +166,7 @@ impl Span {
 
     pub(crate) fn end(self) {
         let duration = self.began.elapsed();
-        ACTIVE.with_borrow_mut(|active| {
-            let Some(profile) = active else { return };
+        record(|profile| {
             let own = duration.saturating_sub(profile.total.saturating_sub(self.total_before));
             profile.total += own;
             profile.events.push(Event { start: self.began - profile.began, duration, own, ..self.event });
@@ -134,35 +174,20 @@ impl Span {
     }
 }
 
-/// The multiply-adds of an op that was not fused.
-fn multiply_adds(node: &Node, inputs: &[Tensor]) -> Option<usize> {
-    let (output, count) = (&node.outputs.first()?.shape, |input: usize| inputs.get(input).map(Tensor::count));
-    // A convolution uses each weight once for each pixel of its result.
-    let pixels = |result: &crate::TensorShape| result.num_elements()?.checked_div(result.get(-1)?);
-    match node.op.name() {
-        "Conv2D" | "DepthwiseConv2dNative" => Some(pixels(output)? * count(1)?),
-        "Conv2DBackpropInput" | "DepthwiseConv2dNativeBackpropInput" => Some(pixels(inputs[2].shape())? * count(1)?),
-        "Conv2DBackpropFilter" | "DepthwiseConv2dNativeBackpropFilter" => {
-            Some(pixels(inputs[2].shape())? * output.num_elements()?)
-        }
-        "FusedLSTM" | "FusedGRU" => Some(pixels(inputs[0].shape())? * count(1)?),
-        "MatMul" | "BatchMatMul" | "BatchMatMulV2" => Some(
-            output.num_elements()?
-                * crate::ops::products::matmul::product(&node.op, inputs[0].dims(), inputs[1].dims()).ok()?.k,
-        ),
-        "Einsum" => {
-            let terms = node.op.text("equation").split([',', '-']).zip(inputs);
-            let sizes: BTreeMap<_, _> = terms.flat_map(|(term, input)| term.chars().zip(input.dims())).collect();
-            Some(sizes.into_values().product())
-        }
-        _ => None,
-    }
-}
-
 impl Profile {
     /// The events, in the order in which they ended.
     pub fn events(&self) -> &[Event] {
         &self.events
+    }
+
+    /// What was left unfused in the plans that ran.
+    pub fn unfused(&self) -> impl Iterator<Item = &Unfused> {
+        self.unfused.iter()
+    }
+
+    /// How many plans were compiled meanwhile.
+    pub fn compilations(&self) -> usize {
+        self.compilations
     }
 }
 
@@ -186,6 +211,12 @@ impl fmt::Display for Profile {
             let rate = if flops > 0 { format!("{:.1}", flops as f64 / seconds / 1e9) } else { String::new() };
             writeln!(f, "{:10.3} {share:5.1}% {calls:8} {rate:>8}  {name}", seconds * 1e3)?;
         }
-        write!(f, "{:10.3} {:6} {:8}", self.total.as_secs_f64() * 1e3, "in all", self.events.len())
+        write!(f, "{:10.3} {:6} {:8}", self.total.as_secs_f64() * 1e3, "in all", self.events.len())?;
+        for alike in Vec::from_iter(self.unfused()).chunk_by(|a, b| (a.kind, &a.reason) == (b.kind, &b.reason)) {
+            let Unfused { kind, reason, node } = alike[0];
+            let others = if alike.len() > 1 { format!(" and {} more", alike.len() - 1) } else { String::new() };
+            write!(f, "\nNot fused: the {kind} at {node}{others}, because {reason}.")?;
+        }
+        Ok(())
     }
 }

@@ -102,6 +102,16 @@ impl Instruction {
         };
         sources.into_iter().take(count)
     }
+
+    /// The same function of renumbered values.
+    #[must_use]
+    pub fn with_sources(self, renumber: impl Fn(usize) -> usize) -> Self {
+        match self {
+            Self::Unary(function, a) => Self::Unary(function, renumber(a)),
+            Self::Binary(function, a, b) => Self::Binary(function, renumber(a), renumber(b)),
+            Self::Select(flag, a, b) => Self::Select(renumber(flag), renumber(a), renumber(b)),
+        }
+    }
 }
 
 /// A computation on one element of each input. Values are numbered: first the inputs, and then the instructions.

@@ -6,11 +6,11 @@
 //! This crate is an implementation detail of `ferroflow`, and its API may change in any release.
 
 pub mod attention;
-pub mod norm;
-pub mod recurrence;
 mod chain;
 mod contraction;
 mod elementwise;
+pub mod norm;
+pub mod recurrence;
 mod size;
 mod step;
 

@@ -1,9 +1,10 @@
 //! Where ops run: on the native kernels, or on a device of another engine.
 
+pub(crate) mod cpu;
 mod native;
 mod placement;
 
-pub(crate) use native::Cpu;
+pub(crate) use native::{Cpu, bring_home};
 pub(crate) use placement::{GROWS_MEMORY, IS_DETERMINISTIC, IS_LOGGED, VISIBLE, call, is_visible};
 pub use placement::{device, on_host};
 

@@ -43,6 +43,15 @@ pub(crate) enum Hints {
     FromShapes,
 }
 
+/// How an op's outputs share the memory of an input.
+#[derive(Clone, Copy)]
+pub(crate) enum View {
+    /// Its one output is all of its first input.
+    Whole,
+    /// Where `starts` gives the element at which each output begins, each is one run of this input.
+    Runs { input: usize, starts: fn(&Args, &[TensorSpec]) -> Option<Vec<usize>> },
+}
+
 /// Everything about one op.
 pub struct OpDef {
     pub(crate) name: &'static str,
@@ -55,6 +64,7 @@ pub struct OpDef {
     pub(crate) derivative: Derivative,
     pub(crate) state: State,
     pub(crate) hints: Hints,
+    pub(crate) view: Option<View>,
     pub(crate) makes_resource: bool,
     /// The hint for the first output, where that is a list.
     pub(super) description: Option<Description>,
@@ -93,6 +103,7 @@ impl OpDef {
             derivative: Derivative::Missing,
             state: State::Pure,
             hints: Hints::None,
+            view: None,
             makes_resource: false,
             description: None,
             replay: None,
@@ -197,6 +208,12 @@ impl OpDef {
                 None => make(call).map(|handle| kept.get_or_init(|| handle).clone()),
             }
         })
+    }
+
+    /// Lets a plan make the outputs without the kernel.
+    pub(crate) fn views(mut self, view: View) -> Self {
+        self.view = Some(view);
+        self
     }
 
     /// See [`Hints::Forwarded`].

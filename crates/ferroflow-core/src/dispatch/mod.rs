@@ -29,7 +29,7 @@ pub use builder::{OpBuilder, op};
 pub use def::OpDef;
 pub use def::Outputs;
 pub use def::Shapes;
-pub(crate) use def::{Derivative, GradientRule, Specs};
+pub(crate) use def::{Derivative, GradientRule, Hints, Specs, View};
 pub(crate) use execute::execute;
 pub use gradient::Gradient;
 pub(crate) use infer::{Inference, implied_attr, infer, output_dtypes};
@@ -75,7 +75,7 @@ impl Op {
     }
 
     #[inline]
-    fn of(def: &'static OpDef) -> Self {
+    pub(crate) fn of(def: &'static OpDef) -> Self {
         let resource = def.makes_resource.then(Default::default);
         Self { def, attrs: Vec::new(), custom_gradient: None, resource, stream: None }
     }

@@ -24,6 +24,8 @@ pub struct Site<'a> {
 
 /// A constant of up to this many elements is always worth computing while tracing.
 const SMALL_CONSTANT: usize = 1 << 16;
+/// While compiling, more floats than this are left to the weight store, which keeps one copy for all plans.
+const SMALL_WEIGHT: usize = 1 << 10;
 
 /// Checks a call, runs or traces it, and shows it to the tapes.
 pub fn dispatch(mut op: Op, mut inputs: Inputs, site: Site) -> Result<Outputs> {
@@ -91,10 +93,17 @@ fn folds(graph: &Graph, op: &Op, inputs: &[Tensor], specs: &[TensorSpec]) -> boo
     // A list is never folded there either, because a file cannot hold one as a constant.
     let may_be_watched =
         inputs.iter().any(|input| input.dtype().carries_gradients()) || specs.iter().any(|spec| spec.dtype.is_handle());
-    let limit = inputs.iter().map(Tensor::count).sum::<usize>().max(SMALL_CONSTANT);
-    op.def.is_pure()
-        && (graph.folding() == Folding::Everything || (graph.folding() == Folding::WithoutGradients && !may_be_watched))
-        && specs.iter().all(|spec| spec.shape.num_elements().is_none_or(|count| count <= limit))
+    let (may_fold, of_inputs) = match graph.folding() {
+        Folding::Nothing => (false, 0),
+        Folding::WithoutGradients => (!may_be_watched, inputs.iter().map(Tensor::count).sum()),
+        Folding::Everything => (true, 0),
+    };
+    let is_small = |spec: &TensorSpec| {
+        let is_weight = graph.folding() == Folding::Everything && spec.dtype.is_floating();
+        let limit = if is_weight { SMALL_WEIGHT } else { SMALL_CONSTANT.max(of_inputs) };
+        spec.shape.num_elements().is_none_or(|count| count <= limit)
+    };
+    op.def.is_pure() && may_fold && specs.iter().all(is_small)
 }
 
 /// What is known of the outputs of a call on symbolic inputs. See [`Symbol::hint`](crate::value::tensor::symbol::Symbol).

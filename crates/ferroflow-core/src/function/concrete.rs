@@ -8,8 +8,9 @@ use super::compiled::Compiled;
 use crate::dispatch::context;
 use crate::dispatch::context::Context;
 use crate::dispatch::copies::OpCopy;
-use crate::graph::{Edge, Folding, Plans, Program};
+use crate::graph::{Edge, Folding, Program};
 use crate::ops::random::streams;
+use crate::runtime::Plans;
 use crate::value::tensors::Structure;
 use crate::{Graph, IntoTensors, Result, Tensor, TensorSpec, Tensors, Variable, autodiff, backend, ensure};
 

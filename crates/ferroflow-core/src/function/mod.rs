@@ -7,6 +7,8 @@ mod nested;
 mod traceable;
 
 use std::marker::PhantomData;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
 pub use concrete::ConcreteFunction;
 use parking_lot::RwLock;
@@ -25,6 +27,9 @@ use crate::{IntoTensors, Result, Tensor, TensorSpec, Tensors, ensure, error};
 /// `Result` of the same kinds. It runs once for each new combination of dtypes and shapes, on symbolic tensors, so its
 /// other side effects happen only then. Variables that it captures are read and written on every call, in order. One that
 /// is an argument arrives as its value, which a tape in the closure watches if it is trainable.
+///
+/// The 128 traces that were used last are kept, and share their packed weights. Where sizes keep changing, give an
+/// [`input_signature`](Function::input_signature): one trace and one plan then serve them all.
 ///
 /// ```
 /// # use ferroflow_core::{self as tf, Tensor};
@@ -79,12 +84,12 @@ impl<F: Traceable<A>, A> Function<F, A> {
 
     /// How many graphs the closure has been traced to.
     pub fn tracing_count(&self) -> usize {
-        self.traces.by_signature.read().len()
+        self.traces.count.load(Relaxed)
     }
 }
 
 /// What tells one trace from another.
-#[derive(PartialEq, Eq, Hash)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 struct Signature {
     structure: Structure,
     specs: Vec<TensorSpec>,
@@ -94,10 +99,20 @@ struct Signature {
 
 pub(crate) type Body<'a> = &'a dyn Fn(Tensors) -> Result<Tensors>;
 
+/// The traces that a function keeps. The one that has gone unused for longest makes room for a new one.
+const KEPT_TRACES: usize = 128;
+
+struct Trace {
+    function: ConcreteFunction,
+    /// The count of traces when this one was last called.
+    last_used: AtomicUsize,
+}
+
 #[derive(Default)]
 struct Traces {
     signature: Option<Vec<TensorSpec>>,
-    by_signature: RwLock<FxHashMap<Signature, ConcreteFunction>>,
+    by_signature: RwLock<FxHashMap<Signature, Trace>>,
+    count: AtomicUsize,
 }
 
 impl Traces {
@@ -119,12 +134,20 @@ impl Traces {
     }
 
     fn get(&self, signature: Signature, body: Body) -> Result<ConcreteFunction> {
-        if let Some(traced) = self.by_signature.read().get(&signature) {
-            return Ok(traced.clone());
+        if let Some(trace) = self.by_signature.read().get(&signature) {
+            trace.last_used.store(self.count.load(Relaxed), Relaxed);
+            return Ok(trace.function.clone());
         }
         // No lock is held here, because the body may call this function for other shapes.
-        let traced = trace_without_new_variables(&signature, body)?;
-        Ok(self.by_signature.write().entry(signature).or_insert(traced).clone())
+        let function = trace_without_new_variables(&signature, body)?;
+        let mut traces = self.by_signature.write();
+        if traces.len() >= KEPT_TRACES {
+            let oldest =
+                traces.iter().min_by_key(|(_, trace)| trace.last_used.load(Relaxed)).map(|(oldest, _)| oldest.clone());
+            oldest.inspect(|oldest| drop(traces.remove(oldest)));
+        }
+        let new = || Trace { function, last_used: AtomicUsize::new(self.count.fetch_add(1, Relaxed)) };
+        Ok(traces.entry(signature).or_insert_with(new).function.clone())
     }
 }
 
@@ -158,6 +181,7 @@ fn trace_without_new_variables(signature: &Signature, body: Body) -> Result<Conc
 
 impl<F, A> std::fmt::Debug for Function<F, A> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_tuple("Function").field(&self.traces.by_signature.read().values()).finish()
+        let traces = self.traces.by_signature.read();
+        f.debug_tuple("Function").field(&Vec::from_iter(traces.values().map(|trace| &trace.function))).finish()
     }
 }

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use super::concrete::{ConcreteFunction, Traced};
 use crate::dispatch::route::Inputs;
 use crate::dispatch::{Outputs, context};
-use crate::graph::{Plans, Program, Runner};
+use crate::graph::Program;
+use crate::runtime::{Plans, Runner};
 use crate::value::tensors::Structure;
 use crate::{DType, Result, Tensor, TensorSpec, ensure};
 

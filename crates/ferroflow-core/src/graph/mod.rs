@@ -3,11 +3,8 @@
 //! A node reads only earlier nodes, and everything that runs or rewrites a graph keeps stateful nodes in their order.
 //! That is all it takes to keep reads and writes of variables in program order.
 
-mod analysis;
 mod collections;
 mod element;
-mod passes;
-mod plan;
 mod program;
 mod symbols;
 mod variables;
@@ -19,7 +16,6 @@ use std::sync::{Arc, OnceLock};
 pub(crate) use element::Element;
 pub use element::GraphElement;
 use parking_lot::Mutex;
-pub(crate) use plan::{Plans, Runner};
 pub use program::Program;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -36,6 +32,13 @@ use crate::{AttrValue, DType, Operation, Result, Tensor, TensorSpec, error};
 pub struct Edge {
     pub node: usize,
     pub output: usize,
+}
+
+impl Edge {
+    /// A node's first output.
+    pub(crate) fn first(node: usize) -> Self {
+        Self { node, output: 0 }
+    }
 }
 
 #[derive(Clone)]

@@ -5,10 +5,11 @@ use std::sync::Arc;
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
-use super::{Edge, Folding, Graph, Node};
+use super::{Edge, Graph, Node};
 use crate::dispatch::route::dispatch;
 use crate::dispatch::{Outputs, context};
-use crate::{Result, Tensor, TensorSpec, error};
+use crate::value::tensor::TensorId;
+use crate::{DType, Result, Tensor, TensorSpec, error};
 
 /// The nodes of a graph, and which of their outputs are arguments and results.
 #[derive(Clone)]
@@ -82,17 +83,18 @@ impl Program {
         Ok(self.outputs.iter().map(|edge| value(&values, edge)).collect())
     }
 
-    /// The program for arguments of these exact shapes, with all shape arithmetic and other constants worked out.
-    pub(super) fn specialized(&self, arguments: &[Tensor]) -> Result<Self> {
-        let graph = Graph::nested(Folding::Everything);
-        context::enter(Some(graph.clone()), || {
-            let placeholder = |(edge, argument): (&Edge, &Tensor)| {
-                let hint = crate::ops::lists::description(argument);
-                Ok(graph.placeholder(&self.nodes[edge.node].name, argument.spec())?.with_hint(hint))
-            };
-            let inputs = self.inputs.iter().zip(arguments).map(placeholder).collect::<Result<Vec<_>>>()?;
-            Self::new(&graph, &inputs, &self.replay(&inputs)?)
-        })
+    /// The handles that the program may write through, or `None` if it may write through any.
+    pub(crate) fn written_handles(&self) -> Option<FxHashSet<TensorId>> {
+        let mut handles = FxHashSet::default();
+        for node in self.nodes.iter().filter(|node| node.op.def.has_effect()) {
+            for function in node.op.functions() {
+                handles.extend(function.program().written_handles()?);
+            }
+            for &edge in node.inputs.iter().filter(|&&edge| self.spec(edge).dtype == DType::Resource) {
+                handles.insert(self.nodes[edge.node].constant()?.id());
+            }
+        }
+        Some(handles)
     }
 
     /// The value of a tensor that is being traced, computed now from only the nodes that it needs.

@@ -1,8 +1,18 @@
 //! What a traced tensor tells of its graph.
 
-use crate::{Graph, Operation, Tensor, Tensors};
+use std::sync::LazyLock;
+
+use super::Edge;
+use crate::value::tensor::symbol::Origin;
+use crate::{Graph, Operation, Tensor, TensorSpec, Tensors};
 
 impl Tensor {
+    /// A symbolic tensor that no node makes, for a shape rule to look at.
+    pub(crate) fn stand_in(spec: TensorSpec) -> Self {
+        static NOWHERE: LazyLock<Graph> = LazyLock::new(Graph::new);
+        Self::symbolic(spec, Origin::Node(NOWHERE.clone(), Edge::first(0)), None)
+    }
+
     /// The graph that a traced tensor belongs to.
     pub fn graph(&self) -> Option<Graph> {
         self.edge().map(|(graph, _)| graph.clone())

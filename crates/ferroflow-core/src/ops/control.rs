@@ -2,12 +2,8 @@
 
 use super::prelude::*;
 use crate::control::{Branch, Selector, branch, is_true, repeat, with_shaped_lists};
-use crate::dispatch::{Op, context};
-use crate::graph::Folding;
+use crate::dispatch::Op;
 use crate::{AttrValue, ConcreteFunction, Tensors};
-
-const MOST_UNROLLED_ROUNDS: usize = 512;
-const MOST_UNROLLED_NODES: usize = 16_000;
 
 pub(super) fn ops() -> Vec<OpDef> {
     let stateless = [conditional("StatelessIf"), case("StatelessCase"), repetition("StatelessWhile")];
@@ -33,6 +29,17 @@ fn branches(op: &Op) -> Vec<&ConcreteFunction> {
         Some(AttrValue::Funcs(branches)) => branches.iter().collect(),
         _ => vec![op.function("then_branch"), op.function("else_branch")],
     }
+}
+
+/// The branch that a call takes, if it is a branch whose selector is known.
+pub(crate) fn chosen_branch<'a>(op: &'a Op, inputs: &[Tensor]) -> Option<Result<&'a ConcreteFunction>> {
+    let how = match op.name() {
+        "If" | "StatelessIf" => Selector::Truth,
+        "Case" | "StatelessCase" => Selector::Index,
+        _ => return None,
+    };
+    let branches = branches(op);
+    (!inputs[0].is_symbolic()).then(|| Ok(branches[how.pick(&inputs[0], branches.len())?]))
 }
 
 fn selection(def: OpDef, how: Selector) -> OpDef {
@@ -87,22 +94,6 @@ fn repetition(name: &'static str) -> OpDef {
         .replays(|op, inputs| {
             let condition = |state: &Tensors| Ok(op.function("cond").replay(state)?.swap_remove(0));
             let body = |state: Tensors| Ok(op.function("body").replay(&state)?.into());
-            let mut state = Tensors::from(inputs);
-            // While a plan is made the count of rounds is often known, and then the passes can work across them.
-            if let Some(graph) =
-                context::graph().filter(|graph| graph.folding() == Folding::Everything && op.function("cond").is_pure())
-            {
-                let limit = graph.len() + MOST_UNROLLED_NODES;
-                for rounds in (0..MOST_UNROLLED_ROUNDS).take_while(|_| graph.len() < limit) {
-                    match condition(&state)? {
-                        unknown if unknown.is_symbolic() => break,
-                        known if is_true(&known)? => {
-                            state = crate::limits::check_round(rounds).and_then(|()| body(state))?
-                        }
-                        _ => return Ok(with_shaped_lists(&body, state)?.into()),
-                    }
-                }
-            }
-            Ok(with_shaped_lists(&body, repeat(&condition, &body, state)?)?.into())
+            Ok(with_shaped_lists(&body, repeat(&condition, &body, inputs.into())?)?.into())
         })
 }

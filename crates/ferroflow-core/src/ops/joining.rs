@@ -2,6 +2,7 @@
 
 use super::prelude::*;
 use super::region::Region;
+use crate::dispatch::View;
 
 pub(super) fn ops() -> Vec<OpDef> {
     vec![
@@ -12,10 +13,10 @@ pub(super) fn ops() -> Vec<OpDef> {
             .forwards_hints(),
         concat("Concat", "(concat_dim: int32, values: N * T) -> (output: T)", |count| (1..count, 0)),
         concat_offset(),
-        splitter("Split", "(split_dim: int32, value: T) -> (output: num_split * T)", 1, 0).shape(equal_parts),
+        splitter("Split", "(split_dim: int32, value: T) -> (output: num_split * T)", 1, 0).shape(equal_parts).views(View::Runs { input: 1, starts: |args, parts| starts_of_parts(args.input(1).dims(), args.ints(0)?[0], parts) }),
         splitter("SplitV", "(value: T, size_splits: Tlen, split_dim: int32) -> (output: num_split * T)", 0, 2)
             .attrs("Tlen in int8 | index = int64")
-            .shape(listed_parts)
+            .shape(listed_parts).views(View::Runs { input: 0, starts: |args, parts| starts_of_parts(args.input(0).dims(), args.ints(2)?[0], parts) })
             .forwards_hints(),
     ]
 }
@@ -44,6 +45,14 @@ fn cut(call: &Call, whole: &Tensor, axis: usize) -> Result<Outputs> {
         rows.clone().narrow(1, start - width, width).read(whole, call.output_dims(output))
     };
     (0..call.specs.len()).map(part).collect()
+}
+
+/// Where the parts of a [`cut`] begin, if nothing lies before its axis, so that each is one run.
+fn starts_of_parts(whole: &[usize], axis: i64, parts: &[tf::TensorSpec]) -> Option<Vec<usize>> {
+    let is_one_row = whole[..resolve_axis(axis, whole.len()).ok()?].iter().all(|&size| size == 1);
+    let advance =
+        |start: &mut usize, part: &tf::TensorSpec| Some(std::mem::replace(start, *start + part.shape.num_elements()?));
+    is_one_row.then(|| parts.iter().scan(0, advance).collect())
 }
 
 /// A tensor as a matrix whose rows start at `axis`.
@@ -88,6 +97,10 @@ fn unpack() -> OpDef {
             Ok(dims)
         })
         .kernel(|call| cut(call, call.input(0), resolve_axis(call.int("axis"), call.input(0).dims().len())?))
+        .views(View::Runs {
+            input: 0,
+            starts: |args, parts| starts_of_parts(args.input(0).dims(), args.int("axis"), parts),
+        })
         .forwards_hints()
         .gradients(|forward, grads| {
             Ok(vec![tf::stack(dense_gradients(forward, grads)?, forward.op().int("axis"))?.into()])

@@ -3,8 +3,7 @@
 mod blocks;
 pub(crate) mod cast;
 mod combine;
-pub(crate) mod compiled;
-mod control;
+pub(crate) mod control;
 pub mod creation;
 pub(crate) mod debugging;
 mod diagonals;
@@ -52,7 +51,6 @@ fn definitions() -> Vec<OpDef> {
         layout::ops,
         creation::ops,
         control::ops,
-        compiled::ops,
         fused::ops,
         lists::ops,
         reduction::ops,

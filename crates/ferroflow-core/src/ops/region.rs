@@ -86,6 +86,11 @@ impl Region {
         axes.try_fold(1, |run, (&size, &stride)| (stride == run).then(|| run * size as isize)).is_some()
     }
 
+    /// Where the elements begin, if they are one run.
+    pub(crate) fn start_of_run(&self) -> Option<usize> {
+        self.is_contiguous().then_some(self.offset)
+    }
+
     /// The elements of `source` here, as a tensor of shape `dims`. One run of them is shared rather than copied.
     pub(crate) fn read(&self, source: &Tensor, dims: &[usize]) -> Result<Tensor> {
         if self.is_contiguous() && !dims.contains(&0) {

@@ -1,6 +1,7 @@
 //! Reading shapes, computing with them, and giving the same elements another one.
 
 use super::prelude::*;
+use crate::dispatch::View;
 use crate::value::shape::broadcast;
 use crate::value::tensor::Ints;
 use crate::value::tensor::symbol::UNKNOWN_INT;
@@ -71,6 +72,7 @@ fn reshaper(name: &'static str, signature: &'static str) -> OpDef {
     OpDef::new(name, signature)
         .attrs("T in data")
         .kernel(|call| Ok(call.input(0).reshaped(call.output_dims(0))))
+        .views(View::Whole)
         .forwards_hints()
         .gradient(0, |forward, grad| reshape_like(grad, forward.input(0)))
 }

@@ -6,6 +6,7 @@ use super::layout::{check_broadcast, dims_matching, per_axis};
 use super::prelude::*;
 use super::region::{self, Region};
 use crate::OpBuilder;
+use crate::dispatch::View;
 
 pub(super) fn ops() -> Vec<OpDef> {
     vec![
@@ -16,6 +17,7 @@ pub(super) fn ops() -> Vec<OpDef> {
                 let (input, selection) = (call.input(0), Selection::new(&call.args(), call.input(0).shape())?);
                 selection.region(input.dims()).read(input, &selection.dims)
             })
+            .views(View::Runs { input: 0, starts: start_of_run })
             .forwards_hints()
             .gradient(0, |forward, grad| {
                 same_index(op("StridedSliceGrad").input(sizes_of(forward.input(0))), forward).input(grad).output()
@@ -47,6 +49,11 @@ pub(super) fn ops() -> Vec<OpDef> {
         .gradient(0, |forward, grad| same_index(op("TensorStridedSliceUpdate").input(grad), forward).input(0).output())
         .gradient(4, |forward, grad| unbroadcast(read_same_part(forward, grad), forward.input(4))),
     ]
+}
+
+fn start_of_run(args: &Args, _: &[tf::TensorSpec]) -> Option<Vec<usize>> {
+    let selection = Selection::new(args, args.input(0).shape()).ok()?;
+    Some(vec![selection.region(args.input(0).dims()).start_of_run()?])
 }
 
 fn slice() -> OpDef {

@@ -111,6 +111,15 @@ impl Equation {
         Ok((Self { inputs, output }, dims))
     }
 
+    /// The equation with a label for each axis, for operands of these ranks, which must have been checked.
+    pub(crate) fn for_ranks(&self, ranks: &[usize]) -> Self {
+        let unnamed = |(term, rank): (&Term, &usize)| rank - only(term, |&label| label != ELLIPSIS).len();
+        let counts: Vec<_> = self.inputs.iter().zip(ranks).map(unnamed).collect();
+        let inputs =
+            self.inputs.iter().zip(&counts).map(|(term, &count)| substitute(term, &broadcast_labels(count))).collect();
+        Self { inputs, output: substitute(&self.output, &broadcast_labels(counts.into_iter().max().unwrap_or(0))) }
+    }
+
     /// The same equation with spare letters for the ellipsis, if only one operand has one and its rank is known.
     pub(super) fn with_named_ellipsis(&self, operands: &[Tensor]) -> Option<Self> {
         let mut open = self.inputs.iter().zip(operands).filter(|(term, _)| term.contains(&ELLIPSIS));

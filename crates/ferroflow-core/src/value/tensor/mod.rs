@@ -5,7 +5,6 @@ mod literal;
 pub(crate) mod remote;
 mod storage;
 pub(crate) mod symbol;
-#[path = "../../tensor/workspace.rs"]
 pub(crate) mod workspace;
 
 use std::any::Any;
