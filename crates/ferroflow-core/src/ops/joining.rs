@@ -13,10 +13,19 @@ pub(super) fn ops() -> Vec<OpDef> {
             .forwards_hints(),
         concat("Concat", "(concat_dim: int32, values: N * T) -> (output: T)", |count| (1..count, 0)),
         concat_offset(),
-        splitter("Split", "(split_dim: int32, value: T) -> (output: num_split * T)", 1, 0).shape(equal_parts).views(View::Runs { input: 1, starts: |args, parts| starts_of_parts(args.input(1).dims(), args.ints(0)?[0], parts) }),
+        splitter("Split", "(split_dim: int32, value: T) -> (output: num_split * T)", 1, 0).shape(equal_parts).views(
+            View::Runs {
+                input: 1,
+                starts: |args, parts| starts_of_parts(args.input(1).dims(), args.ints(0)?[0], parts),
+            },
+        ),
         splitter("SplitV", "(value: T, size_splits: Tlen, split_dim: int32) -> (output: num_split * T)", 0, 2)
             .attrs("Tlen in int8 | index = int64")
-            .shape(listed_parts).views(View::Runs { input: 0, starts: |args, parts| starts_of_parts(args.input(0).dims(), args.ints(2)?[0], parts) })
+            .shape(listed_parts)
+            .views(View::Runs {
+                input: 0,
+                starts: |args, parts| starts_of_parts(args.input(0).dims(), args.ints(2)?[0], parts),
+            })
             .forwards_hints(),
     ]
 }

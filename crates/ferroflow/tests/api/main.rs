@@ -3,6 +3,7 @@
 mod arrays;
 mod bad_input;
 mod checkpoint;
+mod compiler;
 mod control;
 mod data;
 mod data_files;
@@ -21,7 +22,6 @@ mod ndarray;
 mod numpy;
 mod numpy_files;
 mod pictures;
-mod plans;
 mod ragged;
 mod random;
 mod released;

@@ -28,8 +28,9 @@ const ODD_ROUNDS: &str = "it does not run once for each step of its input";
 /// `new` where the step's mask holds, and else `otherwise`.
 static MASKED: LazyLock<Pattern> = LazyLock::new(|| {
     let row = call("TensorListGetItem", []).named("mask");
-    let repeats_columns =
-        |body: &Analysis, multiples: Edge| body.ints(multiples).is_some_and(|counts| matches!(counts[..], [1, copies] if copies > 0));
+    let repeats_columns = |body: &Analysis, multiples: Edge| {
+        body.ints(multiples).is_some_and(|counts| matches!(counts[..], [1, copies] if copies > 0))
+    };
     let mask = call("Tile", [&row, &any("multiples").when(repeats_columns)]) | row;
     let choices = [&mask, &any("new"), &any("otherwise")];
     call("SelectV2", choices) | call("Select", choices)

@@ -1,33 +1,10 @@
-//! A plan, with all that its passes fuse, computes what the same ops do one by one.
-
-use std::collections::BTreeSet;
+//! Products, convolutions and chains take over the work around them.
 
 use ferroflow::raw_ops::op;
-use ferroflow::{self as tf, GradientTape, Result, Tensor, Tensors, Variable, math, nn};
+use ferroflow::{self as tf, GradientTape, Result, Tensor, Variable, math, nn};
 
+use super::{noise, ops, planned};
 use crate::support::assert_close;
-
-fn noise<const N: usize>(shape: [usize; N]) -> Result<Variable> {
-    Variable::new(tf::random::normal(shape, tf::random::Normal::new().stddev(0.5)))
-}
-
-/// Compares a traced call with an eager one, and returns the ops that a warm call of its plan runs.
-#[track_caller]
-fn planned(x: &Variable, function: impl Fn(Tensor) -> Result<Tensors>) -> BTreeSet<String> {
-    let traced = tf::function(&function);
-    let (eager, first) = (function(x.read_value().unwrap()).unwrap(), traced.call(x).unwrap());
-    let (second, profile) = tf::profiler::profile(|| traced.call(x).unwrap());
-    assert_eq!(eager.len(), first.len());
-    for ((eager, first), second) in eager.iter().zip(&first).zip(&second) {
-        assert_close(first, eager);
-        assert_eq!(first.as_bytes().unwrap(), second.as_bytes().unwrap());
-    }
-    profile.events().iter().map(|event| event.op().to_owned()).collect()
-}
-
-fn ops<const N: usize>(names: [&str; N]) -> BTreeSet<String> {
-    names.map(String::from).into()
-}
 
 #[test]
 fn a_convolution_takes_its_padding_batch_norm_residual_and_activation() -> Result<()> {
@@ -76,6 +53,59 @@ fn large_convolutions_run_in_bands_or_in_fewer_multiplications() -> Result<()> {
 }
 
 #[test]
+fn any_elementwise_chain_is_an_epilogue() -> Result<()> {
+    tf::random::set_seed(15);
+    let (x, kernel, positions, by_row) = (noise([3, 5, 8])?, noise([8, 20])?, noise([5, 20])?, noise([3, 5, 1])?);
+    let layer = |x: Tensor| {
+        let y = (tf::matmul(x, &kernel, ()) + &positions).eval()?;
+        let mish = &y * tf::tanh(math::softplus(&y));
+        Ok(nn::leaky_relu(tf::where_(y.greater(0.1), mish * &by_row, -&y), 0.1)?.into())
+    };
+    assert_eq!(planned(&x, layer), ops(["FusedMatMul"]));
+    let gated =
+        |x: Tensor| Ok((nn::swish(tf::matmul(&x, &kernel, ()))? * tf::matmul(x, &kernel * 2, ())).eval()?.into());
+    assert_eq!(planned(&x, gated), ops(["FusedMatMul"]));
+    Ok(())
+}
+
+#[test]
+fn squeeze_and_excite_takes_no_pass_of_its_own() -> Result<()> {
+    tf::random::set_seed(16);
+    let (depthwise, square) = (noise([3, 3, 16, 1])?, noise([1, 1, 16, 16])?);
+    let block = |x: Tensor| {
+        let y = nn::swish(nn::depthwise_conv2d(x, &depthwise, 1, "SAME", ()))?;
+        let means = tf::reduce_mean(&y, tf::Reduce::from([1, 2]).keepdims(true));
+        let gate = tf::sigmoid(nn::conv2d(means, &square, 1, "SAME", ()))?;
+        Ok(nn::conv2d(y * gate, &square, 1, "SAME", ())?.into())
+    };
+    assert_eq!(planned(&noise([2, 14, 9, 16])?, block), ops(["FusedConvPipeline", "FusedConv2D"]));
+    assert_eq!(planned(&noise([1, 4, 4, 16])?, block), ops(["FusedDepthwiseConv2D", "FusedConv2D"]));
+    Ok(())
+}
+
+#[test]
+fn a_pointwise_convolution_joins_and_maps_its_input() -> Result<()> {
+    tf::random::set_seed(17);
+    let (x, other, scale, kernel) = (noise([2, 9, 9, 8])?, noise([2, 9, 9, 16])?, noise([32])?, noise([1, 1, 32, 4])?);
+    let dense_block = |x: Tensor| {
+        let joined = tf::concat([tf::concat([&x, &other.read_value()?], 3)?, x], -1)?;
+        Ok(nn::conv2d(nn::relu(joined * &scale + 0.1), &kernel, 1, "VALID", ())?.into())
+    };
+    assert_eq!(planned(&x, dense_block), ops(["FusedConv2D"]));
+    Ok(())
+}
+
+#[test]
+fn a_transposed_convolution_takes_its_bias_and_activation() -> Result<()> {
+    tf::random::set_seed(18);
+    let (x, kernel, row) = (noise([2, 4, 5, 3])?, noise([3, 3, 6, 3])?, noise([6])?);
+    let layer =
+        |x: Tensor| Ok(tf::tanh(nn::conv2d_transpose(x, &kernel, [2, 8, 10, 6], 2, "SAME", ()) * &row + &row)?.into());
+    assert_eq!(planned(&x, layer), ops(["FusedConv2DTranspose"]));
+    Ok(())
+}
+
+#[test]
 fn products_of_every_spelling_take_their_bias() -> Result<()> {
     tf::random::set_seed(2);
     let (x, kernel, bias, square, row) =
@@ -86,7 +116,7 @@ fn products_of_every_spelling_take_their_bias() -> Result<()> {
         Ok((tf::matmul(y, &square, tf::linalg::MatMul::new().transpose_b(true)) * &row + 1).eval()?.into())
     };
     let fused = planned(&x, layers);
-    assert!(fused.is_subset(&ops(["FusedMatMul", "Reshape"])), "{fused:?}");
+    assert_eq!(fused, ops(["FusedMatMul"]));
     // An intermediate value that is read twice, or a term for each row, stays outside.
     planned(&square, |x| {
         let product = x.matmul(&square)?;
@@ -106,92 +136,6 @@ fn what_is_derived_from_a_variable_follows_its_assignments() -> Result<()> {
     assert_close(layer.call(&x), [[2., 6.]]);
     kernel.scatter_update([0], [[0f32, 1.]])?;
     assert_close(layer.call(&x), [[0., 9.]]);
-    Ok(())
-}
-
-#[test]
-fn a_loop_of_known_length_is_unrolled_around_one_copy_of_its_weights() -> Result<()> {
-    tf::random::set_seed(9);
-    let (rows, kernel, recurrent) = (noise([5, 2, 3])?, noise([3, 4])?, noise([4, 4])?);
-    let step = |state: Tensor, row: Tensor| tf::tanh(row.matmul(&kernel)? + state.matmul(&recurrent));
-    let fold = |rows: Tensor| tf::foldl(step, rows, tf::ones([2, 4], ()));
-    let traced = tf::function(fold).input_signature([tf::TensorSpec::new([-1, 2, 3], tf::float32)]);
-    let (state, profile) = tf::profiler::profile(|| traced.call(&rows));
-    assert_close(state, fold(rows.read_value()?));
-    let count = |op: &str| profile.events().iter().filter(|event| event.op() == op).count();
-    assert_eq!([count("While"), count("PackWeights"), count("FusedMatMul")], [0, 2, 5]);
-    Ok(())
-}
-
-#[test]
-fn an_unrolled_loop_stacks_its_outputs_without_a_list() -> Result<()> {
-    tf::random::set_seed(10);
-    let rows = noise([4, 6])?;
-    let step = |state: Tensor, row: Tensor| {
-        let halves = tf::split(row, 2, 0)?;
-        tf::tanh(state * &halves[0] + &halves[1])
-    };
-    let scan = |rows: Tensor| tf::scan(step, rows, tf::ones([3], ()));
-    let traced = tf::function(scan).input_signature([tf::TensorSpec::new([-1, 6], tf::float32)]);
-    let (states, profile) = tf::profiler::profile(|| traced.call(&rows));
-    assert_close(states, scan(rows.read_value()?));
-    let names = BTreeSet::from_iter(profile.events().iter().map(|event| event.op()));
-    assert!(names.contains("Pack") && !names.iter().any(|name| name.starts_with("TensorList")), "{names:?}");
-    Ok(())
-}
-
-#[test]
-fn an_lstm_s_gates_become_one_op() -> Result<()> {
-    tf::random::set_seed(11);
-    let (sums, first) = (noise([3, 20])?, noise([3, 5])?);
-    let steps = |sums: Tensor, order: [usize; 4]| {
-        let (parts, mut states) = (tf::split(sums, 4, 1)?, vec![first.read_value()?]);
-        let [i, f, g, o] = order.map(|gate| &parts[gate]);
-        let c = (tf::sigmoid(f)? * &states[0] + tf::tanh(g)? * tf::sigmoid(i)).eval()?;
-        states.extend([(tf::sigmoid(o)? * tf::tanh(&c)).eval()?, c]);
-        Ok(states.into())
-    };
-    assert_eq!(planned(&sums, |sums| steps(sums, [0, 1, 2, 3])), ops(["FusedLSTMGates"]));
-    assert!(!planned(&sums, |sums| steps(sums, [0, 2, 1, 3])).contains("FusedLSTMGates"));
-    Ok(())
-}
-
-#[test]
-fn an_lstm_s_steps_become_one_op() -> Result<()> {
-    tf::random::set_seed(12);
-    let (x, first, kernel, recurrent, bias) =
-        (noise([5, 2, 3])?, noise([2, 4])?, noise([3, 16])?, noise([4, 16])?, noise([16])?);
-    let steps = |x: Tensor, order: &[usize]| {
-        let (rows, mut h, mut c) = (tf::unstack(x, 0)?, first.read_value()?, tf::tanh(&first)?);
-        let mut states = Vec::new();
-        for &row in order {
-            let gates = tf::split(h.matmul(&recurrent)? + rows[row].matmul(&kernel) + &bias, 4, 1)?;
-            c = (tf::sigmoid(&gates[1])? * &c + tf::sigmoid(&gates[0])? * tf::tanh(&gates[2])).eval()?;
-            h = (tf::sigmoid(&gates[3])? * tf::tanh(&c)).eval()?;
-            states.extend([h.clone(), c.clone()]);
-        }
-        Ok(states.into())
-    };
-    let kinds = |order: &[usize]| {
-        let ops = planned(&x, |x| steps(x, order));
-        ["FusedLSTM", "FusedLSTMGates"].map(|op| ops.contains(op))
-    };
-    assert_eq!(kinds(&[0, 1, 2, 3, 4]), [true, false]);
-    assert_eq!(kinds(&[2, 3, 4, 0, 1, 1]), [true, true]);
-    assert_eq!(kinds(&[4, 2, 0]), [false, true]);
-    Ok(())
-}
-
-#[test]
-fn gelu_is_recognised() -> Result<()> {
-    use std::f32::consts::{FRAC_1_SQRT_2, SQRT_2};
-    tf::random::set_seed(13);
-    let x = noise([7, 9])?;
-    let with_erfc = |x: Tensor, scale: f32| Ok((0.5 * &x * math::erfc(-&x * scale)).eval()?.into());
-    let with_erf = |x: Tensor| Ok((&x * (0.5 * (1 + math::erf(&x / SQRT_2)?))).eval()?.into());
-    assert_eq!(planned(&x, |x| with_erfc(x, FRAC_1_SQRT_2)), ops(["FusedGelu"]));
-    assert_eq!(planned(&x, with_erf), ops(["FusedGelu"]));
-    assert_eq!(planned(&x, |x| with_erfc(x, 0.707)), ops(["FusedElementwise"]));
     Ok(())
 }
 
@@ -250,30 +194,6 @@ fn an_update_in_place_keeps_the_order_of_reads_and_writes() -> Result<()> {
     );
     assert_close(total, 22.);
     assert!(profile.events().iter().any(|event| event.op() == "FusedUpdate"));
-    Ok(())
-}
-
-#[test]
-fn a_layer_norm_is_recognised() -> Result<()> {
-    tf::random::set_seed(4);
-    let (x, gamma, beta) = (noise([3, 4, 20])?, noise([20])?, noise([20])?);
-    let normalize = |x: Tensor| {
-        let (mean, variance) = nn::moments(&x, tf::Reduce::from(-1).keepdims(true))?;
-        Ok(nn::batch_normalization(x, mean, variance, &beta, &gamma, 1e-3)?.into())
-    };
-    assert_eq!(planned(&x, normalize), ops(["FusedLayerNorm"]));
-    Ok(())
-}
-
-#[test]
-fn attention_is_recognised() -> Result<()> {
-    tf::random::set_seed(8);
-    let (queries, keys, values) = (noise([2, 5, 3, 4])?, noise([2, 7, 3, 4])?, noise([2, 7, 3, 6])?);
-    let attend = |x: Tensor| {
-        let scores = tf::einsum("aecd,abcd->acbe", [keys.read_value()?, (x * 0.5).eval()?])?;
-        Ok(tf::einsum("acbe,aecd->abcd", [nn::softmax(scores * 3, ())?, values.read_value()?])?.into())
-    };
-    assert_eq!(planned(&queries, attend), ops(["FusedAttention"]));
     Ok(())
 }
 
