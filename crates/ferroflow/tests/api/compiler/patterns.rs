@@ -92,7 +92,7 @@ fn attention_is_recognised_with_masks_and_grouped_queries() -> Result<()> {
         let copies = tf::tile(tf::expand_dims(&shared, 3), [1, 1, 1, 2, 1]);
         keras_attention(&x, &tf::reshape(copies, [2, 7, 4, 3])?, None)
     };
-    assert_eq!(profiled(&x, repeated).events()[0].inputs(), "[2, 5, 4, 3] [2, 7, 2, 3] [2, 7, 2, 3] [0] [0]");
+    assert_eq!(profiled(&x, repeated).events()[0].inputs(), "(2, 5, 4, 3) (2, 7, 2, 3) (2, 7, 2, 3) (0,) (0,)");
     let grouped = |x: Tensor| {
         let scores = tf::einsum("btkgh,bskh->bkgts", [tf::reshape(x, [2, 5, 2, 2, 3])?, shared.read_value()?]);
         Ok(tf::einsum("bkgts,bskh->btkgh", [nn::softmax(scores, ())?, shared.read_value()?])?.into())
@@ -112,7 +112,7 @@ fn a_causal_mask_is_never_made() -> Result<()> {
     };
     for profile in profiled_for_shapes(&[-1, -1, 2, 3], &[&[2, 5, 2, 3], &[3, 70, 2, 3], &[1, 9, 2, 3]], causal) {
         assert_eq!(ops_of(&profile), ops(["FusedAttention"]));
-        assert!(profile.events()[0].inputs().ends_with("[0] [0]"));
+        assert!(profile.events()[0].inputs().ends_with("(0,) (0,)"));
     }
     Ok(())
 }
