@@ -114,7 +114,7 @@ pub mod threading {
 
     /// How many threads share one op: `FERROFLOW_THREADS` or one for each core, until it is set.
     pub fn get_intra_op_parallelism_threads() -> usize {
-        parallel::threads()
+        parallel::configured_threads()
     }
 
     /// Sets how many threads share each later op. Zero means one for each core.

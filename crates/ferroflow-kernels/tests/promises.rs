@@ -91,8 +91,12 @@ fn kernels_ignore_the_thread_count_and_stop_allocating() {
         assert_eq!(digest(&x, &mut out), alone);
         assert_eq!(ALLOCATIONS.get(), before, "{}", level.name());
         for threads in [2, 3, 16] {
-            parallel::set_threads(threads);
-            assert_eq!(digest(&x, &mut out), alone, "{} on {threads} threads", level.name());
+            assert_eq!(
+                parallel::with_threads(threads, || digest(&x, &mut out)),
+                alone,
+                "{} on {threads} threads",
+                level.name()
+            );
         }
     });
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use ferroflow_kernels::parallel::with_threads;
+use ferroflow_kernels::parallel::with_at_most;
 use tf::internal::Nesting;
 
 use crate::TensorDetails;
@@ -50,7 +50,7 @@ impl SignatureRunner {
 /// Runs `work` on so many threads, if an interpreter has a number of its own.
 pub(crate) fn on_threads<R>(threads: Option<usize>, work: impl FnOnce() -> R) -> R {
     match threads {
-        Some(threads) => with_threads(threads, work),
+        Some(threads) => with_at_most(threads, work),
         None => work(),
     }
 }

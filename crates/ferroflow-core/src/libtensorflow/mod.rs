@@ -52,7 +52,7 @@ impl Engine {
         // The runtime is asked for growth, but heeds this variable first.
         let takes_all = std::env::var_os("TF_FORCE_GPU_ALLOW_GROWTH").is_some_and(|value| value == "false");
         crate::backend::GROWS_MEMORY.store(!takes_all, std::sync::atomic::Ordering::Relaxed);
-        let runtime = Runtime::load(path, ferroflow_kernels::parallel::threads())?;
+        let runtime = Runtime::load(path, ferroflow_kernels::parallel::configured_threads())?;
         let mut devices = Vec::from_iter(runtime.devices()?.into_iter().map(|name| RuntimeDevice::new(runtime, name)));
         devices.sort_by_key(|device| !device.is_cpu());
         let devices: &[_] = devices.leak();

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
+use ferroflow_kernels::parallel;
 use parking_lot::Mutex;
 
 use super::DEFAULT;
@@ -92,7 +93,8 @@ impl Plans {
         let arguments: Inputs = arguments.collect();
         let bound = self.plan_for(program, &arguments)?;
         let weights = bound.plan.weights()?;
-        DEFAULT.in_workspace(|| bound.threads.run(|| bound.plan.run(arguments, &weights, &bound.binding)))
+        let run = || bound.plan.run(arguments, &weights, &bound.binding);
+        parallel::as_caller(|| DEFAULT.in_workspace(|| bound.threads.run(run)))
     }
 
     fn plan_for(&self, program: &Program, arguments: &[Tensor]) -> Result<Arc<BoundPlan>> {

@@ -3,7 +3,6 @@
 use std::any::Any;
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::thread::{self, ThreadId};
 
 use parking_lot::{MappedRwLockReadGuard, MappedRwLockWriteGuard, Mutex, RwLock, RwLockReadGuard, RwLockWriteGuard};
@@ -12,6 +11,7 @@ use tf::NDArray;
 use tf::internal::Deferred;
 use tf::internal::{OwnStream, Role};
 
+use super::revision::Revision;
 use super::{WeightRules, naming};
 use crate::Layer;
 use crate::dialect::{Dialect, Quirk};
@@ -30,6 +30,7 @@ struct Handle {
     state: Mutex<State>,
     deferred: Deferred,
     stream: OwnStream,
+    revision: Revision,
 }
 
 pub(crate) struct State {
@@ -45,13 +46,6 @@ pub(crate) struct State {
     pub built_for: Option<Vec<TensorSpec>>,
     /// For each thread, what the layers added during its last call in which this was the outermost.
     pub(super) losses: FxHashMap<ThreadId, Vec<Tensor>>,
-}
-
-static REVISION: AtomicU64 = AtomicU64::new(0);
-
-/// A number that changes whenever a layer does, so that models know when to trace their steps again.
-pub(crate) fn revision() -> u64 {
-    REVISION.load(Ordering::Relaxed)
 }
 
 /// What a layer holds itself, each under the path of fields that leads to it.
@@ -95,6 +89,7 @@ impl AnyLayer {
             state: Mutex::new(state),
             deferred: Deferred::default(),
             stream: OwnStream::unused(),
+            revision: Revision::default(),
         }))
     }
 
@@ -103,6 +98,7 @@ impl AnyLayer {
     }
 
     pub(crate) fn read(&self) -> MappedRwLockReadGuard<'_, dyn Layer> {
+        self.0.revision.note_read();
         RwLockReadGuard::map(self.0.layer.read_recursive(), |layer| &**layer)
     }
 
@@ -116,7 +112,7 @@ impl AnyLayer {
     }
 
     pub(crate) fn get_mut<L: Layer>(&self) -> Option<MappedRwLockWriteGuard<'_, L>> {
-        REVISION.fetch_add(1, Ordering::Relaxed);
+        self.0.revision.advance();
         MappedRwLockWriteGuard::try_map(self.write(), |layer| (layer as &mut dyn Any).downcast_mut()).ok()
     }
 
@@ -182,7 +178,7 @@ impl AnyLayer {
 
     /// Freezes or thaws the layer and all layers inside it. It takes effect at once, without another `compile`.
     pub fn set_trainable(&self, trainable: bool) {
-        REVISION.fetch_add(1, Ordering::Relaxed);
+        self.0.revision.advance();
         let Parts { variables, layers } = self.parts();
         let mut state = self.state();
         state.trainable = trainable;

@@ -10,6 +10,7 @@ mod invoke;
 mod layer;
 pub(crate) mod naming;
 pub(crate) mod notes;
+mod revision;
 mod shared;
 pub(crate) mod symbolic;
 
@@ -21,8 +22,8 @@ pub use context::CallContext;
 pub(crate) use context::Scope;
 pub(crate) use dtypes::{DtypeRule, dtype_rule};
 pub use handle::AnyLayer;
-pub(crate) use handle::revision;
 pub use input::Input;
 pub(crate) use input::InputLayer;
 pub use layer::Layer;
+pub(crate) use revision::Revisions;
 pub use shared::Shared;

@@ -4,11 +4,10 @@ use parking_lot::Mutex;
 use tf::ConcreteFunction;
 
 use crate::AnyLayer;
-use crate::engine::revision;
+use crate::engine::Revisions;
 use crate::prelude::*;
 
-/// Each holds memory to run in, so only a few are kept.
-const KEPT_TRACES: usize = 4;
+const KEPT_TRACES: usize = 8;
 
 #[derive(Default)]
 pub(super) struct Traced(Mutex<Traces>);
@@ -16,9 +15,9 @@ pub(super) struct Traced(Mutex<Traces>);
 #[derive(Default)]
 struct Traces {
     /// What the traces are valid for.
-    revision: u64,
     trainable: Vec<Variable>,
-    functions: Vec<ConcreteFunction>,
+    /// Each with the layers that it went through. The latest is last.
+    functions: Vec<(ConcreteFunction, Revisions)>,
 }
 
 impl Traced {
@@ -36,26 +35,28 @@ impl Traced {
         arguments: Tensors,
         body: &dyn Fn(Tensors) -> Result<Tensors>,
     ) -> Result<Tensors> {
-        let known = {
-            let (mut traces, now) = (self.0.lock(), revision());
-            if std::mem::replace(&mut traces.revision, now) != now {
-                traces.functions.clear();
-            }
-            traces.functions.clone()
-        };
-        if let Some(function) = known.iter().find(|function| function.fits(&arguments)) {
+        let mut traces = self.0.lock();
+        traces.functions.retain(|(_, layers)| layers.are_current());
+        if let Some((function, layers)) = traces.functions.iter().find(|(function, _)| function.fits(&arguments)) {
+            layers.note_reads();
+            let function = function.clone();
+            drop(traces);
             return function.call(arguments);
         }
         // One graph should serve every batch size, and every length once two have been seen. A layer that needs to know
         // them fails on that graph, and then gets one for these sizes.
-        let general = general_specs(&arguments, known.last());
-        let function = ConcreteFunction::trace_for(name, &arguments, &general, body)
-            .or_else(|_| ConcreteFunction::trace_like(name, &arguments, body))?;
+        let general = general_specs(&arguments, traces.functions.last().map(|(function, _)| function));
+        drop(traces);
+        let (function, layers) = Revisions::record(|| {
+            ConcreteFunction::trace_for(name, &arguments, &general, body)
+                .or_else(|_| ConcreteFunction::trace_like(name, &arguments, body))
+        });
+        let function = function?;
         let mut traces = self.0.lock();
-        if traces.functions.len() == KEPT_TRACES {
+        if traces.functions.len() >= KEPT_TRACES {
             traces.functions.remove(0);
         }
-        traces.functions.push(function.clone());
+        traces.functions.push((function.clone(), layers));
         drop(traces);
         function.call(arguments)
     }

@@ -16,6 +16,10 @@ const SPIN: Duration = Duration::from_micros(50);
 /// A stolen task drags its data to another core, and the next region drags it back. In a shorter region that costs more
 /// than waiting does.
 const WORTH_STEALING: Duration = Duration::from_micros(60);
+/// A thread that has waited this long for another's task naps between looks. The other has likely been put off its core,
+/// and the system moves it only to a core that is idle.
+const STALLED: Duration = Duration::from_micros(250);
+const NAP: Duration = Duration::from_micros(20);
 /// A worker parks after this long without work.
 const PATIENCE: Duration = Duration::from_millis(1);
 
@@ -125,6 +129,15 @@ pub(super) fn wait(limit: Duration, ready: impl Fn() -> bool) -> bool {
     }
 }
 
+/// Waits for other threads' tasks.
+pub(super) fn wait_for_others(are_done: impl Fn() -> bool) {
+    if !wait(STALLED, &are_done) {
+        while !are_done() {
+            thread::sleep(NAP);
+        }
+    }
+}
+
 pub(super) struct Pool {
     team: Arc<Team>,
     /// The owners of the shares after the caller's.
@@ -145,13 +158,14 @@ impl Pool {
         Self { workers: workers.collect(), team }
     }
 
-    pub(super) fn threads(&self) -> usize {
+    pub(super) fn capacity(&self) -> usize {
         self.team.shares.len()
     }
 
-    pub(super) fn run(&self, tasks: usize, task: &(dyn Fn(usize) + Sync)) -> Option<Panic> {
+    /// Runs the tasks on `threads` of the team. The others stay idle, and soon asleep.
+    pub(super) fn run(&self, threads: usize, tasks: usize, task: &(dyn Fn(usize) + Sync)) -> Option<Panic> {
         let (team, job) = (&*self.team, Job { task, panic: Mutex::new(None) });
-        let shares = &team.shares[..tasks.min(team.shares.len())];
+        let shares = &team.shares[..tasks.min(threads)];
         team.unfinished.0.store(tasks, Relaxed);
         for (index, share) in shares.iter().enumerate().rev() {
             let Range { start, end } = part(tasks, shares.len(), index);
@@ -167,7 +181,7 @@ impl Pool {
             |index: usize| shares[index].tasks.load(Relaxed) as u32 as usize > part(tasks, shares.len(), index).start;
         let are_at_work = || (1..shares.len()).all(has_begun);
         team.work(0, |worked| worked > WORTH_STEALING || !are_at_work() || !wait(WORTH_STEALING, is_done));
-        wait(Duration::MAX, is_done);
+        wait_for_others(is_done);
         job.panic.into_inner().unwrap_or_else(PoisonError::into_inner)
     }
 }
@@ -189,7 +203,7 @@ mod tests {
         let (pool, all_in) = (Pool::new(3), std::sync::Barrier::new(3));
         for culprit in 0..3 {
             thread::sleep(3 * PATIENCE);
-            let panic = pool.run(3, &|task| {
+            let panic = pool.run(3, 3, &|task| {
                 all_in.wait();
                 assert!(task != culprit, "task failed");
             });
@@ -203,7 +217,7 @@ mod tests {
         let shares = (0..4).map(|_| Share::default()).collect();
         let team = Arc::new(Team { shares, unfinished: Counter::default(), retired: AtomicBool::new(false) });
         let sum = AtomicUsize::new(0);
-        Pool { team, workers: Vec::new() }.run(10, &|task| _ = sum.fetch_add(task, Relaxed));
+        Pool { team, workers: Vec::new() }.run(4, 10, &|task| _ = sum.fetch_add(task, Relaxed));
         assert_eq!(sum.into_inner(), 45);
     }
 }

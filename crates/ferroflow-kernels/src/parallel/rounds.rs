@@ -7,7 +7,7 @@ use std::time::Duration;
 use smallvec::SmallVec;
 
 use super::for_each;
-use super::pool::wait;
+use super::pool::{wait, wait_for_others};
 
 /// A part that its owner has not begun after this long is taken over.
 const PATIENCE: Duration = Duration::from_micros(10);
@@ -47,7 +47,7 @@ pub(crate) fn in_rounds(rounds: usize, parts: usize, task: &(dyn Fn(usize, usize
             run(own);
             let is_late = |&part: &usize| is_short_handed || !wait(PATIENCE, || is_finished(part));
             is_short_handed = (own + 1..parts).chain(0..own).filter(is_late).filter(|&part| run(part)).count() > 0;
-            wait(Duration::MAX, || (0..parts).all(is_finished));
+            wait_for_others(|| (0..parts).all(is_finished));
         }
     });
 }

@@ -98,7 +98,17 @@ struct Operand {
 }
 
 impl Operand {
-    fn new(old: &Analysis, labelled: Labelled) -> Self {
+    /// Takes the operand from before any transposes.
+    fn new(old: &Analysis, mut labelled: Labelled) -> Self {
+        while let Some(transpose) = old.made_by(labelled.edge, &["Transpose"])
+            && let Some(order) = old.ints(transpose.inputs[1])
+        {
+            let mut labels = labelled.labels.clone();
+            for (&axis, &label) in order.iter().zip(&labelled.labels) {
+                labels[axis.rem_euclid(order.len() as i64) as usize] = label;
+            }
+            labelled = Labelled { edge: transpose.inputs[0], labels };
+        }
         Self { sizes: old.sizes(labelled.edge).into(), labelled }
     }
 

@@ -207,7 +207,9 @@ fn batch_norm_ops(names: [&'static str; 2], signatures: [&'static str; 2], attrs
 fn as_group_norm(name: &str, batch_norm: &Op, x: &Tensor) -> Option<tf::raw_ops::OpBuilder> {
     let suits = batch_norm.flag("is_training") && batch_norm.text("data_format").ends_with('C') && x.count() > 0;
     let channels = x.dims()[x.dims().len() - 1];
-    suits.then(|| op(name).attr("epsilon", batch_norm.float("epsilon")).attr("groups", channels).attr("across_batch", true))
+    suits.then(|| {
+        op(name).attr("epsilon", batch_norm.float("epsilon")).attr("groups", channels).attr("across_batch", true)
+    })
 }
 
 fn batch_norm(call: &mut Call) -> Result<Vec<Tensor>> {
