@@ -5,6 +5,7 @@
 //!
 //! This crate is an implementation detail of `ferroflow`, and its API may change in any release.
 
+pub mod adam;
 pub mod attention;
 mod chain;
 mod contraction;

@@ -8,6 +8,7 @@
 
 #![allow(unsafe_code)]
 
+pub mod adam;
 pub mod attention;
 mod buffer;
 pub mod chain;

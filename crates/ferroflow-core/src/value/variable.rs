@@ -77,7 +77,7 @@ impl Variable {
     }
 
     pub(crate) fn version(&self) -> u64 {
-        self.cell().version.load(Ordering::Acquire)
+        self.cell().version()
     }
 
     /// The very tensor that it holds, without an op.
@@ -152,6 +152,15 @@ impl std::hash::Hash for Variable {
 }
 
 impl VariableCell {
+    pub(crate) fn version(&self) -> u64 {
+        self.version.load(Ordering::Acquire)
+    }
+
+    /// The variable's note, which is made if it has none, unless it is of another type.
+    pub(crate) fn note_or_default<T: std::any::Any + Send + Sync + Default>(&self) -> Option<&T> {
+        self.note.get_or_init(|| Box::new(T::default())).downcast_ref()
+    }
+
     pub(crate) fn replace(&self, value: Tensor) {
         *self.write() = value;
         self.is_initialized.store(true, Ordering::Release);

@@ -227,6 +227,11 @@ impl UpdateRule for rule::RMSprop {
     }
 }
 
+/// Whether a weight's rows fill vectors, so that updating them one by one is no slower than a pass over it all.
+fn is_wide_table(weight: &Variable) -> bool {
+    weight.dtype() == DType::Float32 && weight.shape().rank() == Some(2) && weight.shape().get(1) >= Some(16)
+}
+
 macro_rules! adams {
     ($($name:ident),*) => {$(
         impl UpdateRule for rule::$name {
@@ -238,6 +243,12 @@ macro_rules! adams {
 
             fn update_step(&self, Update { gradient, variable, learning_rate, step, slots }: &Update) -> Result<()> {
                 let rate = (learning_rate * tf::sqrt(filled(self.beta_2, step)) / filled(self.beta_1, step)).eval()?;
+                if let Some(rows) = gradient.as_indexed_slices().filter(|_| is_wide_table(variable) && !self.amsgrad) {
+                    let call = op("FusedSparseAdam").inputs([variable, &slots[0], &slots[1]].map(Variable::handle));
+                    let call = call.inputs([rows.indices(), rows.values(), &rate]).attr("epsilon", self.epsilon);
+                    let call = call.attr("momentum_rate", 1.0 - self.beta_1).attr("velocity_rate", 1.0 - self.beta_2);
+                    return call.outputs().map(drop);
+                }
                 let (square, gradient) = (squared(gradient)?, gradient.to_tensor()?);
                 let momentum = average(&slots[0], &gradient, self.beta_1)?;
                 let mut velocity = average(&slots[1], square, self.beta_2)?;

@@ -5,7 +5,7 @@ use std::sync::{Arc, Barrier, Mutex};
 use ferroflow::data::Dataset;
 use ferroflow::keras::callbacks::{Callback, Training};
 use ferroflow::keras::losses::{Loss, MeanAbsoluteError};
-use ferroflow::keras::optimizers::{AdamW, SGD};
+use ferroflow::keras::optimizers::{Adagrad, Adam, AdamW, Optimizer, SGD, UpdateRule};
 use ferroflow::keras::{self, Compile, Evaluate, Fit, Logs, Model, Predict, layers::*};
 use ferroflow::{self as tf, Result, Tensors};
 
@@ -89,6 +89,28 @@ fn weight_decay_spares_weights_by_a_pattern_of_their_own_names() -> Result<()> {
     assert_eq!(decayed("gamma|beta")?, [0.5, 0.5, 1.0]);
     assert_eq!(decayed("bias")?, [0.5, 1.0, 0.5]);
     assert_invalid(decayed("("), "exclude_from_weight_decay");
+    Ok(())
+}
+
+/// A table after some steps, whose gradients are rows or else whole.
+fn trained_table<R: UpdateRule>(optimizer: Optimizer<R>, is_sparse: bool) -> Result<tf::Tensor> {
+    let table = tf::Variable::new(tf::ones([6, 16], ()))?;
+    for (step, rows) in [[0, 2], [2, 3], [3, 0], [0, 2]].into_iter().enumerate() {
+        let values = tf::sin(tf::reshape(tf::cast(tf::range(32), tf::float32)? + step, [2, 16]))?;
+        let gradient = tf::Gradient::from(tf::IndexedSlices::new(values, rows, [6, 16])?);
+        optimizer.apply_gradients([(if is_sparse { gradient } else { gradient.to_tensor()?.into() }, &table)])?;
+        // Restoring the optimizer's state sets rows moving that have never had a gradient.
+        for slot in optimizer.variables()?.iter().filter(|slot| step == 1 && slot.shape() == table.shape()) {
+            slot.assign_add(tf::ones_like(slot)? * 0.25)?;
+        }
+    }
+    table.read_value()
+}
+
+#[test]
+fn updating_a_table_by_rows_is_the_same_as_updating_all_of_it() -> Result<()> {
+    assert_close(trained_table(Adam::new(), true)?, trained_table(Adam::new(), false)?);
+    assert_close(trained_table(Adagrad::new(), true)?, trained_table(Adagrad::new(), false)?);
     Ok(())
 }
 

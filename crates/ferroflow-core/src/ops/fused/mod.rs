@@ -1,6 +1,7 @@
 //! Ops that do the work of many in one kernel. Each knows its expansion into TensorFlow's ops, which is what is exported,
 //! and what is differentiated where the kernel has no gradient of its own.
 
+mod adam;
 mod attention;
 mod gelu;
 mod group_norm;
@@ -13,7 +14,8 @@ use crate::dispatch::Op;
 use crate::{GradientOptions, GradientTape, UnconnectedGradients};
 
 pub(super) fn ops() -> Vec<OpDef> {
-    let families = [attention::ops, gelu::ops, group_norm::ops, layer_norm::ops, recurrence::ops, rms_norm::ops];
+    let families =
+        [adam::ops, attention::ops, gelu::ops, group_norm::ops, layer_norm::ops, recurrence::ops, rms_norm::ops];
     families.into_iter().flat_map(|family| family()).collect()
 }
 
