@@ -5,14 +5,18 @@ use fearless_simd::prelude::*;
 use crate::math::functions::{exp, log};
 use crate::parallel;
 use crate::reduce::Reduction;
-use crate::scratch::Scratch;
+use crate::scratch::{LINE, Scratch};
 use crate::shared::Shared;
 use crate::simd::dispatch;
-use crate::simd::vector::map;
+use crate::simd::transpose::{columns_to_rows, rows_to_columns};
+use crate::simd::vector::{Vector, lanes, load, map, splat, store};
 
 /// Short rows go through each step together, in blocks of about this many elements, so that the exponentials fill their
 /// vectors.
 const BLOCK: usize = 2048;
+
+/// Rows of up to this many logits would leave vectors mostly empty, and go down their lanes instead.
+const FEW_CLASSES: usize = 16;
 
 /// The targets of the rows.
 #[derive(Clone, Copy)]
@@ -31,7 +35,7 @@ pub fn cross_entropy(logits: Option<&[f32]>, labels: Labels, losses: &mut [f32],
     let (cycles, block_rows) = (gradient.len() + 32 * losses.len(), (BLOCK / classes).max(1));
     let losses = Shared::new(losses);
     parallel::for_each_rows(gradient, classes, cycles, |first, gradient| {
-        let mut scratch = Scratch::new(2 * block_rows + classes);
+        let mut scratch = Scratch::new(2 * block_rows + classes + FEW_CLASSES * LINE);
         for (first, block) in (first..).step_by(block_rows).zip(gradient.chunks_mut(block_rows * classes)) {
             let elements = first * classes..first * classes + block.len();
             let rows = first..elements.end / classes;
@@ -44,9 +48,50 @@ pub fn cross_entropy(logits: Option<&[f32]>, labels: Labels, losses: &mut [f32],
             };
             // SAFETY: no other task has these rows.
             let losses = unsafe { losses.piece_mut(first, rows.len()) };
-            dispatch!(simd => run_block(simd, labels, losses, block, &mut scratch));
+            match labels {
+                Labels::Sparse(labels) if classes <= FEW_CLASSES => {
+                    dispatch!(simd => run_by_columns(simd, labels, losses, block, &mut scratch));
+                }
+                _ => dispatch!(simd => run_block(simd, labels, losses, block, &mut scratch)),
+            }
         }
     });
+}
+
+/// Takes a vector of rows at a time, with one row in each lane.
+#[inline(always)]
+fn run_by_columns<S: Simd>(simd: S, labels: &[i64], losses: &mut [f32], block: &mut [f32], scratch: &mut [f32]) {
+    let classes = block.len() / losses.len();
+    let columns = &mut scratch[..classes * lanes::<S>()];
+    let bundles = labels.chunks(lanes::<S>()).zip(losses.chunks_mut(lanes::<S>()));
+    for ((labels, losses), rows) in bundles.zip(block.chunks_mut(classes * lanes::<S>())) {
+        let starts: [usize; LINE] = std::array::from_fn(|row| row * classes);
+        rows_to_columns(simd, rows, &starts[..labels.len()], classes, 1., columns, lanes::<S>());
+        let labels = Vector::<S>::from_fn(simd, |lane| labels.get(lane).map_or(0., |&label| label as f32));
+
+        let mut greatest = load(simd, columns);
+        for logits in columns.chunks_exact(lanes::<S>()) {
+            greatest = greatest.max(load(simd, logits));
+        }
+        let (mut sum, mut chosen) = (splat(simd, 0.), splat(simd, 0.));
+        for (class, logits) in columns.chunks_exact_mut(lanes::<S>()).enumerate() {
+            let shifted = load(simd, logits) - greatest;
+            let power = exp::<S>(shifted);
+            chosen = labels.simd_eq(class as f32).select(shifted, chosen);
+            sum += power;
+            store::<S>(power, logits);
+        }
+        store::<S>(log::<S>(sum) - chosen, losses);
+        let share = splat(simd, 1.) / sum;
+        for (class, powers) in columns.chunks_exact_mut(lanes::<S>()).enumerate() {
+            let probability = load(simd, powers) * share;
+            store::<S>(labels.simd_eq(class as f32).select(probability - 1., probability), powers);
+        }
+
+        let mut targets: [&mut [f32]; LINE] = std::array::from_fn(|_| Default::default());
+        targets.iter_mut().zip(rows.chunks_exact_mut(classes)).for_each(|(target, row)| *target = row);
+        columns_to_rows(simd, columns, lanes::<S>(), &mut targets[..losses.len()]);
+    }
 }
 
 /// A row's loss is its target's total weight times the logarithm of its sum, less the weighted logits.

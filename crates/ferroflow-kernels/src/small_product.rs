@@ -187,13 +187,13 @@ impl SmallProduct<'_> {
         column: usize,
     ) -> usize {
         let (Self { left, right, terms, .. }, panel_stride) = (*self, self.panel_stride::<S>());
-        let width = panel_width(lanes::<S>());
         let mut factors = left.values.as_ptr().wrapping_add(row * left.row_stride);
-        let mut weights = right.values.as_ptr().wrapping_add(column / width * panel_stride);
+        let mut weights = right.values.as_ptr().wrapping_add(column / panel_width(lanes::<S>()) * panel_stride);
         let corner = to.start.wrapping_add(row * to.stride + column);
         simd.vectorize(
             #[inline(always)]
             move || {
+                let width = const { panel_width(lanes::<S>()) };
                 let mut sums = [[splat(simd, 0.); VECTORS]; HEIGHT];
                 for _ in 0..terms {
                     let mut vectors = [splat(simd, 0.); VECTORS];

@@ -5,14 +5,14 @@ use std::ops::Range;
 use fearless_simd::prelude::*;
 use ferroflow_ir::attention::dropout;
 
-use super::tile::{KEYS, Scores, blocks, weight};
-use super::{Attending, COLUMNS, Sizes, Tile};
+use super::tile::{KEYS, Scores, blocks, fill_hidden, weight};
+use super::{Attending, COLUMNS, Head, Sizes, Tile};
 use crate::parallel::{self, part};
 use crate::reduce::{Reduction, reduce};
 use crate::scratch::{LINE, Scratch, carve};
 use crate::shared::Shared;
 use crate::simd::dispatch;
-use crate::simd::vector::{lanes, lanes_of, load, map, splat, store};
+use crate::simd::vector::{lanes, lanes_of, load, map, store};
 use crate::small_product::{Left, Right, SmallProduct};
 
 /// With fewer heads of keys than this, each one's tiles are cut into parts, whose shares of its gradient are summed last.
@@ -78,13 +78,14 @@ impl Attending<'_> {
             let mut sums = Scratch::new(keys * (key_stride + value_stride));
             for item in part(items, tasks, task) {
                 let (key_head, share) = (item / parts, item % parts);
+                let head = Head::new(self, key_head);
                 sums.fill(0.);
                 let (dkeys, dvalues) = sums.split_at_mut(keys * key_stride);
                 let mut sums = KeySums { dkeys, dvalues };
                 // Taking turns gives the parts of a causal head about the same work.
                 for index in (share..self.sizes.tiles_in_group()).step_by(parts) {
                     dispatch!(simd => {
-                        let tile = Tile::new(self, key_head, index, lanes_of(simd));
+                        let tile = Tile::new(self, &head, key_head, index, lanes_of(simd));
                         // SAFETY: each tile is in one item, and has its own queries and heads.
                         unsafe { self.backward_tile(simd, &tile, upstream, &mut scratch, &mut sums, &dquery) }
                     });
@@ -113,8 +114,8 @@ impl Attending<'_> {
         sums: &mut KeySums,
         dquery: &Shared,
     ) {
-        let (sizes @ Sizes { key_width, value_width, .. }, scale) = (&self.sizes, self.settings.scale);
-        let (key_width, value_width) = (*key_width, *value_width);
+        let (sizes, scale) = (&self.sizes, self.settings.scale);
+        let Sizes { key_width, value_width, .. } = self.sizes;
         let [key_stride, value_stride] = [key_width, value_width].map(|width| width.next_multiple_of(LINE));
         let (by_keys, by_values) = scratch.split_at_mut(3 * key_stride * COLUMNS);
         let (by_values, blocks_room) = by_values.split_at_mut(3 * value_stride * COLUMNS);
@@ -123,7 +124,7 @@ impl Attending<'_> {
         let [outputs, doutputs, doutput_rows] =
             carve(by_values, [value_width * tile.width, value_width * tile.width, tile.columns * value_stride]);
         let [values, visible, staging, slopes] = carve(blocks_room, [KEYS * COLUMNS; 4]);
-        let mut scores = Scores { values, visible, staging };
+        let mut scores = Scores { values, visible, masked: 0..0, staging };
 
         tile.read(simd, sizes, self.query, scale, queries);
         tile.read(simd, sizes, upstream.output, 1., outputs);
@@ -135,11 +136,10 @@ impl Attending<'_> {
         let skips_hidden = self.settings.zeroes_masked || !self.weighs_hidden_keys(&softmaxes.greatest[..tile.columns]);
         dqueries.fill(0.);
         for keys in blocks(if skips_hidden { self.shown_keys(tile) } else { 0..sizes.keys }) {
-            let is_masked = self.score(simd, tile, queries, keys.clone(), &mut scores);
+            self.score(simd, tile, queries, keys.clone(), &mut scores);
             let slopes = &mut slopes[..keys.len() * tile.width];
-            let (values, stride) = tile.keyed(sizes, self.value, value_width, keys.start);
-            tile.product(Left::rows(values, stride), keys.len(), doutputs).write(simd, slopes, tile.width);
-            self.differentiate(simd, tile, keys.clone(), is_masked, &softmaxes, &mut scores, slopes);
+            tile.product(tile.head.values.matrix(keys.start), keys.len(), doutputs).write(simd, slopes, tile.width);
+            self.differentiate(simd, tile, keys.clone(), &softmaxes, &mut scores, slopes);
 
             let over_queries = |block, rows, stride| SmallProduct {
                 left: Left::rows(block, tile.width),
@@ -152,8 +152,7 @@ impl Attending<'_> {
                 (&mut sums.dkeys[keys.start * key_stride..], &mut sums.dvalues[keys.start * value_stride..]);
             over_queries(scores.values, doutput_rows, value_stride).add(simd, dvalues, value_stride);
             over_queries(slopes, query_rows, key_stride).add(simd, dkeys, key_stride);
-            let (key_rows, stride) = tile.keyed(sizes, self.key, key_width, keys.start);
-            tile.product(Left::transposed(key_rows, stride), key_width, slopes).add(simd, dqueries, tile.width);
+            tile.product(tile.head.keys.transposed(keys.start), key_width, slopes).add(simd, dqueries, tile.width);
         }
         map!(simd, sum in &mut *dqueries, sum * scale);
         // SAFETY: the caller's promise is passed on.
@@ -184,18 +183,16 @@ impl Attending<'_> {
     /// Turns a block's scores into the weights that the values got, and `slopes` from the gradient of those weights into
     /// that of the scores.
     #[inline(always)]
-    #[expect(clippy::too_many_arguments)]
     fn differentiate<S: Simd>(
         &self,
         simd: S,
         tile: &Tile,
         keys: Range<usize>,
-        is_masked: bool,
         softmaxes: &Softmaxes,
         scores: &mut Scores,
         slopes: &mut [f32],
     ) {
-        let (weights, zero) = (&mut scores.values[..slopes.len()], splat(simd, 0.));
+        let weights = &mut scores.values[..slopes.len()];
         let (threshold, gain) = (dropout::threshold(self.settings.dropout), self.dropout_gain());
         for column in (0..tile.width).step_by(lanes::<S>()) {
             let lanes = column..column + lanes::<S>();
@@ -214,13 +211,10 @@ impl Attending<'_> {
                 store::<S>(kept.mul_sub(load(simd, slopes), probability * mean_slope), slopes);
             }
         }
-        if is_masked {
-            let visible = &scores.visible[..slopes.len()];
-            if self.settings.zeroes_masked {
-                map!(simd, weight in weights, |visible| visible.simd_eq(0.).select(zero, weight));
-            }
-            map!(simd, slope in slopes, |visible| visible.simd_eq(0.).select(zero, slope));
+        if self.settings.zeroes_masked {
+            fill_hidden(simd, scores.visible, scores.masked.clone(), weights, 0.);
         }
+        fill_hidden(simd, scores.visible, scores.masked.clone(), slopes, 0.);
     }
 }
 

@@ -5,14 +5,13 @@ use std::ops::Range;
 use fearless_simd::prelude::*;
 use ferroflow_ir::attention::dropout;
 
-use super::tile::{KEYS, Scores, blocks, weight};
-use super::{Attending, COLUMNS, Sizes, Tile};
+use super::tile::{KEYS, Scores, blocks, fill_hidden, weight};
+use super::{Attending, COLUMNS, Head, Sizes, Tile};
 use crate::parallel::{self, part};
 use crate::scratch::{Scratch, carve};
 use crate::shared::Shared;
 use crate::simd::dispatch;
 use crate::simd::vector::{Vector, lanes, lanes_of, load, map, splat, store};
-use crate::small_product::Left;
 
 /// A tile's softmaxes over the keys so far.
 struct Running<'a> {
@@ -33,19 +32,21 @@ impl Attending<'_> {
         let (output, statistics) = (Shared::new(output), Shared::new(statistics));
         let in_group = self.sizes.tiles_in_group();
         let tiles = batch * groups * in_group;
-        // Causal tiles differ in cost, so there are enough tasks for a thread that ends early to take some over.
-        let tasks = match parallel::tasks_for(self.sizes.cycles()) {
-            1 => 1,
-            tasks => tiles.min(4 * tasks),
-        };
+        let tasks = tiles.min(parallel::tasks_for(self.sizes.cycles()));
         parallel::for_each(tasks, &|task| {
             let mut scratch = Scratch::new((key_width + value_width + 3 * KEYS) * COLUMNS);
-            for index in part(tiles, tasks, task) {
-                dispatch!(simd => {
-                    let tile = Tile::new(self, index / in_group, index % in_group, lanes_of(simd));
-                    // SAFETY: each tile is in one task, and has its own queries and heads.
-                    unsafe { self.forward_tile(simd, &tile, &mut scratch, &output, &statistics) }
-                });
+            let own = part(tiles, tasks, task);
+            for key_head in own.start / in_group..own.end.div_ceil(in_group) {
+                let (head, first) = (Head::new(self, key_head), key_head * in_group);
+                for turn in own.start.max(first) - first..in_group.min(own.end - first) {
+                    // Under causality later tiles cost more, so cheap and dear ones take turns.
+                    let index = if turn % 2 == 0 { turn / 2 } else { in_group - 1 - turn / 2 };
+                    dispatch!(simd => {
+                        let tile = Tile::new(self, &head, key_head, index, lanes_of(simd));
+                        // SAFETY: each tile is in one task, and has its own queries and heads.
+                        unsafe { self.forward_tile(simd, &tile, &mut scratch, &output, &statistics) }
+                    });
+                }
             }
         });
     }
@@ -65,7 +66,7 @@ impl Attending<'_> {
         let block = KEYS * COLUMNS;
         let [queries, outputs, values, visible, staging] =
             carve(scratch, [key_width * tile.width, value_width * tile.width, block, block, block]);
-        let mut scores = Scores { values, visible, staging };
+        let mut scores = Scores { values, visible, masked: 0..0, staging };
         tile.read(simd, &self.sizes, self.query, self.settings.scale, queries);
 
         let mut running = Running { greatest: [f32::MIN; COLUMNS], sums: [0.; COLUMNS], outputs, is_empty: true };
@@ -73,8 +74,8 @@ impl Attending<'_> {
         for (is_hidden, range) in [(false, shown.clone()), (true, 0..shown.start), (true, shown.end..keys)] {
             if !is_hidden || running.is_empty || self.weighs_hidden_keys(&running.greatest[..tile.columns]) {
                 for keys in blocks(range) {
-                    let is_masked = self.score(simd, tile, queries, keys.clone(), &mut scores);
-                    self.take_in(simd, tile, keys, is_masked, &mut scores, &mut running);
+                    self.score(simd, tile, queries, keys.clone(), &mut scores);
+                    self.take_in(simd, tile, keys, &mut scores, &mut running);
                 }
             }
         }
@@ -99,15 +100,7 @@ impl Attending<'_> {
 
     /// Adds a block of scores to the running softmaxes.
     #[inline(always)]
-    fn take_in<S: Simd>(
-        &self,
-        simd: S,
-        tile: &Tile,
-        keys: Range<usize>,
-        is_masked: bool,
-        scores: &mut Scores,
-        running: &mut Running,
-    ) {
+    fn take_in<S: Simd>(&self, simd: S, tile: &Tile, keys: Range<usize>, scores: &mut Scores, running: &mut Running) {
         let weights = &mut scores.values[..keys.len() * tile.width];
         for column in (0..tile.width).step_by(lanes::<S>()) {
             let lanes = column..column + lanes::<S>();
@@ -136,14 +129,11 @@ impl Attending<'_> {
                 }
             }
         }
-        if is_masked && self.settings.zeroes_masked {
-            let visible = &scores.visible[..weights.len()];
-            map!(simd, term in &mut *weights, |visible| visible.simd_eq(0.).select(splat(simd, 0.), term));
+        if self.settings.zeroes_masked {
+            fill_hidden(simd, scores.visible, scores.masked.clone(), weights, 0.);
         }
 
-        let value_width = self.sizes.value_width;
-        let (values, stride) = tile.keyed(&self.sizes, self.value, value_width, keys.start);
-        let weighted = tile.product(Left::transposed(values, stride), value_width, weights);
+        let weighted = tile.product(tile.head.values.transposed(keys.start), self.sizes.value_width, weights);
         if std::mem::take(&mut running.is_empty) {
             weighted.write(simd, running.outputs, tile.width);
         } else {

@@ -8,6 +8,7 @@
 
 mod backward;
 mod forward;
+mod head;
 mod masks;
 #[cfg(test)]
 mod tests;
@@ -16,6 +17,7 @@ mod tile;
 use ferroflow_ir::attention::Attention;
 
 pub use self::backward::Gradients;
+use self::head::Head;
 pub use self::masks::Broadcast;
 use self::tile::{COLUMNS, Tile};
 

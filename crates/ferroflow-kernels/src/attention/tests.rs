@@ -36,7 +36,7 @@ impl Case {
             heads: groups * pick(rng, &[1, 1, 3]),
             groups,
             key_width: pick(rng, &[1, 9, 16]),
-            value_width: pick(rng, &[3, 18]),
+            value_width: pick(rng, &[3, 3, 18, 18, 130]),
         };
         let Sizes { batch, queries, keys, heads, key_width, value_width, .. } = sizes;
         let zeroes_masked = rng.bool();

@@ -6,7 +6,7 @@ use std::ops::Range;
 use fearless_simd::prelude::*;
 use ferroflow_ir::attention::dropout;
 
-use super::{Attending, Sizes};
+use super::{Attending, Head, Sizes};
 use crate::math::functions::exp2;
 use crate::shared::Shared;
 use crate::simd::transpose::{columns_to_rows, rows_to_columns};
@@ -34,9 +34,9 @@ pub fn blocks(keys: Range<usize>) -> impl Iterator<Item = Range<usize>> {
 
 /// Some queries that read the same head of keys. The heads of a group lie side by side, so that even one query fills
 /// several columns.
-pub struct Tile {
+pub struct Tile<'a> {
+    pub head: &'a Head<'a>,
     pub sample: usize,
-    pub group: usize,
     /// How many columns hold a query.
     pub columns: usize,
     /// The columns in whole vectors, which is the length of a block's rows.
@@ -49,15 +49,15 @@ pub struct Tile {
     seeds: [u32; COLUMNS],
 }
 
-impl Tile {
+impl<'h> Tile<'h> {
     /// The `index`th tile of a head of keys. `key_head` counts samples and groups.
-    pub fn new(call: &Attending, key_head: usize, index: usize, lanes: usize) -> Self {
+    pub fn new(call: &Attending, head: &'h Head<'h>, key_head: usize, index: usize, lanes: usize) -> Self {
         let Sizes { queries, heads, groups, .. } = call.sizes;
         let (in_group, first) = (call.sizes.heads_in_group(), index * COLUMNS);
         let columns = COLUMNS.min(queries * in_group - first);
         let mut tile = Self {
+            head,
             sample: key_head / groups,
-            group: key_head % groups,
             columns,
             width: columns.next_multiple_of(lanes),
             queries: [0; COLUMNS],
@@ -66,7 +66,7 @@ impl Tile {
         };
         let (mut query, mut member) = (first / in_group, first % in_group);
         for column in 0..columns {
-            let head = tile.group * in_group + member;
+            let head = key_head % groups * in_group + member;
             tile.queries[column] = query;
             tile.heads[column] = head;
             tile.seeds[column] = call.seeds.map_or(0, |seeds| seeds[(tile.sample * heads + head) * queries + query]);
@@ -111,12 +111,6 @@ impl Tile {
         columns_to_rows(simd, block, self.width, &mut rows[..self.columns]);
     }
 
-    /// The rows of `[batch, keys, groups, len]` from `key` on, and the distance between them.
-    #[inline(always)]
-    pub fn keyed<'a>(&self, sizes: &Sizes, array: &'a [f32], len: usize, key: usize) -> (&'a [f32], usize) {
-        (&array[((self.sample * sizes.keys + key) * sizes.groups + self.group) * len..], sizes.groups * len)
-    }
-
     /// The product of `left` and a block of the tile's columns.
     #[inline(always)]
     pub fn product<'a>(&self, left: Left<'a>, rows: usize, block: &'a [f32]) -> SmallProduct<'a> {
@@ -140,8 +134,10 @@ impl Tile {
 /// A block's scores, and the room to work them out.
 pub struct Scores<'a> {
     pub values: &'a mut [f32],
-    /// Zero where a key is hidden. It is written only for blocks that have such keys.
+    /// Zero where a key is hidden. It is written only where `masked` says.
     pub visible: &'a mut [f32],
+    /// The elements among which are all that are hidden.
+    pub masked: Range<usize>,
     /// Where a mask or a bias waits to be transposed.
     pub staging: &'a mut [f32],
 }
@@ -164,7 +160,7 @@ impl Attending<'_> {
         1. / (1. - self.settings.dropout)
     }
 
-    /// Writes the scores of a block of keys against the scaled `queries`, and says whether any is hidden.
+    /// Writes the scores of a block of keys against the scaled `queries`.
     #[inline(always)]
     pub(super) fn score<S: Simd>(
         &self,
@@ -173,11 +169,10 @@ impl Attending<'_> {
         queries: &[f32],
         keys: Range<usize>,
         scores: &mut Scores,
-    ) -> bool {
+    ) {
         let len = keys.len() * tile.width;
         let (values, visible) = (&mut scores.values[..len], &mut scores.visible[..len]);
-        let (rows, stride) = tile.keyed(&self.sizes, self.key, self.sizes.key_width, keys.start);
-        tile.product(Left::rows(rows, stride), keys.len(), queries).write(simd, values, tile.width);
+        tile.product(tile.head.keys.matrix(keys.start), keys.len(), queries).write(simd, values, tile.width);
         if let Some(bias) = &self.bias {
             bias.write_block(simd, tile, keys.clone(), scores.staging, visible);
             let bias = &*visible;
@@ -185,30 +180,39 @@ impl Attending<'_> {
         }
 
         let mask = self.mask.as_ref().filter(|mask| !mask.shows_all(tile, keys.clone()));
-        let has_later_keys = self.settings.causal && keys.end - 1 > tile.queries[0];
+        let first_later =
+            if self.settings.causal { (tile.queries[0] + 1).clamp(keys.start, keys.end) } else { keys.end };
+        let later = (first_later - keys.start) * tile.width..len;
         match mask {
-            Some(mask) => mask.write_block(simd, tile, keys.clone(), scores.staging, visible),
-            None if has_later_keys => visible.fill(1.),
-            None => return false,
+            Some(mask) => mask.write_block(simd, tile, keys, scores.staging, visible),
+            None => visible[later.clone()].fill(1.),
         }
-        if has_later_keys {
-            hide_later_keys(simd, tile, keys.start, visible);
+        if !later.is_empty() {
+            hide_later_keys(simd, tile, first_later, &mut visible[later.clone()]);
         }
-        let (visible, masked_score) = (&*visible, splat(simd, self.settings.masked_score));
-        map!(simd, score in values, |visible| visible.simd_eq(0.).select(masked_score, score));
-        true
+        scores.masked = if mask.is_some() { 0..len } else { later };
+        fill_hidden(simd, scores.visible, scores.masked.clone(), scores.values, self.settings.masked_score);
     }
+}
+
+/// Sets the `masked` elements of a block to `value` where they are not `visible`.
+#[inline(always)]
+pub fn fill_hidden<S: Simd>(simd: S, visible: &[f32], masked: Range<usize>, block: &mut [f32], value: f32) {
+    let (visible, value) = (&visible[masked.clone()], splat(simd, value));
+    map!(simd, shown in &mut block[masked], |visible| visible.simd_eq(0.).select(value, shown));
 }
 
 #[inline(always)]
 fn hide_later_keys<S: Simd>(simd: S, tile: &Tile, first_key: usize, visible: &mut [f32]) {
-    // Counted from the block's first key, the positions that matter are small, and so exact as floats.
-    let positions = tile.queries.map(|query| (query as isize - first_key as isize) as f32);
     for column in (0..tile.width).step_by(lanes::<S>()) {
-        let queries = load(simd, &positions[column..]);
-        for (key, row) in visible.chunks_exact_mut(tile.width).enumerate() {
+        // Counted from the first key, the positions that matter are small, and so exact as floats.
+        let queries =
+            Vector::<S>::from_fn(simd, |lane| (tile.queries[column + lane] as isize - first_key as isize) as f32);
+        let mut key = splat(simd, 0.);
+        for row in visible.chunks_exact_mut(tile.width) {
             let flags = &mut row[column..][..lanes::<S>()];
-            store::<S>(queries.simd_ge(key as f32).select(load(simd, flags), splat(simd, 0.)), flags);
+            store::<S>(queries.simd_ge(key).select(load(simd, flags), splat(simd, 0.)), flags);
+            key += 1.;
         }
     }
 }
