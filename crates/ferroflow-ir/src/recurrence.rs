@@ -39,11 +39,13 @@ impl Cell {
     }
 }
 
-/// A cell's run over a sequence whose steps come first. Where a mask is false, a sample keeps its states.
+/// A cell's run over a sequence. Where a mask is false, a sample keeps its states.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Recurrence {
     /// What a step does.
     pub cell: Cell,
+    /// Whether a sequence's steps come before its samples.
+    pub time_major: bool,
     /// Whether the last step runs first. Each output stays at the position of its input.
     pub reverse: bool,
     /// Whether a masked step's output is zero, rather than the state that it keeps.

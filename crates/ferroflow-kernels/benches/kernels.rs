@@ -9,12 +9,16 @@ use std::time::{Duration, Instant};
 
 use bytemuck::{cast_slice, cast_slice_mut};
 use fearless_simd::prelude::*;
+use ferroflow_ir::attention::Attention;
+use ferroflow_ir::recurrence::{Cell, Recurrence};
+use ferroflow_kernels::attention::{self, Attending, Sizes};
 use ferroflow_kernels::conv::Conv;
 use ferroflow_kernels::elementwise::{self, Operand};
 use ferroflow_kernels::math::{Binary, BinaryKernel, Unary, UnaryKernel};
 use ferroflow_kernels::matmul::{self, Product};
 use ferroflow_kernels::pool::Pool;
 use ferroflow_kernels::random::Philox;
+use ferroflow_kernels::recurrence::{Sequence, States};
 use ferroflow_kernels::reduce::{Reduction, reduce};
 use ferroflow_kernels::strided::{self, Layout};
 use ferroflow_kernels::window::Window;
@@ -29,6 +33,8 @@ fn main() {
         ("matmul", products),
         ("training", training),
         ("inference", inference),
+        ("attention", attention),
+        ("recurrence", recurrence),
         ("memory", memory),
         ("math", math),
     ];
@@ -274,6 +280,70 @@ fn inference() {
         }
         let (work, least) = layers.iter().fold((0, 0.), |sum, layer| (sum.0 + layer.4, sum.1 + layer.5));
         println!("{name:29} {}, or {:.0} µs from each layer's best", rate(work, whole), least * 1e6);
+    }
+}
+
+fn attention() {
+    for ([length, heads, groups, width], causal) in
+        [([128, 12, 12, 32], false), ([512, 8, 2, 32], true), ([1024, 16, 16, 64], false)]
+    {
+        let [query, doutput, mut output, mut dquery] = [length * heads * width; 4].map(Data::new);
+        let [key, value, mut dkey, mut dvalue] = [length * groups * width; 4].map(Data::new);
+        let mut statistics = Data::new(2 * heads * length);
+        let call = Attending {
+            settings: Attention { scale: 0.125, causal, masked_score: -1e9, zeroes_masked: false, dropout: 0. },
+            sizes: Sizes {
+                batch: 1,
+                queries: length,
+                keys: length,
+                heads,
+                groups,
+                key_width: width,
+                value_width: width,
+            },
+            query: &query,
+            key: &key,
+            value: &value,
+            mask: None,
+            bias: None,
+            seeds: None,
+        };
+        let forward = time(|| call.forward(&mut output, &mut statistics));
+        let backward = time(|| {
+            let gradients = attention::Gradients { query: &mut dquery, key: &mut dkey, value: &mut dvalue };
+            call.backward(&output, &statistics, &doutput, gradients);
+        });
+        // Only the scores that causality leaves are counted.
+        let product = length * length * heads * width / (1 + usize::from(causal));
+        let name = format!("{length} by {heads}/{groups} of {width}{}", if causal { ", causal" } else { "" });
+        println!("{name:29} {}, backward {}", rate(2 * product, forward), rate(5 * product, backward));
+    }
+}
+
+fn recurrence() {
+    for cell in [Cell::Lstm, Cell::Gru { reset_after: true }] {
+        for [batch, units] in [[1, 64], [1, 512], [32, 128]] {
+            let recurrent = Vec::from_iter(Data::new(units * cell.gates() * units).iter().map(|x| (x - 0.5) / 8.));
+            let [short, long] = [100, 1000].map(|steps| {
+                let settings = Recurrence { cell, time_major: false, reverse: false, zeroes_masked: false };
+                let sequence = Sequence {
+                    settings,
+                    steps,
+                    batch,
+                    units,
+                    recurrent: &recurrent,
+                    recurrent_bias: None,
+                    mask: None,
+                    dropout: None,
+                };
+                let [shares, mut outputs, mut h, mut c] =
+                    [steps * cell.gates(), steps, 1, cell.states() - 1].map(|rows| Data::new(rows * batch * units));
+                time(|| sequence.forward(&shares, States { h: &mut h, c: &mut c }, &mut outputs, &mut []))
+            });
+            let name = format!("{} of {units}, batch {batch}", if cell == Cell::Lstm { "LSTM" } else { "GRU" });
+            let rate = rate(100 * batch * recurrent.len(), short);
+            println!("{name:29} {rate} for 100 steps, and {:.1} times as long for 1000", long / short);
+        }
     }
 }
 

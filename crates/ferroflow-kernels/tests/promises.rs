@@ -63,7 +63,8 @@ fn digest(x: &[f32], out: &mut [f32]) -> u64 {
         run(outer * inner, &|out| reduce(Reduction::Sum, x, shape, out));
     }
     for (batch, units) in [(1, 100), (2, 150)] {
-        let settings = Recurrence { cell: recurrence::Cell::Lstm, reverse: false, zeroes_masked: false };
+        let settings =
+            Recurrence { cell: recurrence::Cell::Lstm, time_major: true, reverse: false, zeroes_masked: false };
         let (recurrent, state) = (&x[..4 * units * units], batch * units);
         let lstm =
             Sequence { settings, steps: 3, batch, units, recurrent, recurrent_bias: None, mask: None, dropout: None };

@@ -6,6 +6,9 @@ use std::time::Instant;
 use ferroflow::keras::{self, layers::*};
 use ferroflow::{self as tf, Result, Tensor};
 
+/// The most that ten times the work may multiply the time by.
+const LIMIT: f64 = 12.;
+
 type Workload = fn(usize) -> Result<()>;
 
 fn fit(mut model: keras::Sequential, x: Tensor) -> Result<()> {
@@ -28,6 +31,13 @@ fn gru_steps(scale: usize) -> Result<()> {
     fit(keras::sequential![GRU::new(64)]?, tf::random::normal([320, 300 * scale, 16], ())?)
 }
 
+fn masked_steps(scale: usize) -> Result<()> {
+    let both_ways = Bidirectional::new(GRU::new(32).recurrent_dropout(0.1).return_sequences(true));
+    let model = keras::sequential![Masking::new(), both_ways, LSTM::new(64).go_backwards(true)]?;
+    let padding = tf::constant([[0, 0], [0, 25 * scale], [0, 0]])?;
+    fit(model, tf::pad(tf::random::normal([640, 75 * scale, 16], ()), padding, ())?)
+}
+
 fn nodes(scale: usize) -> Result<()> {
     let matrix = tf::eye(4, ())?;
     let deep = tf::function(|x: Tensor| (0..5000 * scale).try_fold(x, |x, _| tf::tanh(x.matmul(&matrix)? * 0.5 + x)));
@@ -41,14 +51,20 @@ fn peak_memory() -> Option<f64> {
 }
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
-    let workloads: [(&str, Workload); _] =
-        [("rows", rows), ("LSTM steps", lstm_steps), ("GRU steps", gru_steps), ("graph nodes", nodes)];
+    let workloads: [(&str, Workload); _] = [
+        ("rows", rows),
+        ("LSTM steps", lstm_steps),
+        ("GRU steps", gru_steps),
+        ("masked steps", masked_steps),
+        ("graph nodes", nodes),
+    ];
     if let [_, index, scale] = &std::env::args().collect::<Vec<_>>()[..] {
         let start = Instant::now();
         workloads[index.parse::<usize>()?].1(scale.parse()?)?;
         println!("[{}, {}]", start.elapsed().as_secs_f64(), peak_memory().unwrap_or(0.));
         return Ok(());
     }
+    let mut over_limit: Vec<&str> = Vec::new();
     for (index, (name, _)) in workloads.iter().enumerate() {
         // Each size runs in a process of its own, for its own peak.
         let run = |scale: &str| -> Result<[f64; 2], Box<dyn std::error::Error>> {
@@ -62,6 +78,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
             large[0] / small[0],
             large[1] / small[1]
         );
+        over_limit.extend((large[0] > LIMIT * small[0]).then_some(*name));
     }
-    Ok(())
+    if over_limit.is_empty() { Ok(()) } else { Err(format!("over {LIMIT} times the time: {over_limit:?}").into()) }
 }

@@ -1,4 +1,5 @@
-//! What Keras hangs on a tensor: which steps of a sequence are real, and the logits behind probabilities.
+//! What Keras hangs on a tensor: which steps of a sequence are real, the logits behind probabilities, and what a
+//! sequence was reversed from.
 
 use std::sync::Arc;
 
@@ -11,6 +12,8 @@ use crate::{Call, Layer};
 struct Notes {
     mask: Option<Tensor>,
     logits: Option<Tensor>,
+    /// The sequence of which this is the reverse in time.
+    unreversed: Option<Tensor>,
 }
 
 fn amended(tensor: &Tensor, amend: impl FnOnce(&mut Notes)) -> Result<Tensor> {
@@ -43,7 +46,7 @@ pub fn with_mask(tensor: &Tensor, mask: Option<&Tensor>) -> Result<Tensor> {
 }
 
 pub(super) fn masked_output(step: &Arc<Step>, index: usize, mask: Tensor) -> Tensor {
-    step.noted_tensor(index, Notes { mask: Some(mask), logits: None })
+    step.noted_tensor(index, Notes { mask: Some(mask), ..Notes::default() })
 }
 
 /// Lets a cross-entropy work from the logits, which is exact where the probabilities have rounded to 0 or 1.
@@ -57,6 +60,14 @@ pub(crate) fn with_logits(probabilities: &Tensor, logits: Tensor) -> Result<Tens
 /// As in Keras, nothing tells whether a sigmoid or a softmax was applied to them.
 pub(crate) fn logits_of(probabilities: &Tensor) -> Option<&Tensor> {
     probabilities.note::<Notes>()?.logits.as_ref()
+}
+
+/// A sequence from its last step to its first. Reversing the result again costs nothing.
+pub(crate) fn reversed_in_time(sequence: &Tensor, time_axis: i64) -> Result<Tensor> {
+    match sequence.note::<Notes>().and_then(|notes| notes.unreversed.as_ref()) {
+        Some(unreversed) => Ok(unreversed.clone()),
+        None => amended(&tf::reverse(sequence, [time_axis])?, |notes| notes.unreversed = Some(sequence.clone())),
+    }
 }
 
 /// A cast that keeps the mask.

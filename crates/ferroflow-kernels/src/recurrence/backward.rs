@@ -35,7 +35,7 @@ struct Given<'a> {
     candidate_weights: Option<Panels>,
 }
 
-/// A task's part of one step. Each slice has a row for each of its samples.
+/// A task's part of one step. Each slice starts with its first sample's row, and ends with its last one's.
 struct Part<'a> {
     step: usize,
     samples: Range<usize>,
@@ -61,9 +61,11 @@ impl Sequence<'_> {
         let plane = |index| &reserve[self.reserve_place(index, 0, 0)..][..rows * self.units];
         let dropped = self.dropout.map(|dropout| {
             let mut dropped = Scratch::new(rows * self.units);
-            for (dropped, states) in dropped.chunks_exact_mut(dropout.len()).zip(plane(0).chunks_exact(dropout.len())) {
-                dispatch!(simd => multiply(simd, states, dropout, dropped));
-            }
+            dispatch!(simd => for (sample, dropout) in dropout.chunks_exact(self.units).enumerate() {
+                for start in (0..self.steps).map(|step| self.row(step, sample) * self.units) {
+                    multiply(simd, &plane(0)[start..][..self.units], dropout, &mut dropped[start..][..self.units]);
+                }
+            });
             dropped
         });
         let states = dropped.as_deref().unwrap_or(plane(0));
@@ -113,17 +115,17 @@ impl Sequence<'_> {
         self.by_samples(|samples| {
             let mut recalled = Scratch::new(samples.len() * self.units.next_multiple_of(LINE));
             for step in (0..self.steps).rev().map(|round| self.step_of(round)) {
-                let first_row = step * self.batch + samples.start;
+                let rows = self.row(step, samples.start)..self.row(step, samples.end - 1) + 1;
                 let pieces = [
-                    (&dh, samples.start, self.units),
-                    (&dc, samples.start, self.units),
-                    (&dgates, first_row, self.width()),
-                    (&dproducts, first_row, self.width()),
+                    (&dh, &samples, self.units),
+                    (&dc, &samples, self.units),
+                    (&dgates, &rows, self.width()),
+                    (&dproducts, &rows, self.width()),
                 ];
-                let [dh, dc, dgates, dproducts] = pieces.map(|(array, first, len)| match array.is_empty() {
+                let [dh, dc, dgates, dproducts] = pieces.map(|(array, rows, len)| match array.is_empty() {
                     true => &mut [][..],
-                    // SAFETY: no other task has these samples.
-                    false => unsafe { array.piece_mut(first * len, samples.len() * len) },
+                    // SAFETY: in either layout all these rows are of the task's own samples.
+                    false => unsafe { array.piece_mut(rows.start * len, rows.len() * len) },
                 });
                 let part = Part { step, samples: samples.clone(), dh, dc, dgates, dproducts, recalled: &mut recalled };
                 dispatch!(level, simd => self.step_back(simd, &given, part));
@@ -137,35 +139,42 @@ impl Sequence<'_> {
         runs(&given.reserve[self.reserve_place(0, step, sample)..], self.reserve_place(1, 0, 0), self.units)
     }
 
+    /// The distance between the gates of neighbouring samples.
+    #[inline(always)]
+    fn sample_stride(&self) -> usize {
+        self.row(0, 1) * self.width()
+    }
+
     #[inline(always)]
     fn step_back<S: Simd>(&self, simd: S, given: &Given, mut part: Part) {
-        let (units, width) = (self.units, self.width());
         for sample in part.samples.clone() {
             self.fetch_earlier(given, part.step, sample);
             self.differentiate(simd, given, &mut part, sample);
         }
         let live = self.live_range(part.step, part.samples.clone());
-        let first = live.start - part.samples.start;
-        let dh = &mut part.dh[first * units..];
-        let stride = given.weights.columns;
+        if live.is_empty() {
+            return;
+        }
+        let (units, first) = (self.units, live.start - part.samples.start);
+        let (dh, dgates) = (&mut part.dh[first * units..], &mut part.dgates[first * self.sample_stride()..]);
+        let columns = given.weights.columns;
         let through = |slopes: &[f32], weights: &Panels, out: &mut [f32]| {
-            let (left, terms) = (Left::rows(slopes, width), weights.terms);
-            SmallProduct { left, right: weights.right(), rows: live.len(), columns: stride, terms }
-                .write(simd, out, stride);
+            let (left, right) = (Left::rows(slopes, self.sample_stride()), weights.right());
+            SmallProduct { left, right, rows: live.len(), columns, terms: weights.terms }.write(simd, out, columns);
         };
-        if let Some(weights) = given.candidate_weights.as_ref().filter(|_| !live.is_empty()) {
-            let dgates = &mut part.dgates[first * width..];
+        if let Some(weights) = &given.candidate_weights {
             through(&dgates[2 * units..], weights, part.recalled);
-            let rows = part.recalled.chunks_exact_mut(stride).zip(dgates.chunks_exact_mut(width));
+            let rows = part.recalled.chunks_exact_mut(columns).zip(dgates.chunks_mut(self.sample_stride()));
             for (sample, (dscaled, dgates)) in live.clone().zip(rows) {
                 let reserved = self.reserved(given, part.step, sample);
                 gru::differentiate_early_reset(simd, reserved, &mut dscaled[..units], &mut dgates[units..2 * units]);
             }
-            self.add_recalled(simd, live.clone(), part.recalled, stride, dh);
+            self.add_recalled(simd, live.clone(), part.recalled, columns, dh);
         }
-        let dproducts = if part.dproducts.is_empty() { &*part.dgates } else { &*part.dproducts };
-        through(&dproducts[first * width..], &given.weights, part.recalled);
-        self.add_recalled(simd, live.clone(), part.recalled, stride, dh);
+        let dproducts =
+            if part.dproducts.is_empty() { dgates } else { &mut part.dproducts[first * self.sample_stride()..] };
+        through(dproducts, &given.weights, part.recalled);
+        self.add_recalled(simd, live.clone(), part.recalled, columns, dh);
     }
 
     /// Asks for what the next step back will read of a sample.
@@ -177,7 +186,7 @@ impl Sequence<'_> {
                 fetch(given.reserve[self.reserve_place(plane, earlier, sample)..].as_ptr(), self.units);
             }
             if let Some(doutputs) = given.doutputs {
-                fetch(doutputs[(earlier * self.batch + sample) * self.units..].as_ptr(), self.units);
+                fetch(doutputs[self.row(earlier, sample) * self.units..].as_ptr(), self.units);
             }
         }
     }
@@ -185,12 +194,13 @@ impl Sequence<'_> {
     /// Does for one sample all that needs no product.
     #[inline(always)]
     fn differentiate<S: Simd>(&self, simd: S, given: &Given, part: &mut Part, sample: usize) {
-        let (units, width, row) = (self.units, self.width(), sample - part.samples.start);
-        let (dh, dgates) = (&mut part.dh[row * units..][..units], &mut part.dgates[row * width..][..width]);
-        let dproducts = part.dproducts.get_mut(row * width..(row + 1) * width);
+        let (units, row) = (self.units, sample - part.samples.start);
+        let gates = row * self.sample_stride()..row * self.sample_stride() + self.width();
+        let (dh, dgates) = (&mut part.dh[row * units..][..units], &mut part.dgates[gates.clone()]);
+        let dproducts = part.dproducts.get_mut(gates);
         let is_live = self.is_live(part.step, sample);
         if let Some(doutputs) = given.doutputs.filter(|_| is_live || !self.settings.zeroes_masked) {
-            let doutput = &doutputs[(part.step * self.batch + sample) * units..][..units];
+            let doutput = &doutputs[self.row(part.step, sample) * units..][..units];
             map!(simd, sum in &mut *dh, |doutput| sum + doutput);
         }
         if !is_live {

@@ -145,16 +145,17 @@ impl Sequence<'_> {
             let start = (part.round % 2 * self.batch + live.start) * self.units;
             // SAFETY: the round before wrote this copy, and this round writes the other.
             let dropped = unsafe { arrays.dropped.piece(start, live.len() * self.units) };
+            if own.len() < self.units {
+                // Other cores hold these lines. Asking for all at once, and early for those to write, overlaps the waits.
+                fetch(dropped.as_ptr(), dropped.len().min(4 * self.units));
+                let next = ((part.round + 1) % 2 * self.batch + live.start) * self.units + own.start;
+                // SAFETY: these are the part's units of the copy that this round writes.
+                unsafe { arrays.dropped.piece_mut(next, own.len()) }.fill(0.);
+            }
             let gates = 0..if cell == RESETS_EARLY { 2 } else { cell.gates() };
             self.recall(simd, &part, gates, Left::rows(dropped, self.units), live.len(), sums);
             if cell == RESETS_EARLY {
-                self.reset_early(
-                    simd,
-                    &part,
-                    &arrays.shares[(step * self.batch + live.start) * self.width()..],
-                    dropped,
-                    sums,
-                );
+                self.reset_early(simd, &part, arrays.shares, live.clone(), dropped, sums);
             }
         }
         for sample in part.samples.clone() {
@@ -167,13 +168,20 @@ impl Sequence<'_> {
 
     /// Opens both gates, writes the scaled state after the three gates in each row of `sums`, and recalls the candidate.
     #[inline(always)]
-    fn reset_early<S: Simd>(&self, simd: S, part: &Part, shares: &[f32], dropped: &[f32], sums: &mut [f32]) {
+    fn reset_early<S: Simd>(
+        &self,
+        simd: S,
+        part: &Part,
+        shares: &[f32],
+        live: Range<usize>,
+        dropped: &[f32],
+        sums: &mut [f32],
+    ) {
         let (units, padded) = (self.units, self.units.next_multiple_of(lanes::<S>()));
         let mut all_scaled = Scratch::new(dropped.len());
-        let rows = sums.chunks_exact_mut(4 * padded).zip(shares.chunks_exact(self.width()));
-        for ((sums, shares), (dropped, scaled)) in
-            rows.zip(dropped.chunks_exact(units).zip(all_scaled.chunks_exact_mut(units)))
-        {
+        let states = dropped.chunks_exact(units).zip(all_scaled.chunks_exact_mut(units));
+        for ((sample, sums), (dropped, scaled)) in live.zip(sums.chunks_exact_mut(4 * padded)).zip(states) {
+            let shares = &shares[self.row(self.step_of(part.round), sample) * self.width()..];
             let [update, reset, _, kept] = runs_mut(sums, padded, units);
             gru::open(simd, runs(shares, units, units), [update, &mut *reset]);
             let reset = &*reset;
@@ -192,12 +200,12 @@ impl Sequence<'_> {
         let (step, own) = (self.step_of(part.round), &part.weights.units);
         let (len, state) = (own.len(), sample * self.units + own.start);
         let (padded, cell) = (len.next_multiple_of(lanes::<S>()), self.settings.cell);
-        let shares = &arrays.shares[(step * self.batch + sample) * self.width() + own.start..];
+        let shares = &arrays.shares[self.row(step, sample) * self.width() + own.start..];
         // SAFETY: these are the part's units of one of its samples, in three arrays.
         let (h, output, dropped) = unsafe {
             (
                 arrays.h.piece_mut(state, len),
-                arrays.outputs.piece_mut(step * self.batch * self.units + state, len),
+                arrays.outputs.piece_mut(self.row(step, sample) * self.units + own.start, len),
                 arrays.dropped.piece_mut((part.round + 1) % 2 * self.batch * self.units + state, len),
             )
         };
@@ -206,8 +214,7 @@ impl Sequence<'_> {
         let reserved =
             |plane| unsafe { arrays.reserve.piece_mut(self.reserve_place(plane, step, sample) + own.start, len) };
         if part.round + 1 < self.steps {
-            let next =
-                &arrays.shares[(self.step_of(part.round + 1) * self.batch + sample) * self.width() + own.start..];
+            let next = &arrays.shares[self.row(self.step_of(part.round + 1), sample) * self.width() + own.start..];
             (0..cell.gates()).for_each(|gate| fetch(next.as_ptr().wrapping_add(gate * self.units), len));
         }
         if reserves {

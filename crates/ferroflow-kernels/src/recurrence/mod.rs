@@ -20,7 +20,7 @@ use crate::parallel::{self, part};
 use crate::scratch::LINE;
 use crate::simd::prefetch;
 
-/// One call of a [`Recurrence`]. Its arrays have the steps first.
+/// One call of a [`Recurrence`]. Its `[steps, batch]` axes change places unless it is time-major.
 #[derive(Clone, Copy, Debug)]
 pub struct Sequence<'a> {
     /// What is computed.
@@ -61,9 +61,15 @@ impl Sequence<'_> {
         if self.settings.reverse { self.steps - 1 - round } else { round }
     }
 
+    /// Which row of a sequence holds a sample's step.
+    #[inline(always)]
+    fn row(&self, step: usize, sample: usize) -> usize {
+        if self.settings.time_major { step * self.batch + sample } else { sample * self.steps + step }
+    }
+
     #[inline(always)]
     fn is_live(&self, step: usize, sample: usize) -> bool {
-        self.mask.is_none_or(|mask| mask[step * self.batch + sample] != 0)
+        self.mask.is_none_or(|mask| mask[self.row(step, sample)] != 0)
     }
 
     /// `samples`, without the masked ones at either end. Only these need the recurrent product.
@@ -76,7 +82,7 @@ impl Sequence<'_> {
     /// Where a sample's units start in one of the reserve's planes.
     #[inline(always)]
     fn reserve_place(&self, plane: usize, step: usize, sample: usize) -> usize {
-        ((plane * self.steps + step) * self.batch + sample) * self.units
+        (plane * self.steps * self.batch + self.row(step, sample)) * self.units
     }
 
     /// Calls `task` with each thread's samples.

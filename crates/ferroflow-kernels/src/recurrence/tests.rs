@@ -18,7 +18,8 @@ fn naive_step(sequence: &Sequence, operands: &Operands<f64>, row: usize, h: &[f6
         let product: f64 = (0..units).map(|k| state[k] * recurrent[k * sequence.width() + gate * units + unit]).sum();
         product + bias.get(gate * units + unit).unwrap_or(&0.)
     };
-    let factor = |unit| sequence.dropout.map_or(1., |dropout| f64::from(dropout[row % batch * units + unit]));
+    let sample = if sequence.settings.time_major { row % batch } else { row / sequence.steps };
+    let factor = |unit| sequence.dropout.map_or(1., |dropout| f64::from(dropout[sample * units + unit]));
     let each = |value: &dyn Fn(usize) -> f64| Vec::from_iter((0..units).map(value));
     let dropped = each(&|unit| h[unit] * factor(unit));
     let sum = |gate, unit| share(gate, unit) + recall(&dropped, gate, unit);
@@ -41,7 +42,7 @@ fn naive(sequence: &Sequence, operands: &Operands<f64>) -> Vec<f64> {
     let (mut h, mut c, mut outputs) = (rows(&operands[3]), rows(&operands[4]), vec![0.; steps * batch * units]);
     for step in (0..steps).map(|round| sequence.step_of(round)) {
         for sample in 0..batch {
-            let (row, is_live) = (step * batch + sample, sequence.is_live(step, sample));
+            let (row, is_live) = (sequence.row(step, sample), sequence.is_live(step, sample));
             if is_live {
                 [h[sample], c[sample]] = naive_step(sequence, operands, row, &h[sample], &c[sample]);
             }
@@ -75,7 +76,7 @@ fn matches_the_naive_twin_and_its_differences_on_any_number_of_threads() {
     check(90, |rng| {
         let (steps, batch, units) = (rng.usize(..6), pick(rng, &[1, 2, 9]), pick(rng, &[1, 7, 16, 40, 100]));
         let cell = pick(rng, &[Cell::Lstm, Cell::Gru { reset_after: true }, Cell::Gru { reset_after: false }]);
-        let settings = Recurrence { cell, reverse: rng.bool(), zeroes_masked: rng.bool() };
+        let settings = Recurrence { cell, time_major: rng.bool(), reverse: rng.bool(), zeroes_masked: rng.bool() };
         let (state, width) = (batch * units, cell.gates() * units);
         let mask: Option<Vec<u8>> = rng.bool().then(|| (0..steps * batch).map(|_| rng.u8(..3).min(1)).collect());
         let dropout: Option<Vec<f32>> = rng.bool().then(|| (0..state).map(|_| pick(rng, &[0., 1.5, 1.5])).collect());

@@ -11,6 +11,7 @@ mod faults;
 #[cfg(feature = "download")]
 mod fetching;
 mod function;
+mod fused;
 mod graph_mode;
 mod image;
 mod io;

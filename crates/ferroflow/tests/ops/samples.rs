@@ -106,6 +106,11 @@ const ROWS: &[Row] = &[
     ("FusedLSTM FusedLSTMGrad", &[&[3, 2, 8], &[2, 8], &[2, 2], &[2, 2]], recurrence),
     ("FusedGRU FusedGRUGrad", GRU_OPERANDS, |op, x| recurrence(op.attr("reverse", true), x)),
     ("FusedGRU", GRU_OPERANDS, |op, x| recurrence(op.attr("reset_after", false).attr("is_training", true), x)),
+    ("FusedLSTM", &[&[2, 3, 8], &[2, 8], &[2, 2], &[2, 2]], |op, x| {
+        let call = op.inputs(x[..2].iter().map(narrow)).input([[true, true, false], [false, true, true]]);
+        let call = call.input(tf::zeros([0], ())).inputs(x[2..].iter().map(narrow));
+        Ok(call.attr("time_major", false).attr("zeroes_masked", true).outputs()?[0].clone())
+    }),
     ("FusedAttention FusedAttentionGrad", &[&[1, 3, 2, 2], &[1, 3, 1, 2], &[1, 3, 1, 2]], |op, x| {
         let call = op.inputs(x.iter().map(narrow)).input([[[[true, false, true]]]]).input(tf::zeros([0], ()));
         let call = call.input([[[1, 2, 3], [4, 5, 6]]]).attr("dropout", 0.25).attr("causal", true);

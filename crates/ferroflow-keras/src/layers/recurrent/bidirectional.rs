@@ -2,6 +2,7 @@
 
 use super::sweep::heeds_mask;
 use crate::Call;
+use crate::engine::notes::reversed_in_time;
 use crate::layers::prelude::*;
 
 named_enum! {
@@ -111,12 +112,12 @@ impl Layer for Bidirectional {
         let run = |layer: &AnyLayer, states: &[Tensor]| {
             layer.call_with([std::slice::from_ref(&steps), states].concat(), context, call.clone())
         };
-        let time_axis = i32::from(!forward.read().config()?.get_or("time_major", || false)?);
+        let time_axis = i64::from(!forward.read().config()?.get_or("time_major", || false)?);
         let (forward, backward) = (run(forward, first)?, run(backward, second)?);
 
         let is_sequence = forward[0].rank() == x.rank();
         let (ahead, back) =
-            (&forward[0], if is_sequence { tf::reverse(&backward[0], [time_axis])? } else { backward[0].clone() });
+            (&forward[0], if is_sequence { reversed_in_time(&backward[0], time_axis)? } else { backward[0].clone() });
         let merged = match self.merge_mode {
             MergeMode::Sum => vec![tf::add(ahead, back)?],
             MergeMode::Mul => vec![tf::multiply(ahead, back)?],

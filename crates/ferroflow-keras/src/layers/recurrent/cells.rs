@@ -60,6 +60,13 @@ impl Prepared {
         project(&x, &self.kernel, self.bias_row(0)?.as_ref())
     }
 
+    /// [`project`](Self::project), for a sequence with its steps along either axis.
+    pub(super) fn project_sequence(&self, x: &Tensor, time_axis: i64) -> Result<Tensor> {
+        let for_all_steps = self.input_dropout.iter().map(|dropout| tf::expand_dims(dropout, time_axis));
+        let x = for_all_steps.fold(Ok(x.clone()), tf::multiply)?;
+        project(&x, &self.kernel, self.bias_row(0)?.as_ref())
+    }
+
     /// The bias of the inputs (0) or of the state (1).
     fn bias_row(&self, row: usize) -> Result<Option<Tensor>> {
         match &self.bias {

@@ -3,6 +3,7 @@
 use ferroflow_core::raw_ops::OpBuilder;
 
 use super::cells::with_gates;
+use crate::engine::notes::reversed_in_time;
 use crate::layers::prelude::*;
 
 /// The states that a stateful layer keeps between batches. As in Keras, they are not among its weights.
@@ -74,7 +75,7 @@ pub(super) struct Sweep<'a> {
     pub kept: &'a KeptStates,
 }
 
-/// The outputs of all steps with the steps first, the last of them, and the last states.
+/// The outputs of all steps, the last of them, and the last states.
 pub(super) struct Swept {
     pub outputs: Tensor,
     pub last_output: Tensor,
@@ -89,44 +90,32 @@ impl Sweep<'_> {
         let (given, following) =
             inputs.split_first().ok_or_else(|| error!(InvalidArgument, "the layer needs an input"))?;
         let x = tf::cast(given, cell.compute_dtype())?;
-        let time_axis = i64::from(!self.time_major);
-        let batch = size_of(&x, 1 - time_axis)?;
+        let batch = size_of(&x, 1 - self.time_axis())?;
         let initial = context.tensors("initial_state")?.map_or(following, |states| states);
         let (states, is_fresh) =
             (self.first_states(cell, initial, &batch)?, initial.is_empty() && self.kept.0.is_empty());
-        let by_step = |x: &Tensor| move_axis(x, time_axis, 0);
-        let heeds_mask = heeds_mask(initial, context);
-        let (steps, mask) = (by_step(&x)?, mask_of(given).filter(|_| heeds_mask).map(by_step).transpose()?);
+        let mask = mask_of(given).filter(|_| heeds_mask(initial, context));
 
-        let swept = with_gates(cell, |gates| match gates {
-            Some(gates) => {
-                let shared = gates.prepared(&batch, context)?;
-                let projected = shared.project(&steps)?;
-                let suits_fusing =
-                    projected.rank() == Some(3) && mask.as_ref().is_none_or(|mask| mask.rank() == Some(2));
-                if let Some(fused) = gates.fused_op().filter(|_| suits_fusing) {
-                    let call = shared.feed(fused, &projected, mask.as_ref(), &states)?;
-                    return self.fused(call.attr("is_training", context.training()), mask, is_fresh);
-                }
-                let step = |x: &Tensor, states: &[Tensor]| {
-                    gates.step(x, states, &shared).map(|new| [&new[..1], &new].concat())
-                };
-                self.over(projected, mask, states, &step)
-            }
-            None => {
+        let swept = with_gates(cell, |gates| {
+            let Some(gates) = gates else {
                 let step = |x: &Tensor, states: &[Tensor]| {
                     Ok(cell.call([std::slice::from_ref(x), states].concat(), context)?.into())
                 };
-                self.over(steps, mask, states, &step)
+                return self.over(self.by_step(&x)?, mask, states, &step);
+            };
+            let shared = gates.prepared(&batch, context)?;
+            let suits_fusing = x.rank() == Some(3) && mask.is_none_or(|mask| mask.rank() == Some(2));
+            if let Some(fused) = gates.fused_op().filter(|_| suits_fusing) {
+                let call = shared.feed(fused, &shared.project_sequence(&x, self.time_axis())?, mask, &states)?;
+                return self.fused(call.attr("is_training", context.training()), mask, is_fresh);
             }
+            let step =
+                |x: &Tensor, states: &[Tensor]| gates.step(x, states, &shared).map(|new| [&new[..1], &new].concat());
+            self.over(shared.project(&self.by_step(&x)?)?, mask, states, &step)
         })?;
 
         self.kept.0.iter().zip(&swept.states).try_for_each(|(kept, state)| kept.assign(tf::stop_gradient(state)))?;
-        let output = if self.return_sequences {
-            with_mask(&move_axis(&swept.outputs, 0, time_axis)?, mask_of(given))?
-        } else {
-            swept.last_output
-        };
+        let output = if self.return_sequences { with_mask(&swept.outputs, mask_of(given))? } else { swept.last_output };
         Ok(if self.return_state { [vec![output], swept.states].concat().into() } else { output.into() })
     }
 
@@ -152,23 +141,31 @@ impl Sweep<'_> {
         }
     }
 
-    /// A sequence in the order in which its steps run, or back from that order.
-    fn in_order(&self, sequence: Tensor) -> Result<Tensor> {
-        if self.go_backwards { tf::reverse(sequence, [0]) } else { Ok(sequence) }
+    fn time_axis(&self) -> i64 {
+        i64::from(!self.time_major)
+    }
+
+    /// A sequence with its steps first, in the order in which they run.
+    fn by_step(&self, sequence: &Tensor) -> Result<Tensor> {
+        let steps = move_axis(sequence, self.time_axis(), 0)?;
+        if self.go_backwards { tf::reverse(steps, [0]) } else { Ok(steps) }
     }
 
     /// Runs a cell's fused op, which has its inputs. `is_fresh` says that the first states are zeros.
-    fn fused(&self, call: OpBuilder, mask: Option<Tensor>, is_fresh: bool) -> Result<Swept> {
-        let results =
-            call.attr("reverse", self.go_backwards).attr("zeroes_masked", self.zero_output_for_mask).outputs()?;
+    fn fused(&self, call: OpBuilder, mask: Option<&Tensor>, is_fresh: bool) -> Result<Swept> {
+        let call = call.attr("time_major", self.time_major).attr("reverse", self.go_backwards);
+        let results = call.attr("zeroes_masked", self.zero_output_for_mask).outputs()?;
         let states = results[1..results.len() - 1].to_vec();
-        let (mut outputs, mut last_output) = (self.in_order(results[0].clone())?, states[0].clone());
+        let (mut outputs, mut last_output) = (results[0].clone(), states[0].clone());
+        if self.go_backwards {
+            outputs = reversed_in_time(&outputs, self.time_axis())?;
+        }
         if let Some(mask) = mask.filter(|_| self.zero_output_for_mask || !is_fresh) {
-            let mut has_output = self.in_order(mask)?;
+            let mut has_output = self.by_step(mask)?;
             if !self.zero_output_for_mask {
                 // Before its first step that is not masked a sample outputs zeros, whatever its state.
                 has_output = tf::greater(tf::cumsum(tf::cast(has_output, DType::Int32), 0), 0)?;
-                outputs = tf::where_(tf::expand_dims(&has_output, -1), outputs, 0)?;
+                outputs = tf::where_(tf::expand_dims(move_axis(&has_output, 0, self.time_axis()), -1), outputs, 0)?;
             }
             let has_last_output = tf::reduce_any(has_output.slice(s![-1..]), 0);
             last_output = tf::where_(tf::expand_dims(has_last_output, -1), last_output, 0)?;
@@ -176,7 +173,8 @@ impl Sweep<'_> {
         Ok(Swept { outputs, last_output, states })
     }
 
-    fn over(&self, steps: Tensor, mask: Option<Tensor>, states: Vec<Tensor>, step: Step) -> Result<Swept> {
+    /// Runs `step` on each of `steps`, which are [in order](Self::by_step).
+    fn over(&self, steps: Tensor, mask: Option<&Tensor>, states: Vec<Tensor>, step: Step) -> Result<Swept> {
         let count = states.len();
         // The last output is carried along before the states, for a masked step to repeat.
         // Only its shape matters, and a sum over the steps has that of one even when there is none.
@@ -200,10 +198,13 @@ impl Sweep<'_> {
             }
             Ok((new.clone(), new[..1].to_vec()))
         };
-        let sequences = [steps].into_iter().chain(mask).map(|sequence| self.in_order(sequence));
-        let sequences = sequences.collect::<Result<Vec<_>>>()?;
-        let (mut carried, mut stacked) =
+        let sequences: Vec<_> = [steps].into_iter().chain(mask.map(|mask| self.by_step(mask)).transpose()?).collect();
+        let (mut carried, stacked) =
             tf::internal::sweep(&advance, [vec![blank.clone()], states.clone()].concat(), &sequences)?;
-        Ok(Swept { outputs: stacked.swap_remove(0), last_output: carried.remove(0), states: carried })
+        Ok(Swept {
+            outputs: move_axis(&stacked[0], 0, self.time_axis())?,
+            last_output: carried.remove(0),
+            states: carried,
+        })
     }
 }
