@@ -31,6 +31,10 @@ struct Cli {
     #[arg(long, global = true, value_name = "N")]
     threads: Option<NonZeroUsize>,
 
+    /// Map big weights from the model's file rather than read them. Nothing may write to that file until the command ends
+    #[arg(long, global = true)]
+    map_weights: bool,
+
     /// TensorFlow's C library, which runs ops that have no native kernel [default: $FERROFLOW_LIBTENSORFLOW]
     #[arg(long, global = true, value_name = "FILE")]
     libtensorflow: Option<std::path::PathBuf>,
@@ -42,6 +46,7 @@ struct Cli {
 
 impl Cli {
     fn execute(self) -> anyhow::Result<()> {
+        ferroflow::config::set_map_weights(self.map_weights);
         if let Some(threads) = self.threads {
             ferroflow::config::threading::set_intra_op_parallelism_threads(threads.get());
         }

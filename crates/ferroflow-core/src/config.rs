@@ -96,6 +96,33 @@ pub fn enable_op_determinism() {
     backend::IS_DETERMINISTIC.store(true, Relaxed);
 }
 
+/// Whether later loads, on any thread, map big weights from their files rather than read them. By default they do not.
+///
+/// Mapped weights take memory only while they are used, and processes that load the same file share it. This covers
+/// Keras's files, SavedModels, checkpoints and `.tflite` models, wherever an array is uncompressed and aligned.
+/// Checksums are still verified. Assigning or training a weight copies it first, and never writes to the file.
+///
+/// **By turning this on you promise that nothing writes to or truncates such a file while its weights are in use.**
+/// Otherwise they change under you, or the process dies of `SIGBUS`. `cp` onto the file and Python's `model.save` both
+/// write in place. Deleting the file or renaming another over it is safe on a local disk, and Ferroflow saves that way.
+///
+/// ```
+/// use ferroflow::{self as tf, keras, keras::layers::Dense};
+///
+/// let folder = tempfile::tempdir()?;
+/// let path = folder.path().join("sum.keras");
+/// keras::sequential![keras::Input::new([2048]), Dense::new(1).kernel_initializer("ones")]?.save(&path)?;
+///
+/// tf::config::set_map_weights(true);
+/// let model = keras::models::load_model(&path, ())?;
+/// tf::config::set_map_weights(false);
+/// assert_eq!(model.predict(tf::ones([1, 2048], ()), ())?[0].item::<f32>()?, 2048.0);
+/// # tf::Result::<()>::Ok(())
+/// ```
+pub fn set_map_weights(enabled: bool) {
+    crate::value::mapping::MAPS_WEIGHTS.store(enabled, Relaxed);
+}
+
 /// Loads TensorFlow's C runtime for the rest of the process, as `FERROFLOW_LIBTENSORFLOW` does when it is first needed.
 ///
 /// `path` is a `libtensorflow.so`, or the `libtensorflow_cc.so.2` of the `tensorflow` wheel. Ops that have no native

@@ -14,6 +14,7 @@ pub use crate::ops::imported::{FileUse, confined_path, file_use};
 pub use crate::ops::random::stages::{PassNumbers, PassStreams, StageSeeds};
 pub use crate::ops::random::streams::{stream_seed, with_numbered_stream, with_seeded_stream};
 pub use crate::options::TensorOption;
+pub use crate::value::mapping::map_weights;
 pub use crate::value::raw::{from_data_type, from_raw, to_data_type, to_raw};
 pub use crate::value::tensor::TensorId;
 pub use crate::value::tensor::symbol::Step;

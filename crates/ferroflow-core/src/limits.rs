@@ -81,7 +81,7 @@ macro_rules! limits {
 
 limits! {
     /// The bytes that a piece of a file may unpack to: an entry of an archive, a record, an HDF5 dataset, or a constant
-    /// that repeats its last value. 4 GiB by default.
+    /// that repeats its last value. A Keras file's uncompressed weights do not count. 4 GiB by default.
     max_unpacked_bytes in UNPACKED_BYTES = ferroflow_formats::DEFAULT_MAX_BYTES,
     /// The bytes of a decoded image's pixels. 1 GiB by default, as in TensorFlow.
     max_image_bytes in IMAGE_BYTES = 1 << 30,

@@ -1,7 +1,6 @@
 //! As much of zip as `.keras` and `.npz` files need.
 
-use std::fs;
-use std::io::{BufReader, Read, Write};
+use std::io::{self, BufReader, Read, Write};
 use std::path::{Path, PathBuf};
 
 use zip::result::ZipError;
@@ -9,7 +8,8 @@ use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipArchive, ZipWriter};
 
 use crate::error::{ensure, error, in_file};
-use crate::{Error, Result, atomic, memory};
+use crate::source::{ALIGNMENT, READ_CHUNK, Stream};
+use crate::{Bytes, Error, Mapper, Result, Source, UNMAPPED, atomic, memory};
 
 /// Deflate cannot expand its input more than this.
 const MAX_DEFLATE_RATIO: u64 = 1032;
@@ -30,22 +30,26 @@ pub enum Compression {
 /// An open archive.
 #[derive(Debug)]
 pub struct Reader {
-    zip: ZipArchive<BufReader<fs::File>>,
+    zip: ZipArchive<BufReader<Stream>>,
     names: Vec<String>,
     path: PathBuf,
-    len: u64,
+    file: Source,
 }
 
 impl Reader {
     /// Reads an archive's list of entries.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        Self::open_with(path, UNMAPPED)
+    }
+
+    /// As [`open`](Self::open), with a way to map the file for [`source`](Self::source).
+    pub fn open_with(path: impl AsRef<Path>, mapper: Mapper) -> Result<Self> {
         let path = path.as_ref();
         in_file(path, || {
-            let file = fs::File::open(path)?;
-            let len = file.metadata()?.len();
-            let zip = ZipArchive::new(BufReader::new(file)).map_err(convert)?;
+            let file = Source::open(path, mapper)?;
+            let zip = ZipArchive::new(BufReader::new(file.stream())).map_err(convert)?;
             let names = zip.file_names().map(|name| name.map(String::from).map_err(convert)).collect::<Result<_>>()?;
-            Ok(Self { zip, names, path: path.to_owned(), len })
+            Ok(Self { zip, names, path: path.to_owned(), file })
         })
     }
 
@@ -68,6 +72,38 @@ impl Reader {
         })
     }
 
+    /// An entry to be read in any order, once its checksum has been checked.
+    ///
+    /// A stored entry stays where it is, and may have any size. A compressed one, of at most `max_bytes`, is unpacked
+    /// into a temporary file that has no name, or into memory if there can be no such file.
+    pub fn source(&mut self, name: &str, max_bytes: usize) -> Result<Source> {
+        if let Some(stored) = self.stored(name).map_err(|error| self.blame(name, error))? {
+            return Ok(stored);
+        }
+        let Ok(mut unpacked) = tempfile::tempfile() else { return self.read(name, max_bytes).map(Source::in_memory) };
+        self.read_with(name, max_bytes, |input, len| {
+            let copied = io::copy(&mut BufReader::with_capacity(READ_CHUNK, input.take(len as u64)), &mut unpacked)?;
+            ensure!(copied == len as u64, Corrupt, "it is shorter than it declares");
+            Source::of_file(unpacked, UNMAPPED)
+        })
+    }
+
+    /// An entry's part of the file, unless it is compressed.
+    fn stored(&mut self, name: &str) -> Result<Option<Source>> {
+        let entry = self.zip.by_name(name).map_err(convert)?;
+        let is_stored = entry.compression() == CompressionMethod::Stored && entry.compressed_size() == entry.size();
+        let Some(start) = entry.data_start().filter(|_| is_stored) else { return Ok(None) };
+        let data = self.file.part(start, entry.size())?;
+        let mut checksum = flate2::Crc::new();
+        data.for_each_chunk(|chunk| checksum.update(chunk))?;
+        ensure!(checksum.sum() == entry.crc32(), Corrupt, "its data fails its checksum");
+        Ok(Some(data))
+    }
+
+    fn blame(&self, name: &str, error: Error) -> Error {
+        error.within(format_args!("entry `{name}`")).in_file(&self.path)
+    }
+
     /// Gives `read` an entry's stream and length. It must read all of it.
     pub(crate) fn read_with<T>(
         &mut self,
@@ -79,7 +115,7 @@ impl Reader {
             let (stored, len) = (entry.compressed_size(), entry.size());
             let ratio = if entry.compression() == CompressionMethod::Stored { 1 } else { MAX_DEFLATE_RATIO };
             ensure!(
-                stored <= self.len && len / ratio <= stored,
+                stored <= self.file.len() && len / ratio <= stored,
                 Corrupt,
                 "the archive is too short for its {len} bytes"
             );
@@ -88,7 +124,7 @@ impl Reader {
             ensure!(entry.read(&mut [0])? == 0, Corrupt, "it is longer than it declares");
             Ok(value)
         });
-        result.map_err(|error| error.within(format_args!("entry `{name}`")).in_file(&self.path))
+        result.map_err(|error| self.blame(name, error))
     }
 }
 
@@ -109,15 +145,25 @@ impl Writer {
         self.add_pieces(name, &[bytes], compression)
     }
 
+    /// Adds a stored entry of these pieces. It starts at an aligned place, so that its arrays can be mapped.
+    pub fn add_aligned(&mut self, name: &str, pieces: &[Bytes]) -> Result<()> {
+        let pieces: Vec<&[u8]> = pieces.iter().map(|piece| &piece[..]).collect();
+        let stored = SimpleFileOptions::default().compression_method(CompressionMethod::Stored);
+        self.write_entry(name, &pieces, stored.with_alignment(ALIGNMENT as u16))
+    }
+
     pub(crate) fn add_pieces(&mut self, name: &str, pieces: &[&[u8]], compression: Compression) -> Result<()> {
         let method = match compression {
             Compression::Stored => CompressionMethod::Stored,
             Compression::Deflated => CompressionMethod::Deflated,
         };
+        self.write_entry(name, pieces, SimpleFileOptions::default().compression_method(method))
+    }
+
+    fn write_entry(&mut self, name: &str, pieces: &[&[u8]], options: SimpleFileOptions) -> Result<()> {
         let large = pieces.iter().map(|piece| piece.len()).sum::<usize>() >= LARGE_ENTRY;
-        let options = SimpleFileOptions::default().compression_method(method).large_file(large);
         in_file(&self.path, || {
-            self.zip.start_file(name, options).map_err(|cause| match cause {
+            self.zip.start_file(name, options.large_file(large)).map_err(|cause| match cause {
                 ZipError::Io(cause) => cause.into(),
                 _ => error!(InvalidArgument, "cannot add `{name}` ({cause})"),
             })?;

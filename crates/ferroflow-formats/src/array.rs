@@ -1,7 +1,7 @@
 //! The one array type that every format reads and writes.
 
 use crate::error::{ensure, error};
-use crate::{DataType, Result, memory};
+use crate::{Bytes, DataType, Result, memory};
 
 /// TensorFlow's own limit.
 const MAX_RANK: usize = 254;
@@ -20,10 +20,19 @@ pub struct RawArray {
 /// The elements of a [`RawArray`].
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum ArrayData {
-    /// Numbers or booleans, little-endian and packed.
-    Bytes(Vec<u8>),
+    /// Numbers or booleans, little-endian and packed. They may be shared with a tensor, or lie in a mapped file.
+    Bytes(Bytes),
     /// Byte strings.
     Strings(Vec<Vec<u8>>),
+}
+
+/// The type and shape of a stored array.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Info {
+    /// The element type.
+    pub dtype: DataType,
+    /// The shape of the whole array, even if it is stored in parts.
+    pub shape: Vec<usize>,
 }
 
 impl RawArray {
@@ -31,6 +40,15 @@ impl RawArray {
     pub fn from_bytes(dtype: DataType, shape: Vec<usize>, mut bytes: Vec<u8>) -> Result<Self> {
         check_bytes(dtype, &shape, bytes.len())?;
         dtype.normalize(&mut bytes);
+        Ok(Self { dtype, shape, data: ArrayData::Bytes(bytes.into()) })
+    }
+
+    /// As [`from_bytes`](Self::from_bytes), for bytes that others hold too. Only booleans are copied.
+    pub fn from_shared(dtype: DataType, shape: Vec<usize>, bytes: Bytes) -> Result<Self> {
+        if dtype == DataType::Bool {
+            return Self::from_bytes(dtype, shape, memory::copied(&bytes)?);
+        }
+        check_bytes(dtype, &shape, bytes.len())?;
         Ok(Self { dtype, shape, data: ArrayData::Bytes(bytes) })
     }
 

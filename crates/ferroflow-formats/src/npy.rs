@@ -234,7 +234,7 @@ pub(crate) fn encode_parts(array: &RawArray) -> Result<(Vec<u8>, Cow<'_, [u8]>)>
             let known = NUMERIC_CODES.iter().find(|(_, dtype)| *dtype == array.dtype);
             let (code, dtype) =
                 known.ok_or_else(|| error!(Unsupported, "NumPy has no {}; cast it first", array.dtype))?;
-            (format!("{}{code}", if dtype.size() == Some(1) { '|' } else { '<' }), bytes.into())
+            (format!("{}{code}", if dtype.size() == Some(1) { '|' } else { '<' }), bytes[..].into())
         }
         ArrayData::Strings(strings) => {
             let width = strings.iter().map(Vec::len).fold(1, usize::max);

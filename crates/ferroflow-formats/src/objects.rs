@@ -146,7 +146,7 @@ fn stack(mut shape: Vec<usize>, items: Vec<RawArray>) -> Result<RawArray> {
     for item in items {
         ensure!(item.dtype == dtype && item.shape == inner, Unsupported, "an object's parts differ in type or length");
         match item.data {
-            ArrayData::Bytes(more) => bytes.extend(more),
+            ArrayData::Bytes(more) => bytes.extend_from_slice(&more),
             ArrayData::Strings(more) => strings.extend(more),
         }
     }

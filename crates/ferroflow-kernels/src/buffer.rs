@@ -1,8 +1,11 @@
-//! Owned, aligned bytes whose allocation can fail without aborting.
+//! A tensor's bytes: an aligned allocation that can fail without aborting, or a mapped file.
 
 use std::alloc::{self, Layout};
+use std::fs::File;
+use std::io;
 use std::mem::ManuallyDrop;
 use std::ptr::NonNull;
+use std::sync::Arc;
 
 use bytemuck::NoUninit;
 
@@ -22,9 +25,11 @@ pub struct Buffer {
     layout: Layout,
     start: usize,
     len: usize,
+    /// What keeps read-only bytes alive. `allocation` then points at them, and `layout` is empty.
+    lender: Option<Arc<dyn Send + Sync>>,
 }
 
-// SAFETY: a buffer owns its allocation alone, like a `Vec<u8>`.
+// SAFETY: a buffer owns its allocation alone, like a `Vec<u8>`, or only reads from a lender that is `Send + Sync`.
 unsafe impl Send for Buffer {}
 // SAFETY: shared access only reads.
 unsafe impl Sync for Buffer {}
@@ -36,6 +41,11 @@ impl Buffer {
         if (HUGE_PAGE..=LARGEST_WRITTEN).contains(&len) {
             return Self::on_huge_pages(len);
         }
+        Self::untouched(len)
+    }
+
+    /// As [`zeroed`](Self::zeroed), for bytes that may never be used. Large ones take no memory until they are.
+    pub fn untouched(len: usize) -> Option<Self> {
         // Asking the allocator for cache-line alignment would make it write the zeros itself rather than hand out
         // untouched pages, so the slack is added here.
         let slack = if len > CACHE_LINE { CACHE_LINE - ELEMENT_ALIGN } else { 0 };
@@ -48,7 +58,7 @@ impl Buffer {
             unsafe { std::hint::black_box(allocation).write_bytes(0, layout.size()) };
         }
         let start = if slack == 0 { 0 } else { allocation.addr().get().wrapping_neg() % CACHE_LINE };
-        Some(Self { allocation, layout, start, len })
+        Some(Self { allocation, layout, start, len, lender: None })
     }
 
     /// Small pages each cost a fault, and a walk of the page tables whenever a kernel streams through them.
@@ -60,7 +70,7 @@ impl Buffer {
             let allocation = NonNull::new(alloc::alloc(layout))?;
             libc::madvise(allocation.as_ptr().cast(), len - len % HUGE_PAGE, libc::MADV_HUGEPAGE);
             allocation.write_bytes(0, len);
-            Some(Self { allocation, layout, start: 0, len })
+            Some(Self { allocation, layout, start: 0, len, lender: None })
         }
     }
 
@@ -70,7 +80,39 @@ impl Buffer {
         let layout = Layout::array::<T>(values.capacity()).expect("a vector's own layout is valid");
         let len = size_of_val(values.as_slice());
         let allocation = NonNull::new(values.as_mut_ptr().cast()).expect("a vector's pointer is not null");
-        Self { allocation, layout, start: 0, len }
+        Self { allocation, layout, start: 0, len, lender: None }
+    }
+
+    /// Read-only bytes that stay where `lender` has them. The caller sees to their alignment.
+    pub fn lent(lender: impl AsRef<[u8]> + Send + Sync + 'static) -> Self {
+        let lender = Arc::new(lender);
+        let bytes: &[u8] = (*lender).as_ref();
+        let allocation = NonNull::from(bytes).cast();
+        let len = bytes.len();
+        Self { allocation, layout: Layout::new::<()>(), start: 0, len, lender: Some(lender) }
+    }
+
+    /// A whole file as read-only bytes. Only for a file that the user has promised not to change while it is in use.
+    ///
+    /// # Errors
+    /// If the file cannot be mapped, as on a system that has no mapping.
+    pub fn map(file: &File) -> io::Result<Self> {
+        // SAFETY: the bytes stay as they are while nobody writes or truncates the file. No system lets a program make
+        // sure of that, so it rests on the user's promise, without which Ferroflow maps nothing.
+        unsafe { memmap2::Mmap::map(file) }.map(Self::lent)
+    }
+
+    /// Whether the bytes are [lent](Self::lent), so that writing them costs a copy.
+    #[inline]
+    pub fn is_read_only(&self) -> bool {
+        self.lender.is_some()
+    }
+
+    #[cold]
+    fn copy_from_lender(&mut self) {
+        let mut copy = Self::zeroed(self.len).expect("out of memory for a copy of read-only bytes");
+        copy.bytes_mut().copy_from_slice(self.bytes());
+        *self = copy;
     }
 
     /// Whether the bytes are aligned for every element type, so that the buffer can be reused for another.
@@ -81,15 +123,25 @@ impl Buffer {
     /// The bytes.
     #[inline]
     pub fn bytes(&self) -> &[u8] {
-        // SAFETY: `start + len` lies within the allocation, and both constructors initialise that range.
+        // SAFETY: `start + len` lies within the allocation, and every constructor initialises that range. Lent bytes
+        // came from a shared borrow of the lender, which is neither moved, changed nor dropped before the buffer is.
         unsafe { std::slice::from_raw_parts(self.allocation.as_ptr().add(self.start), self.len) }
     }
 
-    /// The bytes, for writing.
+    /// The bytes, for writing. Read-only ones are copied first.
     #[inline]
     pub fn bytes_mut(&mut self) -> &mut [u8] {
-        // SAFETY: as in `bytes`, and `&mut self` makes the access exclusive.
+        if self.is_read_only() {
+            self.copy_from_lender();
+        }
+        // SAFETY: as in `bytes`. The allocation is now the buffer's own, and `&mut self` makes the access exclusive.
         unsafe { std::slice::from_raw_parts_mut(self.allocation.as_ptr().add(self.start), self.len) }
+    }
+}
+
+impl AsRef<[u8]> for Buffer {
+    fn as_ref(&self) -> &[u8] {
+        self.bytes()
     }
 }
 
@@ -120,6 +172,16 @@ mod tests {
     fn an_impossible_size_is_refused() {
         assert!(Buffer::zeroed(usize::MAX).is_none());
         assert!(Buffer::zeroed(1 << 60).is_none());
+    }
+
+    #[test]
+    fn lent_bytes_are_read_in_place_and_written_in_a_copy() {
+        let original: Arc<[u8]> = Arc::new([1, 2, 3]);
+        let mut buffer = Buffer::lent(original.clone());
+        assert_eq!(buffer.bytes().as_ptr(), original.as_ptr());
+        buffer.bytes_mut()[0] = 9;
+        assert_eq!((buffer.bytes(), &*original), (&[9, 2, 3][..], &[1, 2, 3][..]));
+        assert_eq!(Arc::strong_count(&original), 1);
     }
 
     #[test]

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use ferroflow_formats::DataType;
+use ferroflow_formats::{Bytes, DataType};
 use parking_lot::Mutex;
 use tf::Variable;
 use tf::internal::{Nesting, from_data_type, from_raw};
@@ -13,7 +13,8 @@ use crate::quantization::Grid;
 
 /// A file, and what its operators keep between calls.
 pub(crate) struct Loaded {
-    pub bytes: Vec<u8>,
+    /// Big constants are tensors over these very bytes.
+    pub bytes: Bytes,
     /// The states of recurrent operators, by subgraph and tensor.
     pub states: Mutex<BTreeMap<(usize, i32), Variable>>,
     /// The resource variables by name, once they have been assigned.
@@ -32,7 +33,7 @@ pub(crate) struct Node<'a> {
 }
 
 impl Loaded {
-    pub(crate) fn new(bytes: Vec<u8>) -> Self {
+    pub(crate) fn new(bytes: Bytes) -> Self {
         Self { bytes, states: Mutex::default(), variables: Mutex::default(), initialized: Mutex::default() }
     }
 

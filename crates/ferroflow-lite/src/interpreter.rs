@@ -1,10 +1,13 @@
 //! [`Interpreter`].
 
 use std::collections::BTreeSet;
+use std::fs::File;
+use std::io::Read;
 use std::path::Path;
 use std::sync::Arc;
 
-use tf::internal::Nesting;
+use ferroflow_formats::Bytes;
+use tf::internal::{Nesting, map_weights};
 use tf::{ConcreteFunction, TensorShape, TensorSpec};
 
 use crate::import::Loaded;
@@ -37,13 +40,24 @@ fn position(details: &[TensorDetails], index: usize) -> Option<usize> {
     details.iter().position(|details| details.index() == index)
 }
 
+/// A file's bytes, mapped if the user has asked for that.
+fn contents(path: &Path) -> Result<Bytes> {
+    let mut file = File::open(path)?;
+    if let Some(mapped) = map_weights(&file) {
+        return Ok(mapped);
+    }
+    let mut bytes = Vec::new();
+    file.read_to_end(&mut bytes)?;
+    Ok(bytes.into())
+}
+
 impl Interpreter {
     /// Loads a model from a file.
     ///
     /// # Errors
     /// If it cannot be read, or is not a whole `.tflite` model.
     pub fn new(model_path: impl AsRef<Path>, options: impl Into<InterpreterOptions>) -> Result<Self> {
-        let load = || Self::from_bytes(std::fs::read(&model_path)?, options);
+        let load = || Self::over(contents(model_path.as_ref())?, options.into());
         load().map_err(|error| error.context(model_path.as_ref().display()))
     }
 
@@ -52,7 +66,11 @@ impl Interpreter {
     /// # Errors
     /// If they are not a whole `.tflite` model.
     pub fn from_bytes(model_content: impl Into<Vec<u8>>, options: impl Into<InterpreterOptions>) -> Result<Self> {
-        let loaded = Arc::new(Loaded::new(model_content.into()));
+        Self::over(model_content.into().into(), options.into())
+    }
+
+    fn over(file: Bytes, options: InterpreterOptions) -> Result<Self> {
+        let loaded = Arc::new(Loaded::new(file));
         let model = tflite::Model::parse(&loaded.bytes)?;
         let main = model.subgraph(0)?;
         let details = |tensors: &[i32]| {
@@ -66,7 +84,7 @@ impl Interpreter {
             outputs,
             function: None,
             results: Tensors::new(),
-            threads: options.into().num_threads,
+            threads: options.num_threads,
         })
     }
 

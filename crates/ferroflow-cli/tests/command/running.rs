@@ -15,6 +15,7 @@ fn every_format_gives_the_same_outputs() -> Result {
         assert_eq!(np::load_npz(folder.path("out.npz"))?.get("output_0")?.to_vec::<f32>()?, [321.0]);
     }
     assert_eq!(folder.run("run sum.keras -i in.npz")?, "output_0: float32 (1, 1)\n[[321.]]\n");
+    assert_eq!(folder.run("run sum.keras -i in.npz --map-weights")?, "output_0: float32 (1, 1)\n[[321.]]\n");
     Ok(())
 }
 

@@ -4,6 +4,7 @@ pub(crate) mod dtype;
 pub(crate) mod element;
 pub(crate) mod index;
 pub(crate) mod indexed_slices;
+pub(crate) mod mapping;
 pub(crate) mod raw;
 pub(crate) mod shape;
 pub(crate) mod tensor;

@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 
 use parking_lot::RwLock;
 
-use crate::{DType, Tensor, TensorShape, TensorSpec};
+use crate::{DType, Result, Tensor, TensorShape, TensorSpec};
 
 /// A tensor that can be replaced. Clones are handles to the same variable, and it is `Send + Sync`.
 ///
@@ -74,6 +74,19 @@ impl Variable {
     #[doc(hidden)]
     pub fn initialize(&self, value: Tensor) {
         self.cell().replace(value);
+    }
+
+    /// Replaces the value with what `read` gives, and frees the old one first so that the two never take memory at once.
+    /// Other threads wait meanwhile. `read` must give the same dtype and shape; if it fails, zeros are left.
+    #[doc(hidden)]
+    pub fn reload(&self, read: impl FnOnce() -> Result<Tensor>) -> Result<()> {
+        let mut value = self.cell().write();
+        let dims = value.take().dims().to_vec();
+        let read = read();
+        let replacement = read.clone().or_else(|_| Tensor::untouched_zeros(self.dtype(), &dims));
+        self.cell().is_initialized.store(replacement.is_ok(), Ordering::Release);
+        *value = replacement?;
+        read.map(drop)
     }
 
     pub(crate) fn version(&self) -> u64 {

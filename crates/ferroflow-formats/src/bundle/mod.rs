@@ -10,7 +10,7 @@ mod writer;
 
 use std::path::{Path, PathBuf};
 
-pub use reader::{Info, Reader};
+pub use reader::Reader;
 pub(crate) use table::MAGIC as INDEX_MAGIC;
 pub use writer::Writer;
 

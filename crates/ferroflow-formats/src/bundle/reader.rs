@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::io::{Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
 
 use super::slices::{KEY_MARK, Part};
 use super::{VERSION, index_path, lengths_crc, shard_path, table};
@@ -11,19 +12,8 @@ use crate::array::{byte_len, check_bytes, element_count};
 use crate::error::{ensure, error, in_file};
 use crate::proto::{self, BundleEntryProto, BundleHeaderProto, TensorShapeProto};
 use crate::regular::{read_regular, regular_len};
-use crate::{DataType, FileKind, RawArray, Result, memory, wire};
-
-/// Small enough that the checksum finds the bytes still in the cache.
-const READ_CHUNK: usize = 256 << 10;
-
-/// The type and shape of a stored tensor.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Info {
-    /// The element type.
-    pub dtype: DataType,
-    /// The shape of the whole tensor, even if it is stored in parts.
-    pub shape: Vec<usize>,
-}
+use crate::source::READ_CHUNK;
+use crate::{Bytes, DataType, FileKind, Info, Mapper, RawArray, Result, Source, UNMAPPED, memory, wire};
 
 /// An open bundle. It holds only the index, and any number of threads may read from it at once.
 #[derive(Debug)]
@@ -32,11 +22,19 @@ pub struct Reader {
     shards: i32,
     tensors: BTreeMap<String, BundleEntryProto>,
     parts: BTreeMap<Vec<u8>, BundleEntryProto>,
+    mapper: Mapper,
+    /// Kept so that the tensors of a shard share one mapping.
+    mapped_shards: Mutex<BTreeMap<i32, Source>>,
 }
 
 impl Reader {
     /// Reads the index of the bundle at `prefix`, such as `model/variables/variables`.
     pub fn open(prefix: impl AsRef<Path>) -> Result<Self> {
+        Self::open_with(prefix, UNMAPPED)
+    }
+
+    /// As [`open`](Self::open), with a way to map the shards. [`read`](Self::read) then leaves aligned numbers there.
+    pub fn open_with(prefix: impl AsRef<Path>, mapper: Mapper) -> Result<Self> {
         let index = index_path(&prefix);
         if !index.exists() && prefix.as_ref().is_file() {
             let refusal = match crate::sniff(&prefix)? {
@@ -65,7 +63,8 @@ impl Reader {
                 "the checkpoint needs version {needed} of the format, not {VERSION}"
             );
             ensure!(header.endianness == 0, Unsupported, "big-endian checkpoints are not supported");
-            Ok(Self { prefix: prefix.as_ref().to_owned(), shards: header.num_shards, tensors, parts })
+            let prefix = prefix.as_ref().to_owned();
+            Ok(Self { prefix, shards: header.num_shards, tensors, parts, mapper, mapped_shards: Mutex::default() })
         })
     }
 
@@ -87,6 +86,11 @@ impl Reader {
     /// Reads a tensor, checks its checksum, and joins its parts if it is partitioned. Variants are unsupported.
     pub fn read(&self, key: &str) -> Result<RawArray> {
         self.with_tensor(key, |info, stored| {
+            if let (Stored::Whole(entry), Some(width)) = (stored, info.dtype.size())
+                && let Some(mapped) = self.mapped_numbers(entry, width)?
+            {
+                return RawArray::from_shared(info.dtype, info.shape, mapped);
+            }
             if info.dtype != DataType::String {
                 let mut bytes = memory::zeroed(byte_len(info.dtype, &info.shape)?)?;
                 self.fill(&info, stored, &mut bytes)?;
@@ -104,6 +108,20 @@ impl Reader {
             };
             RawArray::from_strings(info.shape, strings)
         })
+    }
+
+    /// As [`info`](Self::info), and fails where [`read`](Self::read) would. It holds little of a big tensor in memory.
+    pub fn check(&self, key: &str) -> Result<Info> {
+        let is_checked = self.with_tensor(key, |info, stored| match stored {
+            Stored::Whole(entry) if info.dtype.size().is_some() => {
+                self.with_numbers(entry, |numbers| check_numbers(entry, &numbers)).map(|()| true)
+            }
+            _ => Ok(false),
+        })?;
+        if !is_checked {
+            self.read(key)?;
+        }
+        self.info(key)
     }
 
     /// As [`read`](Self::read) for numbers and booleans, straight into a buffer of exactly the tensor's size.
@@ -180,6 +198,29 @@ impl Reader {
         }
     }
 
+    /// An entry's checked numbers, if their shard is mapped and they are aligned in it.
+    fn mapped_numbers(&self, entry: &BundleEntryProto, width: usize) -> Result<Option<Bytes>> {
+        self.with_numbers(entry, |numbers| {
+            let Some(mapped) = numbers.mapped(width) else { return Ok(None) };
+            check_numbers(entry, &numbers).map(|()| Some(mapped))
+        })
+    }
+
+    /// Gives `work` an entry's part of its shard.
+    fn with_numbers<T>(&self, entry: &BundleEntryProto, work: impl FnOnce(Source) -> Result<T>) -> Result<T> {
+        let path = shard_path(&self.prefix, entry.shard_id, self.shards);
+        let mut mapped_shards = self.mapped_shards.lock().unwrap_or_else(PoisonError::into_inner);
+        let shard = match mapped_shards.get(&entry.shard_id) {
+            Some(shard) => shard.clone(),
+            None => Source::open(&path, self.mapper)?,
+        };
+        if shard.mapped(1).is_some() {
+            mapped_shards.insert(entry.shard_id, shard.clone());
+        }
+        drop(mapped_shards);
+        in_file(&path, || work(shard.part(entry.offset as u64, entry.size as u64)?))
+    }
+
     fn read_numbers(&self, entry: &BundleEntryProto, out: &mut [u8]) -> Result<()> {
         self.read_checked(entry, |file| {
             let mut crc = 0;
@@ -215,10 +256,20 @@ impl Reader {
             let mut file = fs::File::open(&path)?;
             file.seek(SeekFrom::Start(entry.offset as u64))?;
             let (value, crc) = read(&mut file)?;
-            ensure!(wire::mask(crc) == entry.crc32c, Corrupt, "its data fails its checksum");
-            Ok(value)
+            compare_checksum(entry, crc).map(|()| value)
         })
     }
+}
+
+fn check_numbers(entry: &BundleEntryProto, numbers: &Source) -> Result<()> {
+    let mut crc = 0;
+    numbers.for_each_chunk(|chunk| crc = crc32c::crc32c_append(crc, chunk))?;
+    compare_checksum(entry, crc)
+}
+
+fn compare_checksum(entry: &BundleEntryProto, crc: u32) -> Result<()> {
+    ensure!(wire::mask(crc) == entry.crc32c, Corrupt, "its data fails its checksum");
+    Ok(())
 }
 
 /// The checked entries that hold a tensor's data.

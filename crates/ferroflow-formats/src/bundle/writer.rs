@@ -10,7 +10,11 @@ use super::{VERSION, index_path, lengths_crc, shard_path, table};
 use crate::array::check_bytes;
 use crate::error::{ensure, in_file};
 use crate::proto::{self, BundleEntryProto, BundleHeaderProto, TensorShapeProto, VersionDef};
+use crate::source::ALIGNMENT;
 use crate::{ArrayData, DataType, RawArray, Result, atomic, wire};
+
+/// Numbers from this many bytes on are aligned, so that they can be mapped. Smaller ones are packed, as TensorFlow does.
+const SMALLEST_ALIGNED: usize = 4096;
 
 /// A bundle being written. Tensors go to the disk as they are added, and appear at [`finish`](Self::finish).
 #[derive(Debug)]
@@ -55,6 +59,11 @@ impl Writer {
 
     /// As [`add`](Self::add), for little-endian numbers or booleans that the caller only lends.
     pub fn add_bytes(&mut self, key: &str, dtype: DataType, shape: &[usize], bytes: &[u8]) -> Result<()> {
+        if bytes.len() >= SMALLEST_ALIGNED {
+            let padding = (self.len as u64).next_multiple_of(ALIGNMENT as u64) - self.len as u64;
+            in_file(&self.prefix, || Ok(self.data.write_all(&[0; ALIGNMENT][..padding as usize])?))?;
+            self.len += padding as i64;
+        }
         self.append(key, dtype, shape, |data| {
             check_bytes(dtype, shape, bytes.len())?;
             data.write_all(bytes)?;

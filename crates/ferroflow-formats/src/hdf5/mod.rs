@@ -17,8 +17,11 @@
 //! ```
 
 mod attr;
+mod dataset;
 mod guard;
+mod lookup3;
 mod reader;
+mod skeleton;
 mod soft_links;
 mod types;
 mod writer;

@@ -1,19 +1,18 @@
 //! Walks an HDF5 file and reads its datasets on demand.
 
 use std::collections::BTreeMap;
-use std::io::{Cursor, Read, Seek, SeekFrom};
 use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
-use hdf5_pure::{Dataset, Datatype, FormatError, Layout, ReadSeekSource, StringPadding, VlenStringReadOptions};
+use hdf5_pure::{ChunkCacheConfig, Dataset, Datatype, FileAccessProperties, FormatError, ReadSeekSource};
 
+use super::Attr;
+use super::dataset::Checked;
 use super::guard::{Metered, guarded};
 use super::soft_links::WithoutSoftLinks;
-use super::{Attr, DTYPE_ATTR, types};
-use crate::array::{element_count, unpadded};
 use crate::error::{ensure, error, in_file};
-use crate::{DataType, Error, RawArray, Result, memory};
+use crate::{Error, Info, RawArray, Result, Source, UNMAPPED};
 
 /// A group may contain itself, so a walk needs a floor.
 const MAX_DEPTH: usize = 128;
@@ -27,30 +26,32 @@ pub struct Group {
     file: Arc<Path>,
     /// The path from the root, with a `/` after each name.
     location: String,
-    file_len: u64,
+    source: Source,
     max_bytes: usize,
 }
 
 impl Group {
     /// Opens a file, none of whose datasets may expand past `max_bytes`, and returns its root.
     pub fn open(path: impl AsRef<Path>, max_bytes: usize) -> Result<Self> {
-        let path = path.as_ref();
-        in_file(path, || Self::root(std::fs::File::open(path)?, path, max_bytes))
+        Self::from_source(Source::open(&path, UNMAPPED)?, path, max_bytes)
     }
 
     /// As [`open`](Self::open), for a file in memory. Errors call it `name`.
     pub fn from_bytes(bytes: Vec<u8>, name: impl AsRef<Path>, max_bytes: usize) -> Result<Self> {
-        in_file(name.as_ref(), || Self::root(Cursor::new(bytes), name.as_ref(), max_bytes))
+        Self::from_source(Source::in_memory(bytes), name, max_bytes)
     }
 
-    fn root(mut input: impl Read + Seek + Send + 'static, file: &Path, max_bytes: usize) -> Result<Self> {
-        let file_len = input.seek(SeekFrom::End(0))?;
-        let inner = guarded(file_len, || {
-            let source = ReadSeekSource::new(Metered(input)).map(WithoutSoftLinks).map_err(hdf5_pure::Error::Format);
-            Ok(source.and_then(hdf5_pure::File::from_source).map_err(convert)?.root())
-        })?;
-        let node = Node::new(inner, Arc::new(AtomicU64::new(file_len / SMALLEST_MEMBER)));
-        Ok(Self { node, file: file.into(), location: String::new(), file_len, max_bytes })
+    /// As [`open`](Self::open), for a file that may be mapped or lie in an archive. Errors call it `name`.
+    pub fn from_source(source: Source, name: impl AsRef<Path>, max_bytes: usize) -> Result<Self> {
+        let open = || {
+            let input = ReadSeekSource::new(Metered(source.stream())).map_err(hdf5_pure::Error::Format)?;
+            // Each dataset is read whole, so a cache of its chunks would only hold memory.
+            let access = FileAccessProperties::new().with_chunk_cache(ChunkCacheConfig::disabled());
+            hdf5_pure::File::from_source_with_options(WithoutSoftLinks(input), access)
+        };
+        let inner = in_file(name.as_ref(), || guarded(source.len(), || Ok(open().map_err(convert)?.root())))?;
+        let node = Node::new(inner, Arc::new(AtomicU64::new(source.len() / SMALLEST_MEMBER)));
+        Ok(Self { node, file: name.as_ref().into(), location: String::new(), source, max_bytes })
     }
 
     /// The names of the groups in this one, sorted.
@@ -87,11 +88,20 @@ impl Group {
 
     /// Reads the dataset at `path`. Fails with [`NotFound`](crate::ErrorKind::NotFound) if there is none.
     pub fn dataset(&self, path: &str) -> Result<RawArray> {
+        self.with_dataset(path, |dataset| dataset.read())
+    }
+
+    /// The type and shape of the dataset at `path`. Fails where reading it would, but holds little of it in memory.
+    pub fn check_dataset(&self, path: &str) -> Result<Info> {
+        self.with_dataset(path, |dataset| dataset.check())
+    }
+
+    fn with_dataset<T>(&self, path: &str, work: impl FnOnce(Checked) -> Result<T>) -> Result<T> {
         let (parent, name) = path.rsplit_once('/').unwrap_or(("", path));
         self.at(path, || {
             let parent = self.descend(parent)?;
             let dataset = parent.node.members()?.datasets.get(name).ok_or_else(|| missing("dataset", name))?;
-            read_dataset(dataset, self.file_len, self.max_bytes)
+            work(Checked::new(dataset, &self.source, self.max_bytes)?)
         })
     }
 
@@ -102,11 +112,11 @@ impl Group {
             ensure!(location.matches('/').count() <= MAX_DEPTH, TooLarge, "groups nest more than {MAX_DEPTH} deep");
             node = node.members()?.groups.get(name).ok_or_else(|| missing("group", name))?;
         }
-        Ok(Self { node: node.clone(), file: self.file.clone(), location, ..*self })
+        Ok(Self { node: node.clone(), file: self.file.clone(), location, source: self.source.clone(), ..*self })
     }
 
     fn at<T>(&self, path: &str, work: impl FnOnce() -> Result<T>) -> Result<T> {
-        guarded(self.file_len, work)
+        guarded(self.source.len(), work)
             .map_err(|error| error.within(format_args!("`/{}{path}`", self.location)).in_file(&self.file))
     }
 }
@@ -149,61 +159,11 @@ impl Node {
     }
 }
 
-fn read_dataset(dataset: &Dataset, file_len: u64, max_bytes: usize) -> Result<RawArray> {
-    let sizes = dataset.shape().map_err(convert)?;
-    let shape: Vec<usize> = sizes.iter().map(|&size| size.try_into().unwrap_or(usize::MAX)).collect();
-    let count = element_count(&shape)?;
-    let width = memory::bounded(dataset.element_size().map_err(convert)?, 1, max_bytes)?;
-    let len = memory::bounded(count as u64, width, max_bytes)?;
-    if let Layout::Chunked { chunk_shape, .. } = dataset.layout().map_err(convert)? {
-        memory::bounded(chunk_shape.into_iter().fold(1, u64::saturating_mul), width, max_bytes)?;
-        // The library allocates for a chunk before it looks whether the file holds it.
-        let stored =
-            dataset.chunks().map_err(convert)?.iter().map(|chunk| chunk.storage_size).fold(0, u64::saturating_add);
-        ensure!(stored <= file_len, Corrupt, "its chunks take {stored} bytes of a file of {file_len}");
-    }
-    let read_bytes = || {
-        // The library aborts if memory runs out, so ask for it first.
-        memory::with_capacity::<u8>(len)?;
-        let bytes = dataset.read_raw().map_err(convert)?;
-        ensure!(bytes.len() == len, Corrupt, "shape {sizes:?} needs {len} bytes, and it has {}", bytes.len());
-        Ok(bytes)
-    };
-    match dataset.datatype().map_err(convert)? {
-        Datatype::String { padding, .. } => {
-            memory::bounded(count as u64, width + memory::STRING_OVERHEAD, max_bytes)?;
-            let padding = if padding == StringPadding::SpacePad { b' ' } else { 0 };
-            let strings = read_bytes()?.chunks(width.max(1)).map(|cell| unpadded(cell, padding).to_vec()).collect();
-            RawArray::from_strings(shape, strings)
-        }
-        Datatype::VariableLength { is_string: true, .. } => {
-            memory::bounded(count as u64, width + memory::STRING_OVERHEAD, max_bytes)?;
-            let options = VlenStringReadOptions::new().with_max_payload_bytes(max_bytes);
-            let strings = dataset.read_vlen_strings(options).map_err(convert)?;
-            RawArray::from_strings(shape, strings.into_iter().map(String::into_bytes).collect())
-        }
-        stored => {
-            let (dtype, big_endian) = types::from_stored(&stored)
-                .filter(|&(dtype, _)| dtype != DataType::BFloat16 || is_marked(dataset, dtype))
-                .ok_or_else(|| error!(Unsupported, "its element type is not supported ({stored:?})"))?;
-            let mut bytes = read_bytes()?;
-            if big_endian {
-                dtype.swap_bytes(&mut bytes);
-            }
-            RawArray::from_bytes(dtype, shape, bytes)
-        }
-    }
-}
-
-fn is_marked(dataset: &Dataset, dtype: DataType) -> bool {
-    dataset.attrs().is_ok_and(|attrs| attrs.get(DTYPE_ATTR).and_then(|value| value.as_str()) == Some(dtype.name()))
-}
-
 fn missing(what: &str, name: &str) -> Error {
     error!(NotFound, "there is no {what} `{name}` (soft and external links are refused)")
 }
 
-fn convert(cause: hdf5_pure::Error) -> Error {
+pub(super) fn convert(cause: hdf5_pure::Error) -> Error {
     use hdf5_pure::Error::*;
     match cause {
         Io(cause) => cause.into(),

@@ -18,6 +18,7 @@ mod example;
 mod graph;
 mod object_graph;
 mod saved_model;
+mod stream;
 mod structure;
 mod tensor;
 mod tensor_values;
@@ -30,13 +31,13 @@ pub use example::*;
 pub use graph::*;
 pub use object_graph::*;
 use prost::Message;
-use prost::bytes::{Buf, Bytes};
+use prost::bytes::Buf;
 pub use saved_model::*;
 pub use structure::*;
 pub use tensor::*;
 
 use crate::error::{ensure, error, in_file};
-use crate::{Result, atomic};
+use crate::{Result, Source, UNMAPPED, atomic};
 
 /// Other implementations of protocol buffers refuse longer messages.
 const MAX_MESSAGE_BYTES: usize = i32::MAX as usize;
@@ -53,8 +54,11 @@ pub fn encode(message: &impl Message) -> Vec<u8> {
 
 /// Reads a file that holds one message.
 pub fn read<M: Message + Default>(path: impl AsRef<Path>) -> Result<M> {
-    // From `Bytes`, a tensor's content is copied once; from a slice, twice.
-    in_file(path.as_ref(), || decode_from(Bytes::from(crate::read_regular(&path)?)))
+    in_file(path.as_ref(), || {
+        let mut input = stream::FileInput::new(&Source::open(&path, UNMAPPED)?)?;
+        let message = decode_from(&mut input);
+        input.finish().and(message)
+    })
 }
 
 /// Writes a message as a file, atomically. Fails if it passes the format's limit of 2 GiB.

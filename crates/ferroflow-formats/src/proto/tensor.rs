@@ -2,6 +2,8 @@
 
 use prost::Message;
 
+use crate::Bytes;
+
 /// A shape, whose rank or sizes may be unknown.
 #[derive(Clone, PartialEq, Message)]
 pub struct TensorShapeProto {
@@ -31,8 +33,8 @@ pub struct TensorProto {
     #[prost(message, optional, tag = "2")]
     pub tensor_shape: Option<TensorShapeProto>,
     /// Every element, packed. If this is empty, the list that suits the type holds them.
-    #[prost(bytes, tag = "4")]
-    pub tensor_content: Vec<u8>,
+    #[prost(bytes = "bytes", tag = "4")]
+    pub tensor_content: Bytes,
     /// `float32` elements.
     #[prost(float, repeated, tag = "5")]
     pub float_val: Vec<f32>,

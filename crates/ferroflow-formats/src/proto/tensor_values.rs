@@ -43,32 +43,23 @@ impl TensorProto {
         })
     }
 
-    /// The values. A list shorter than the shape repeats its last value, and an empty one means zeros.
+    /// The values, which share packed content with the message. A list shorter than the shape repeats its last value, and an empty one means zeros.
     ///
     /// Fails for resources and variants, and where a list would expand to more than `max_bytes`.
     pub fn to_array(&self, max_bytes: usize) -> Result<RawArray> {
-        self.array_with(memory::copied(&self.tensor_content)?, max_bytes)
-    }
-
-    /// As [`to_array`](Self::to_array), without copying packed content.
-    pub fn into_array(mut self, max_bytes: usize) -> Result<RawArray> {
-        let content = std::mem::take(&mut self.tensor_content);
-        self.array_with(content, max_bytes)
-    }
-
-    fn array_with(&self, content: Vec<u8>, max_bytes: usize) -> Result<RawArray> {
+        let content = &self.tensor_content;
         let dtype = DataType::from_code(self.dtype)?;
         let shape = self.tensor_shape.as_ref().map_or(Ok(Vec::new()), TensorShapeProto::to_shape)?;
         let count = element_count(&shape)?;
         if dtype == DataType::String {
-            return RawArray::from_strings(shape, self.strings(&content, count, max_bytes)?);
+            return RawArray::from_strings(shape, self.strings(content, count, max_bytes)?);
         }
         if content.is_empty() {
             return RawArray::from_bytes(dtype, shape, self.expand_list(dtype, count, max_bytes)?);
         }
         let (got, needed) = (content.len(), byte_len(dtype, &shape)?);
         ensure!(got == needed, Corrupt, "a {dtype} constant of shape {shape:?} needs {needed} bytes, and has {got}");
-        RawArray::from_bytes(dtype, shape, content)
+        RawArray::from_shared(dtype, shape, content.clone())
     }
 
     fn strings(&self, mut content: &[u8], count: usize, max_bytes: usize) -> Result<Vec<Vec<u8>>> {

@@ -6,10 +6,11 @@ mod names;
 pub use flatbuffer::{Scalar, Table};
 
 use crate::error::{Result, ensure, error};
-use crate::{DataType, RawArray};
+use crate::{Bytes, DataType, RawArray};
 
 /// A model, borrowed from its file's bytes.
 pub struct Model<'a> {
+    file: &'a Bytes,
     root: Table<'a>,
     codes: Vec<Table<'a>>,
     subgraphs: Vec<Table<'a>>,
@@ -28,7 +29,7 @@ pub struct Subgraph<'a> {
 }
 
 /// What the file says of a tensor.
-pub struct TensorInfo<'a> {
+pub struct TensorInfo {
     /// Its name.
     pub name: String,
     /// Its element type.
@@ -45,7 +46,7 @@ pub struct TensorInfo<'a> {
     pub quantized_axis: i32,
     /// Whether it is a state that an operator keeps between calls.
     pub is_variable: bool,
-    data: &'a [u8],
+    data: Bytes,
 }
 
 /// One call of an op.
@@ -98,10 +99,10 @@ fn numbered<'a>(tables: &[Table<'a>], number: i64, kind: &str) -> Result<Table<'
 
 impl<'a> Model<'a> {
     /// Finds the parts of a file.
-    pub fn parse(bytes: &'a [u8]) -> Result<Self> {
+    pub fn parse(bytes: &'a Bytes) -> Result<Self> {
         ensure!(bytes.get(4..8) == Some(b"TFL3"), Corrupt, "this is not a TensorFlow Lite model");
         let root = Table::root(bytes)?;
-        Ok(Self { root, codes: root.tables(1)?, subgraphs: root.tables(2)?, buffers: root.tables(4)? })
+        Ok(Self { file: bytes, root, codes: root.tables(1)?, subgraphs: root.tables(2)?, buffers: root.tables(4)? })
     }
 
     /// How many subgraphs there are. The first is the main one.
@@ -145,7 +146,7 @@ impl<'a> Subgraph<'a> {
     }
 
     /// A tensor by its number.
-    pub fn tensor(&self, number: i32) -> Result<TensorInfo<'a>> {
+    pub fn tensor(&self, number: i32) -> Result<TensorInfo> {
         let table = numbered(&self.tensors, number.into(), "tensor")?;
         let (name, quantization, buffer) =
             (table.text(3)?, table.table(4)?, numbered(&self.model.buffers, table.get(2, 0u32)?.into(), "buffer")?);
@@ -172,7 +173,7 @@ impl<'a> Subgraph<'a> {
             quantized_axis: quantization.get(6, 0)?,
             is_variable: table.flag(5)?,
             name,
-            data,
+            data: self.model.file.slice_ref(data),
         })
     }
 
@@ -190,22 +191,22 @@ impl<'a> Subgraph<'a> {
     }
 }
 
-impl TensorInfo<'_> {
+impl TensorInfo {
     /// Whether the file holds its value. An empty tensor needs no bytes for that.
     pub fn is_constant(&self) -> bool {
         !self.data.is_empty() || self.shape.contains(&0)
     }
 
-    /// The value of a constant.
+    /// The value of a constant. Numbers are shared with the file.
     pub fn value(&self) -> Result<RawArray> {
         if self.dtype != DataType::String {
-            return RawArray::from_bytes(self.dtype, self.shape.clone(), self.data.to_vec());
+            return RawArray::from_shared(self.dtype, self.shape.clone(), self.data.clone());
         }
         // A count, where each string starts, where the last one ends, and then the bytes.
         let words = || self.data.as_chunks().0.iter().map(|&word| u32::from_le_bytes(word) as usize);
         let bounds: Vec<_> = words().skip(1).take(words().next().unwrap_or(0).saturating_add(1)).collect();
         ensure!(bounds.is_sorted(), Corrupt, "the strings of tensor {:?} overlap", self.name);
-        let string = |pair: &[usize]| flatbuffer::span(self.data, pair[0], pair[1] - pair[0]).map(<[u8]>::to_vec);
+        let string = |pair: &[usize]| flatbuffer::span(&self.data, pair[0], pair[1] - pair[0]).map(<[u8]>::to_vec);
         RawArray::from_strings(self.shape.clone(), bounds.windows(2).map(string).collect::<Result<_>>()?)
     }
 }

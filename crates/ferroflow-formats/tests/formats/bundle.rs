@@ -2,7 +2,8 @@
 
 use std::fs;
 
-use ferroflow_formats::bundle::{Info, Reader, Writer};
+use ferroflow_formats::Info;
+use ferroflow_formats::bundle::{Reader, Writer};
 
 use crate::*;
 

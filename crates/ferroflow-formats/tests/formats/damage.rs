@@ -73,7 +73,7 @@ fn protobufs() {
     survives(&load("constants.pb"), |bytes| {
         let attrs = proto::decode::<GraphDef>(&bytes)?.node.into_iter().flat_map(|node| node.attr.into_values());
         all(attrs.map(|attr| match attr.value {
-            Some(AttrKind::Tensor(tensor)) => tensor.into_array(LIMIT).map(drop),
+            Some(AttrKind::Tensor(tensor)) => tensor.to_array(LIMIT).map(drop),
             _ => Ok(()),
         }))
     });

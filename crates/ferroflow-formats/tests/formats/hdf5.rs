@@ -136,3 +136,37 @@ fn refuses_a_group_without_a_name_at_once() {
     bytes[name] = 0;
     assert_fails(Group::from_bytes(bytes, "damaged", LIMIT).unwrap().groups(), ErrorKind::Corrupt, &["named \"\""]);
 }
+
+#[test]
+fn writes_arrays_aligned_and_without_a_copy() {
+    let weights = array(UInt8, &[3, 7], 0..21);
+    let ferroflow_formats::ArrayData::Bytes(bytes) = &weights.data else { unreachable!() };
+    let names = ["größe/ü".to_owned(), "long".repeat(100), "plain".to_owned()];
+    let mut tree = Tree::new();
+    for name in &names {
+        tree.set_dataset(name, weights.clone());
+    }
+
+    let (mut offset, mut starts) = (0, Vec::new());
+    for piece in tree.to_pieces().unwrap() {
+        starts.extend((piece.as_ptr() == bytes.as_ptr()).then_some(offset % 64));
+        offset += piece.len();
+    }
+    assert_eq!(starts, [0; 3]);
+    let root = Group::from_bytes(tree.into_bytes().unwrap(), "aligned", LIMIT).unwrap();
+    names.iter().for_each(|name| assert_eq!(root.dataset(name).unwrap(), weights));
+}
+
+#[test]
+fn a_check_finds_what_a_read_would() {
+    let values: Vec<f32> = (0..1000u16).map(f32::from).collect();
+    let mut builder = hdf5_pure::FileBuilder::new();
+    builder.create_dataset("x").with_f32_data(&values).with_shape(&[100, 10]).with_chunks(&[3, 4]).with_fletcher32();
+    let mut bytes = builder.finish().unwrap();
+    let check = |bytes: &[u8]| Group::from_bytes(bytes.to_vec(), "chunked", LIMIT).unwrap().check_dataset("x");
+    assert_eq!(check(&bytes).unwrap(), ferroflow_formats::Info { dtype: Float32, shape: vec![100, 10] });
+
+    let last_value = bytes.windows(4).position(|window| window == 999f32.to_le_bytes()).unwrap();
+    bytes[last_value] ^= 1;
+    assert_fails(check(&bytes), ErrorKind::Corrupt, &["chunked", "/x"]);
+}

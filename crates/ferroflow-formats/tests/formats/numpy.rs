@@ -49,7 +49,7 @@ fn refuses_what_it_cannot_hold() {
     assert_fails(npy::read(fixture("structured.npy")), ErrorKind::Unsupported, &["structured arrays"]);
     assert_fails(npy::encode(&sample(BFloat16)), ErrorKind::Unsupported, &["bfloat16"]);
     assert_fails(npz::read(fixture("stored.npz"), 1000), ErrorKind::TooLarge, &["stored.npz", "limit"]);
-    let short = RawArray { data: ArrayData::Bytes(vec![0]), ..sample(Int32) };
+    let short = RawArray { data: ArrayData::Bytes(vec![0].into()), ..sample(Int32) };
     assert_fails(npy::encode(&short), ErrorKind::InvalidArgument, &["needs 24 bytes, got 1"]);
 }
 

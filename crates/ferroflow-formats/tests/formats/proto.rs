@@ -23,7 +23,7 @@ fn reads_constants_packed_and_repeated() {
 fn constants_round_trip() {
     for (_, array) in assortment(all_types()) {
         let bytes = proto::encode(&TensorProto::from_array(array.clone()).unwrap());
-        assert_eq!(proto::decode::<TensorProto>(&bytes).unwrap().into_array(LIMIT).unwrap(), array);
+        assert_eq!(proto::decode::<TensorProto>(&bytes).unwrap().to_array(LIMIT).unwrap(), array);
     }
 }
 
@@ -31,7 +31,7 @@ fn constants_round_trip() {
 fn a_constant_without_values_is_zeros_up_to_the_limit() {
     let zeros = |dtype: DataType, size| {
         let tensor_shape = Some(TensorShapeProto::from_sizes([size]));
-        TensorProto { dtype: dtype.code(), tensor_shape, ..Default::default() }.into_array(LIMIT)
+        TensorProto { dtype: dtype.code(), tensor_shape, ..Default::default() }.to_array(LIMIT)
     };
     for dtype in [Float32, String] {
         assert_eq!(zeros(dtype, 2).unwrap(), array(dtype, &[2], [0, 0]));

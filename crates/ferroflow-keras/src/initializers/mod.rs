@@ -64,7 +64,7 @@ pub(crate) fn first_value(
     fans: Option<[usize; 2]>,
 ) -> Result<Tensor> {
     match fans {
-        _ if IS_LOADING.get() => tf::zeros(shape, dtype),
+        _ if IS_LOADING.get() => Tensor::untouched_zeros(dtype, shape),
         Some(fans) => initializer.call_with_fans(shape, dtype, fans),
         None => initializer.call(shape, dtype),
     }

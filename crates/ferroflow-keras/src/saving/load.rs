@@ -2,15 +2,16 @@
 
 use std::path::Path;
 
-use ferroflow_formats::{FileKind, archive, hdf5, read_regular, sniff};
+use ferroflow_formats::{FileKind, Source, hdf5, sniff};
 use serde_json::Value;
-use tf::internal::{UNPACKED_BYTES, confined_path};
+use tf::internal::{UNPACKED_BYTES, map_weights};
 
 use super::json::{self, items};
 use super::metadata::{self, Metadata};
+use super::package::Package;
 use super::unknown::refuse_unknown_layers;
-use super::weights::{self, Store, by_class, by_layer, tracked};
-use super::{CONFIG_ENTRY, METADATA_ENTRY, WEIGHTS_ENTRY, agreement, compile_config, legacy};
+use super::weights::{self, Saved, Store, by_class, by_layer, tracked};
+use super::{CONFIG_ENTRY, METADATA_ENTRY, agreement, compile_config, legacy, vocabularies};
 use crate::dialect::{Dialect, Quirk};
 use crate::models::functional::Functional;
 use crate::optimizers::Optimizer;
@@ -42,31 +43,30 @@ pub(super) struct Contents {
     pub compile: Value,
     pub metadata: Option<Metadata>,
     pub weights: Box<dyn Store>,
+    /// Where the vocabularies are, in the format that has any.
+    pub package: Option<Package>,
 }
 
 impl Contents {
     pub(super) fn open(path: &Path) -> Result<Self> {
         match sniff(path)? {
-            FileKind::Keras | FileKind::Zip => {
-                let mut archive = archive::Reader::open(path)?;
-                Self::of_archive(path, &mut |name| Ok(archive.read(name, UNPACKED_BYTES.get())?))
+            FileKind::Keras | FileKind::Zip => Self::of_package(Package::open(path)?),
+            FileKind::Folder if path.join(CONFIG_ENTRY).is_file() => Self::of_package(Package::open(path)?),
+            FileKind::Hdf5 => {
+                Self::of_hdf5(hdf5::Group::from_source(Source::open(path, map_weights)?, path, UNPACKED_BYTES.get())?)
             }
-            FileKind::Folder if path.join(CONFIG_ENTRY).is_file() => {
-                Self::of_archive(path, &mut |name| Ok(read_regular(path.join(name))?))
-            }
-            FileKind::Hdf5 => Self::of_hdf5(hdf5::Group::open(path, UNPACKED_BYTES.get())?),
             FileKind::SavedModel => tracked::open(path),
             kind => bail!("this is {kind}, not a Keras file"),
         }
     }
 
-    fn of_archive(path: &Path, read: &mut dyn FnMut(&str) -> Result<Vec<u8>>) -> Result<Self> {
-        let mut parsed = |name| json::parse(&String::from_utf8_lossy(&read(name)?));
+    fn of_package(mut package: Package) -> Result<Self> {
+        let mut parsed = |name| json::parse(&String::from_utf8_lossy(&package.read(name)?));
         let (model, metadata) = (parsed(CONFIG_ENTRY)?, parsed(METADATA_ENTRY)?);
-        let weights = hdf5::Group::from_bytes(read(WEIGHTS_ENTRY)?, path.join(WEIGHTS_ENTRY), UNPACKED_BYTES.get())?;
+        let weights = Box::new(by_class::Reader::new(&package.weights()?)?);
         let (version, compile) = (Option::from_json(&metadata["keras_version"])?, model["compile_config"].clone());
         let metadata = Metadata::from_json(&metadata[metadata::KEY]);
-        Ok(Self { version, model, compile, metadata, weights: Box::new(by_class::Reader::new(&weights)?) })
+        Ok(Self { version, model, compile, metadata, weights, package: Some(package) })
     }
 
     fn of_hdf5(root: hdf5::Group) -> Result<Self> {
@@ -79,7 +79,9 @@ impl Contents {
         };
         let version = text("keras_version").map(str::to_owned);
         let metadata = Metadata::from_json(&parsed(metadata::KEY)?);
-        Ok(Self { version, model: parsed("model_config")?, compile: parsed("training_config")?, metadata, weights })
+        let model = parsed("model_config")?;
+        let compile = parsed("training_config")?;
+        Ok(Self { version, model, compile, metadata, weights, package: None })
     }
 }
 
@@ -112,12 +114,14 @@ pub(super) fn in_file<T>(path: &Path, result: Result<T>) -> Result<T> {
 }
 
 fn load(path: &Path, options: &LoadModel) -> Result<Model> {
-    let Contents { version, model: mut config, compile, metadata, weights } = Contents::open(path)?;
+    let Contents { version, model: mut config, compile, metadata, weights, package } = Contents::open(path)?;
     ensure!(!config.is_null(), "this HDF5 file has no model; if it holds weights, build the model and load_weights");
     let dialect = legacy::dialect_of(version.as_deref(), &mut config)?;
     let mut model = initializers::skipped(|| revive(config, dialect))?;
-    AnyLayer::assign_all(weights::matched(&model, &*weights, &LoadWeights::new())?)?;
-    read_vocabularies(&model, path)?;
+    weights::assign(weights::matched(&model, &*weights, &LoadWeights::new())?)?;
+    if let Some(mut package) = package {
+        vocabularies::read(&model, &mut package)?;
+    }
     model.adopt_metadata(metadata.unwrap_or_default());
     if !dialect.is_built_here() {
         legacy::freeze_nested(&model);
@@ -131,42 +135,17 @@ fn load(path: &Path, options: &LoadModel) -> Result<Model> {
     Ok(in_own_order(model))
 }
 
-fn restore_training(model: &mut Model, mut settings: Value, state: &[Tensor], dialect: Dialect) -> Result<()> {
+fn restore_training(model: &mut Model, mut settings: Value, state: &[Saved], dialect: Dialect) -> Result<()> {
     let outputs = model.with_graph(|graph| graph.output_names()).unwrap_or_default();
     legacy::translate_compile(&mut settings, dialect, &outputs)?;
     model.compile_with(compile_config::read(&settings)?)?;
     let optimizer = model.optimizer()?;
     // A file written here has the current layout, whatever the optimizer's dialect.
     let layout = if dialect.is_built_here() { dialect } else { optimizer.dialect() };
-    let restored = optimizer.matched_state(&model.trainable_weights(), state, layout).and_then(AnyLayer::assign_all);
+    let restored =
+        weights::matched_state(optimizer, &model.trainable_weights(), state, layout).and_then(weights::assign);
     model.trainer.not_restored = restored.err();
     Ok(())
-}
-
-fn read_vocabularies(model: &Model, path: &Path) -> Result<()> {
-    let from = |weights, asset: &mut dyn FnMut(&str) -> Result<Option<Vec<u8>>>| {
-        let weights = hdf5::Group::from_bytes(weights, path.join(WEIGHTS_ENTRY), UNPACKED_BYTES.get())?;
-        super::vocabularies::read(model, &weights, asset)
-    };
-    match sniff(path)? {
-        FileKind::Keras | FileKind::Zip => {
-            let mut archive = archive::Reader::open(path)?;
-            if !archive.names().iter().any(|name| name.ends_with("vocabulary.txt")) {
-                return Ok(());
-            }
-            let weights = archive.read(WEIGHTS_ENTRY, UNPACKED_BYTES.get())?;
-            from(weights, &mut |name| {
-                Ok(archive.contains(name).then(|| archive.read(name, UNPACKED_BYTES.get())).transpose()?)
-            })
-        }
-        FileKind::Folder if path.join("assets").is_dir() => {
-            from(read_regular(path.join(WEIGHTS_ENTRY))?, &mut |name| {
-                let file = path.join(name);
-                file.is_file().then(|| confined_path(&file, path).and_then(|()| Ok(read_regular(&file)?))).transpose()
-            })
-        }
-        _ => Ok(()),
-    }
 }
 
 /// A model from its config, with its layers in the config's order.
@@ -238,7 +217,9 @@ impl Model {
     /// optimizer has taken a step or was [built](crate::optimizers::Optimizer::build). A fresh one is left alone.
     ///
     /// # Errors
-    /// If the file is damaged, or its weights or that state do not fit. No weight has changed then.
+    /// If the file is damaged, or its weights or that state do not fit. No weight has changed then, since
+    /// the whole file is checked first. Weights are replaced one at a time, so if the disk fails or the file is
+    /// rewritten after that check, the model is left partly loaded.
     pub fn load_weights(&self, path: impl AsRef<Path>, options: impl Into<LoadWeights>) -> Result<()> {
         in_file(path.as_ref(), self.read_weights(path.as_ref(), &options.into()))
     }
@@ -251,11 +232,11 @@ impl Model {
         let has_state = !options.by_name && !options.skip_mismatch && !layout.has(Quirk::StateLacksLearningRate);
         let matched_state = |optimizer: &'_ Optimizer| {
             optimizer.check_saved_name(weights.optimizer_name()?.as_deref(), "compile anew for a fresh one")?;
-            optimizer.matched_state(&self.trainable_weights(), &weights.optimizer_state(self)?, layout)
+            weights::matched_state(optimizer, &self.trainable_weights(), &weights.optimizer_state(self)?, layout)
         };
         let built = self.optimizer().ok().filter(|optimizer| has_state && optimizer.is_built());
         let state = built.map(matched_state).transpose()?;
-        AnyLayer::assign_all(values)?;
-        state.map_or(Ok(()), AnyLayer::assign_all)
+        weights::assign(values)?;
+        state.map_or(Ok(()), weights::assign)
     }
 }

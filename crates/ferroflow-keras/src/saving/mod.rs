@@ -11,6 +11,7 @@ mod layer_config;
 mod legacy;
 mod load;
 mod metadata;
+mod package;
 mod registration;
 mod save;
 mod unknown;

@@ -79,12 +79,12 @@ impl Model {
             if let Some(compile) = compile {
                 config["compile_config"] = compile;
             }
-            let weights = by_class::write(self)?.into_bytes()?;
+            let weights = by_class::write(self)?.to_pieces()?;
             let metadata = json!({"keras_version": KERAS_VERSION, metadata::KEY: metadata.to_json()}).to_string();
             let mut archive = archive::Writer::create(path)?;
             archive.add(METADATA_ENTRY, metadata.as_bytes(), Compression::Stored)?;
             archive.add(CONFIG_ENTRY, config.to_string().as_bytes(), Compression::Stored)?;
-            archive.add(WEIGHTS_ENTRY, &weights, Compression::Stored)?;
+            archive.add_aligned(WEIGHTS_ENTRY, &weights)?;
             return Ok(archive.finish()?);
         }
         // In this format, Keras builds a sequential model only if one of its layers names no module.

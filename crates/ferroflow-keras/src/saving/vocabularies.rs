@@ -1,7 +1,8 @@
 //! The vocabularies that Keras learns with `adapt`, which its files keep beside the config.
 
-use ferroflow_formats::hdf5::{Group, Tree};
+use ferroflow_formats::hdf5::Tree;
 
+use super::package::Package;
 use super::weights::by_class::paths;
 use crate::AnyLayer;
 use crate::layers::TextVectorization;
@@ -22,17 +23,12 @@ pub(super) fn write(model: &AnyLayer, root: &mut Tree) -> Result<()> {
     Ok(())
 }
 
-/// `asset` gives the contents of a file in the archive, if it is there.
-pub(super) fn read(
-    model: &AnyLayer,
-    weights: &Group,
-    asset: &mut dyn FnMut(&str) -> Result<Option<Vec<u8>>>,
-) -> Result<()> {
+pub(super) fn read(model: &AnyLayer, package: &mut Package) -> Result<()> {
     for (path, layer) in paths(model) {
-        let Some(bytes) = asset(&format!("assets/{path}vocabulary.txt"))? else { continue };
+        let Some(bytes) = package.asset(&format!("assets/{path}vocabulary.txt"))? else { continue };
         let lines = str::from_utf8(&bytes)
             .map_err(|_| error!(DataLoss, "the vocabulary of {:?} is not UTF-8", layer.name()))?;
-        let group = format!("{path}vars").split('/').try_fold(weights.clone(), |group, name| group.group(name));
+        let group = format!("{path}vars").split('/').try_fold(package.weights()?, |group, name| group.group(name));
         let stored = group.and_then(|group| group.dataset(IDF_WEIGHTS)).ok();
         let idf_weights =
             stored.map(|raw| tf::cast(tf::internal::from_raw(raw), DType::Float64)?.to_vec()).transpose()?;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use ferroflow_core::internal::{from_data_type, from_raw};
+use ferroflow_core::internal::{from_data_type, from_raw, map_weights};
 use ferroflow_core::{ByteString, Result, Tensor, TensorSpec, error};
 use ferroflow_formats::{bundle, proto};
 
@@ -18,7 +18,7 @@ pub fn load_checkpoint(ckpt_dir_or_file: impl AsRef<Path>) -> Result<CheckpointR
     let path = ckpt_dir_or_file.as_ref();
     let prefix = if path.is_dir() { super::latest_checkpoint(path)? } else { Some(path.to_owned()) };
     let prefix = prefix.ok_or_else(|| error!(NotFound, "{} holds no checkpoint", path.display()))?;
-    Ok(CheckpointReader(bundle::Reader::open(prefix)?))
+    Ok(CheckpointReader(bundle::Reader::open_with(prefix, map_weights)?))
 }
 
 impl CheckpointReader {

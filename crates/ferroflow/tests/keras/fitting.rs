@@ -186,7 +186,7 @@ fn events(folder: &std::path::Path) -> Result<Vec<(i64, String, Tensor)>> {
     for record in tfrecord::Reader::open(file, tfrecord::Compression::None, 1 << 20)? {
         let event: Event = proto::decode(&record?)?;
         for value in event.summary.unwrap_or_default().value {
-            found.push((event.step, value.tag, tf::internal::from_raw(value.tensor.unwrap().into_array(1 << 20)?)?));
+            found.push((event.step, value.tag, tf::internal::from_raw(value.tensor.unwrap().to_array(1 << 20)?)?));
         }
     }
     Ok(found)

@@ -19,7 +19,7 @@ fn assert_exhausted<T: Debug>(result: Result<T>, words: &str) {
 
 #[test]
 fn a_declared_size_must_be_backed_by_bytes() -> Result<()> {
-    let four_bytes = proto::TensorProto { tensor_content: vec![0; 4], ..ones() };
+    let four_bytes = proto::TensorProto { tensor_content: vec![0; 4].into(), ..ones() };
     assert_fails(run(vec![constant("c", &[1 << 40], four_bytes)], vec![], "c:0", ()), ErrorKind::DataLoss, "and has 4");
 
     let (folder, header) =

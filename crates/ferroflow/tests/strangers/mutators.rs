@@ -236,8 +236,10 @@ fn resize(shape: &mut proto::TensorShapeProto, random: &mut Rng) {
 fn attribute(value: &mut AttrKind, random: &mut Rng) {
     match value {
         AttrKind::Tensor(tensor) if random.bool() && [3, 9].contains(&tensor.dtype) => {
-            let words = tensor.tensor_content.as_chunks_mut().0;
+            let mut content = tensor.tensor_content.to_vec();
+            let words = content.as_chunks_mut().0;
             pick(words, random).into_iter().for_each(|word| *word = (awkward(random) as i32).to_le_bytes());
+            tensor.tensor_content = content.into();
             pick(&mut tensor.int_val, random).into_iter().for_each(|number| *number = awkward(random) as i32);
         }
         AttrKind::Tensor(tensor) => {

@@ -14,6 +14,7 @@ pub use convert::{IntoTensor, Nested};
 use ferroflow_kernels::Buffer;
 pub use literal::{Literal, Operand};
 pub use storage::Ints;
+pub(crate) use storage::check_byte_len;
 pub(crate) use storage::check_limit;
 use symbol::{Origin, Symbol};
 
@@ -81,9 +82,7 @@ impl Tensor {
     /// If the dtype has no fixed size, or the number of bytes does not match the shape.
     pub fn from_bytes(mut bytes: Vec<u8>, dtype: DType, shape: impl Into<TensorShape>) -> Result<Self> {
         let shape = shape.into();
-        ensure!(dtype.size() > 0, "a {dtype} tensor cannot be made from raw bytes");
-        let needed = storage::checked_len(dtype, shape.dims()?)? * dtype.size();
-        ensure!(bytes.len() == needed, "{dtype} of shape {shape} takes {needed} bytes, not {}", bytes.len());
+        check_byte_len(bytes.len(), dtype, shape.dims()?)?;
         if dtype == DType::Bool {
             bytes.iter_mut().for_each(|byte| *byte = u8::from(*byte != 0));
         }

@@ -31,6 +31,14 @@ pub(super) fn checked_len(dtype: DType, dims: &[usize]) -> Result<usize> {
     }
 }
 
+/// Fails unless a tensor of this dtype and shape is `len` bytes.
+pub(crate) fn check_byte_len(len: usize, dtype: DType, dims: &[usize]) -> Result<()> {
+    crate::ensure!(dtype.size() > 0, "a {dtype} tensor cannot be made from raw bytes");
+    let needed = checked_len(dtype, dims)? * dtype.size();
+    crate::ensure!(len == needed, "{dtype} of shape {} takes {needed} bytes, not {len}", Show(dims));
+    Ok(())
+}
+
 /// Fails if a tensor is larger than the process allows. As above, zero sizes do not excuse the others.
 #[inline]
 pub(crate) fn check_limit(dtype: DType, dims: &[usize]) -> Result<()> {
@@ -69,6 +77,18 @@ impl Tensor {
         Ok(tensor)
     }
 
+    /// As [`zeros`](Self::zeros), for a value that is likely to be replaced unread. It takes no memory until it is used.
+    #[doc(hidden)]
+    pub fn untouched_zeros(dtype: DType, dims: &[usize]) -> Result<Self> {
+        if dtype.size() == 0 {
+            return Self::zeros(dtype, dims);
+        }
+        let len = checked_len(dtype, dims)?;
+        check_limit(dtype, dims)?;
+        let buffer = Buffer::untouched(len * dtype.size()).ok_or_else(|| too_large(dtype, dims))?;
+        Ok(Self::over(buffer, dtype, dims))
+    }
+
     /// For the few values of a shape, an axis or a literal, whose allocation is not worth checking.
     #[doc(hidden)]
     pub fn small<T: Element>(values: &[T], dims: &[usize]) -> Self {
@@ -97,9 +117,14 @@ impl Tensor {
         convert(values.as_ref(), Self::allocate(dtype, dims)?)
     }
 
+    /// The buffer must be long enough, and aligned for `dtype`.
+    pub(crate) fn over(buffer: Buffer, dtype: DType, dims: &[usize]) -> Self {
+        Self::new(TensorSpec::new(dims, dtype), Value::Bytes(Some(buffer)))
+    }
+
     pub(crate) fn from_buffer(buffer: Buffer, dtype: DType, dims: &[usize]) -> Result<Self> {
         if buffer.fits_any_element() {
-            return Ok(Self::new(TensorSpec::new(dims, dtype), Value::Bytes(Some(buffer))));
+            return Ok(Self::over(buffer, dtype, dims));
         }
         let mut aligned = Self::allocate(dtype, dims)?;
         aligned.bytes_mut().copy_from_slice(buffer.bytes());
@@ -254,7 +279,11 @@ impl Tensor {
     /// Whether nothing else can see this tensor's memory, so that it may be overwritten.
     #[inline]
     pub(crate) fn is_unshared(&self) -> bool {
-        !self.is_cloned() && self.resident().is_none() && !self.owner().0.is_cloned()
+        if self.is_cloned() || self.resident().is_some() {
+            return false;
+        }
+        let (owner, _) = self.owner();
+        !owner.is_cloned() && !matches!(&owner.0.value, Value::Bytes(Some(buffer)) if buffer.is_read_only())
     }
 
     /// Copies the elements if anything else can see them, so that they may be overwritten.
@@ -282,7 +311,7 @@ impl Drop for Inner {
     #[inline]
     fn drop(&mut self) {
         if let Value::Bytes(buffer) = &mut self.value
-            && let Some(buffer) = buffer.take()
+            && let Some(buffer) = buffer.take_if(|buffer| !buffer.is_read_only())
         {
             workspace::recycle(buffer);
         }

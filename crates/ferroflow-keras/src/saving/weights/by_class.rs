@@ -3,7 +3,7 @@
 use ferroflow_formats::hdf5::{Group, Tree};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{LoadWeights, Match, Store, optimizer_variables, own_weights, stored};
+use super::{LoadWeights, Match, Saved, Store, optimizer_variables, own_weights, stored};
 use crate::engine::naming::{numbered, snake_case};
 use crate::prelude::*;
 use crate::saving::vocabularies;
@@ -93,10 +93,10 @@ impl Reader {
         if self.0.contains_key(&plain(inner)) { inner } else { "optimizer" }
     }
 
-    fn values(&self, path: &str) -> Result<Vec<Tensor>> {
+    fn values(&self, path: &str) -> Result<Vec<Saved>> {
         let Some(group) = self.0.get(&plain(path)) else { return Ok(Vec::new()) };
         let count = group.datasets()?.iter().filter(|name| *name != vocabularies::IDF_WEIGHTS).count();
-        (0..count).map(|index| tf::internal::from_raw(group.dataset(&index.to_string())?)).collect()
+        (0..count).map(|index| Saved::in_hdf5(group, &index.to_string())).collect()
     }
 }
 
@@ -114,7 +114,7 @@ impl Store for Reader {
         paths.iter().map(|(path, layer)| Ok(Match::of(layer, own_weights(layer), self.values(path)?))).collect()
     }
 
-    fn optimizer_state(&self, _: &AnyLayer) -> Result<Vec<Tensor>> {
+    fn optimizer_state(&self, _: &AnyLayer) -> Result<Vec<Saved>> {
         self.values(self.optimizer_path())
     }
 

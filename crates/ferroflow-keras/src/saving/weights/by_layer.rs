@@ -4,7 +4,7 @@ use ferroflow_formats::hdf5::{Attr, Group, Tree};
 use rustc_hash::FxHashSet;
 
 use super::{
-    LoadWeights, Match, Store, layers_with_weights, optimizer_variables, own_weights, stored, trainable_first,
+    LoadWeights, Match, Saved, Store, layers_with_weights, optimizer_variables, own_weights, stored, trainable_first,
 };
 use crate::prelude::*;
 use crate::saving::{KERAS_VERSION, legacy};
@@ -72,10 +72,10 @@ fn optional(parent: &Group, child: &str) -> Result<Option<Group>> {
 }
 
 /// The arrays of a child group, if it is there.
-fn values(parent: &Group, child: &str) -> Result<Vec<Tensor>> {
+fn values(parent: &Group, child: &str) -> Result<Vec<Saved>> {
     let Some(group) = optional(parent, child)? else { return Ok(Vec::new()) };
     let names = names(&group, "weight_names")?.unwrap_or_default();
-    names.iter().map(|name| tf::internal::from_raw(group.dataset(name)?)).collect()
+    names.iter().map(|name| Saved::in_hdf5(&group, name)).collect()
 }
 
 pub(in crate::saving) struct Reader {
@@ -114,7 +114,7 @@ impl Store for Reader {
             let Some((_, values)) = (if by_name { namesake(layer) } else { saved.get(position) }) else { continue };
             let (weights, mut values) = (trainable_first(layer), values.clone());
             if self.is_of_theano {
-                legacy::flip_theano_kernels(layer, &weights, &mut values)?;
+                legacy::flip_theano_kernels(layer, &weights, &mut values);
             }
             found.push(Match::of(layer, weights, values));
         }
@@ -122,11 +122,11 @@ impl Store for Reader {
         Ok(found.into_iter().chain((!options.by_name).then_some(own)).collect())
     }
 
-    fn optimizer_state(&self, _: &AnyLayer) -> Result<Vec<Tensor>> {
+    fn optimizer_state(&self, _: &AnyLayer) -> Result<Vec<Saved>> {
         let Some(group) = optional(&self.root, OPTIMIZER_WEIGHTS)? else { return Ok(Vec::new()) };
         let mut names = names(&group, "weight_names")?.unwrap_or_default();
         // With mixed precision, the optimizer that scales the loss lists its own variables first.
         let scaling = names.iter().position(|name| name.contains("dynamic_scale")).map_or(0, |last| last + 1);
-        names.drain(scaling..).map(|name| tf::internal::from_raw(group.dataset(&name)?)).collect()
+        names.drain(scaling..).map(|name| Saved::in_hdf5(&group, &name)).collect()
     }
 }

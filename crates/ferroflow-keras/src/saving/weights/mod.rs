@@ -2,9 +2,11 @@
 
 pub(super) mod by_class;
 pub(super) mod by_layer;
+mod saved;
 pub(super) mod tracked;
 
 use ferroflow_formats::RawArray;
+pub(super) use saved::{Assignments, Saved, assign, matched_state};
 
 use super::{LoadWeights, legacy};
 use crate::prelude::*;
@@ -14,14 +16,14 @@ use crate::{AnyLayer, Model};
 pub(super) struct Match {
     layer: String,
     weights: Vec<Variable>,
-    values: Vec<Tensor>,
+    values: Vec<Saved>,
 }
 
 pub(super) trait Store {
     fn matches(&self, model: &AnyLayer, options: &LoadWeights) -> Result<Vec<Match>>;
 
     /// The optimizer's variables in the order of the file; none if it has none.
-    fn optimizer_state(&self, model: &AnyLayer) -> Result<Vec<Tensor>>;
+    fn optimizer_state(&self, model: &AnyLayer) -> Result<Vec<Saved>>;
 
     /// The name of the optimizer that the state belongs to, if the file says.
     fn optimizer_name(&self) -> Result<Option<String>> {
@@ -30,22 +32,22 @@ pub(super) trait Store {
 }
 
 impl Match {
-    fn of(layer: &AnyLayer, weights: Vec<Variable>, values: Vec<Tensor>) -> Self {
+    fn of(layer: &AnyLayer, weights: Vec<Variable>, values: Vec<Saved>) -> Self {
         Self { layer: layer.name().to_owned(), weights, values }
     }
 
-    fn pairs(self) -> Result<Vec<(Variable, Tensor)>> {
+    fn pairs(self) -> Result<Assignments> {
         let Self { layer, weights, mut values } = self;
         let (needed, given) = (weights.len(), values.len());
         ensure!(needed == given, "layer {layer:?} has {needed} weights, but the file has {given} for it");
         legacy::convert_cudnn(&weights, &mut values)?;
-        let pair = |(weight, value): (Variable, Tensor)| {
+        let pair = |(weight, value): (Variable, Saved)| {
             let (name, needed, given) = (weight.name(), weight.shape(), value.shape());
             ensure!(
                 needed == given,
                 "weight {name:?} of layer {layer:?} has shape {needed}, but the file's has {given}"
             );
-            let value = tf::cast(value, weight.dtype())?;
+            value.check_cast(weight.dtype())?;
             Ok((weight, value))
         };
         weights.into_iter().zip(values).map(pair).collect()
@@ -53,7 +55,7 @@ impl Match {
 }
 
 /// Each weight with its value in the file.
-pub(super) fn matched(model: &AnyLayer, store: &dyn Store, options: &LoadWeights) -> Result<Vec<(Variable, Tensor)>> {
+pub(super) fn matched(model: &AnyLayer, store: &dyn Store, options: &LoadWeights) -> Result<Assignments> {
     let layers = store.matches(model, options)?.into_iter().map(Match::pairs);
     Ok(layers.filter(|pairs| pairs.is_ok() || !options.skip_mismatch).collect::<Result<Vec<_>>>()?.concat())
 }

@@ -1,13 +1,14 @@
 //! The layout of a Keras 2 SavedModel: configs in its metadata, and a checkpoint with a graph of tracked objects.
 
 use std::path::Path;
+use std::rc::Rc;
 
 use ferroflow_formats::bundle;
 use ferroflow_formats::proto::{self, SavedObjectKind, TrackableObject};
 use rustc_hash::FxHashMap;
 use serde_json::json;
 
-use super::{LoadWeights, Match, Store, layers_with_weights, trainable_first};
+use super::{LoadWeights, Match, Saved, Store, layers_with_weights, trainable_first};
 use crate::AnyLayer;
 use crate::models::sequential::Stack;
 use crate::prelude::*;
@@ -35,13 +36,15 @@ pub(in crate::saving) fn open(folder: &Path) -> Result<Contents> {
     let metadata = parse(&metadata)?;
     let config = metadata.get("config").cloned().unwrap_or_else(|| json!({"name": metadata["name"]}));
     let build = json!({"input_shape": metadata["build_input_shape"]});
-    let checkpoint = bundle::Reader::open(folder.join("variables").join("variables"))?;
+    let prefix = folder.join("variables").join("variables");
+    let checkpoint = Rc::new(bundle::Reader::open_with(prefix, tf::internal::map_weights)?);
     let graph = tf::internal::from_raw(checkpoint.read(bundle::OBJECT_GRAPH_KEY)?)?.item::<tf::ByteString>()?;
     Ok(Contents {
         version: Some(metadata["keras_version"].as_str().unwrap_or("2.21").to_owned()),
         model: json!({"class_name": metadata["class_name"], "config": config, "build_config": build}),
         compile: metadata["training_config"].clone(),
         metadata: None,
+        package: None,
         weights: Box::new(Reader { checkpoint, objects: proto::decode::<proto::TrackableObjectGraph>(&graph)?.nodes }),
     })
 }
@@ -50,7 +53,7 @@ pub(in crate::saving) fn open(folder: &Path) -> Result<Contents> {
 type Leaf = (AnyLayer, Vec<Variable>, Vec<i32>);
 
 struct Reader {
-    checkpoint: bundle::Reader,
+    checkpoint: Rc<bundle::Reader>,
     objects: Vec<TrackableObject>,
 }
 
@@ -67,12 +70,12 @@ impl Reader {
         Some(self.object(self.child(id, name)?)?.children.iter().map(|child| child.node_id).collect())
     }
 
-    fn values(&self, ids: &[i32]) -> Result<Vec<Tensor>> {
+    fn values(&self, ids: &[i32]) -> Result<Vec<Saved>> {
         let value = |&id: &i32| {
             let saved =
                 self.object(id).and_then(|object| object.attributes.iter().find(|a| a.name == "VARIABLE_VALUE"));
             let saved = saved.ok_or_else(|| error!(DataLoss, "the checkpoint has no value for object {id}"))?;
-            tf::internal::from_raw(self.checkpoint.read(&saved.checkpoint_key)?)
+            Saved::in_checkpoint(&self.checkpoint, &saved.checkpoint_key)
         };
         ids.iter().map(value).collect()
     }
@@ -105,7 +108,7 @@ impl Store for Reader {
         leaves.map(|(layer, weights, ids)| Ok(Match::of(&layer, weights, self.values(&ids)?))).collect()
     }
 
-    fn optimizer_state(&self, model: &AnyLayer) -> Result<Vec<Tensor>> {
+    fn optimizer_state(&self, model: &AnyLayer) -> Result<Vec<Saved>> {
         let Some(optimizer) = self.child(0, "optimizer") else { return Ok(Vec::new()) };
         if let Some(ids) = self.list(optimizer, "_variables") {
             return self.values(&ids);

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use ferroflow_core::internal::{from_raw, to_data_type, to_raw};
+use ferroflow_core::internal::{from_raw, map_weights, to_raw};
 use ferroflow_core::{ByteString, Index};
 use ferroflow_formats::bundle;
 
@@ -29,7 +29,7 @@ pub(super) fn ops() -> Vec<OpDef> {
             .shape(|args| Ok(vec![TensorShape::unknown(); args.dtype_list("dtypes").len()]))
             .kernel(|call| {
                 let (prefix, keys, slices) = keys_of(call, call.specs.len())?;
-                let checkpoint = bundle::Reader::open(prefix)?;
+                let checkpoint = bundle::Reader::open_with(prefix, map_weights)?;
                 let read = |index: usize| {
                     let key = keys[index].to_str()?;
                     let wanted = call.specs[index].dtype;
@@ -77,10 +77,7 @@ pub fn write_tensors(prefix: &Path, tensors: &[(String, Tensor)]) -> Result<()> 
     prefix.parent().map_or(Ok(()), std::fs::create_dir_all)?;
     let mut writer = bundle::Writer::create(prefix)?;
     for (key, value) in tensors {
-        match value.as_bytes() {
-            Ok(bytes) => writer.add_bytes(key, to_data_type(value.dtype()), value.dims(), bytes)?,
-            Err(_) => writer.add(key, &to_raw(value)?)?,
-        }
+        writer.add(key, &to_raw(value)?)?;
     }
     Ok(writer.finish()?)
 }

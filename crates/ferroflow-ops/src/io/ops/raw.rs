@@ -35,7 +35,7 @@ pub(super) fn ops() -> Vec<OpDef> {
             .shape(|args| Ok(args.ranked::<0>(0).map(|_| TensorShape::unknown())?))
             .kernel(|call| {
                 let message = proto::decode::<proto::TensorProto>(&call.input(0).strings()[0]);
-                let array = message.and_then(|message| message.into_array(UNPACKED_BYTES.get()));
+                let array = message.and_then(|message| message.to_array(UNPACKED_BYTES.get()));
                 let tensor =
                     from_raw(array.map_err(|cause| error!(InvalidArgument, "not a serialized tensor: {cause}"))?)?;
                 ensure!(
