@@ -35,6 +35,7 @@ fn main() {
         ("inference", inference),
         ("attention", attention),
         ("recurrence", recurrence),
+        ("winograd", winograd),
         ("memory", memory),
         ("math", math),
     ];
@@ -344,6 +345,40 @@ fn recurrence() {
             let rate = rate(100 * batch * recurrent.len(), short);
             println!("{name:29} {rate} for 100 steps, and {:.1} times as long for 1000", long / short);
         }
+    }
+}
+
+/// The three passes by Winograd's transforms, as speed against the direct ones.
+fn winograd() {
+    for [batch, side, from, to] in [
+        [8, 64, 16, 16],
+        [1, 256, 32, 16],
+        [32, 16, 32, 32],
+        [32, 8, 64, 64],
+        [1, 56, 128, 32],
+        [8, 16, 128, 64],
+        [8, 14, 256, 256],
+    ] {
+        let (conv, [mut x, mut filter, mut y]) = layer(batch, window(side, 3, 1, true), from, to, 1);
+        let plain = Epilogue::default();
+        let forward = [
+            time(|| conv.forward(&x, &filter, &mut y)),
+            time(|| conv.forward_by_winograd(6, &x, &filter, &plain, &mut y)),
+        ];
+        let by_filter = [
+            time(|| conv.backward_filter(&x, &y, &mut filter)),
+            time(|| conv.backward_filter_by_winograd(&x, &y, &mut filter)),
+        ];
+        Philox { key: 1, counter: 0 }.fill_uniform(&mut filter);
+        let by_input = [
+            time(|| conv.backward_input(&y, &filter, &mut x)),
+            time(|| {
+                _ = conv.as_plain(&filter, |turned, filter| turned.forward_by_winograd(6, &y, filter, &plain, &mut x))
+            }),
+        ];
+        let gains =
+            [forward, by_input, by_filter].map(|[direct, own]| format!("{:6.0} µs, {:.2}x", own * 1e6, direct / own));
+        println!("{batch:2} x {side:3}² {from:3} to {to:3}: {}", gains.join("  "));
     }
 }
 

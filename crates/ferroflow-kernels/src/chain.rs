@@ -9,6 +9,7 @@ use crate::math::{self, BinaryKernel, Side, UnaryKernel};
 use crate::parallel::{self, Disjoint};
 use crate::scratch::Scratch;
 use crate::simd::{dispatch, prefetch};
+use crate::tile::Affine;
 
 /// The elements of a block. A dozen of them fit the cache together.
 pub(crate) const BLOCK: usize = 512;
@@ -45,6 +46,8 @@ pub struct Chain {
     pub(crate) register_count: usize,
     /// Roughly the cycles for 16 elements.
     pub(crate) cost: usize,
+    /// The formula, if it has this simple form.
+    pub(crate) affine: Option<Affine>,
 }
 
 impl Chain {
@@ -76,7 +79,7 @@ impl Chain {
             Instruction::Select(..) => 4,
         };
         let cost = instructions.iter().map(cost).sum::<usize>() + 2 * (inputs + results.len());
-        Self { formula, registers, register_count, cost }
+        Self { affine: Affine::of(&formula), formula, registers, register_count, cost }
     }
 
     /// Fills the outputs, which all have `len` elements.

@@ -74,7 +74,16 @@ impl AnyMap {
             Instruction::Binary(Binary::Maximum, 2, 0),
             Instruction::Select(1, 4, 5),
         ];
-        Self { chain: Chain::new(Formula { inputs: 3, instructions, results: vec![6] }), operands }
+        let affine = vec![
+            Instruction::Binary(Binary::Mul, 1, 0),
+            Instruction::Binary(Binary::Add, 3, 2),
+            Instruction::Unary(Unary::Relu6, 4),
+            Instruction::Binary(Binary::ReluGrad, 5, 2),
+        ];
+        let mut instructions = if rng.bool() { instructions } else { affine };
+        instructions.truncate(rng.usize(1..=6));
+        let results = vec![2 + instructions.len()];
+        Self { chain: Chain::new(Formula { inputs: 3, instructions, results }), operands }
     }
 
     /// One of the activations that are applied in place.

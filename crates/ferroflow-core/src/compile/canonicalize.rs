@@ -2,11 +2,14 @@
 
 use ferroflow_ir::{Binary, Size};
 
+use super::analysis::Analysis;
 use super::elementwise::emit_binary;
-use super::products::labelled;
+use super::products::{Labelled, labelled};
 use super::rewriter::Rewriter;
+use super::symbols::Sizes;
 use crate::dispatch::OpBuilder;
 use crate::graph::{Edge, Node};
+use crate::ops::products::equation::{Label, Term};
 use crate::{DType, IntoTensor, Result, Tensor, math, nn, op};
 
 /// What stands for a node's first output, if the rule applies.
@@ -113,29 +116,51 @@ fn batched_product(rewriter: &Rewriter, _: usize, node: &Node) -> Option<Result<
     are_float32.then(|| product().output())
 }
 
-/// A product such as `abc,cde->abde` or `abc,dc->abd`, in which no axis has to move, is one of two matrices.
+/// An operand of a product as a matrix.
+struct AsMatrix {
+    edge: Edge,
+    kept: Term,
+    summed: Term,
+    summed_sizes: Sizes,
+    /// Its rows and columns as it is stored.
+    sizes: [Size; 2],
+    is_summed_first: bool,
+}
+
+impl AsMatrix {
+    /// `None` unless the axes that are summed lie together at one end.
+    fn of(old: &Analysis, operand: &Labelled, result: &Labelled) -> Option<Self> {
+        let is_kept = |label: &Label| result.labels.contains(label);
+        let is_summed_first = operand.labels.first().is_some_and(|label| !is_kept(label));
+        let first_len = operand.labels.iter().take_while(|label| is_kept(label) != is_summed_first).count();
+        let (first, second) = operand.labels.split_at(first_len);
+        let (first_sizes, second_sizes) = old.sizes(operand.edge).split_at(first_len);
+        let (kept, summed, summed_sizes) =
+            if is_summed_first { (second, first, first_sizes) } else { (first, second, second_sizes) };
+        second.iter().all(|label| is_kept(label) == is_summed_first).then(|| Self {
+            edge: operand.edge,
+            kept: kept.into(),
+            summed: summed.into(),
+            summed_sizes: summed_sizes.into(),
+            sizes: [first_sizes, second_sizes].map(|sizes| old.symbols.product(sizes)),
+            is_summed_first,
+        })
+    }
+}
+
+/// A product such as `abc,cde->abde` or `abc,abd->dc`, in which no axis has to move, is one of two matrices.
 fn matrix_product(rewriter: &Rewriter, index: usize, _: &Node) -> Option<Result<Tensor>> {
     let (old, ([a, b], result)) = (rewriter.old, labelled(rewriter.old, index)?);
-    let kept = a.labels.iter().take_while(|label| result.labels.contains(label)).count();
-    let (rows, summed) = a.labels.split_at(kept);
-    let columns = result.labels.strip_prefix(rows)?;
-    let transpose_b = *b.labels != [summed, columns].concat();
-    let (b_summed, b_columns) = match transpose_b {
-        false => old.sizes(b.edge).split_at(summed.len()),
-        true if *b.labels == [columns, summed].concat() => {
-            let (columns, summed) = old.sizes(b.edge).split_at(columns.len());
-            (summed, columns)
-        }
-        true => return None,
-    };
-    let (a_rows, a_summed) = old.sizes(a.edge).split_at(kept);
-    let [m, k, n] = [a_rows, a_summed, b_columns].map(|sizes| old.symbols.product(sizes));
+    let (a, b) = (AsMatrix::of(old, &a, &result)?, AsMatrix::of(old, &b, &result)?);
+    let gives_result =
+        |(left, right): &(&AsMatrix, &AsMatrix)| *result.labels == [&left.kept[..], &right.kept].concat();
+    let (left, right) = [(&a, &b), (&b, &a)].into_iter().find(gives_result)?;
     let product = || {
-        let a = rewriter.reshape(rewriter.value(a.edge), &[m, k]);
-        let b = rewriter.reshape(rewriter.value(b.edge), &if transpose_b { [n, k] } else { [k, n] });
-        op("MatMul").input(a).input(b).attr("transpose_b", transpose_b).output()
+        let call = op("MatMul")
+            .inputs([left, right].map(|operand| rewriter.reshape(rewriter.value(operand.edge), &operand.sizes)));
+        call.attr("transpose_a", left.is_summed_first).attr("transpose_b", !right.is_summed_first).output()
     };
-    (a_summed == b_summed).then(product)
+    (a.summed == b.summed && a.summed_sizes == b.summed_sizes).then(product)
 }
 
 /// Outside training it is a scale and a shift, which can then be folded into a convolution.

@@ -78,7 +78,7 @@ fn is_left_to_the_call(analysis: &Analysis, index: usize) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{self as tf, ConcreteFunction, Tensors, Variable, nn};
+    use crate::{self as tf, Graph, Tensors, Variable, nn};
 
     /// A back end with no kernels of its own runs each step as its expansion.
     #[test]
@@ -96,14 +96,18 @@ mod tests {
             Ok([nn::leaky_relu(&wide, ())?, z, total.read_value()?].into())
         };
         let arguments = Tensors::from(noise(&[2, 13, 9, 16])?);
-        let function = ConcreteFunction::trace_like("steps", &arguments, &body)?;
+        let graph = Graph::new();
+        let program = graph.as_default(|| {
+            let inputs = [graph.placeholder("x", arguments[0].spec())?];
+            Program::new(&graph, &inputs, &body(inputs.clone().into())?)
+        })?;
         let first_total = total.read_value()?;
         let run = |plan: Plan| {
             total.assign(&first_total)?;
             plan.run(arguments.iter().cloned().collect(), &plan.weights()?, &Binding::default())
         };
-        let expanded = run(Plan::of(Compilation::new(function.program(), &arguments, &[])?))?;
-        let lowered = run(Plan::new(function.program(), &arguments, &[])?)?;
+        let expanded = run(Plan::of(Compilation::new(&program, &arguments, &[])?))?;
+        let lowered = run(Plan::new(&program, &arguments, &[])?)?;
         for (expanded, lowered) in expanded.iter().zip(&lowered) {
             assert!(tf::reduce_max(tf::abs(expanded - lowered), ())?.item::<f32>()? < 1e-4);
         }

@@ -113,7 +113,7 @@ impl Call {
     #[cold]
     fn begin_span(&self, inputs: &[Tensor], binding: &Binding) -> profiler::Span {
         let (op, multiply_adds) = match self.action.kernel() {
-            Some(kernel) => (kernel.name(), kernel.multiply_adds(&binding.sizes)),
+            Some(kernel) => (kernel.name(), kernel.multiply_adds(inputs, &binding.sizes)),
             None => (self.node.op.name(), cost::multiply_adds(&self.node.op, inputs).unwrap_or(0)),
         };
         profiler::Span::begin(op, &self.node.name, inputs, multiply_adds)

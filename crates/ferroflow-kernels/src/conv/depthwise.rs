@@ -62,8 +62,7 @@ impl Conv {
 /// The slices must have been checked against `conv`, which must [suit](Conv::suits_depthwise_kernel).
 pub(super) fn forward(conv: &Conv, x: &[f32], filter: &[f32], epilogue: &Epilogue, out: &mut [f32]) {
     let (channels, height) = (conv.out_channels, conv.rows.output);
-    assert!(epilogue.bias.is_none_or(|bias| bias.len() == channels), "the bias does not match the output");
-    assert!(epilogue.residual.is_none_or(|residual| residual.len() == out.len()), "the residual does not match");
+    epilogue.check(channels, out.len());
     if out.is_empty() {
         return;
     }

@@ -11,6 +11,8 @@
 
 use std::ops::Range;
 
+use bytemuck::{Pod, Zeroable};
+
 use super::Conv;
 use crate::scratch::Scratch;
 use crate::tile::{Class, Gather, Regions, Row, Segment, Segments};
@@ -23,75 +25,145 @@ pub enum Pass {
     BackwardFilter,
 }
 
-/// `[first term, number of terms, position, source of the first term]`, so that sorting brings classes together.
-type Entry = [usize; 4];
+/// Evenly spaced positions that have the same terms.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Run {
+    first_term: usize,
+    term_count: usize,
+    first_position: usize,
+    len: usize,
+    /// Where the first position's first term is read.
+    source: usize,
+}
 
 /// A pass along one spatial axis.
 struct Axis {
-    entries: Scratch<Entry>,
+    runs: Scratch<Run>,
+    run_count: usize,
     positions: usize,
     terms: usize,
     sources: usize,
     /// How the term and the source move from one of a position's terms to the next.
     term_step: usize,
     source_step: isize,
+    /// How the position and the source move from one of a run's positions to the next.
+    position_step: usize,
+    source_advance: usize,
 }
 
 impl Axis {
     fn new(window: Window, pass: Pass) -> Self {
-        let Window { input, output, size, stride, dilation, pad_before } = window;
-        let (positions, terms, sources, term_step, source_step) = match pass {
-            Pass::Forward => (output, size, input, 1, dilation as isize),
-            Pass::BackwardFilter => (size, output, input, 1, stride as isize),
+        let Window { input, output, size, stride, dilation, .. } = window;
+        let (positions, terms, sources) = match pass {
+            Pass::Forward => (output, size, input),
+            Pass::BackwardFilter => (size, output, input),
+            Pass::BackwardInput => (input, size, output),
+        };
+        let (term_step, source_step, position_step, source_advance) = match pass {
+            Pass::Forward => (1, dilation as isize, 1, stride),
+            Pass::BackwardFilter => (1, stride as isize, 1, dilation),
             Pass::BackwardInput => {
                 // Taps that reach the same input lie a whole number of strides apart.
                 let step = (1..size).find(|step| (step * dilation).is_multiple_of(stride)).unwrap_or(size);
-                (input, size, output, step, -((step * dilation / stride) as isize))
+                (step, -((step * dilation / stride) as isize), stride, 1)
             }
         };
-        let mut entries = Scratch::<Entry>::new(positions);
-        for (position, entry) in entries.iter_mut().enumerate() {
-            let first = match pass {
-                Pass::Forward => {
-                    let taps = window.taps(position);
-                    window.source(position, taps.start).map(|source| (taps.start, taps.len(), source))
-                }
-                Pass::BackwardFilter => {
-                    let outputs = window.outputs(position);
-                    window.source(outputs.start, position).map(|source| (outputs.start, outputs.len(), source))
-                }
-                Pass::BackwardInput => {
-                    let mut readers = (0..size).filter_map(|tap| {
-                        let start = (position + pad_before).checked_sub(tap * dilation)?;
-                        (start.is_multiple_of(stride) && start / stride < output).then(|| (tap, start / stride))
-                    });
-                    readers.next().map(|(tap, source)| (tap, 1 + readers.count(), source))
-                }
-            };
-            let (term, count, source) = first.unwrap_or_default();
-            *entry = [term, count, position, source];
+        let runs = Scratch::new(positions);
+        let mut axis = Self {
+            runs,
+            run_count: 0,
+            positions,
+            terms,
+            sources,
+            term_step,
+            source_step,
+            position_step,
+            source_advance,
+        };
+        for mut position in 0..position_step.min(positions) {
+            while position < positions {
+                let run = axis.run_from(window, pass, position);
+                axis.runs[axis.run_count] = run;
+                axis.run_count += 1;
+                position += run.len * position_step;
+            }
         }
-        entries.sort_unstable();
-        Self { entries, positions, terms, sources, term_step, source_step }
+        axis
     }
 
-    /// The runs of positions that have the same terms.
-    fn classes(&self) -> impl Iterator<Item = &[Entry]> {
-        let mut rest = &self.entries[..];
-        std::iter::from_fn(move || {
-            let class = &rest.first()?[..2];
-            rest.split_off(..rest.partition_point(|entry| entry[0] == class[0] && entry[1] == class[1]))
-        })
+    /// A term is inside the image for one interval of positions, so two positions with the same terms share those with all
+    /// between them, and the end of a run can be found by doubling and halving. Positions with no terms go one by one.
+    fn run_from(&self, window: Window, pass: Pass, first_position: usize) -> Run {
+        let (first_term, term_count, source) = terms_of(window, pass, first_position).unwrap_or_default();
+        let has_same_terms = |len: usize| {
+            let last = first_position + (len - 1) * self.position_step;
+            last < self.positions
+                && terms_of(window, pass, last)
+                    .is_some_and(|(term, count, _)| (term, count) == (first_term, term_count))
+        };
+        let (mut len, mut step) = (1, 1);
+        while term_count > 0 && has_same_terms(len + step) {
+            (len, step) = (len + step, 2 * step);
+        }
+        while step > 1 {
+            step /= 2;
+            len += if has_same_terms(len + step) { step } else { 0 };
+        }
+        let is_empty = |len: &usize| {
+            first_position + len * self.position_step < self.positions
+                && terms_of(window, pass, first_position + len * self.position_step).is_none()
+        };
+        if term_count == 0 {
+            len += (1..).take_while(is_empty).count();
+        }
+        Run { first_term, term_count, first_position, len, source }
+    }
+
+    fn runs(&self) -> &[Run] {
+        &self.runs[..self.run_count]
+    }
+
+    /// The positions of a run whose rows meet `rows`, each with its source, if position `p` has those from `start + p * len`.
+    fn meeting(
+        &self,
+        run: &Run,
+        start: usize,
+        len: usize,
+        rows: &Range<usize>,
+    ) -> impl Iterator<Item = (usize, usize)> + use<> {
+        let (Run { first_position, source, .. }, step, advance) = (*run, self.position_step, self.source_advance);
+        let indices = if rows.start <= start && start + self.positions * len <= rows.end {
+            0..run.len
+        } else {
+            let index = |position: usize| position.saturating_sub(first_position).div_ceil(step).min(run.len);
+            index(rows.start.saturating_sub(start) / len)..index(rows.end.saturating_sub(start).div_ceil(len))
+        };
+        indices.map(move |index| (first_position + index * step, source + index * advance))
     }
 }
 
-/// The entries of a class whose rows meet `rows`, if position `p` has those from `start + p * len`.
-fn meeting<'a>(class: &'a [Entry], start: usize, len: usize, rows: &Range<usize>) -> &'a [Entry] {
-    if rows.start <= start && start + (class[class.len() - 1][2] + 1) * len <= rows.end {
-        return class;
-    }
-    let class = &class[class.partition_point(|entry| start + (entry[2] + 1) * len <= rows.start)..];
-    &class[..class.partition_point(|entry| start + entry[2] * len < rows.end)]
+/// A position's first term, its count of terms, and where the first is read, unless it has none.
+fn terms_of(window: Window, pass: Pass, position: usize) -> Option<(usize, usize, usize)> {
+    let Window { output, size, stride, dilation, pad_before, .. } = window;
+    let (terms, source) = match pass {
+        Pass::Forward => {
+            let taps = window.taps(position);
+            (taps.clone(), window.source(position, taps.start)?)
+        }
+        Pass::BackwardFilter => {
+            let outputs = window.outputs(position);
+            (outputs.clone(), window.source(outputs.start, position)?)
+        }
+        Pass::BackwardInput => {
+            let mut readers = (0..size).filter_map(|tap| {
+                let start = (position + pad_before).checked_sub(tap * dilation)?;
+                (start.is_multiple_of(stride) && start / stride < output).then(|| (tap, start / stride))
+            });
+            return readers.next().map(|(tap, source)| (tap, 1 + readers.count(), source));
+        }
+    };
+    (!terms.is_empty()).then(|| (terms.start, terms.len(), source))
 }
 
 /// A pass over one group of a convolution.
@@ -153,15 +225,14 @@ impl Gather for Geometry {
         let line_rows = self.across.positions * pixel_rows;
         let image_rows = self.down.positions * line_rows;
         let images = rows.start / image_rows..rows.end.div_ceil(image_rows);
-        for down in self.down.classes() {
-            for across in self.across.classes() {
+        for down in self.down.runs() {
+            for across in self.across.runs() {
                 for image in images.clone() {
-                    for &[_, _, y, source_y] in meeting(down, image * image_rows, line_rows, &rows) {
+                    for (y, source_y) in self.down.meeting(down, image * image_rows, line_rows, &rows) {
                         let start = image * image_rows + y * line_rows;
                         let line = (image * self.down.sources + source_y) * self.line_len();
-                        let pixels = meeting(across, start, pixel_rows, &rows).iter();
-                        let pixels =
-                            pixels.map(|&[_, _, x, source_x]| (line + source_x * channels, start + x * pixel_rows));
+                        let pixels = self.across.meeting(across, start, pixel_rows, &rows);
+                        let pixels = pixels.map(|(x, source_x)| (line + source_x * channels, start + x * pixel_rows));
                         if pixel_rows == 1 {
                             regions.rows.extend(pixels.map(|(a, row)| Row { a, c: row * row_len }));
                             continue;
@@ -172,7 +243,7 @@ impl Gather for Geometry {
                         }
                     }
                 }
-                regions.close([down[0][0], down[0][1], across[0][0], across[0][1]]);
+                regions.close([down.first_term, down.term_count, across.first_term, across.term_count]);
             }
         }
     }

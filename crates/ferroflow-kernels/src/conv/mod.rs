@@ -98,6 +98,16 @@ impl Conv {
         }
     }
 
+    /// Without a stride, the input's gradient is a convolution of the output's with the filter turned round: this one.
+    pub fn turned_round(&self) -> Option<Self> {
+        let turn = |window: Window| {
+            let pad_before = (window.size.checked_sub(1)? * window.dilation).checked_sub(window.pad_before)?;
+            (window.stride == 1).then_some(Window { input: window.output, output: window.input, pad_before, ..window })
+        };
+        let (in_channels, out_channels) = (self.out_channels, self.in_channels);
+        Some(Self { rows: turn(self.rows)?, cols: turn(self.cols)?, in_channels, out_channels, ..*self })
+    }
+
     /// The input and output channels of one group.
     fn group_channels(&self) -> (usize, usize) {
         (self.in_channels / self.groups.max(1), self.out_channels / self.groups.max(1))

@@ -2,7 +2,7 @@
 
 use super::geometry::{Geometry, Pass};
 use super::{Conv, depthwise};
-use crate::matmul::{Product, matmul};
+use crate::matmul::{Product, matmul, matmul_fused};
 use crate::reduce::{Reduction, reduce};
 use crate::scratch::Scratch;
 use crate::strided::{self, Layout};
@@ -14,6 +14,13 @@ impl Conv {
     /// Whether each output channel reads one input channel of many, so that vectors run across the groups.
     pub(super) fn is_depthwise(&self) -> bool {
         self.groups > 1 && self.groups == self.in_channels
+    }
+
+    /// Whether each pixel is multiplied by one matrix.
+    fn is_pointwise(&self) -> bool {
+        let keeps_pixels =
+            |window: Window| (window.size, window.stride, window.pad_before, window.output) == (1, 1, 0, window.input);
+        self.groups == 1 && keeps_pixels(self.rows) && keeps_pixels(self.cols)
     }
 
     /// For a depthwise convolution with a multiplier: the one without, on an input whose channels are repeated.
@@ -41,6 +48,16 @@ pub fn pack(conv: &Conv, filter: &[f32]) -> Option<Packed> {
 pub fn forward(conv: &Conv, x: &[f32], filter: Weights, epilogue: &Epilogue, out: &mut [f32]) {
     if let Some(simple) = conv.without_multiplier() {
         return forward(&simple, &conv.repeat_channels(x), filter, epilogue, out);
+    }
+    if conv.is_pointwise() && !x.is_empty() {
+        let (k, n) = (conv.in_channels, conv.out_channels);
+        return matmul_fused(
+            Product { m: x.len() / k, n, k, transpose_a: false, transpose_b: false },
+            x,
+            filter,
+            epilogue,
+            out,
+        );
     }
     let filter = match filter {
         Weights::Plain(filter) if conv.suits_depthwise_kernel() => {
@@ -71,18 +88,11 @@ pub fn transposed(conv: &Conv, dy: &[f32], filter: Weights, epilogue: &Epilogue,
     run(conv, Pass::BackwardInput, dy, filter, epilogue, dx);
 }
 
-/// Without a stride, the input's gradient is a convolution of the output's with the filter turned round: this one.
-fn turned_round(conv: &Conv) -> Option<Conv> {
-    let turn = |window: Window| {
-        let pad_before = ((window.size.max(1) - 1) * window.dilation).checked_sub(window.pad_before)?;
-        (window.stride == 1).then_some(Window { input: window.output, output: window.input, pad_before, ..window })
-    };
-    Some(Conv { rows: turn(conv.rows)?, cols: turn(conv.cols)?, ..*conv })
-}
-
 pub fn backward_input(conv: &Conv, dy: &[f32], filter: &[f32], dx: &mut [f32]) {
     let group_out = conv.group_channels().1;
-    if let Some(turned) = turned_round(conv).filter(Conv::suits_depthwise_kernel) {
+    if let Some(turned) =
+        conv.turned_round().filter(|_| conv.in_channels == conv.out_channels).filter(Conv::suits_depthwise_kernel)
+    {
         let mut reversed = Scratch::new(filter.len());
         let taps = filter.chunks(conv.out_channels).rev();
         reversed.chunks_mut(conv.out_channels).zip(taps).for_each(|(to, tap)| to.copy_from_slice(tap));

@@ -44,6 +44,12 @@ impl Epilogue<'_> {
         matches!(self, Self { bias: None, residual: None, activation: Activation::None, map: None })
     }
 
+    /// Panics unless the bias and the residual fit a result of `len` elements.
+    pub(crate) fn check(&self, columns: usize, len: usize) {
+        assert!(self.bias.is_none_or(|bias| bias.len() == columns), "the bias does not match the output");
+        assert!(self.residual.is_none_or(|residual| residual.len() == len), "the residual does not match the output");
+    }
+
     /// The epilogue of a part of the result, which is `len` elements from `first_row` on.
     pub(crate) fn of_rows(&self, first_row: usize, columns: usize, len: usize) -> Self {
         let residual = self.residual.map(|whole| &whole[first_row * columns..][..len]);

@@ -5,14 +5,17 @@
 //! address. A matrix is one region with one segment. In a convolution, a region is the pixels whose windows meet the
 //! padding in the same way, so padding is neither copied nor multiplied.
 
+mod affine;
 mod epilogue;
 mod kernel;
 mod pack;
 mod row_map;
+mod small;
 
 use std::cell::Cell;
 use std::ops::Range;
 
+pub(crate) use self::affine::Affine;
 pub use self::epilogue::{Activation, Epilogue};
 use self::kernel::{Ahead, Block};
 pub(crate) use self::pack::Matrix;
@@ -20,6 +23,7 @@ pub use self::pack::{Packed, Weights};
 use self::pack::{PackedView, Panels};
 pub(crate) use self::row_map::Rectangle;
 pub use self::row_map::{MapOperand, RowMap};
+pub(crate) use self::small::SmallProduct;
 use crate::parallel::{self, Disjoint, part};
 use crate::reduce::{Reduction, reduce};
 use crate::scratch::Scratch;
@@ -178,9 +182,7 @@ impl Tiled<'_> {
     /// rows within one row of `out`, apart from those of every other row and product. The origin's `bias` must be the
     /// first of those columns.
     pub unsafe fn run(&self, out: &mut [f32], out_columns: usize) {
-        let Epilogue { bias, residual, .. } = *self.epilogue;
-        assert!(bias.is_none_or(|bias| bias.len() == out_columns), "the bias does not match the output");
-        assert!(residual.is_none_or(|residual| residual.len() == out.len()), "the residual does not match the output");
+        self.epilogue.check(out_columns, out.len());
         if out.is_empty() || self.a.is_empty() || self.k == 0 {
             out.fill(0.);
             return self.epilogue.apply(out_columns, out);

@@ -59,18 +59,38 @@ impl MapOperand<'_> {
     fn row_len(&self, width: usize) -> usize {
         if self.is_wide { width } else { 1 }
     }
+}
+
+/// Finds the operand's row for each row of the matrix. Dividing takes as long as mapping a short row, so it is done seldom.
+pub(super) struct Cursor<'a> {
+    operand: &'a MapOperand<'a>,
+    width: usize,
+    /// The last row that was found, and the matrix's elements that read it.
+    row: &'a [f32],
+    readers: Range<usize>,
+}
+
+impl<'a> Cursor<'a> {
+    #[inline(always)]
+    pub(super) fn new(operand: &'a MapOperand<'a>, width: usize) -> Self {
+        let has_one_row = operand.values.len() == operand.row_len(width);
+        Self { operand, width, row: operand.values, readers: 0..if has_one_row { usize::MAX } else { 0 } }
+    }
 
     /// What is read by the matrix's row that begins at element `start`.
     #[inline(always)]
-    fn row(&self, start: usize, width: usize) -> &[f32] {
-        let len = self.row_len(width);
-        // Dividing takes as long as copying a short row, so it is left out where it can be.
-        let at = match self.repeat {
-            _ if self.values.len() == len => 0,
-            1 if self.is_wide && start < self.values.len() => start,
-            repeat => start / (width * repeat) * len % self.values.len(),
-        };
-        &self.values[at..][..len]
+    pub(super) fn row(&mut self, start: usize) -> &'a [f32] {
+        let MapOperand { values, repeat, is_wide } = *self.operand;
+        if self.readers.contains(&start) {
+            return self.row;
+        }
+        if repeat == 1 && is_wide && start < values.len() {
+            return &values[start..][..self.width];
+        }
+        let (len, span) = (self.operand.row_len(self.width), self.width * repeat);
+        self.readers = start / span * span..(start / span + 1) * span;
+        self.row = &values[start / span * len % values.len()..][..len];
+        self.row
     }
 }
 
@@ -80,6 +100,10 @@ impl RowMap<'_> {
     /// # Safety
     /// The rectangle's elements must be valid and apart from each other, and nothing else may use them meanwhile.
     pub(crate) unsafe fn apply(&self, rectangle: &Rectangle) {
+        if let Some(affine) = self.chain.affine.filter(|_| self.operands.iter().all(|operand| operand.is_wide)) {
+            // SAFETY: the caller's promise is passed on, and the operands are wide.
+            return dispatch!(simd => unsafe { affine.apply(simd, self, rectangle) });
+        }
         let activation = self.chain.formula.as_unary().filter(|_| rectangle.source.is_none());
         // SAFETY: the caller's promise is passed on.
         if activation.is_some_and(|function| dispatch!(simd => unsafe { activate(simd, function, rectangle) })) {
@@ -119,8 +143,9 @@ impl RowMap<'_> {
                 if operand.values.len() == 1 || (has_one_row && block > 0) {
                     continue;
                 }
+                let mut cursor = Cursor::new(operand, width);
                 dispatch!(simd => for (row, to) in rows.iter().zip(registers[register].chunks_exact_mut(len)) {
-                    let values = operand.row(self.first_row * width + row.c, width);
+                    let values = cursor.row(self.first_row * width + row.c);
                     if operand.is_wide { copy(simd, &values[columns.clone()], to) } else { fill(simd, values[0], to) }
                 });
             }
@@ -161,11 +186,12 @@ fn fill<S: Simd>(simd: S, value: f32, to: &mut [f32]) {
 /// As for [`RowMap::apply`].
 #[inline(always)]
 unsafe fn activate<S: Simd>(simd: S, function: Unary, rectangle: &Rectangle) -> bool {
+    let columns = &rectangle.columns;
     macro_rules! each_row {
         ($function:ident) => {
-            for row in rectangle.rows {
-                // SAFETY: the caller vouches for the row.
-                let run = unsafe { rectangle.run(row, &rectangle.columns) };
+            for rows in rectangle.rows.chunk_by(|row, next| next.c == row.c + columns.len()) {
+                // SAFETY: the caller vouches for the rows, of which each ends where the next begins.
+                let run = unsafe { rectangle.run(&rows[0], &(columns.start..columns.start + rows.len() * columns.len())) };
                 map!(simd, x in run, f::$function::<S>(x));
             }
         };
@@ -186,7 +212,7 @@ impl RowMap<'_> {
     pub(crate) fn naive(&self, width: usize, matrix: &mut [f32]) {
         use crate::chain::{Input, Output};
         let spread = |operand: &MapOperand| {
-            let rows = operand.values.len() / operand.row_len(width);
+            let rows = operand.values.len() / operand.row_len(width).max(1);
             let at = |index: usize| {
                 let row = (self.first_row + index / width) / operand.repeat % rows;
                 operand.values[if operand.is_wide { row * width + index % width } else { row }]

@@ -161,14 +161,14 @@ impl Kernel for ContractionKernel {
         match (Shape::of(&self.step.geometry, sizes), operands[0].object::<Winograd>()) {
             (Shape::Matrices(product), _) => self.matmul(product, before, weights(&operands[0]), &epilogue, sizes, out),
             (Shape::Convolution(conv), Some(filter)) => filter.forward(&conv, x, &epilogue, out),
-            (Shape::Convolution(conv), None) => conv.forward_fused(x, weights(&operands[0]), &epilogue, out),
-            (Shape::Transposed(conv), _) => conv.transposed_fused(x, weights(&operands[0]), &epilogue, out),
+            (Shape::Convolution(conv), None) => convolve(&conv, x, weights(&operands[0]), &epilogue, out),
+            (Shape::Transposed(conv), _) => convolve_transposed(&conv, x, weights(&operands[0]), &epilogue, out),
         }
         let means = outputs.get(1).map(|spec| means_of_pixels(&result, spec)).transpose()?;
         Ok([result].into_iter().chain(means).collect())
     }
 
-    fn multiply_adds(&self, sizes: &[usize]) -> usize {
+    fn multiply_adds(&self, _: &[Tensor], sizes: &[usize]) -> usize {
         match Shape::of(&self.step.geometry, sizes) {
             Shape::Matrices(Product { m, n, k, .. }) => m * n * k,
             Shape::Convolution(conv) | Shape::Transposed(conv) => {
@@ -176,6 +176,23 @@ impl Kernel for ContractionKernel {
                 batch * rows.output * cols.output * out_channels * rows.size * cols.size * in_channels / groups
             }
         }
+    }
+}
+
+/// A filter that is being trained is transformed anew for each call, where Winograd's method pays.
+fn convolve(conv: &Conv, x: &[f32], filter: Weights, epilogue: &Epilogue, out: &mut [f32]) {
+    match (filter, conv.winograd_patch()) {
+        (Weights::Plain(filter), Some(patch)) => conv.forward_by_winograd(patch, x, filter, epilogue, out),
+        _ => conv.forward_fused(x, filter, epilogue, out),
+    }
+}
+
+fn convolve_transposed(conv: &Conv, x: &[f32], filter: Weights, epilogue: &Epilogue, out: &mut [f32]) {
+    match (filter, conv.turned_round().and_then(|plain| plain.winograd_patch())) {
+        (Weights::Plain(filter), Some(patch)) => {
+            conv.as_plain(filter, |plain, turned| plain.forward_by_winograd(patch, x, turned, epilogue, out));
+        }
+        _ => conv.transposed_fused(x, filter, epilogue, out),
     }
 }
 

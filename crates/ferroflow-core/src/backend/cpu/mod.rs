@@ -2,6 +2,7 @@
 
 mod chain;
 mod contraction;
+mod filter_gradient;
 mod lstm_gates;
 mod packing;
 mod pipeline;
@@ -12,6 +13,7 @@ use std::sync::Arc;
 use chain::ChainKernel;
 use contraction::ContractionKernel;
 use ferroflow_ir::Step;
+use filter_gradient::FilterGradient;
 use lstm_gates::LstmGates;
 use packing::Packer;
 use pipeline::{PipelineKernel, Pipelines};
@@ -29,7 +31,7 @@ pub(crate) trait Kernel: Send + Sync + 'static {
     /// `sizes` are the values of the symbols. An unshared input may be overwritten.
     fn run(&self, inputs: &mut [Tensor], sizes: &[usize], outputs: &[TensorSpec]) -> Result<Outputs>;
 
-    fn multiply_adds(&self, _sizes: &[usize]) -> usize {
+    fn multiply_adds(&self, _inputs: &[Tensor], _sizes: &[usize]) -> usize {
         0
     }
 
@@ -49,23 +51,27 @@ pub(crate) fn lower(rewriter: &mut Rewriter) -> Result<()> {
     let (old, mut packer) = (rewriter.old, Packer::default());
     let pipelines = Pipelines::of(old);
     for (index, node) in old.steps() {
-        let Some(step) = work_of::<Step>(node) else {
-            rewriter.copy(index)?;
-            continue;
-        };
-        let (kernel, inputs): (Arc<dyn Kernel>, _) = match (step, pipelines.ending_at(index)) {
-            (Step::Chain(chain), _) => (Arc::new(ChainKernel::new(chain)), rewriter.values(&node.inputs)),
-            (Step::LstmGates, _) => (Arc::new(LstmGates), rewriter.values(&node.inputs)),
-            (Step::Contraction(_), _) if pipelines.is_inner_stage(index) => continue,
-            (Step::Contraction(_), Some(stages)) => {
+        let operands = || rewriter.values(&node.inputs);
+        let (kernel, inputs): (Arc<dyn Kernel>, _) = match (work_of::<Step>(node), pipelines.ending_at(index)) {
+            (Some(Step::Chain(chain)), _) => (Arc::new(ChainKernel::new(chain)), operands()),
+            (Some(Step::LstmGates), _) => (Arc::new(LstmGates), operands()),
+            (Some(Step::Contraction(_)), _) if pipelines.is_inner_stage(index) => continue,
+            (Some(Step::Contraction(_)), Some(stages)) => {
                 let (kernel, inputs) = PipelineKernel::lower(rewriter, stages, &mut packer)?;
                 (Arc::new(kernel), inputs)
             }
-            (Step::Contraction(step), None) => {
+            (Some(Step::Contraction(step)), None) => {
                 let mut inputs = rewriter.values(&node.inputs[..step.weights_position()]);
                 inputs.extend(packer.operands_from_weights(rewriter, index, step, true)?);
                 (Arc::new(ContractionKernel::new(step)), inputs)
             }
+            (None, _) => match FilterGradient::of(old, index) {
+                Some(kernel) => (Arc::new(kernel), operands()),
+                None => {
+                    rewriter.copy(index)?;
+                    continue;
+                }
+            },
         };
         let outputs = (0..node.outputs.len()).map(|output| old.output_like(Edge { node: index, output })).collect();
         let values = rewriter.emit_lowered(index, kernel, &inputs, outputs)?;

@@ -129,7 +129,7 @@ impl Kernel for PipelineKernel {
         Ok(results)
     }
 
-    fn multiply_adds(&self, sizes: &[usize]) -> usize {
-        self.0.iter().map(|(_, kernel)| kernel.multiply_adds(sizes)).sum()
+    fn multiply_adds(&self, inputs: &[Tensor], sizes: &[usize]) -> usize {
+        self.0.iter().map(|(_, kernel)| kernel.multiply_adds(inputs, sizes)).sum()
     }
 }

@@ -19,7 +19,7 @@ use crate::compile::{deduplicate, simplify};
 use crate::dispatch::{Op, Outputs};
 use crate::graph::{Edge, Program};
 use crate::ops::lists::List;
-use crate::{ConcreteFunction, DType, Result, Tensor, math, op, s};
+use crate::{DType, Result, Tensor, math, op, s};
 
 const NO_CELL: &str = "its body is not the step of an LSTM or a GRU with the usual activations";
 const ODD_STATE: &str = "it carries something besides the cell's states and outputs";
@@ -36,8 +36,8 @@ static MASKED: LazyLock<Pattern> = LazyLock::new(|| {
     call("SelectV2", choices) | call("Select", choices)
 });
 
-fn simplified(function: &ConcreteFunction) -> Program {
-    let mut program = function.program().clone();
+fn simplified(program: &Program) -> Program {
+    let mut program = program.clone();
     simplify::bypass_no_ops(&mut program, &Facts::default());
     deduplicate::merge_equal_nodes(&mut program);
     program
@@ -105,7 +105,7 @@ impl Specializer<'_> {
         initial: &[Tensor],
         is_read: &dyn Fn(usize) -> bool,
     ) -> Attempt<Outputs> {
-        let (program, no_facts) = (simplified(op.function("body")), Facts::default());
+        let (program, no_facts) = (simplified(op.function("body").program()), Facts::default());
         let analysis = Analysis::new(&program, &no_facts, self.symbols);
         let body = Body::new(&analysis, initial);
         let has_effect = program.nodes.iter().any(|node| node.op.def.has_effect());
@@ -113,7 +113,7 @@ impl Specializer<'_> {
 
         let cell = program.outputs.iter().find_map(|&next| body.cell(body.masked(next).new)).ok_or(NO_CELL)??;
         let fused = self.run_cell(&body, cell)?;
-        let limits = round_limits(&body, &simplified(op.function("cond"))).ok_or(ODD_ROUNDS)?;
+        let limits = round_limits(&body, &simplified(op.function("cond").program())).ok_or(ODD_ROUNDS)?;
         let rounds = limits.into_iter().map(Ok).reduce(math::minimum).ok_or(ODD_ROUNDS)?;
         require(self.holds(math::equal(rounds, &fused.steps)), ODD_ROUNDS)?;
 

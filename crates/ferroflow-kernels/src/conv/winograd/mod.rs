@@ -1,0 +1,229 @@
+//! 3 by 3 convolution in fewer multiplications, by Winograd's minimal filtering (Lavin and Gray, 2015).
+//!
+//! Patches of the input and the filter are transformed, multiplied point by point with a sum over the channels, which is
+//! one matrix product for each point, and transformed back to a tile of the output. A patch of 4 gives a tile of 2, and one
+//! of 6 a tile of 4.
+
+#![expect(clippy::needless_range_loop, reason = "the loops over a square index several arrays")]
+
+mod gradient;
+mod lines;
+#[cfg(test)]
+mod tests;
+mod tiles;
+
+use std::ops::Range;
+
+use bytemuck::{cast_slice, cast_slice_mut};
+use fearless_simd::prelude::*;
+
+use self::lines::transform_square;
+use self::tiles::{collect_outputs, point_stride, spread_inputs};
+use super::Conv;
+use crate::parallel::{self, Disjoint, part};
+use crate::scratch::Scratch;
+use crate::simd::vector::{lanes, load, splat, write};
+use crate::simd::{self, Level, dispatch};
+use crate::strided::{self, Layout};
+use crate::tile::{Rectangle, SmallProduct};
+use crate::window::Window;
+use crate::{Buffer, Epilogue};
+
+/// The widest vector. The transforms need that many channels.
+const FEWEST_CHANNELS: usize = 16;
+/// With fewer tiles the time goes on reading the larger filter.
+const FEWEST_TILES: usize = 48;
+
+impl Conv {
+    /// Whether the filter is one for which [`Winograd`] pays, given enough pixels.
+    pub fn suits_winograd(&self) -> bool {
+        let is_plain =
+            |window: Window| (window.size, window.stride, window.dilation) == (3, 1, 1) && window.pad_before <= 2;
+        let is_wide = self.groups == 1 && self.in_channels.min(self.out_channels) >= FEWEST_CHANNELS;
+        is_plain(self.rows) && is_plain(self.cols) && is_wide
+    }
+
+    /// The side of the patches with which this is faster by [`Winograd`], if it is.
+    pub fn winograd_patch(&self) -> Option<usize> {
+        let shorter_side = self.rows.output.min(self.cols.output);
+        // The small patch saves fewer multiplications, which a narrow layer would spend on its transforms.
+        let is_wide_enough =
+            |patch: usize| patch == 6 || self.in_channels.min(self.out_channels) >= 2 * FEWEST_CHANNELS;
+        let pays = |&patch: &usize| {
+            self.tile_count(patch) >= FEWEST_TILES && shorter_side >= 2 * (patch - 2) && is_wide_enough(patch)
+        };
+        [6, 4].into_iter().find(pays).filter(|_| self.suits_winograd())
+    }
+
+    /// As [`forward_fused`](Self::forward_fused), by a [`Winograd`] that is made for this call.
+    pub fn forward_by_winograd(&self, patch: usize, x: &[f32], filter: &[f32], epilogue: &Epilogue, out: &mut [f32]) {
+        let shape = Points::new(self, patch);
+        let mut values = Scratch::new(shape.len());
+        shape.transform(filter, &mut values);
+        shape.convolve(&values, self, x, epilogue, out);
+    }
+
+    /// Without a stride, the transposed convolution is a plain one. This calls `run` with that one and its filter.
+    pub fn as_plain<R>(&self, filter: &[f32], run: impl FnOnce(&Conv, &[f32]) -> R) -> Option<R> {
+        let plain = self.turned_round().filter(|_| self.groups == 1)?;
+        let (taps, from, to) = (self.rows.size * self.cols.size, self.in_channels, self.out_channels);
+        let backwards = Layout { offset: (taps - 1) * from * to, strides: &[-((from * to) as isize), 1, to as isize] };
+        let in_order = Layout { offset: 0, strides: &[(from * to) as isize, from as isize, 1] };
+        let mut turned = Scratch::new(filter.len());
+        strided::copy(&[taps, to, from], filter, backwards, &mut turned, in_order);
+        Some(run(&plain, &turned))
+    }
+}
+
+/// The shape of a transformed filter: a matrix for each point, in panels.
+#[derive(Clone, Copy)]
+struct Points {
+    level: Level,
+    patch: usize,
+    in_channels: usize,
+    out_channels: usize,
+}
+
+/// A transformed filter, for one that is used many times.
+pub struct Winograd {
+    shape: Points,
+    values: Buffer,
+}
+
+impl Winograd {
+    /// Transforms the filter of a convolution that [suits](Conv::suits_winograd), if there is memory.
+    pub fn new(conv: &Conv, patch: usize, filter: &[f32]) -> Option<Self> {
+        let shape = Points::new(conv, patch);
+        let mut values = Buffer::zeroed(shape.len().checked_mul(size_of::<f32>())?)?;
+        shape.transform(filter, cast_slice_mut(values.bytes_mut()));
+        Some(Self { shape, values })
+    }
+
+    /// As [`Conv::forward_fused`], for any convolution with the filter that this was made of.
+    pub fn forward(&self, conv: &Conv, x: &[f32], epilogue: &Epilogue, out: &mut [f32]) {
+        self.shape.convolve(cast_slice(self.values.bytes()), conv, x, epilogue, out);
+    }
+}
+
+impl Points {
+    fn new(conv: &Conv, patch: usize) -> Self {
+        assert!(conv.suits_winograd() && matches!(patch, 4 | 6), "patches of {patch} do not suit {conv:?}");
+        Self { level: simd::level(), patch, in_channels: conv.in_channels, out_channels: conv.out_channels }
+    }
+
+    fn matrix_len(&self) -> usize {
+        self.in_channels * self.out_channels.next_multiple_of(self.level.lanes())
+    }
+
+    fn len(&self) -> usize {
+        self.matrix_len().saturating_mul(self.patch * self.patch)
+    }
+
+    fn transform(&self, filter: &[f32], values: &mut [f32]) {
+        assert!(filter.len() == 9 * self.in_channels * self.out_channels && values.len() == self.len());
+        let (tasks, values) = (parallel::tasks_for(values.len() / 4), Disjoint(values.as_mut_ptr()));
+        parallel::for_each(tasks, &|task| {
+            let rows = part(self.in_channels, tasks, task);
+            // SAFETY: the values have the shape's length and stay borrowed, and tasks take different rows.
+            dispatch!(self.level, simd => unsafe {
+                match self.patch {
+                    4 => self.transform_rows::<_, 4>(simd, filter, rows, values.get()),
+                    _ => self.transform_rows::<_, 6>(simd, filter, rows, values.get()),
+                }
+            });
+        });
+    }
+
+    /// # Safety
+    /// `values` must have this shape, and nothing else may use these rows of its matrices meanwhile.
+    #[inline(always)]
+    unsafe fn transform_rows<S: Simd, const PATCH: usize>(
+        &self,
+        simd: S,
+        filter: &[f32],
+        rows: Range<usize>,
+        values: *mut f32,
+    ) {
+        let (tap_len, matrix_len) = (self.in_channels * self.out_channels, self.matrix_len());
+        for panel in SmallProduct::panels(self.level, self.out_channels) {
+            let width = panel.len().next_multiple_of(lanes::<S>());
+            for row in rows.clone() {
+                for column in panel.clone().step_by(lanes::<S>()) {
+                    let from = &filter[row * self.out_channels + column..];
+                    let to = values.wrapping_add(panel.start * self.in_channels + row * width + column - panel.start);
+                    // Lanes beyond the last column are multiplied, but never stored.
+                    transform_square!(splat(simd, 0.), lines::filter::<S, PATCH>, 3 => PATCH,
+                        |i, j| load(simd, &from[(i * 3 + j) * tap_len..]),
+                        // SAFETY: this is a vector of the row's place in the panel.
+                        |point| unsafe { write::<S>(point, to.add((i * PATCH + j) * matrix_len)) });
+                }
+            }
+        }
+    }
+
+    /// Enough tiles for the products to run at full speed, and few enough to stay in the second-level cache.
+    fn tiles_at_once(&self) -> usize {
+        // A filter that does not stay there itself is read for each batch of tiles.
+        if self.matrix_len() >= 64 * 64 { 48 } else { 32 }
+    }
+
+    fn convolve(&self, values: &[f32], conv: &Conv, x: &[f32], epilogue: &Epilogue, out: &mut [f32]) {
+        conv.check([x.len(), 9 * self.in_channels * self.out_channels, out.len()]);
+        assert!(conv.suits_winograd() && conv.in_channels == self.in_channels, "the filter does not match {conv:?}");
+        epilogue.check(conv.out_channels, out.len());
+        let (tiles, out) = (conv.tile_count(self.patch), Disjoint(out.as_mut_ptr()));
+        let tasks = tiles.div_ceil(self.tiles_at_once()).next_multiple_of(parallel::threads().min(tiles / 12).max(1));
+        // SAFETY: all was checked against the convolution, `out` stays borrowed, and each tile belongs to one task.
+        parallel::for_each(tasks, &|task| unsafe {
+            self.convolve_tiles(values, conv, x, part(tiles, tasks, task), epilogue, out.get())
+        });
+    }
+
+    /// # Safety
+    /// The operands must match `conv`, and nothing else may use these tiles of `out` meanwhile.
+    unsafe fn convolve_tiles(
+        &self,
+        values: &[f32],
+        conv: &Conv,
+        x: &[f32],
+        tiles: Range<usize>,
+        epilogue: &Epilogue,
+        out: *mut f32,
+    ) {
+        let Self { level, patch, in_channels, out_channels } = *self;
+        let [in_stride, out_stride] = [in_channels, out_channels].map(|channels| point_stride(tiles.len(), channels));
+        let mut scratch = Scratch::<f32>::new(patch * patch * (in_stride + out_stride));
+        let (patches, products) = scratch.split_at_mut(patch * patch * in_stride);
+        // SAFETY: `patches` has a matrix of these tiles for each point.
+        dispatch!(level, simd => unsafe {
+            match patch {
+                4 => spread_inputs::<_, 4>(simd, conv, x, tiles.clone(), patches.as_mut_ptr(), in_stride),
+                _ => spread_inputs::<_, 6>(simd, conv, x, tiles.clone(), patches.as_mut_ptr(), in_stride),
+            }
+        });
+        let product = SmallProduct::new(level, [tiles.len(), out_channels, in_channels], [in_channels, 1]);
+        for (point, (patches, products)) in patches.chunks(in_stride).zip(products.chunks_mut(out_stride)).enumerate() {
+            product.multiply_panels(patches, &values[point * self.matrix_len()..], products);
+        }
+        // SAFETY: the caller's promise is passed on.
+        dispatch!(level, simd => unsafe {
+            match patch {
+                4 => collect_outputs::<_, 4>(simd, conv, products, tiles.clone(), epilogue, out),
+                _ => collect_outputs::<_, 6>(simd, conv, products, tiles.clone(), epilogue, out),
+            }
+        });
+        if let Some(map) = epilogue.map {
+            let rows = Vec::from_iter(conv.tiles(patch, tiles).flat_map(|tile| tile.pixels(conv, patch - 2)));
+            // SAFETY: these are the pixels of the tiles that lie inside the output.
+            unsafe {
+                map.apply(&Rectangle {
+                    matrix: out,
+                    width: out_channels,
+                    rows: &rows,
+                    columns: 0..out_channels,
+                    source: None,
+                })
+            };
+        }
+    }
+}
