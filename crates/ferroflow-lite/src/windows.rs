@@ -21,7 +21,8 @@ fn finished(node: &Node, call: OpBuilder, bias: usize, activation: usize) -> Res
 }
 
 pub(crate) fn convolution(node: &Node) -> Result<Tensor> {
-    let filter = folded(node.input(1)?, |filter| tf::transpose(filter, [1, 2, 3, 0]));
+    // Left to the compiler, which keeps only the packed filter. Done now, the graph would hold a copy beside the file's.
+    let filter = tf::transpose(node.input(1)?, [1, 2, 3, 0]);
     finished(
         node,
         sliding(node, "Conv2D")?.attr("dilations", steps(node, 4)?).input(node.input(0)?).input(filter),
@@ -44,7 +45,7 @@ pub(crate) fn depthwise(node: &Node) -> Result<Tensor> {
 }
 
 pub(crate) fn transposed(node: &Node) -> Result<Tensor> {
-    let filter = folded(node.input(1)?, |filter| tf::transpose(filter, [1, 2, 0, 3]));
+    let filter = tf::transpose(node.input(1)?, [1, 2, 0, 3]);
     finished(
         node,
         sliding(node, "Conv2DBackpropInput")?.input(node.input(0)?).input(filter).input(node.input(2)?),
