@@ -81,7 +81,7 @@ fn memory(workload: &Workload, traces_each: bool) -> Result<[f64; 2]> {
     }
     let with_activations = ALLOCATOR.allocated() - before;
     // Dropping any function that has run frees the buffers that calls share.
-    tf::function(|x: Tensor| tf::abs(x)).call(1)?;
+    tf::function(|x: Tensor| tf::abs(x)).call(tf::ones([1], ()))?;
     let weights = (4 * model.count_params()) as f64;
     Ok([with_activations, ALLOCATOR.allocated() - before].map(|bytes| bytes as f64 / weights))
 }

@@ -1,5 +1,6 @@
 //! What a call costs beside other callers, beside a busy thread, and with more threads than cores.
 
+use std::hint::black_box;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::thread;
@@ -23,7 +24,9 @@ fn throughput(callers: usize, call: &(dyn Fn() + Sync)) -> f64 {
 fn beside_a_busy_thread(work: impl FnOnce() -> f64) -> f64 {
     let is_done = AtomicBool::new(false);
     thread::scope(|scope| {
-        scope.spawn(|| while !is_done.load(Relaxed) {});
+        scope.spawn(|| {
+            (0u64..).take_while(|_| !is_done.load(Relaxed)).fold(1u64, |state, step| black_box(state ^ step))
+        });
         let result = work();
         is_done.store(true, Relaxed);
         result

@@ -7,19 +7,11 @@ use std::sync::LazyLock;
 
 use ferroflow_ir::recurrence::Cell;
 
-use crate::compile::analysis::Analysis;
-use crate::compile::pattern::{Match, Pattern, any, call};
+use super::body::Body;
+use crate::compile::pattern::{Match, Pattern, any, call, reshaped};
 use crate::compile::report::{Attempt, require};
-use crate::graph::{Edge, Node, Program};
+use crate::graph::{Edge, Node};
 use crate::{DType, Result, Tensor, math};
-
-/// The body of a loop, with the values that the loop starts from.
-pub(super) struct Body<'a> {
-    pub analysis: &'a Analysis<'a>,
-    pub initial: &'a [Tensor],
-    /// Whether each node gives the same in every round.
-    is_unchanging: Vec<bool>,
-}
 
 /// A cell that has been found, with its weights as tensors outside the loop.
 pub(super) struct FoundCell {
@@ -57,7 +49,7 @@ fn gru_pattern() -> Pattern {
     let (h, update) = (any("h"), call("Sigmoid", [&any("update")]).named("update_gate"));
     let reset = call("Sigmoid", [&any("reset")]);
     let reset_after = any("projected") + &reset * any("recalled");
-    let reset_before = any("projected") + call("MatMul", [&(&reset * &h).named("reset_state")]);
+    let reset_before = any("projected") + call("MatMul", [&reshaped((&reset * &h).named("reset_state"))]);
     let candidate = call("Tanh", [&(reset_after | reset_before).named("candidate")]);
     &update * &h + (Pattern::from(1.) - &update) * candidate
 }
@@ -65,39 +57,7 @@ fn gru_pattern() -> Pattern {
 static LSTM: LazyLock<Pattern> = LazyLock::new(lstm_pattern);
 static GRU: LazyLock<Pattern> = LazyLock::new(gru_pattern);
 
-impl<'a> Body<'a> {
-    pub(super) fn new(analysis: &'a Analysis<'a>, initial: &'a [Tensor]) -> Self {
-        let program = analysis.program;
-        let mut is_unchanging = Vec::<bool>::new();
-        for (index, node) in program.nodes.iter().enumerate() {
-            let only_reads = node.op.def.is_pure() || node.op.name() == "ReadVariableOp";
-            is_unchanging.push(match program.inputs.iter().position(|input| input.node == index) {
-                Some(variable) => program.outputs[variable] == program.inputs[variable],
-                None => only_reads && node.inputs.iter().all(|edge| is_unchanging[edge.node]),
-            });
-        }
-        Self { analysis, initial, is_unchanging }
-    }
-
-    pub(super) fn node(&self, edge: Edge) -> &'a Node {
-        self.analysis.node(edge.node)
-    }
-
-    pub(super) fn find(&self, pattern: &Pattern, edge: Edge) -> Option<Match> {
-        pattern.find_through(self.analysis, edge, &|_| true)
-    }
-
-    /// The loop variable whose value at the start of a round this is.
-    pub(super) fn variable(&self, edge: Edge) -> Option<usize> {
-        self.analysis.program.inputs.iter().position(|&input| input == edge)
-    }
-
-    /// An edge that is the same in every round, computed before the loop.
-    pub(super) fn hoisted(&self, edge: Edge) -> Attempt<Tensor> {
-        require(self.is_unchanging[edge.node], "a weight changes from step to step")?;
-        Ok(Program { outputs: vec![edge], ..self.analysis.program.clone() }.replay(self.initial)?.remove(0))
-    }
-
+impl Body<'_> {
     /// The cell whose new output state is `h`. `None` if that is not spelled as one is.
     pub(super) fn cell(&self, h: Edge) -> Option<Attempt<FoundCell>> {
         (self.analysis.dtype(h) == DType::Float32).then_some(())?;
@@ -129,17 +89,19 @@ impl<'a> Body<'a> {
     fn linear(&self, edge: Edge, depth: usize) -> Attempt<Linear> {
         const DEEPEST: usize = 8;
         require(depth < DEEPEST, NOT_LINEAR)?;
-        if self.is_unchanging[edge.node] {
+        if self.is_unchanging(edge) {
             let bias = self.hoisted(edge)?;
             require(matches!(bias.shape().dims()?, [_] | [1, _]), NOT_LINEAR)?;
             return Ok(Linear { bias: Some(crate::reshape(bias, [1, -1])?), ..Linear::default() });
         }
         let node = self.node(edge);
         match (node.op.name(), &node.inputs[..]) {
-            ("MatMul", &[a, weights]) if !node.op.flag("transpose_a") && !node.op.flag("transpose_b") => {
+            ("MatMul", &[a, weights]) if !node.op.flag("transpose_a") => {
                 let weights = self.hoisted(weights)?;
-                require(weights.shape().dims()?.len() == 2, NOT_LINEAR)?;
-                let is_input = self.node(a).op.name() == "TensorListGetItem";
+                let weights = if node.op.flag("transpose_b") { crate::transpose(weights, [1, 0])? } else { weights };
+                let &[width, _] = weights.shape().dims()? else { return Err(NOT_LINEAR.into()) };
+                let a = self.before_flattening(a, width);
+                let is_input = self.source_of_row(a).is_some();
                 let (input, state) = if is_input { (Some((a, weights)), None) } else { (None, Some((a, weights))) };
                 Ok(Linear { input, state, bias: None })
             }
@@ -156,6 +118,14 @@ impl<'a> Body<'a> {
                 Ok(self.linear(node.inputs[position], depth + 1)?.map(columns)?)
             }
         }
+    }
+
+    /// Looks through a reshape to rows of `width`. The step's input and its states are checked to be such rows already.
+    fn before_flattening(&self, edge: Edge, width: usize) -> Edge {
+        let node = self.node(edge);
+        let flattens = node.op.name() == "Reshape"
+            && self.analysis.ints(node.inputs[1]).is_some_and(|shape| *shape == [-1, width as i64]);
+        if flattens { node.inputs[0] } else { edge }
     }
 
     /// Which input a node takes some columns of, if that is all that it does to a matrix.

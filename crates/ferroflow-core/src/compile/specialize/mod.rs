@@ -3,6 +3,7 @@
 //! That works out constants. All that follows from sizes alone becomes a constant too, or a value that a call's binding
 //! supplies. A branch whose condition is known is inlined, and a loop is fused or unrolled if it can be.
 
+mod body;
 mod cells;
 mod lists;
 mod recurrence;

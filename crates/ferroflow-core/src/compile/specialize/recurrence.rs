@@ -1,6 +1,6 @@
 //! A loop that runs an LSTM or a GRU over a sequence becomes one op, however many steps there are.
 //!
-//! The loop must count its rounds from zero, read the step's input and mask from lists by that count, and carry the
+//! The loop must count its rounds from zero, read the step's input and mask by that count, and carry the
 //! states. Whatever else is read of it must be its outputs: the last one, or a list of them.
 
 use std::sync::LazyLock;
@@ -9,7 +9,8 @@ use ferroflow_ir::Size;
 use ferroflow_ir::recurrence::Cell;
 
 use super::Specializer;
-use super::cells::{Body, FoundCell};
+use super::body::Body;
+use super::cells::FoundCell;
 use crate::compile::analysis::Analysis;
 use crate::compile::elementwise::broadcasts_to;
 use crate::compile::facts::Facts;
@@ -27,7 +28,7 @@ const ODD_ROUNDS: &str = "it does not run once for each step of its input";
 
 /// `new` where the step's mask holds, and else `otherwise`.
 static MASKED: LazyLock<Pattern> = LazyLock::new(|| {
-    let row = call("TensorListGetItem", []).named("mask");
+    let row = any("mask");
     let repeats_columns = |body: &Analysis, multiples: Edge| {
         body.ints(multiples).is_some_and(|counts| matches!(counts[..], [1, copies] if copies > 0))
     };
@@ -58,32 +59,6 @@ impl Body<'_> {
             None => Masked { new: edge, mask: None },
         }
     }
-
-    /// A variable's value after a round.
-    fn next(&self, variable: usize) -> Edge {
-        self.analysis.program.outputs[variable]
-    }
-
-    fn is_unchanged(&self, variable: usize) -> bool {
-        self.variable(self.next(variable)) == Some(variable)
-    }
-
-    /// Whether a variable is the count of rounds so far.
-    fn is_counter(&self, variable: usize) -> bool {
-        let sum = self.node(self.next(variable));
-        let adds_one = matches!(sum.op.name(), "AddV2" | "Add")
-            && self.variable(sum.inputs[0]) == Some(variable)
-            && self.node(sum.inputs[1]).constant().is_some_and(|step| is_scalar(step, 1));
-        adds_one && is_scalar(&self.initial[variable], 0)
-    }
-
-    fn is_count(&self, edge: Edge) -> bool {
-        self.variable(edge).is_some_and(|variable| self.is_counter(variable))
-    }
-}
-
-fn is_scalar(tensor: &Tensor, value: i32) -> bool {
-    tensor.rank() == Some(0) && tensor.item::<i32>().is_ok_and(|item| item == value)
 }
 
 /// The fused op's results, and what is needed to tell the loop's own from them.
@@ -126,10 +101,9 @@ impl Specializer<'_> {
 
     /// The tensor of which a step reads its own row.
     fn sequence(&mut self, body: &Body, row: Edge) -> Attempt<(Tensor, Vec<Size>)> {
-        let read = body.node(row);
-        require(body.is_count(read.inputs[1]), ODD_ROUNDS)?;
-        let list = body.variable(read.inputs[0]).filter(|&list| body.is_unchanged(list)).ok_or(ODD_ROUNDS)?;
-        let rows = self.listed_tensor(&body.initial[list]).ok_or("its input is not the rows of one tensor")?;
+        let source = body.hoisted(body.source_of_row(row).ok_or(ODD_ROUNDS)?)?;
+        let rows = if source.dtype() == DType::Variant { self.listed_tensor(&source) } else { Some(source) };
+        let rows = rows.ok_or("its input is not the rows of one tensor")?;
         let sizes = self.sizes(&rows).ok_or("its shapes depend on values")?;
         Ok((rows, sizes))
     }
@@ -173,7 +147,15 @@ impl Specializer<'_> {
         if let Some(state) = fused.cell.states.iter().position(|&(before, _)| before == own) {
             return Ok(fused.last_states[state].clone());
         }
+        if let Some(item) = body.spliced_item(variable) {
+            require(self.sizes(&body.initial[variable]) == self.sizes(&fused.sequence), ODD_STATE)?;
+            return self.outputs(body, fused, item);
+        }
         let write = body.node(next);
+        if write.op.name() == "Reshape" {
+            let last = self.outputs(body, fused, write.inputs[0])?.slice(s![-1]);
+            return Ok(crate::reshape(last, body.hoisted(write.inputs[1])?)?);
+        }
         if write.op.name() != "TensorListSetItem" || write.inputs[0] != own {
             return Ok(self.outputs(body, fused, next)?.slice(s![-1])?);
         }
