@@ -44,7 +44,13 @@ impl Attending<'_> {
                     dispatch!(simd => {
                         let tile = Tile::new(self, &head, key_head, index, lanes_of(simd));
                         // SAFETY: each tile is in one task, and has its own queries and heads.
-                        unsafe { self.forward_tile(simd, &tile, &mut scratch, &output, &statistics) }
+                        unsafe {
+                            if self.has_few_queries(simd) {
+                                self.forward_by_rows(simd, &tile, &output, &statistics);
+                            } else {
+                                self.forward_tile(simd, &tile, &mut scratch, &output, &statistics);
+                            }
+                        }
                     });
                 }
             }

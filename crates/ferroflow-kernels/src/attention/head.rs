@@ -2,7 +2,7 @@
 
 use super::{Attending, Sizes};
 use crate::scratch::Scratch;
-use crate::small_product::Left;
+use crate::small_product::{Left, Right};
 
 /// Rows that lie this many elements apart share few sets of the cache, and each take a page or much of one.
 const FAR_APART: usize = 256;
@@ -27,8 +27,9 @@ impl<'a> Rows<'a> {
         Self { values, stride: len, dense: Some(dense) }
     }
 
+    /// The array from the start of a key's row on.
     #[inline(always)]
-    fn starting_at(&self, key: usize) -> &[f32] {
+    pub fn starting_at(&self, key: usize) -> &[f32] {
         &self.dense.as_deref().unwrap_or(self.values)[key * self.stride..]
     }
 
@@ -36,6 +37,12 @@ impl<'a> Rows<'a> {
     #[inline(always)]
     pub fn matrix(&self, first: usize) -> Left<'_> {
         Left::rows(self.starting_at(first), self.stride)
+    }
+
+    /// [`matrix`](Self::matrix), as a right operand.
+    #[inline(always)]
+    pub fn right(&self, first: usize) -> Right<'_> {
+        Right::rows(self.starting_at(first), self.stride)
     }
 
     /// The matrix with a column for each key from `first` on.

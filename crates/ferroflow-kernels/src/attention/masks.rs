@@ -34,7 +34,7 @@ impl<'a, T: Copy + Into<f32>> Broadcast<'a, T> {
 
     /// A column's values for some keys, or the one value that serves them all.
     #[inline(always)]
-    fn of_column(&self, tile: &Tile, column: usize, keys: Range<usize>) -> &'a [T] {
+    pub(super) fn of_column(&self, tile: &Tile, column: usize, keys: Range<usize>) -> &'a [T] {
         let [by_sample, by_head, by_query, by_key] = self.strides;
         let start = tile.sample * by_sample + tile.heads[column] * by_head + tile.queries[column] * by_query;
         if by_key == 0 { &self.values[start..=start] } else { &self.values[start..][keys] }

@@ -7,6 +7,7 @@
 //! vectors, and the products read the keys and values where they lie.
 
 mod backward;
+mod few_queries;
 mod forward;
 mod head;
 mod masks;

@@ -31,12 +31,12 @@ impl Case {
         let groups = rng.usize(1..3);
         let sizes = Sizes {
             batch: rng.usize(1..3),
-            queries: pick(rng, &[1, 7, 70]),
+            queries: pick(rng, &[1, 1, 2, 7, 70, 70]),
             keys: pick(rng, &[1, 20, 70, 135]),
             heads: groups * pick(rng, &[1, 1, 3]),
             groups,
             key_width: pick(rng, &[1, 9, 16]),
-            value_width: pick(rng, &[3, 3, 18, 18, 130]),
+            value_width: pick(rng, &[3, 16, 16, 18, 130]),
         };
         let Sizes { batch, queries, keys, heads, key_width, value_width, .. } = sizes;
         let zeroes_masked = rng.bool();
@@ -146,7 +146,7 @@ impl Case {
 
 #[test]
 fn matches_the_naive_twin_on_any_number_of_threads() {
-    check(120, |rng| {
+    check(200, |rng| {
         let case = Case::draw(rng);
         let results = with_threads(1, || case.tuned());
         for (got, want) in results.iter().zip(case.naive()) {

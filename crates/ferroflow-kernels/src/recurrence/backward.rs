@@ -6,13 +6,13 @@ use fearless_simd::prelude::*;
 use ferroflow_ir::recurrence::Cell;
 
 use super::panels::Panels;
-use super::{Sequence, States, fetch, gru, lstm, runs, runs_mut};
+use super::{Sequence, States, gru, lstm, runs, runs_mut};
 use crate::matmul::{Product, matmul};
 use crate::reduce::{Reduction, reduce};
 use crate::scratch::{LINE, Scratch};
 use crate::shared::Shared;
 use crate::simd::vector::map;
-use crate::simd::{self, dispatch};
+use crate::simd::{self, dispatch, prefetch_all};
 use crate::small_product::{Left, SmallProduct};
 
 /// Where the gradients go. Each is shaped like its operand.
@@ -183,10 +183,10 @@ impl Sequence<'_> {
         let earlier = if self.settings.reverse { step + 1 } else { step.wrapping_sub(1) };
         if earlier < self.steps {
             for plane in 0..self.settings.cell.reserved() {
-                fetch(given.reserve[self.reserve_place(plane, earlier, sample)..].as_ptr(), self.units);
+                prefetch_all(&given.reserve[self.reserve_place(plane, earlier, sample)..][..self.units]);
             }
             if let Some(doutputs) = given.doutputs {
-                fetch(doutputs[self.row(earlier, sample) * self.units..].as_ptr(), self.units);
+                prefetch_all(&doutputs[self.row(earlier, sample) * self.units..][..self.units]);
             }
         }
     }

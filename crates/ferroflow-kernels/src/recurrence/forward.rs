@@ -6,12 +6,12 @@ use fearless_simd::prelude::*;
 use ferroflow_ir::recurrence::Cell;
 
 use super::panels::Panels;
-use super::{Sequence, States, fetch, gru, lstm, runs, runs_mut};
+use super::{Sequence, States, gru, lstm, runs, runs_mut};
 use crate::parallel::{self, part};
 use crate::scratch::{LINE, Scratch};
 use crate::shared::Shared;
 use crate::simd::vector::{lanes, map};
-use crate::simd::{self, Level, dispatch};
+use crate::simd::{self, Level, dispatch, prefetch_all};
 use crate::small_product::{Left, Right, SmallProduct};
 
 const RESETS_EARLY: Cell = Cell::Gru { reset_after: false };
@@ -147,7 +147,7 @@ impl Sequence<'_> {
             let dropped = unsafe { arrays.dropped.piece(start, live.len() * self.units) };
             if own.len() < self.units {
                 // Other cores hold these lines. Asking for all at once, and early for those to write, overlaps the waits.
-                fetch(dropped.as_ptr(), dropped.len().min(4 * self.units));
+                prefetch_all(&dropped[..self.units]);
                 let next = ((part.round + 1) % 2 * self.batch + live.start) * self.units + own.start;
                 // SAFETY: these are the part's units of the copy that this round writes.
                 unsafe { arrays.dropped.piece_mut(next, own.len()) }.fill(0.);
@@ -213,9 +213,10 @@ impl Sequence<'_> {
         // SAFETY: as above, and each piece is dropped before the next is taken.
         let reserved =
             |plane| unsafe { arrays.reserve.piece_mut(self.reserve_place(plane, step, sample) + own.start, len) };
+        // A long sequence does not fit the cache.
         if part.round + 1 < self.steps {
             let next = &arrays.shares[self.row(self.step_of(part.round + 1), sample) * self.width() + own.start..];
-            (0..cell.gates()).for_each(|gate| fetch(next.as_ptr().wrapping_add(gate * self.units), len));
+            (0..cell.gates()).for_each(|gate| prefetch_all(&next[gate * self.units..][..len]));
         }
         if reserves {
             copy(simd, h, reserved(0));

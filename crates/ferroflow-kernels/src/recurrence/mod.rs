@@ -17,8 +17,6 @@ use ferroflow_ir::recurrence::Recurrence;
 
 pub use self::backward::Gradients;
 use crate::parallel::{self, part};
-use crate::scratch::LINE;
-use crate::simd::prefetch;
 
 /// One call of a [`Recurrence`]. Its `[steps, batch]` axes change places unless it is time-major.
 #[derive(Clone, Copy, Debug)]
@@ -91,12 +89,6 @@ impl Sequence<'_> {
         let tasks = parallel::tasks_for(cycles).min(parallel::threads()).min(self.batch);
         parallel::for_each(tasks, &|index| task(part(self.batch, tasks, index)));
     }
-}
-
-/// Asks for elements that will soon be needed. A long sequence does not fit the cache.
-#[inline(always)]
-fn fetch(start: *const f32, len: usize) {
-    (0..len).step_by(LINE).for_each(|at| prefetch::<false>(start.wrapping_add(at).cast()));
 }
 
 /// The first `N` runs of `len` elements that start `stride` apart.

@@ -84,6 +84,12 @@ pub(crate) fn prefetch<const NEAR: bool>(address: *const u8) {
     let _ = address;
 }
 
+/// Asks for all of a slice in the second level of the cache.
+#[inline(always)]
+pub(crate) fn prefetch_all(values: &[f32]) {
+    values.chunks(crate::scratch::LINE).for_each(|line| prefetch::<false>(line.as_ptr().cast()));
+}
+
 /// Compiles `$body` once for each level and runs it at the given one, or else the one in use. Whatever it calls must
 /// be `#[inline(always)]` to be compiled for that level too.
 ///
