@@ -7,6 +7,9 @@ use fearless_simd::prelude::*;
 
 use crate::simd::vector::{lanes, read, splat, write};
 
+/// So many elements are mostly found in the first-level cache.
+const ABOUT_CACHED: usize = 16 << 10;
+
 /// The left operand, which is read one element at a time and so may have any strides.
 #[derive(Clone, Copy)]
 pub(crate) struct Left<'a> {
@@ -120,8 +123,10 @@ impl SmallProduct<'_> {
         }
         self.check::<S>(out.len(), stride);
         let to = Destination { start: out.as_mut_ptr(), stride, accumulates };
-        // One row of one panel has too few sums to hide the latency of their additions.
-        let width = panel_width(lanes::<S>()) * if self.rows == 1 { 2 } else { 1 };
+        // One row of one panel has too few sums to hide the latency of their additions. That matters only while the right
+        // operand comes from the first-level cache.
+        let takes_two = self.rows == 1 && self.terms * self.columns <= ABOUT_CACHED;
+        let width = panel_width(lanes::<S>()) * if takes_two { 2 } else { 1 };
         let count = self.columns.div_ceil(width);
         for index in 0..count {
             let mut column = width * if backwards { count - 1 - index } else { index };

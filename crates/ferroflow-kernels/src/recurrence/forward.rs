@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use fearless_simd::prelude::*;
 use ferroflow_ir::recurrence::Cell;
+use smallvec::SmallVec;
 
 use super::panels::Panels;
 use super::{Sequence, States, gru, lstm, runs, runs_mut};
@@ -71,7 +72,7 @@ impl Sequence<'_> {
             let lines = part(units.div_ceil(LINE), parts, index);
             lines.start * LINE..units.min(lines.end * LINE)
         };
-        let weights = Vec::from_iter((0..parts).map(|index| self.weights(level, own_units(index))));
+        let weights = SmallVec::<[_; 4]>::from_iter((0..parts).map(|index| self.weights(level, own_units(index))));
         parallel::in_rounds(steps, parts, &|round, index| {
             let mut sums = Scratch::new(sums_len(batch, weights[index].units.len()));
             let part = Part { round, samples: 0..batch, weights: &weights[index] };

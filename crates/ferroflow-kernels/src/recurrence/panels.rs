@@ -6,11 +6,14 @@ use fearless_simd::prelude::*;
 
 use super::Sequence;
 use crate::parallel;
-use crate::scratch::Scratch;
+use crate::scratch::{LINE, Scratch};
 use crate::simd::transpose::rows_to_columns;
 use crate::simd::vector::{lanes, load, store};
 use crate::simd::{Level, dispatch};
 use crate::small_product::{Right, panel_width};
+
+/// The vectors across the widest panel.
+const MOST_VECTORS: usize = 4;
 
 /// A right operand whose panels are each read in order.
 pub struct Panels {
@@ -39,22 +42,23 @@ impl Panels {
     pub fn of_gates(level: Level, sequence: &Sequence, gates: Range<usize>, units: Range<usize>) -> Self {
         let padded = units.len().next_multiple_of(level.lanes());
         Self::new(level, sequence.units, gates.len() * padded, |first, panel| {
-            let columns = (first..gates.len() * padded).step_by(level.lanes());
-            for (vector, column) in columns.take(panel_width(level.lanes()) / level.lanes()).enumerate() {
+            let source = |vector: usize| {
+                let column = first + vector * level.lanes();
                 let gate = (gates.start + column / padded) * sequence.units;
-                let source = gate + units.start + column % padded..gate + units.end;
-                dispatch!(level, simd => copy_vector(simd, sequence, source, vector, panel));
-            }
+                gate + units.start + column % padded..gate + units.end
+            };
+            let sources: [_; MOST_VECTORS] = std::array::from_fn(source);
+            let vectors = (gates.len() * padded - first).min(panel_width(level.lanes())) / level.lanes();
+            dispatch!(level, simd => copy_vectors(simd, sequence, &sources[..vectors], panel));
         })
     }
 
     /// The transpose of some gates' columns.
     pub fn transposed(level: Level, sequence: &Sequence, gates: Range<usize>) -> Self {
-        const WIDEST: usize = panel_width(16);
         let (units, width) = (sequence.units, panel_width(level.lanes()));
         let terms = gates.len() * units;
         Self::new(level, terms, units.next_multiple_of(level.lanes()), |first, panel| {
-            let starts: [usize; WIDEST] =
+            let starts: [usize; MOST_VECTORS * LINE] =
                 std::array::from_fn(|column| (first + column) * sequence.width() + gates.start * units);
             let starts = &starts[..width.min(units - first)];
             dispatch!(level, simd => rows_to_columns(simd, sequence.recurrent, starts, terms, 1., panel, width));
@@ -67,11 +71,13 @@ impl Panels {
     }
 }
 
-/// Copies the first of the kernel's `source` columns to one vector of each of a panel's rows.
+/// Fills each vector of a panel's rows from the start of one of the `sources`, which are columns of the kernel.
 #[inline(always)]
-fn copy_vector<S: Simd>(simd: S, sequence: &Sequence, source: Range<usize>, vector: usize, panel: &mut [f32]) {
+fn copy_vectors<S: Simd>(simd: S, sequence: &Sequence, sources: &[Range<usize>], panel: &mut [f32]) {
     let rows = panel.chunks_exact_mut(panel_width(lanes::<S>()));
     for (row, weights) in rows.zip(sequence.recurrent.chunks_exact(sequence.width())) {
-        store::<S>(load(simd, &weights[source.clone()]), &mut row[vector * lanes::<S>()..]);
+        for (vector, source) in row.chunks_exact_mut(lanes::<S>()).zip(sources) {
+            store::<S>(load(simd, &weights[source.clone()]), vector);
+        }
     }
 }
