@@ -3,6 +3,8 @@
 use std::marker::PhantomData;
 
 use crate::parallel::Disjoint;
+use crate::scratch::LINE;
+use crate::simd::prefetch;
 
 /// A slice that threads share. Bounds are checked, and keeping the pieces apart is left to whoever takes them.
 pub(crate) struct Shared<'a, T = f32> {
@@ -40,5 +42,15 @@ impl<'a, T> Shared<'a, T> {
     pub unsafe fn piece_mut(&self, start: usize, len: usize) -> &'a mut [T] {
         // SAFETY: as in `piece`.
         unsafe { &mut *self.place(start, len) }
+    }
+}
+
+impl Shared<'_, f32> {
+    /// Asks for a piece that will soon be written, unless it lies outside the array.
+    #[inline(always)]
+    pub fn prefetch(&self, start: usize, len: usize) {
+        for at in (start..self.len.min(start + len)).step_by(LINE) {
+            prefetch::<false>(self.start.get().wrapping_add(at).cast());
+        }
     }
 }

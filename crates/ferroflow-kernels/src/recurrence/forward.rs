@@ -192,6 +192,20 @@ impl Sequence<'_> {
         self.recall(simd, part, 2..3, Left::rows(&all_scaled, units), dropped.len() / units, sums);
     }
 
+    /// Asks for what a sample's step will read and write. A long sequence does not fit the cache, and the samples and
+    /// planes make too many streams for the processor to follow.
+    #[inline(always)]
+    fn fetch_step(&self, arrays: &Arrays, step: usize, sample: usize, units: &Range<usize>) {
+        let (cell, row) = (self.settings.cell, self.row(step, sample));
+        for gate in 0..cell.gates() {
+            prefetch_all(&arrays.shares[row * self.width() + gate * self.units..][units.clone()]);
+        }
+        arrays.outputs.prefetch(row * self.units + units.start, units.len());
+        for plane in 0..if arrays.reserve.is_empty() { 0 } else { cell.reserved() } {
+            arrays.reserve.prefetch(self.reserve_place(plane, step, sample) + units.start, units.len());
+        }
+    }
+
     /// Ends a sample's step, from its recurrent products unless it is masked.
     ///
     /// # Safety
@@ -214,10 +228,8 @@ impl Sequence<'_> {
         // SAFETY: as above, and each piece is dropped before the next is taken.
         let reserved =
             |plane| unsafe { arrays.reserve.piece_mut(self.reserve_place(plane, step, sample) + own.start, len) };
-        // A long sequence does not fit the cache.
         if part.round + 1 < self.steps {
-            let next = &arrays.shares[self.row(self.step_of(part.round + 1), sample) * self.width() + own.start..];
-            (0..cell.gates()).for_each(|gate| prefetch_all(&next[gate * self.units..][..len]));
+            self.fetch_step(arrays, self.step_of(part.round + 1), sample, own);
         }
         if reserves {
             copy(simd, h, reserved(0));
