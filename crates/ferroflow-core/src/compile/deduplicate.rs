@@ -36,8 +36,10 @@ pub(super) fn merge_equal_nodes(program: &mut Program) {
     let mut seen = FxHashMap::<Key, Vec<usize>>::default();
     // The latest read of each variable since it may last have been written.
     let mut reads = FxHashMap::<Edge, usize>::default();
+    // Nothing is known of a dead node's sizes, so it cannot stand for a live one.
+    let live = program.live_nodes();
     redirect(program, |nodes, index| {
-        let node = &nodes[index];
+        let node = live[index].then(|| &nodes[index])?;
         let is_known = |edge: &Edge| nodes[edge.node].constant().is_some();
         if node.op.def.has_effect() {
             let mut handles =
