@@ -163,9 +163,9 @@ impl Match {
 
     /// The values inside the match that something outside it reads, so that fusing would not do away with them.
     pub(super) fn escaping_values(&self, old: &Analysis) -> impl Iterator<Item = Edge> {
-        let inner = self.nodes.iter().filter(|&&node| node != self.root.node && !old.is_invariant(node));
+        let inner = self.nodes.iter().filter(|&&node| !old.is_invariant(node));
         let values = inner.flat_map(|&node| (0..old.node(node).outputs.len()).map(move |output| Edge { node, output }));
-        values.filter(|&value| old.users(value).iter().any(|user| !self.nodes.contains(user)))
+        values.filter(|&value| value != self.root && old.users(value).iter().any(|user| !self.nodes.contains(user)))
     }
 }
 
