@@ -62,7 +62,7 @@ fn variable_of(old: &Analysis, node: &Node) -> Option<Variable> {
 
 pub(super) fn fuse(rewriter: &mut Rewriter) -> Result<()> {
     let old = rewriter.old;
-    let mut fuser = Fuser { rewriter, groups: Vec::new(), open: FxHashMap::default() };
+    let mut fuser = Fuser { rewriter, groups: Vec::new(), open: FxHashMap::default(), writes: Vec::new() };
     for (index, node) in old.steps() {
         let role = (!old.is_invariant(index)).then(|| role_of(old, index)).flatten();
         match role.filter(|&(role, len)| is_worth_joining(old, index, role, len)) {
@@ -70,6 +70,8 @@ pub(super) fn fuse(rewriter: &mut Rewriter) -> Result<()> {
             None => {
                 if may_touch_any_variable(old, node) {
                     fuser.close_all()?;
+                } else if has_other_effect(old, node) {
+                    fuser.close_writes()?;
                 }
                 node.inputs.iter().try_for_each(|edge| fuser.close_around(edge.node))?;
                 fuser.rewriter.copy(index)?;
@@ -83,6 +85,11 @@ fn may_touch_any_variable(old: &Analysis, node: &Node) -> bool {
     let is_unknown_handle =
         |&edge: &Edge| old.dtype(edge) == DType::Resource && old.node(edge.node).constant().is_none();
     node.op.functions().next().is_some() || node.inputs.iter().any(is_unknown_handle)
+}
+
+/// Whether a node has an effect that is not on a variable, such as an assertion's.
+fn has_other_effect(old: &Analysis, node: &Node) -> bool {
+    node.op.def.has_effect() && node.inputs.iter().all(|&edge| old.dtype(edge) != DType::Resource)
 }
 
 /// A read, a reshape or a sum of rows costs more as the output of a chain than by itself.
@@ -103,6 +110,8 @@ struct Fuser<'a, 'b> {
     groups: Vec<Group>,
     /// The open group of each node in one, and of the handle of each variable that one reads or writes.
     open: FxHashMap<usize, usize>,
+    /// The assignments that may still be in open groups.
+    writes: Vec<usize>,
 }
 
 impl Fuser<'_, '_> {
@@ -122,6 +131,7 @@ impl Fuser<'_, '_> {
             }
         }
         self.enter(index, role, own);
+        self.writes.extend(matches!(role, Role::Write(_)).then_some(index));
         Ok(())
     }
 
@@ -138,6 +148,11 @@ impl Fuser<'_, '_> {
 
     fn close_around(&mut self, node: usize) -> Result<()> {
         self.open.get(&node).copied().map_or(Ok(()), |group| self.close(group))
+    }
+
+    /// The assignments so far must have been made even if what comes next fails.
+    fn close_writes(&mut self) -> Result<()> {
+        std::mem::take(&mut self.writes).into_iter().try_for_each(|write| self.close_around(write))
     }
 
     fn close_all(&mut self) -> Result<()> {
