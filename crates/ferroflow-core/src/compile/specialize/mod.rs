@@ -86,16 +86,16 @@ impl Specializer<'_> {
             return self.inline_branch(branch?.program(), &inputs[1..], is_read);
         }
         match (node.op.name(), &node.op.def.replay) {
-            ("While" | "StatelessWhile", Some(replay)) => {
+            ("While" | "StatelessWhile", Some(_)) => {
                 let refusal = match self.fuse_recurrence(&node.op, &inputs, is_read) {
                     Ok(outputs) => return Ok(outputs),
                     Err(refusal) => refusal,
                 };
                 let (state, has_ended) = self.unroll(node, inputs.into_vec())?;
                 self.report.add(if has_ended { "unrolled loop" } else { "loop" }, node, refusal);
-                Ok(if has_ended { state } else { replay(&node.op, &state)? }.into())
+                if has_ended { Ok(state.into()) } else { self.retraced(node, &state) }
             }
-            (_, Some(replay)) => Ok(replay(&node.op, &inputs)?.into()),
+            (_, Some(_)) => self.retraced(node, &inputs),
             ("Assert", _) if inputs[0].item::<bool>().is_ok_and(|holds| holds) => Ok(Outputs::new()),
             ("TensorListGetItem" | "TensorListStack", _) => {
                 let listed = dispatch(node.op.clone(), inputs.clone(), node.site())?;
@@ -104,6 +104,17 @@ impl Specializer<'_> {
                     .map_or(listed, |value| Outputs::from_iter([value])))
             }
             _ => dispatch(node.op.clone(), inputs, node.site()),
+        }
+    }
+
+    /// A branch or a loop, traced again for these shapes. A part that does not suit them may never run, so then the node
+    /// stays as it is, and fails only in a call that reaches that part.
+    fn retraced(&self, node: &Node, inputs: &[Tensor]) -> Result<Outputs> {
+        let start = self.graph.len();
+        let has_had_effect = || (start..self.graph.len()).any(|index| self.graph.node(index).op.def.has_effect());
+        match node.op.def.replay.as_ref().map(|replay| replay(&node.op, inputs)) {
+            Some(outputs) if outputs.is_ok() || has_had_effect() => Ok(outputs?.into()),
+            _ => dispatch(node.op.clone(), inputs.iter().cloned().collect(), node.site()),
         }
     }
 
