@@ -121,7 +121,8 @@ fn with_dilation(rewriter: &mut Rewriter, found: &Match) -> Attempt<Tensor> {
 
     let constant = |name: &str| old.ints(found[name]).ok_or("its padding changes between calls");
     let (block, paddings, crops) = (constant("block")?, constant("block_paddings")?, constant("crops")?);
-    require(block.len() + 2 == old.sizes(found["x"]).len(), "it is not over all the spatial axes")?;
+    let is_all_spatial = |edge: Edge| block.len() + 2 == old.sizes(edge).len();
+    require(is_all_spatial(found["x"]) && is_all_spatial(found.root), "it is not over all the spatial axes")?;
     // What is cropped off the result is padding that was only there to fill the blocks.
     let needed = paddings.iter().zip(&crops).map(|(padding, crop)| padding - crop);
     let needed = padding_of(&[&[0, 0], &Vec::from_iter(needed)[..], &[0, 0]].concat())?;
