@@ -7,7 +7,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::{Arc, Weak};
 
 use parking_lot::{Mutex, RwLock};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::schedule::{Ports, Schedule};
 use crate::backend::cpu::kernel_of;
@@ -43,7 +43,7 @@ impl WeightStore {
 struct DerivedWeight {
     slot: Arc<Slot>,
     edge: Edge,
-    variables: Arc<[Variable]>,
+    variables: Vec<Variable>,
 }
 
 impl DerivedWeight {
@@ -68,20 +68,15 @@ pub(super) struct DerivedWeights {
 impl DerivedWeights {
     pub(super) fn new(store: &WeightStore, analysis: &Analysis, edges: &[Edge]) -> Self {
         let program = Program { outputs: edges.to_vec(), ..analysis.program.clone() };
-        let (mut fingerprints, mut variables) = (FxHashMap::default(), FxHashMap::<usize, Arc<[Variable]>>::default());
+        let mut fingerprints = FxHashMap::default();
         for index in needed_nodes(&program) {
             let node = &program.nodes[index];
             let inputs = Vec::from_iter(node.inputs.iter().map(|&edge| of_output(fingerprints[&edge.node], edge)));
             fingerprints.insert(index, fingerprint(node, &inputs));
-            let mut own = Vec::from_iter(node.constant().and_then(Variable::from_handle));
-            for variable in node.inputs.iter().flat_map(|edge| variables[&edge.node].iter()) {
-                own.extend((!own.contains(variable)).then(|| variable.clone()));
-            }
-            variables.insert(index, own.into());
         }
         let weight = |&edge: &Edge| {
             let slot = store.slot(of_output(fingerprints[&edge.node], edge));
-            DerivedWeight { slot, edge, variables: variables[&edge.node].clone() }
+            DerivedWeight { slot, edge, variables: variables_behind(&program, edge) }
         };
         Self { weights: edges.iter().map(weight).collect(), program, deriving: Mutex::default() }
     }
@@ -126,6 +121,17 @@ impl DerivedWeights {
 fn needed_nodes(program: &Program) -> Vec<usize> {
     let needed = program.needed_by(std::iter::empty());
     (0..needed.len()).filter(|&index| needed[index]).collect()
+}
+
+/// The variables that an edge is computed from.
+fn variables_behind(program: &Program, edge: Edge) -> Vec<Variable> {
+    let (mut variables, mut waiting, mut seen) = (Vec::new(), vec![edge.node], FxHashSet::default());
+    while let Some(index) = waiting.pop() {
+        let node = &program.nodes[index];
+        variables.extend(node.constant().and_then(Variable::from_handle));
+        waiting.extend(node.inputs.iter().map(|input| input.node).filter(|&input| seen.insert(input)));
+    }
+    variables
 }
 
 fn of_output([first, second]: Fingerprint, edge: Edge) -> Fingerprint {
