@@ -1,5 +1,6 @@
 //! A plan, with all that the compiler fuses, computes what the same ops do one by one.
 
+mod corner_cases;
 mod fusions;
 mod patterns;
 mod random_programs;
