@@ -6,7 +6,7 @@ use crate::{Chain, Contraction};
 #[derive(Clone, Debug, PartialEq)]
 pub enum Step {
     /// A product or a convolution.
-    Contraction(Contraction),
+    Contraction(Box<Contraction>),
     /// Elementwise work.
     Chain(Chain),
     /// One step of an LSTM: from the sums of its gates `[rows, 4 * units]` and the last `c`, the new `h` and `c`.

@@ -87,7 +87,7 @@ mod tests {
         let noise = |shape: &[usize]| tf::random::normal(shape, ());
         let (filter, pointwise, row) = (noise(&[3, 3, 16, 1])?, noise(&[1, 1, 16, 16])?, noise(&[16])?);
         let total = Variable::new(noise(&[16])?)?;
-        let body = |x: Tensors| {
+        let body = |x: Tensors| -> Result<Tensors> {
             let y = nn::swish(nn::depthwise_conv2d(&x[0], &filter, 2, "SAME", ()) * &row)?;
             let gate = tf::sigmoid(tf::reduce_mean(&y, tf::Reduce::from([1, 2]).keepdims(true)))?;
             let z = (nn::relu(nn::conv2d(&y * gate, &pointwise, 1, "SAME", ()) + &row)? - &y).eval()?;

@@ -139,8 +139,8 @@ impl Operands<'_> {
                 for start in part.channels.clone().step_by(lanes::<S>()) {
                     // A last vector that would be partial overlaps the one before, and writes the same values again.
                     let channel = start.min(part.channels.end - lanes::<S>());
-                    // SAFETY: the bias has a value for each channel.
                     let bias = match self.epilogue.bias {
+                        // SAFETY: the bias has a value for each channel.
                         Some(bias) => unsafe { read(simd, bias.as_ptr().add(channel)) },
                         None => splat(simd, 0.),
                     };

@@ -1,6 +1,7 @@
 //! Rearranging weights that do not change into the order in which a kernel reads them.
 
 use std::any::Any;
+use std::collections::hash_map::Entry;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
@@ -60,15 +61,14 @@ impl Packer {
         let Some(layout) = layout(example, allows_winograd).filter(|_| rewriter.old.is_invariant(weights.node)) else {
             return Ok(operands);
         };
-        if !self.0.contains_key(&(weights, layout)) {
-            let kernel: Arc<dyn Kernel> = Arc::new(PackWeights { layout, example });
-            let output = Output { dtype: DType::Variant, sizes: Default::default() };
-            self.0.insert(
-                (weights, layout),
-                rewriter.emit_lowered(index, kernel, &operands[..1], vec![output])?.remove(0),
-            );
-        }
-        operands[0] = self.0[&(weights, layout)].clone();
+        operands[0] = match self.0.entry((weights, layout)) {
+            Entry::Occupied(packed) => packed.get().clone(),
+            Entry::Vacant(place) => {
+                let kernel: Arc<dyn Kernel> = Arc::new(PackWeights { layout, example });
+                let output = Output { dtype: DType::Variant, sizes: Default::default() };
+                place.insert(rewriter.emit_lowered(index, kernel, &operands[..1], vec![output])?.remove(0)).clone()
+            }
+        };
         Ok(operands)
     }
 }

@@ -27,11 +27,8 @@ pub(super) struct Candidate<'a> {
 
 impl<'a> Candidate<'a> {
     fn at(old: &Analysis<'a>, index: usize) -> Option<Self> {
-        let Some(Step::Contraction(step @ Contraction { geometry: Geometry::Convolution(conv), prologue: None, .. })) =
-            work_of(old.node(index))
-        else {
-            return None;
-        };
+        let Step::Contraction(step) = work_of(old.node(index))? else { return None };
+        let Contraction { geometry: Geometry::Convolution(conv), prologue: None, .. } = &**step else { return None };
         let example = old.symbols.with_example(|sizes| bound(conv, sizes));
         let has_lines = example.batch * example.rows.output >= FEWEST_LINES;
         (has_lines && example.winograd_patch().is_none()).then_some(Self { index, step, conv: *conv })

@@ -149,7 +149,7 @@ impl Fusion {
 
         let replaced: Vec<_> = [self.last].into_iter().chain(self.mean).collect();
         let outputs = replaced.iter().map(|&node| old.output_like(Edge::first(node))).collect();
-        let outputs = rewriter.emit(self.product, Step::Contraction(contraction), &operands, outputs)?;
+        let outputs = rewriter.emit(self.product, Step::Contraction(Box::new(contraction)), &operands, outputs)?;
         replaced.into_iter().zip(outputs).for_each(|(node, output)| rewriter.set(node, [output]));
         Ok(())
     }

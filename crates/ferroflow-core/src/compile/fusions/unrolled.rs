@@ -1,5 +1,7 @@
 //! What the steps of an unrolled recurrence have in common.
 
+use std::collections::hash_map::Entry;
+
 use ferroflow_ir::{Size, Step};
 use rustc_hash::FxHashMap;
 
@@ -56,13 +58,10 @@ impl HoistedProducts {
             let by_step = rewriter.reshape(products, &[steps, batch, old.sizes(Edge::first(index))[1]]);
             op("Unpack").input(by_step).attr("num", count).run()
         };
-        let key = (sequence, weights, product.op.flag("transpose_b"));
-        if !self.0.contains_key(&key) {
-            match multiply() {
-                Ok(rows) => self.0.insert(key, rows),
-                Err(error) => return Some(Err(error)),
-            };
-        }
-        Some(Ok(self.0[&key][row.output].clone()))
+        let rows = match self.0.entry((sequence, weights, product.op.flag("transpose_b"))) {
+            Entry::Occupied(rows) => Ok(rows.into_mut()),
+            Entry::Vacant(place) => multiply().map(|rows| place.insert(rows)),
+        };
+        Some(rows.map(|rows| rows[row.output].clone()))
     }
 }

@@ -1,5 +1,7 @@
 //! Doing without the lists of a loop that has been unrolled or fused.
 
+use std::collections::hash_map::Entry;
+
 use ferroflow_ir::Size;
 
 use super::{MOST_UNROLLED_ROUNDS, Specializer};
@@ -54,13 +56,13 @@ impl Specializer<'_> {
         let (edge, position) = (self.edge(rows)?, index(position)?);
         let count =
             self.sizes(rows)?.first()?.fixed().filter(|&count| position < count && count <= MOST_UNROLLED_ROUNDS)?;
-        if !self.rows.contains_key(&edge) {
-            match op("Unpack").input(rows).attr("num", count).run() {
-                Ok(unpacked) => self.rows.insert(edge, unpacked),
-                Err(error) => return Some(Err(error)),
-            };
-        }
-        Some(Ok(self.rows[&edge][position].clone()))
+        let unpacked = match self.rows.entry(edge) {
+            Entry::Occupied(unpacked) => Ok(unpacked.into_mut()),
+            Entry::Vacant(place) => {
+                op("Unpack").input(rows).attr("num", count).run().map(|unpacked| place.insert(unpacked))
+            }
+        };
+        Some(unpacked.map(|unpacked| unpacked[position].clone()))
     }
 
     /// The items of a list, if each has been written at a known place and they are alike.

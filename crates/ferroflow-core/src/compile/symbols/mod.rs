@@ -43,8 +43,11 @@ struct Table {
     symbols: FxHashMap<Vec<usize>, usize>,
     values: FxHashMap<Vec<Content>, Value>,
     /// What each rule gave, among those with the same operands.
-    claims: FxHashMap<Vec<Operand>, Vec<(Rule, Option<Vec<Claim>>)>>,
+    claims: FxHashMap<Vec<Operand>, Vec<(Rule, Claims)>>,
 }
+
+/// One for each result of a rule, or `None` if its checks need more than is known.
+type Claims = Option<Vec<Claim>>;
 
 /// What tells small tensors apart.
 #[derive(PartialEq, Eq, Hash)]
@@ -156,8 +159,8 @@ impl Symbols {
         table.guards.tensor(value, &table.examples[table.examples.len() - 1]).clone()
     }
 
-    /// What holds of each result of `rule`, which is guarded from now on. `None` if its checks need more than is known.
-    pub(super) fn apply(&self, rule: Rule, operands: Vec<Operand>) -> Option<Vec<Claim>> {
+    /// What holds of each result of `rule`, which is guarded from now on.
+    pub(super) fn apply(&self, rule: Rule, operands: Vec<Operand>) -> Claims {
         let mut table = self.table.borrow_mut();
         if let Some((_, claims)) = table.claims.get(&operands).into_iter().flatten().find(|(known, _)| *known == rule) {
             return claims.clone();

@@ -4,8 +4,6 @@
 //! one matrix product for each point, and transformed back to a tile of the output. A patch of 4 gives a tile of 2, and one
 //! of 6 a tile of 4.
 
-#![expect(clippy::needless_range_loop, reason = "the loops over a square index several arrays")]
-
 mod gradient;
 mod lines;
 #[cfg(test)]

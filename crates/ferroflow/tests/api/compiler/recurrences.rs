@@ -64,6 +64,34 @@ fn a_loop_of_masked_gru_steps_becomes_one_op() -> Result<()> {
 }
 
 #[test]
+fn a_loop_that_keeps_its_rows_in_a_tensor_becomes_one_op() -> Result<()> {
+    tf::random::set_seed(28);
+    let (x, kernel, recurrent) = (noise([5, 2, 3])?, noise([12, 3])?, noise([12, 4])?);
+    let dense = |x: &Tensor, weights: &tf::Variable| {
+        let rows = tf::reshape(x, [-1, weights.shape().dim(1)? as i64]);
+        tf::split(tf::matmul(rows, weights, tf::linalg::MatMul::new().transpose_b(true)), 3, -1)
+    };
+    let as_lite_spells_it = |x: Tensor| {
+        let step = |(count, outputs, h): (Tensor, Tensor, Tensor)| {
+            let (projected, recalled) = (dense(&tf::gather(&x, &count, ())?, &kernel)?, dense(&h, &recurrent)?);
+            let (update, reset) =
+                (tf::sigmoid(&projected[0] + &recalled[0])?, tf::sigmoid(&projected[1] + &recalled[1])?);
+            let h = (&update * h + (1 - &update) * tf::tanh(&projected[2] + reset * &recalled[2])).eval()?;
+            let next = (&count + 1).eval()?;
+            let vector = |first: &Tensor, rest: i32| tf::concat([tf::reshape(first, [1]), tf::constant([rest; 2])], 0);
+            let before = tf::slice(&outputs, [0; 3], vector(&count, -1));
+            let after = tf::slice(&outputs, vector(&next, 0), [-1; 3]);
+            Ok((next, tf::concat([before, tf::reshape(&h, [1, 2, 4]), after], 0)?, h))
+        };
+        let first = (tf::constant(0)?, tf::zeros([5, 2, 4], ())?, tf::zeros([2, 4], ())?);
+        let (_, outputs, _) = tf::while_loop(|(count, ..)| count.less(5), step, first)?;
+        Ok(outputs.into())
+    };
+    assert_eq!(planned(&x, as_lite_spells_it), ops(["FusedGRU", "FusedMatMul"]));
+    Ok(())
+}
+
+#[test]
 fn a_loop_of_known_length_is_unrolled_around_one_copy_of_its_weights() -> Result<()> {
     tf::random::set_seed(9);
     let (rows, kernel, recurrent) = (noise([5, 2, 3])?, noise([3, 4])?, noise([4, 4])?);
