@@ -18,6 +18,7 @@ type Rule = fn(&Rewriter, usize, &Node) -> Option<Result<Tensor>>;
 pub(super) fn canonicalize(rewriter: &mut Rewriter) -> Result<()> {
     let old = rewriter.old;
     for (index, node) in old.steps() {
+        rewriter.name_after(index);
         let rule = rule_for(node.op.name()).filter(|_| old.is_fusable(index));
         match rule.and_then(|rule| rule(rewriter, index, node)) {
             Some(value) => rewriter.replace(index, value?)?,

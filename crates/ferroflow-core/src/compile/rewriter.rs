@@ -26,10 +26,16 @@ impl<'a> Rewriter<'a> {
         context::enter(Some(graph.clone()), || {
             let values = program.nodes.iter().map(|node| node.constant().into_iter().cloned().collect()).collect();
             let mut rewriter = Self { old, report, graph: graph.clone(), values };
+            program.nodes.first().inspect(|first| graph.name_after(first));
             program.inputs.iter().try_for_each(|input| rewriter.copy(input.node))?;
             pass(&mut rewriter)?;
             Program::new(&graph, &rewriter.values(&program.inputs), &rewriter.values(&program.outputs))
         })
+    }
+
+    /// Names what is added from now on after the node `index`.
+    pub(super) fn name_after(&self, index: usize) {
+        self.graph.name_after(&self.old.program.nodes[index]);
     }
 
     /// What stands for an edge of the old program.

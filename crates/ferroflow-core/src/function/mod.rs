@@ -28,7 +28,7 @@ use crate::{IntoTensors, Result, Tensor, TensorSpec, Tensors, ensure, error};
 /// other side effects happen only then. Variables that it captures are read and written on every call, in order. One that
 /// is an argument arrives as its value, which a tape in the closure watches if it is trainable.
 ///
-/// The 128 traces that were used last are kept, and share their packed weights. Where sizes keep changing, give an
+/// The 48 traces that were used last are kept, and share their packed weights. Where sizes keep changing, give an
 /// [`input_signature`](Function::input_signature): one trace and one plan then serve them all.
 ///
 /// ```
@@ -100,7 +100,7 @@ struct Signature {
 pub(crate) type Body<'a> = &'a dyn Fn(Tensors) -> Result<Tensors>;
 
 /// The traces that a function keeps. The one that has gone unused for longest makes room for a new one.
-const KEPT_TRACES: usize = 128;
+const KEPT_TRACES: usize = 48;
 
 struct Trace {
     function: ConcreteFunction,

@@ -98,6 +98,8 @@ struct State {
     by_name: FxHashMap<String, usize>,
     /// The last suffix that each name needed.
     suffixes: FxHashMap<String, usize>,
+    /// See [`Graph::name_after`].
+    namesake: Option<Arc<Node>>,
     /// Where each tensor from outside enters: as a constant, or through one of `captures`.
     entries: FxHashMap<TensorId, Edge>,
     /// Tensors of enclosing graphs, with the placeholders that stand for them.
@@ -260,18 +262,30 @@ impl Graph {
         consumers
     }
 
+    /// Names the nodes that are added from now on after one that they replace. Such names serve messages and profiles
+    /// alone, so they need not be unique, and cannot be looked up.
+    pub(crate) fn name_after(&self, replaced: &Arc<Node>) {
+        self.0.state.lock().namesake = Some(replaced.clone());
+    }
+
     /// Appends a node, and returns its symbolic outputs.
     pub(crate) fn add(&self, mut op: Op, inputs: &[Tensor], inference: Inference, site: Site) -> Result<Outputs> {
         crate::dispatch::copies::assign_stream(&mut op);
         let inputs = inputs.iter().map(|input| self.edge_for(input)).collect::<Result<_>>()?;
-        let wanted = context::scoped_name(site.node.unwrap_or(op.name()));
         let controls =
             context::with(
                 |context| if context.graph.as_ref() == Some(self) { context.controls.clone() } else { Vec::new() },
             );
         let mut state = self.0.state.lock();
-        let (name, index) = (state.unique_name(wanted), state.nodes.len());
-        state.by_name.insert(name.clone(), index);
+        let index = state.nodes.len();
+        let name = match &state.namesake {
+            Some(namesake) => site.node.unwrap_or(&namesake.name).to_owned(),
+            None => {
+                let name = state.unique_name(context::scoped_name(site.node.unwrap_or(op.name())));
+                state.by_name.insert(name.clone(), index);
+                name
+            }
+        };
         let Inference { specs: outputs, is_final: is_checked } = inference;
         state.nodes.push(Arc::new(Node { name, op, inputs, controls, outputs, is_checked, location: site.location }));
         drop(state);

@@ -23,6 +23,8 @@ pub struct Gradients<'a> {
     pub recurrent: &'a mut [f32],
     /// The recurrent bias's, or nothing.
     pub recurrent_bias: &'a mut [f32],
+    /// That of the recurrent products, like `shares`, for a GRU whose reset gate comes after them. Other cells ignore it.
+    pub products: &'a mut [f32],
 }
 
 /// What all tasks read.
@@ -54,8 +56,8 @@ impl Sequence<'_> {
     pub fn backward(&self, reserve: &[f32], doutputs: Option<&[f32]>, dstates: States, gradients: Gradients) {
         let (cell, rows) = (self.settings.cell, self.steps * self.batch);
         let is_reset_late = cell == Cell::Gru { reset_after: true };
-        let mut dproducts = Scratch::new(if is_reset_late { gradients.shares.len() } else { 0 });
-        self.through_time(reserve, doutputs, dstates, gradients.shares, &mut dproducts);
+        let dproducts = if is_reset_late { gradients.products } else { &mut [] };
+        self.through_time(reserve, doutputs, dstates, gradients.shares, dproducts);
 
         let dproducts = if is_reset_late { &*dproducts } else { &*gradients.shares };
         let plane = |index| &reserve[self.reserve_place(index, 0, 0)..][..rows * self.units];

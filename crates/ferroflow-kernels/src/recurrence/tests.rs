@@ -67,7 +67,12 @@ fn tuned(sequence: &Sequence, operands: &Operands<f32>, upstream: &[Vec<f32>; 3]
     let stale = |index: usize| vec![f32::NAN; operands[index].len()];
     let mut gradients = [stale(0), stale(1), stale(2), upstream[1].clone(), upstream[2].clone()];
     let [shares, recurrent, recurrent_bias, h, c] = &mut gradients;
-    sequence.backward(&reserve, Some(&upstream[0]), States { h, c }, Gradients { shares, recurrent, recurrent_bias });
+    sequence.backward(
+        &reserve,
+        Some(&upstream[0]),
+        States { h, c },
+        Gradients { shares, recurrent, recurrent_bias, products: &mut stale(0) },
+    );
     (results, gradients)
 }
 

@@ -124,6 +124,7 @@ impl Fusion {
 
     fn emit(&self, rewriter: &mut Rewriter) -> Result<()> {
         let old = rewriter.old;
+        rewriter.name_after(self.product);
         let (weights, bias) = self.folded(rewriter)?;
         let parts =
             self.prologue.as_ref().map_or(vec![self.input], |prologue| row_maps::joined_parts(old, prologue.source));

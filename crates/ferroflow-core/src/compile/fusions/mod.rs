@@ -39,6 +39,7 @@ static FUSIONS: LazyLock<Vec<Fusion>> = LazyLock::new(|| {
 pub(super) fn fuse(rewriter: &mut Rewriter) -> Result<()> {
     let (old, mut products) = (rewriter.old, unrolled::HoistedProducts::default());
     for (index, node) in old.steps() {
+        rewriter.name_after(index);
         let is_float32 = node.outputs.first().is_some_and(|spec| spec.dtype == DType::Float32);
         let is_candidate = is_float32 && old.is_fusable(index) && !old.is_invariant(index);
         let value =

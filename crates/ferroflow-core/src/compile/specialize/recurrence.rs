@@ -207,6 +207,7 @@ fn round_limits(body: &Body, condition: &Program) -> Option<Vec<Tensor>> {
         let node = &condition.nodes[term.node];
         match (node.op.name(), &node.inputs[..]) {
             ("LogicalAnd", both) if limits.len() + terms.len() < 4 => terms.extend(both),
+            ("Reshape", &[flag, _]) => terms.push(flag),
             ("Less", &[count, limit]) if variable(count).is_some_and(|count| body.is_counter(count)) => {
                 let given = variable(limit).filter(|&limit| body.is_unchanged(limit)).map(|limit| &body.initial[limit]);
                 limits.push(given.or(condition.nodes[limit.node].constant())?.clone());

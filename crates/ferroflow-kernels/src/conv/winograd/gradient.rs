@@ -13,7 +13,7 @@ use crate::parallel::{self, Disjoint, part};
 use crate::scratch::Scratch;
 use crate::simd::vector::{load, splat, write};
 use crate::simd::{self, Level, dispatch};
-use crate::tile::SmallProduct;
+use crate::tile::RepeatedProduct;
 
 const POINTS: usize = 36;
 /// Up to this many weights for a tap, a task's own sums stay in its second-level cache.
@@ -68,7 +68,7 @@ impl Operands<'_> {
             let (in_stride, out_stride) = self.strides(transformed.tiles);
             let (patches, gradients) = transformed.values.split_at(POINTS * in_stride);
             let product =
-                SmallProduct::new(self.level, [in_channels, out_channels, transformed.tiles], [1, in_channels]);
+                RepeatedProduct::new(self.level, [in_channels, out_channels, transformed.tiles], [1, in_channels]);
             let cycles = if is_shared { sums.len() * transformed.tiles / 32 } else { 0 };
             parallel::for_each_rows(sums, in_channels * out_channels, cycles, |first, sums| {
                 for (point, sums) in (first..).zip(sums.chunks_mut(in_channels * out_channels)) {

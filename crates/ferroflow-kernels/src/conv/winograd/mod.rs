@@ -23,7 +23,7 @@ use crate::scratch::Scratch;
 use crate::simd::vector::{lanes, load, splat, write};
 use crate::simd::{self, Level, dispatch};
 use crate::strided::{self, Layout};
-use crate::tile::{Rectangle, SmallProduct};
+use crate::tile::{Rectangle, RepeatedProduct};
 use crate::window::Window;
 use crate::{Buffer, Epilogue};
 
@@ -143,7 +143,7 @@ impl Points {
         values: *mut f32,
     ) {
         let (tap_len, matrix_len) = (self.in_channels * self.out_channels, self.matrix_len());
-        for panel in SmallProduct::panels(self.level, self.out_channels) {
+        for panel in RepeatedProduct::panels(self.level, self.out_channels) {
             let width = panel.len().next_multiple_of(lanes::<S>());
             for row in rows.clone() {
                 for column in panel.clone().step_by(lanes::<S>()) {
@@ -199,7 +199,7 @@ impl Points {
                 _ => spread_inputs::<_, 6>(simd, conv, x, tiles.clone(), patches.as_mut_ptr(), in_stride),
             }
         });
-        let product = SmallProduct::new(level, [tiles.len(), out_channels, in_channels], [in_channels, 1]);
+        let product = RepeatedProduct::new(level, [tiles.len(), out_channels, in_channels], [in_channels, 1]);
         for (point, (patches, products)) in patches.chunks(in_stride).zip(products.chunks_mut(out_stride)).enumerate() {
             product.multiply_panels(patches, &values[point * self.matrix_len()..], products);
         }

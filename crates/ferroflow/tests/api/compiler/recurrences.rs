@@ -84,7 +84,7 @@ fn a_loop_that_keeps_its_rows_in_a_tensor_becomes_one_op() -> Result<()> {
             Ok((next, tf::concat([before, tf::reshape(&h, [1, 2, 4]), after], 0)?, h))
         };
         let first = (tf::constant(0)?, tf::zeros([5, 2, 4], ())?, tf::zeros([2, 4], ())?);
-        let (_, outputs, _) = tf::while_loop(|(count, ..)| count.less(5), step, first)?;
+        let (_, outputs, _) = tf::while_loop(|(count, ..)| tf::reshape(count.less([5]), [0; 0]), step, first)?;
         Ok(outputs.into())
     };
     assert_eq!(planned(&x, as_lite_spells_it), ops(["FusedGRU", "FusedMatMul"]));

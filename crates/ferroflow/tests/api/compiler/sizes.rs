@@ -62,10 +62,10 @@ fn traces_share_their_weights_and_are_bounded() -> Result<()> {
         let call = |rows| assert_close(traced.call(tf::ones([rows, 40], ())), layer(tf::ones([rows, 40], ()).unwrap()));
         count(&profile(|| sizes.for_each(call)).1, "PackWeights")
     };
-    assert_eq!(packs(1..131), 1);
+    assert_eq!(packs(1..51), 1);
     gain.assign_add(tf::ones([30], ()))?;
-    assert_eq!((packs(120..131), traced.tracing_count()), (1, 130));
-    assert_eq!((packs(1..2), traced.tracing_count()), (0, 131));
+    assert_eq!((packs(40..51), traced.tracing_count()), (1, 50));
+    assert_eq!((packs(1..2), traced.tracing_count()), (0, 51));
     Ok(())
 }
 

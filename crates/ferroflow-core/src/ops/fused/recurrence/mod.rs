@@ -204,11 +204,19 @@ fn backward(call: &mut Call) -> Result<Vec<Tensor>> {
     let mut last = if is_lstm { copy_of(call, FIRST_DSTATE + 1)? } else { call.allocate(3)? };
     let (dc, dbias): (&mut [f32], &mut [f32]) =
         if is_lstm { (last.data_mut(), &mut []) } else { (&mut [], last.data_mut()) };
+    // As a tensor, this much memory is reused from step to step.
+    let has_late_reset = sequence.settings.cell == Cell::Gru { reset_after: true };
+    let mut dproducts = Tensor::allocate(DType::Float32, if has_late_reset { dgates.dims() } else { &[0] })?;
     sequence.backward(
         call.input(RESERVE).data(),
         given(call.input(DOUTPUTS)).map(Tensor::data),
         States { h: dh.data_mut(), c: dc },
-        Gradients { shares: dgates.data_mut(), recurrent: drecurrent.data_mut(), recurrent_bias: dbias },
+        Gradients {
+            shares: dgates.data_mut(),
+            recurrent: drecurrent.data_mut(),
+            recurrent_bias: dbias,
+            products: dproducts.data_mut(),
+        },
     );
     Ok(vec![dgates, drecurrent, dh, last])
 }

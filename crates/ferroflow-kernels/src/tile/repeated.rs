@@ -10,7 +10,7 @@ use super::{Row, Segment};
 use crate::simd::Level;
 
 /// An `[m, k]` matrix with any strides, times a `[k, n]` one, into a row-major result.
-pub(crate) struct SmallProduct {
+pub(crate) struct RepeatedProduct {
     level: Level,
     rows: SmallVec<[Row; 128]>,
     n: usize,
@@ -18,7 +18,7 @@ pub(crate) struct SmallProduct {
     term_stride: usize,
 }
 
-impl SmallProduct {
+impl RepeatedProduct {
     /// No size is zero. The strides lead to the left operand's next row and next term.
     pub fn new(level: Level, [m, n, k]: [usize; 3], [row_stride, term_stride]: [usize; 2]) -> Self {
         Self { level, rows: (0..m).map(|row| Row { a: row * row_stride, c: row * n }).collect(), n, k, term_stride }
