@@ -146,7 +146,7 @@ fn read_and_skip(call: &mut Call) -> Result<Tensor> {
         .input(0)
         .object::<VariableCell>()
         .ok_or_else(|| error!(InvalidArgument, "the resource is not a variable"))?;
-    let mut state = cell.value.write();
+    let mut state = cell.write();
     ensure!(state.dtype() == DType::Int64 && state.dims() == [3], "the state must be int64 (3,), not {}", state.spec());
     let (old, skipped) = (state.data::<u64>(), call.input(2).data::<u64>()[0].wrapping_mul(BLOCKS_FOR_EACH_VALUE));
     let [low, high] = halves(joined(old[0], old[1]).wrapping_add(skipped.into()));

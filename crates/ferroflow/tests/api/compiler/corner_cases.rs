@@ -170,3 +170,13 @@ fn a_chain_gives_the_old_values_of_variables_that_it_exchanges() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn a_function_that_reads_a_generator_s_state_sees_it_move() -> Result<()> {
+    let generator = tf::random::Generator::from_seed(1)?;
+    let state = tf::function(|| generator.state().read_value());
+    state.call(())?;
+    generator.normal([3], ())?;
+    assert_same(state.call(()), generator.state());
+    Ok(())
+}
