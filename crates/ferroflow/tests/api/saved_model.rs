@@ -7,7 +7,7 @@ use ferroflow::saved_model::{self, LoadOptions};
 use ferroflow::{
     self as tf, DType, ErrorKind, Graph, GraphDef, Module, Result, Session, Tensor, TensorSpec, Tensors, Variable, np,
 };
-use ferroflow_formats::proto;
+use ferroflow_formats::{DataType, proto};
 
 use crate::support::{assert_close, assert_fails, assert_invalid, assert_same, for_read_back};
 
@@ -269,6 +269,7 @@ fn an_export_is_written_as_the_lite_converter_needs_it() -> Result<()> {
         CenterCrop::new(3, 3),
         layers.0,
         layers.1,
+        GroupNormalization::new().groups(2),
         layers.2,
         layers.3
     ]?;
@@ -279,10 +280,19 @@ fn an_export_is_written_as_the_lite_converter_needs_it() -> Result<()> {
     assert_close(saved_model::load(&path, ())?.signature("serving_default")?.call(inputs), outputs);
 
     let saved: proto::SavedModel = proto::read(path.join("saved_model.pb"))?;
-    let nodes = &saved.meta_graphs[0].graph_def.as_ref().unwrap().node;
-    for variable in nodes.iter().filter(|node| node.op == "VarHandleOp") {
+    let graph = saved.meta_graphs[0].graph_def.as_ref().unwrap();
+    for variable in graph.node.iter().filter(|node| node.op == "VarHandleOp") {
         let shared_name = &variable.attr["shared_name"].value;
         assert!(matches!(shared_name, Some(proto::AttrKind::S(name)) if name[..] == *variable.name.as_bytes()));
+    }
+
+    // The pooling has one mean, and the group norm's expansion two.
+    let nodes = graph.library.iter().flat_map(|library| &library.function).flat_map(|function| &function.node_def);
+    let means = Vec::from_iter(nodes.filter(|node| node.op == "Mean"));
+    assert!(means.len() >= 3);
+    for mean in means {
+        let axes_type = &mean.attr["Tidx"].value;
+        assert!(matches!(axes_type, Some(proto::AttrKind::Type(code)) if *code == DataType::Int32.code()));
     }
     Ok(())
 }

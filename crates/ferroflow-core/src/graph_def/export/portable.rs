@@ -17,11 +17,18 @@ pub enum Variables {
 /// The function with its fused ops expanded, and its parameters named as `parameters` says.
 pub fn portable(function: &ConcreteFunction, parameters: &Structure, variables: Variables) -> Result<ConcreteFunction> {
     ensure!(function.captures().is_empty(), "{function} uses tensors of the function around it");
-    let specs: Vec<_> = function.inputs().iter().map(|input| input.spec().clone()).collect();
     let rewrite: Rewrite = match variables {
         Variables::Kept => in_tensorflow_ops,
         Variables::Frozen => |op, inputs| in_tensorflow_ops(op, inputs).or_else(|| with_constant_variable(op, inputs)),
     };
+    // The ops that an expansion makes may need respelling in their turn.
+    let expanded = rewritten(function, parameters, rewrite)?;
+    rewritten(&expanded, parameters, in_tensorflow_ops)
+}
+
+/// The function traced again, with `rewrite` applied to each of its ops but not to those that this makes.
+fn rewritten(function: &ConcreteFunction, parameters: &Structure, rewrite: Rewrite) -> Result<ConcreteFunction> {
+    let specs: Vec<_> = function.inputs().iter().map(|input| input.spec().clone()).collect();
     let body = |arguments: Tensors| {
         if let Some(graph) = context::graph() {
             graph.set_rewrite(rewrite);
