@@ -7,6 +7,8 @@ use super::prelude::*;
 type Callback = Box<dyn Fn(&[Tensor]) -> Result<Vec<Tensor>> + Send + Sync>;
 
 /// Calls `callback` now, or on each run of the graph that is being traced. It returns tensors like its inputs.
+///
+/// It must not touch a variable that the graph uses, since the compiler does not know that it does.
 pub fn call_on_host(
     callback: impl Fn(&[Tensor]) -> Result<Vec<Tensor>> + Send + Sync + 'static,
     inputs: &[Tensor],

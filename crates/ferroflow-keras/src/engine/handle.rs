@@ -97,6 +97,12 @@ impl AnyLayer {
         self.0.state.lock()
     }
 
+    /// The state, for a change that traces of the layer must follow.
+    pub(super) fn changed_state(&self) -> parking_lot::MutexGuard<'_, State> {
+        self.0.revision.advance();
+        self.state()
+    }
+
     pub(crate) fn read(&self) -> MappedRwLockReadGuard<'_, dyn Layer> {
         self.0.revision.note_read();
         RwLockReadGuard::map(self.0.layer.read_recursive(), |layer| &**layer)

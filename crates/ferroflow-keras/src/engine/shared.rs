@@ -44,14 +44,14 @@ impl<L: Layer> Shared<L> {
     /// Adds a penalty on the layer's outputs to the loss.
     #[must_use]
     pub fn activity_regularizer(self, regularizer: impl Into<AnyRegularizer>) -> Self {
-        self.state().activity_regularizer = Some(regularizer.into());
+        self.changed_state().activity_regularizer = Some(regularizer.into());
         self
     }
 
     /// The dtype of the weights still to be made, to which floating-point inputs are cast.
     #[must_use]
     pub fn dtype(self, dtype: DType) -> Self {
-        self.state().dtype = dtype;
+        self.changed_state().dtype = dtype;
         self
     }
 

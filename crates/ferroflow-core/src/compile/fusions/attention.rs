@@ -24,18 +24,19 @@ pub(super) fn fusions() -> Vec<Fusion> {
     let products = product(&scaled("scale", any("left")), &scaled("scale", any("right"))).named("scores");
     let scores = &scaled("scale", reshaped(scaled("scale", products)));
     let once_biased = (scores + any("bias")) | (scores - any("penalty"));
-    let biased = &((&once_biased + any("second_bias")) | once_biased | scores);
+    let biased = &(reshaped(((&once_biased + any("second_bias")) | once_biased).named("biased")) | scores);
 
     let (mask, masked_score) = (&any("mask"), &any("masked_score"));
     let masked = call("SelectV2", [mask, biased, masked_score])
         | call("SelectV2", [&any("hidden"), masked_score, biased])
         | biased;
     let shift = scalar("shift").when(|old, shift| old.scalar(shift).is_some_and(|shift| shift.abs() < 1e-6));
-    let logits = ((&masked + shift) | masked).named("logits");
+    let logits = reshaped(((&masked + &shift) | masked).named("logits"));
 
-    let softmax = &call("Softmax", [&reshaped(logits)]).named("softmax");
+    let softmax = &call("Softmax", [&((&logits + shift) | logits)]).named("softmax");
     let zero = any("zero").when(|old, zero| old.fill_value(zero) == Some(0.));
-    let zeroed = (call("SelectV2", [mask, softmax, &zero]) | (softmax * call("Cast", [mask]))).named("zeroed");
+    let selected = call("SelectV2", [mask, softmax, &zero]) | call("SelectV2", [&any("hidden"), &zero, softmax]);
+    let zeroed = (selected | (softmax * call("Cast", [mask]))).named("zeroed");
     let (weights, value) = (&reshaped(zeroed | softmax).named("weights"), &any("value"));
     vec![Fusion { pattern: product(weights, value) | product(value, weights), rewrite: attention }]
 }
@@ -148,7 +149,8 @@ impl<'a> Frame<'a> {
         let is_alike = |name: &&str| {
             old.sizes(found[name]).ends_with(scores) && old.count(found[name]) == old.count(found["logits"])
         };
-        require(["scores", "softmax", "weights"].iter().all(is_alike), "its scores are reshaped or broadcast")?;
+        let mut stages = ["scores", "biased", "softmax", "weights"].iter().filter(|name| found.get(name).is_some());
+        require(stages.all(is_alike), "its scores are reshaped or broadcast")?;
         require(found.get("zeroed").is_none_or(|zeroed| old.sizes(zeroed) == sizes), "its masks differ")?;
         let (batch, heads) =
             leading.split_first().map_or((Size::ONE, Size::ONE), |(&batch, heads)| (batch, old.symbols.product(heads)));
@@ -248,7 +250,13 @@ impl<'a> Frame<'a> {
     }
 
     fn bias(&self, rewriter: &Rewriter, found: &Match) -> Attempt<Tensor> {
-        let fitted = |edge: Edge| self.fitted(rewriter, rewriter.value(edge), rewriter.old.sizes(edge));
+        let old = rewriter.old;
+        let is_reshaped = found.get("biased").is_some_and(|biased| old.sizes(biased) != self.sizes);
+        let fitted = |edge: Edge| {
+            let is_whole = old.count(edge) == old.count(found["logits"]);
+            require(is_whole || !is_reshaped, "its bias is broadcast in another shape than its mask")?;
+            self.fitted(rewriter, rewriter.value(edge), if is_reshaped { self.sizes } else { old.sizes(edge) })
+        };
         let added = ["bias", "second_bias"].iter().filter_map(|name| found.get(name)).map(fitted);
         let subtracted = found.get("penalty").map(|penalty| Ok(math::negative(fitted(penalty)?)?));
         let terms = added.chain(subtracted).collect::<Attempt<Vec<_>>>()?;

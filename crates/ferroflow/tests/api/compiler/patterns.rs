@@ -131,10 +131,20 @@ fn attention_is_recognised_as_batched_products() -> Result<()> {
     let as_bart = |x: Tensor| {
         let heads = tf::reshape(tf::transpose(x, [0, 2, 1, 3]), [6, 5, 4])?;
         let scores = tf::reshape(tf::matmul(&heads, &heads, against()), [2, 3, 5, 5]) + &bias;
-        let attended = tf::matmul(nn::softmax(tf::reshape(scores, [6, 5, 5]), ()), heads, ());
+        let attended = tf::matmul(nn::softmax(tf::reshape(scores, [6, 5, 5])? + 1e-9, ()), heads, ());
         Ok(tf::transpose(tf::reshape(attended, [2, 3, 5, 4]), [0, 2, 1, 3])?.into())
     };
     assert_eq!(planned(&x, as_bart), ops(["FusedAttention"]));
+
+    let (positions, hidden) = (noise([6, 5, 5])?, tf::greater(noise([2, 1, 5, 5])?, -0.3)?);
+    let as_deberta = |x: Tensor| {
+        let heads = tf::reshape(tf::transpose(x, [0, 2, 1, 3]), [6, 5, 4])?;
+        let scores = tf::reshape(tf::matmul(&heads, &heads, against()) + &positions, [2, 3, 5, 5]);
+        let weights = tf::where_(&hidden, 0, nn::softmax(tf::where_(&hidden, f32::NEG_INFINITY, scores), ()));
+        let attended = tf::matmul(tf::reshape(weights, [6, 5, 5]), heads, ());
+        Ok(tf::transpose(tf::reshape(attended, [2, 3, 5, 4]), [0, 2, 1, 3])?.into())
+    };
+    assert_eq!(planned(&x, as_deberta), ops(["FusedAttention"]));
 
     let with_weights = |x: Tensor| {
         let weights = nn::softmax(tf::matmul(&x, &x, against()), ())?;
