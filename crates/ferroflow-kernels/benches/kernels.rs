@@ -12,7 +12,7 @@ use fearless_simd::prelude::*;
 use ferroflow_ir::attention::Attention;
 use ferroflow_ir::recurrence::{Cell, Recurrence};
 use ferroflow_kernels::attention::{self, Attending, Sizes};
-use ferroflow_kernels::conv::Conv;
+use ferroflow_kernels::conv::{Conv, Patch};
 use ferroflow_kernels::elementwise::{self, Operand};
 use ferroflow_kernels::math::{Binary, BinaryKernel, Unary, UnaryKernel};
 use ferroflow_kernels::matmul::{self, Product};
@@ -363,7 +363,7 @@ fn winograd() {
         let plain = Epilogue::default();
         let forward = [
             time(|| conv.forward(&x, &filter, &mut y)),
-            time(|| conv.forward_by_winograd(6, &x, &filter, &plain, &mut y)),
+            time(|| conv.forward_by_winograd(Patch::Large, &x, &filter, &plain, &mut y)),
         ];
         let by_filter = [
             time(|| conv.backward_filter(&x, &y, &mut filter)),
@@ -373,7 +373,9 @@ fn winograd() {
         let by_input = [
             time(|| conv.backward_input(&y, &filter, &mut x)),
             time(|| {
-                _ = conv.as_plain(&filter, |turned, filter| turned.forward_by_winograd(6, &y, filter, &plain, &mut x))
+                _ = conv.as_plain(&filter, |turned, filter| {
+                    turned.forward_by_winograd(Patch::Large, &y, filter, &plain, &mut x)
+                })
             }),
         ];
         let gains =

@@ -9,7 +9,7 @@ mod tests;
 mod tuned;
 mod winograd;
 
-pub use winograd::Winograd;
+pub use winograd::{Patch, Winograd};
 
 use bytemuck::{cast_slice, cast_slice_mut};
 

@@ -1,6 +1,6 @@
-//! The gradient of a 3 by 3 filter, by Winograd's method where that pays.
+//! The gradient of a filter with 3 taps along an axis, by Winograd's method where that pays.
 
-use ferroflow_kernels::conv::Conv;
+use ferroflow_kernels::conv::{Conv, Patch};
 
 use super::{Kernel, allocate};
 use crate::compile::Analysis;
@@ -44,7 +44,7 @@ impl Kernel for FilterGradient {
         let (conv, mut gradient) = (self.conv(inputs[0].dims())?, allocate(&outputs[0])?);
         let (x, dy) = (inputs[0].data(), inputs[2].data());
         match conv.winograd_patch() {
-            Some(6) => conv.backward_filter_by_winograd(x, dy, gradient.data_mut()),
+            Some(Patch::Large | Patch::Line) => conv.backward_filter_by_winograd(x, dy, gradient.data_mut()),
             _ => conv.backward_filter(x, dy, gradient.data_mut()),
         }
         Ok(Outputs::from_iter([gradient]))

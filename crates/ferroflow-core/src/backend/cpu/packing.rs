@@ -79,10 +79,11 @@ fn layout(shape: Shape, allows_winograd: bool) -> Option<Layout> {
         Shape::Matrices(Product { k, n, transpose_b, .. }) => Layout::Matrix { k, n, is_transposed: transpose_b },
         // The depthwise kernels read a filter as it lies.
         Shape::Convolution(conv) if conv.groups > 1 && conv.groups == conv.in_channels => return None,
+        // A filter of one line stays direct, so that no rounding lets a causal one see the future.
         Shape::Convolution(conv) => Layout::Filter {
             shape: filter(conv),
             groups: conv.groups,
-            may_transform: allows_winograd && conv.suits_winograd(),
+            may_transform: allows_winograd && conv.suits_winograd() && conv.rows.size > 1,
         },
         Shape::Transposed(conv) => Layout::TransposedFilter { shape: filter(conv) },
     })

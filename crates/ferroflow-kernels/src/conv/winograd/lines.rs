@@ -73,27 +73,28 @@ pub fn filter_gradient<S: Simd>(u: Line<S>) -> Line<S> {
     [first, wide_difference.mul_add(1. / 12., difference), last, last, last, last]
 }
 
-/// Transforms a square of `$from` by `$from` vectors to one of `$to` by `$to`. It reads and writes by row and column.
+/// Transforms `$from` vectors to `$to` along each axis of a square, or along one line. It reads and writes by row and column.
 ///
 /// The loops have constant counts, so they are unrolled, which keeps the square in registers as far as it fits.
-macro_rules! transform_square {
-    ($zero:expr, $transform:expr, $from:expr => $to:expr, |$i:ident, $j:ident| $read:expr, |$value:ident| $write:expr) => {{
+macro_rules! transform {
+    ($zero:expr, $along:expr, $is_line:expr, $from:expr => $to:expr, |$i:ident, $j:ident| $read:expr, |$value:ident| $write:expr) => {{
         let mut halfway = [[$zero; 6]; 6];
-        for $i in 0..$from {
+        for $i in 0..if $is_line { 1 } else { $from } {
             let mut line = [$zero; 6];
             for $j in 0..$from {
                 line[$j] = $read;
             }
-            halfway[$i] = $transform(line);
+            halfway[$i] = $along(line);
         }
         for $j in 0..$to {
             let [a, b, c, d, e, f] = &halfway;
-            let column = $transform([a[$j], b[$j], c[$j], d[$j], e[$j], f[$j]]);
-            for $i in 0..$to {
+            let column = [a[$j], b[$j], c[$j], d[$j], e[$j], f[$j]];
+            let column = if $is_line { column } else { $along(column) };
+            for $i in 0..if $is_line { 1 } else { $to } {
                 let $value = column[$i];
                 $write;
             }
         }
     }};
 }
-pub(super) use transform_square;
+pub(super) use transform;

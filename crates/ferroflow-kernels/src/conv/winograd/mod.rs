@@ -1,11 +1,11 @@
-//! 3 by 3 convolution in fewer multiplications, by Winograd's minimal filtering (Lavin and Gray, 2015).
+//! Convolution with 3 taps along an axis in fewer multiplications, by Winograd's minimal filtering (Lavin and Gray, 2015).
 //!
 //! Patches of the input and the filter are transformed, multiplied point by point with a sum over the channels, which is
-//! one matrix product for each point, and transformed back to a tile of the output. A patch of 4 gives a tile of 2, and one
-//! of 6 a tile of 4.
+//! one matrix product for each point, and transformed back to a tile of the output.
 
 mod gradient;
 mod lines;
+mod patch;
 #[cfg(test)]
 mod tests;
 mod tiles;
@@ -15,7 +15,9 @@ use std::ops::Range;
 use bytemuck::{cast_slice, cast_slice_mut};
 use fearless_simd::prelude::*;
 
-use self::lines::transform_square;
+use self::lines::transform;
+pub use self::patch::Patch;
+use self::patch::for_patch;
 use self::tiles::{collect_outputs, point_stride, spread_inputs};
 use super::Conv;
 use crate::parallel::{self, Disjoint, part};
@@ -24,37 +26,11 @@ use crate::simd::vector::{lanes, load, splat, write};
 use crate::simd::{self, Level, dispatch};
 use crate::strided::{self, Layout};
 use crate::tile::{Rectangle, RepeatedProduct};
-use crate::window::Window;
 use crate::{Buffer, Epilogue};
 
-/// The widest vector. The transforms need that many channels.
-const FEWEST_CHANNELS: usize = 16;
-/// With fewer tiles the time goes on reading the larger filter.
-const FEWEST_TILES: usize = 48;
-
 impl Conv {
-    /// Whether the filter is one for which [`Winograd`] pays, given enough pixels.
-    pub fn suits_winograd(&self) -> bool {
-        let is_plain =
-            |window: Window| (window.size, window.stride, window.dilation) == (3, 1, 1) && window.pad_before <= 2;
-        let is_wide = self.groups == 1 && self.in_channels.min(self.out_channels) >= FEWEST_CHANNELS;
-        is_plain(self.rows) && is_plain(self.cols) && is_wide
-    }
-
-    /// The side of the patches with which this is faster by [`Winograd`], if it is.
-    pub fn winograd_patch(&self) -> Option<usize> {
-        let shorter_side = self.rows.output.min(self.cols.output);
-        // The small patch saves fewer multiplications, which a narrow layer would spend on its transforms.
-        let is_wide_enough =
-            |patch: usize| patch == 6 || self.in_channels.min(self.out_channels) >= 2 * FEWEST_CHANNELS;
-        let pays = |&patch: &usize| {
-            self.tile_count(patch) >= FEWEST_TILES && shorter_side >= 2 * (patch - 2) && is_wide_enough(patch)
-        };
-        [6, 4].into_iter().find(pays).filter(|_| self.suits_winograd())
-    }
-
     /// As [`forward_fused`](Self::forward_fused), by a [`Winograd`] that is made for this call.
-    pub fn forward_by_winograd(&self, patch: usize, x: &[f32], filter: &[f32], epilogue: &Epilogue, out: &mut [f32]) {
+    pub fn forward_by_winograd(&self, patch: Patch, x: &[f32], filter: &[f32], epilogue: &Epilogue, out: &mut [f32]) {
         let shape = Points::new(self, patch);
         let mut values = Scratch::new(shape.len());
         shape.transform(filter, &mut values);
@@ -77,7 +53,7 @@ impl Conv {
 #[derive(Clone, Copy)]
 struct Points {
     level: Level,
-    patch: usize,
+    patch: Patch,
     in_channels: usize,
     out_channels: usize,
 }
@@ -90,7 +66,7 @@ pub struct Winograd {
 
 impl Winograd {
     /// Transforms the filter of a convolution that [suits](Conv::suits_winograd), if there is memory.
-    pub fn new(conv: &Conv, patch: usize, filter: &[f32]) -> Option<Self> {
+    pub fn new(conv: &Conv, patch: Patch, filter: &[f32]) -> Option<Self> {
         let shape = Points::new(conv, patch);
         let mut values = Buffer::zeroed(shape.len().checked_mul(size_of::<f32>())?)?;
         shape.transform(filter, cast_slice_mut(values.bytes_mut()));
@@ -104,9 +80,13 @@ impl Winograd {
 }
 
 impl Points {
-    fn new(conv: &Conv, patch: usize) -> Self {
-        assert!(conv.suits_winograd() && matches!(patch, 4 | 6), "patches of {patch} do not suit {conv:?}");
+    fn new(conv: &Conv, patch: Patch) -> Self {
+        assert!(conv.admits(patch), "{patch:?} patches do not suit {conv:?}");
         Self { level: simd::level(), patch, in_channels: conv.in_channels, out_channels: conv.out_channels }
+    }
+
+    fn filter_len(&self) -> usize {
+        self.in_channels * self.out_channels * if self.patch == Patch::Line { 3 } else { 9 }
     }
 
     fn matrix_len(&self) -> usize {
@@ -114,20 +94,17 @@ impl Points {
     }
 
     fn len(&self) -> usize {
-        self.matrix_len().saturating_mul(self.patch * self.patch)
+        self.matrix_len().saturating_mul(self.patch.points())
     }
 
     fn transform(&self, filter: &[f32], values: &mut [f32]) {
-        assert!(filter.len() == 9 * self.in_channels * self.out_channels && values.len() == self.len());
+        assert!(filter.len() == self.filter_len() && values.len() == self.len());
         let (tasks, values) = (parallel::tasks_for(values.len() / 4), Disjoint(values.as_mut_ptr()));
         parallel::for_each(tasks, &|task| {
             let rows = part(self.in_channels, tasks, task);
             // SAFETY: the values have the shape's length and stay borrowed, and tasks take different rows.
             dispatch!(self.level, simd => unsafe {
-                match self.patch {
-                    4 => self.transform_rows::<_, 4>(simd, filter, rows, values.get()),
-                    _ => self.transform_rows::<_, 6>(simd, filter, rows, values.get()),
-                }
+                for_patch!(self.patch, Self::transform_rows(self, simd, filter, rows, values.get()))
             });
         });
     }
@@ -135,7 +112,7 @@ impl Points {
     /// # Safety
     /// `values` must have this shape, and nothing else may use these rows of its matrices meanwhile.
     #[inline(always)]
-    unsafe fn transform_rows<S: Simd, const PATCH: usize>(
+    unsafe fn transform_rows<S: Simd, const PATCH: usize, const IS_LINE: bool>(
         &self,
         simd: S,
         filter: &[f32],
@@ -150,7 +127,7 @@ impl Points {
                     let from = &filter[row * self.out_channels + column..];
                     let to = values.wrapping_add(panel.start * self.in_channels + row * width + column - panel.start);
                     // Lanes beyond the last column are multiplied, but never stored.
-                    transform_square!(splat(simd, 0.), lines::filter::<S, PATCH>, 3 => PATCH,
+                    transform!(splat(simd, 0.), lines::filter::<S, PATCH>, IS_LINE, 3 => PATCH,
                         |i, j| load(simd, &from[(i * 3 + j) * tap_len..]),
                         // SAFETY: this is a vector of the row's place in the panel.
                         |point| unsafe { write::<S>(point, to.add((i * PATCH + j) * matrix_len)) });
@@ -162,12 +139,12 @@ impl Points {
     /// Enough tiles for the products to run at full speed, and few enough to stay in the second-level cache.
     fn tiles_at_once(&self) -> usize {
         // A filter that does not stay there itself is read for each batch of tiles.
-        if self.matrix_len() >= 64 * 64 { 48 } else { 32 }
+        if self.patch == Patch::Line || self.matrix_len() >= 64 * 64 { 48 } else { 32 }
     }
 
     fn convolve(&self, values: &[f32], conv: &Conv, x: &[f32], epilogue: &Epilogue, out: &mut [f32]) {
-        conv.check([x.len(), 9 * self.in_channels * self.out_channels, out.len()]);
-        assert!(conv.suits_winograd() && conv.in_channels == self.in_channels, "the filter does not match {conv:?}");
+        conv.check([x.len(), self.filter_len(), out.len()]);
+        assert!(conv.admits(self.patch) && conv.in_channels == self.in_channels, "the filter does not match {conv:?}");
         epilogue.check(conv.out_channels, out.len());
         let (tiles, out) = (conv.tile_count(self.patch), Disjoint(out.as_mut_ptr()));
         let tasks = tiles.div_ceil(self.tiles_at_once()).next_multiple_of(parallel::threads().min(tiles / 12).max(1));
@@ -190,14 +167,11 @@ impl Points {
     ) {
         let Self { level, patch, in_channels, out_channels } = *self;
         let [in_stride, out_stride] = [in_channels, out_channels].map(|channels| point_stride(tiles.len(), channels));
-        let mut scratch = Scratch::<f32>::new(patch * patch * (in_stride + out_stride));
-        let (patches, products) = scratch.split_at_mut(patch * patch * in_stride);
+        let mut scratch = Scratch::<f32>::new(patch.points() * (in_stride + out_stride));
+        let (patches, products) = scratch.split_at_mut(patch.points() * in_stride);
         // SAFETY: `patches` has a matrix of these tiles for each point.
         dispatch!(level, simd => unsafe {
-            match patch {
-                4 => spread_inputs::<_, 4>(simd, conv, x, tiles.clone(), patches.as_mut_ptr(), in_stride),
-                _ => spread_inputs::<_, 6>(simd, conv, x, tiles.clone(), patches.as_mut_ptr(), in_stride),
-            }
+            for_patch!(patch, spread_inputs(simd, conv, x, tiles.clone(), patches.as_mut_ptr(), in_stride))
         });
         let product = RepeatedProduct::new(level, [tiles.len(), out_channels, in_channels], [in_channels, 1]);
         for (point, (patches, products)) in patches.chunks(in_stride).zip(products.chunks_mut(out_stride)).enumerate() {
@@ -205,13 +179,10 @@ impl Points {
         }
         // SAFETY: the caller's promise is passed on.
         dispatch!(level, simd => unsafe {
-            match patch {
-                4 => collect_outputs::<_, 4>(simd, conv, products, tiles.clone(), epilogue, out),
-                _ => collect_outputs::<_, 6>(simd, conv, products, tiles.clone(), epilogue, out),
-            }
+            for_patch!(patch, collect_outputs(simd, conv, products, tiles.clone(), epilogue, out))
         });
         if let Some(map) = epilogue.map {
-            let rows = Vec::from_iter(conv.tiles(patch, tiles).flat_map(|tile| tile.pixels(conv, patch - 2)));
+            let rows = Vec::from_iter(conv.tiles(patch, tiles).flat_map(|tile| tile.pixels(conv, patch)));
             // SAFETY: these are the pixels of the tiles that lie inside the output.
             unsafe {
                 map.apply(&Rectangle {

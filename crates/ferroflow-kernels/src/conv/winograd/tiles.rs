@@ -4,7 +4,8 @@ use std::ops::Range;
 
 use fearless_simd::prelude::*;
 
-use super::lines::{self, transform_square};
+use super::lines::{self, transform};
+use super::patch::Patch;
 use crate::Epilogue;
 use crate::conv::Conv;
 use crate::simd::vector::{at_least, at_most, lanes, read, splat, write};
@@ -34,18 +35,28 @@ pub struct Tile {
 }
 
 impl Conv {
-    pub(super) fn tile_count(&self, patch: usize) -> usize {
-        self.batch * self.rows.output.div_ceil(patch - 2) * self.cols.output.div_ceil(patch - 2)
+    /// The tiles down an image, and those across it. With a dilation, that many tiles interleave.
+    #[inline(always)]
+    fn tile_grid(&self, patch: Patch) -> (usize, usize) {
+        let ((height, width), spacing) = (patch.tile(), self.cols.dilation);
+        (self.rows.output.div_ceil(height), self.cols.output.div_ceil(width * spacing) * spacing)
+    }
+
+    pub(super) fn tile_count(&self, patch: Patch) -> usize {
+        let (down, across) = self.tile_grid(patch);
+        self.batch * down * across
     }
 
     #[inline(always)]
-    pub(super) fn tiles(&self, patch: usize, numbers: Range<usize>) -> impl Iterator<Item = Tile> {
-        let side = patch - 2;
-        let (down, across) = (self.rows.output.div_ceil(side), self.cols.output.div_ceil(side));
-        numbers.map(move |tile| Tile {
-            image: tile / across / down,
-            top: tile / across % down * side,
-            left: tile % across * side,
+    pub(super) fn tiles(&self, patch: Patch, numbers: Range<usize>) -> impl Iterator<Item = Tile> {
+        let ((height, width), (down, across), spacing) = (patch.tile(), self.tile_grid(patch), self.cols.dilation);
+        numbers.map(move |tile| {
+            let (line, place) = (tile / across, tile % across);
+            Tile {
+                image: line / down,
+                top: line % down * height,
+                left: place / spacing * spacing * width + place % spacing,
+            }
         })
     }
 }
@@ -53,23 +64,29 @@ impl Conv {
 impl Tile {
     /// The number of its first pixel, and its height and width within the output.
     #[inline(always)]
-    fn extent(self, conv: &Conv, side: usize) -> (usize, usize, usize) {
+    fn extent(self, conv: &Conv, patch: Patch) -> (usize, usize, usize) {
         let first = (self.image * conv.rows.output + self.top) * conv.cols.output + self.left;
-        (first, side.min(conv.rows.output - self.top), side.min(conv.cols.output - self.left))
+        let (height, width) = patch.tile();
+        let room = conv.cols.output.saturating_sub(self.left).div_ceil(conv.cols.dilation);
+        (first, height.min(conv.rows.output - self.top), width.min(room))
     }
 
     /// Where its pixels begin in the output.
-    pub fn pixels(self, conv: &Conv, side: usize) -> impl Iterator<Item = Row> {
-        let (first, height, width) = self.extent(conv, side);
-        let pixels = (0..height).flat_map(move |i| (0..width).map(move |j| first + i * conv.cols.output + j));
-        pixels.map(|pixel| Row { a: 0, c: pixel * conv.out_channels })
+    pub fn pixels(self, conv: &Conv, patch: Patch) -> impl Iterator<Item = Row> {
+        let (first, height, width) = self.extent(conv, patch);
+        let line = move |i: usize| (0..width).map(move |j| first + i * conv.cols.output + j * conv.cols.dilation);
+        (0..height).flat_map(line).map(|pixel| Row { a: 0, c: pixel * conv.out_channels })
     }
 }
 
 /// The places of a patch from `first` on that are not padding.
 #[inline(always)]
 fn inside(window: Window, first: usize) -> Range<usize> {
-    window.pad_before.saturating_sub(first)..(window.pad_before + window.input).saturating_sub(first)
+    let places_before = |edge: usize| match edge.saturating_sub(first) {
+        distance if window.dilation == 1 => distance,
+        distance => distance.div_ceil(window.dilation),
+    };
+    places_before(window.pad_before)..places_before(window.pad_before + window.input)
 }
 
 /// Transforms the patches of some tiles. Each is a row of each point's matrix, and those lie `stride` apart from `to` on.
@@ -77,7 +94,7 @@ fn inside(window: Window, first: usize) -> Range<usize> {
 /// # Safety
 /// `x` must match `conv`, whose channels fill a vector, and nothing else may use those rows meanwhile.
 #[inline(always)]
-pub unsafe fn spread_inputs<S: Simd, const PATCH: usize>(
+pub unsafe fn spread_inputs<S: Simd, const PATCH: usize, const IS_LINE: bool>(
     simd: S,
     conv: &Conv,
     x: &[f32],
@@ -87,9 +104,9 @@ pub unsafe fn spread_inputs<S: Simd, const PATCH: usize>(
 ) {
     let (channels, zero) = (conv.in_channels, splat(simd, 0.));
     let line_len = conv.cols.input * channels;
-    for (row, tile) in conv.tiles(PATCH, tiles).enumerate() {
+    for (row, tile) in conv.tiles(Patch::of(PATCH, IS_LINE), tiles).enumerate() {
         let (down, across) = (inside(conv.rows, tile.top), inside(conv.cols, tile.left));
-        let is_whole = down.start == 0 && across.start == 0 && down.end >= PATCH && across.end >= PATCH;
+        let is_whole = down.start == 0 && across.start == 0 && (IS_LINE || down.end >= PATCH) && across.end >= PATCH;
         let padded_corner = (tile.image * conv.rows.input + tile.top) * line_len + tile.left * channels;
         let corner = x
             .as_ptr()
@@ -99,9 +116,9 @@ pub unsafe fn spread_inputs<S: Simd, const PATCH: usize>(
             let (from, to) = (corner.wrapping_add(channel), to.wrapping_add(row * channels + channel));
             // SAFETY: only pixels inside the image are read, and only the tile's own rows are written.
             unsafe {
-                transform_square!(zero, lines::input::<S, PATCH>, PATCH => PATCH,
+                transform!(zero, lines::input::<S, PATCH>, IS_LINE, PATCH => PATCH,
                     |i, j| match is_whole || (down.contains(&i) && across.contains(&j)) {
-                        true => read(simd, from.wrapping_add(i * line_len + j * channels)),
+                        true => read(simd, from.wrapping_add(i * line_len + j * conv.cols.dilation * channels)),
                         false => zero,
                     },
                     |point| write::<S>(point, to.add((i * PATCH + j) * stride)));
@@ -110,12 +127,12 @@ pub unsafe fn spread_inputs<S: Simd, const PATCH: usize>(
     }
 }
 
-/// As [`spread_inputs`], for the output's gradient and patches of 6.
+/// As [`spread_inputs`], for the output's gradient and patches that are 6 wide.
 ///
 /// # Safety
 /// As there.
 #[inline(always)]
-pub unsafe fn spread_gradients<S: Simd>(
+pub unsafe fn spread_gradients<S: Simd, const IS_LINE: bool>(
     simd: S,
     conv: &Conv,
     dy: &[f32],
@@ -124,15 +141,15 @@ pub unsafe fn spread_gradients<S: Simd>(
     stride: usize,
 ) {
     let (channels, zero) = (conv.out_channels, splat(simd, 0.));
-    for (row, tile) in conv.tiles(6, tiles).enumerate() {
-        let (first, height, width) = tile.extent(conv, 4);
+    for (row, tile) in conv.tiles(Patch::of(6, IS_LINE), tiles).enumerate() {
+        let (first, height, width) = tile.extent(conv, Patch::of(6, IS_LINE));
         for channel in vector_starts::<S>(channels) {
             let (from, to) =
                 (dy.as_ptr().wrapping_add(first * channels + channel), to.wrapping_add(row * channels + channel));
             // SAFETY: only pixels inside the output are read, and only the tile's own rows are written.
             unsafe {
-                transform_square!(zero, lines::output_gradient::<S>, 4 => 6,
-                    |i, j| if i < height && j < width { read(simd, from.add((i * conv.cols.output + j) * channels)) } else { zero },
+                transform!(zero, lines::output_gradient::<S>, IS_LINE, 4 => 6,
+                    |i, j| if i < height && j < width { read(simd, from.add((i * conv.cols.output + j * conv.cols.dilation) * channels)) } else { zero },
                     |point| write::<S>(point, to.add((i * 6 + j) * stride)));
             }
         }
@@ -145,7 +162,7 @@ pub unsafe fn spread_gradients<S: Simd>(
 /// `out` must be the output of `conv`, whose channels fill a vector, and nothing else may use these tiles of it meanwhile.
 /// The epilogue must match it.
 #[inline(always)]
-pub unsafe fn collect_outputs<S: Simd, const PATCH: usize>(
+pub unsafe fn collect_outputs<S: Simd, const PATCH: usize, const IS_LINE: bool>(
     simd: S,
     conv: &Conv,
     products: &[f32],
@@ -156,18 +173,18 @@ pub unsafe fn collect_outputs<S: Simd, const PATCH: usize>(
     let (channels, zero) = (conv.out_channels, splat(simd, 0.));
     let (stride, residual, bounds) =
         (point_stride(tiles.len(), channels), epilogue.residual, epilogue.activation.bounds());
-    assert!(products.len() >= PATCH * PATCH * stride, "the products do not match the tiles");
-    for (row, tile) in conv.tiles(PATCH, tiles).enumerate() {
-        let (first, height, width) = tile.extent(conv, PATCH - 2);
+    assert!(products.len() >= Patch::of(PATCH, IS_LINE).points() * stride, "the products do not match the tiles");
+    for (row, tile) in conv.tiles(Patch::of(PATCH, IS_LINE), tiles).enumerate() {
+        let (first, height, width) = tile.extent(conv, Patch::of(PATCH, IS_LINE));
         for channel in vector_starts::<S>(channels) {
             let from = products.as_ptr().wrapping_add(row * channels + channel);
             // SAFETY: the products' length was checked, and only the tile's pixels inside the output are touched.
             unsafe {
                 let bias = if let Some(bias) = epilogue.bias { read(simd, bias.as_ptr().add(channel)) } else { zero };
-                transform_square!(zero, lines::output::<S, PATCH>, PATCH => PATCH - 2,
+                transform!(zero, lines::output::<S, PATCH>, IS_LINE, PATCH => PATCH - 2,
                 |i, j| read(simd, from.add((i * PATCH + j) * stride)),
                 |sum| if i < height && j < width {
-                    let (at, mut value) = ((first + i * conv.cols.output + j) * channels + channel, sum + bias);
+                    let (at, mut value) = ((first + i * conv.cols.output + j * conv.cols.dilation) * channels + channel, sum + bias);
                     if let Some(residual) = residual {
                         value += read(simd, residual.as_ptr().add(at));
                     }

@@ -55,19 +55,20 @@ fn large_convolutions_run_in_bands_or_in_fewer_multiplications() -> Result<()> {
 #[test]
 fn large_convolutions_are_trained_in_fewer_multiplications() -> Result<()> {
     tf::random::set_seed(27);
-    let (x, kernel) = (noise([4, 17, 14, 16])?, noise([3, 3, 16, 20])?);
-    let gradients = |x: Tensor, kernel: Tensor| {
-        let tape = GradientTape::new();
-        [&x, &kernel].into_iter().try_for_each(|operand| tape.watch(operand))?;
-        let y = tf::tanh(nn::conv2d(&x, &kernel, 1, "SAME", ())? * 0.2)?;
-        let (by_input, by_kernel) = tape.gradient(&y, (&x, &kernel))?;
-        Ok(vec![y, (by_input.to_tensor()? * 0.2).eval()?, (by_kernel.to_tensor()? * 0.01).eval()?])
-    };
-    let compiled = tf::function(gradients).call((&x, &kernel))?;
-    compiled
-        .iter()
-        .zip(gradients(x.read_value()?, kernel.read_value()?)?)
-        .for_each(|(got, want)| assert_close(got, want));
+    let square = (noise([4, 17, 14, 16])?, noise([3, 3, 16, 20])?, 1);
+    let dilated_line = (noise([3, 1, 77, 32])?, noise([1, 3, 32, 36])?, 3);
+    for (x, kernel, dilation) in [square, dilated_line] {
+        let gradients = |x: Tensor, kernel: Tensor| {
+            let tape = GradientTape::new();
+            [&x, &kernel].into_iter().try_for_each(|operand| tape.watch(operand))?;
+            let y = tf::tanh(nn::conv2d(&x, &kernel, 1, "SAME", nn::Conv::new().dilations(dilation))? * 0.2)?;
+            let (by_input, by_kernel) = tape.gradient(&y, (&x, &kernel))?;
+            Ok(vec![y, (by_input.to_tensor()? * 0.2).eval()?, (by_kernel.to_tensor()? * 0.01).eval()?])
+        };
+        let (compiled, eager) =
+            (tf::function(gradients).call((&x, &kernel))?, gradients(x.read_value()?, kernel.read_value()?)?);
+        compiled.iter().zip(eager).for_each(|(got, want)| assert_close(got, want));
+    }
     Ok(())
 }
 
