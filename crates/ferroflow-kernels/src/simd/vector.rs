@@ -29,6 +29,10 @@ pub fn load<S: Simd>(simd: S, values: &[f32]) -> Vector<S> {
     if let Some(values) = values.get(..lanes::<S>()) {
         return Vector::<S>::from_slice(simd, values);
     }
+    // An empty slice may point at no page, and a masked load from there takes hundreds of cycles.
+    if values.is_empty() {
+        return Vector::<S>::splat(simd, 0.);
+    }
     // SAFETY: the slice is shorter than a vector, and readable.
     unsafe { read_first(simd, values.as_ptr(), values.len()) }
 }
