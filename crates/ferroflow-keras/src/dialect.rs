@@ -113,9 +113,11 @@ quirks! {
         GroupNormTruncatesIntegers: [(3, 7)..FUTURE] here,
         /// `RMSNormalization` of integers gives integers.
         RmsNormKeepsIntegers: [(3, 11)..FUTURE] here,
+        /// `SpectralNormalization` of integers gives integers.
+        SpectralNormKeepsIntegers: [KERAS_3..FUTURE],
         /// `RandomCrop` does not crop outside of training. That is not imitated, but counts in what Keras would compute.
         RandomCropIdles: [(3, 8)..FUTURE],
-        /// Outside of training, `RandomBrightness` and `RandomContrast` hand integers on as they are.
+        /// Outside of training, most layers that change colours hand integers on as they are.
         IdleRecolouringKeepsIntegers: [(3, 6)..FUTURE],
         /// Global average pooling of integers gives integers.
         AveragesStayIntegers: [KERAS_2..KERAS_3],

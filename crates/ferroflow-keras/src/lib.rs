@@ -50,6 +50,6 @@ mod prelude {
 /// The parts of the `ferroflow` crate's namespace that lie below Keras.
 mod tf {
     pub(crate) use ferroflow_core::*;
-    pub(crate) use ferroflow_ops::{RaggedTensor, image, io, linalg, lookup, ragged, strings};
+    pub(crate) use ferroflow_ops::{RaggedTensor, image, io, linalg, lookup, ragged, signal, strings};
     pub(crate) use ferroflow_saved::saved_model;
 }

@@ -11,6 +11,9 @@ const KERAS_PACKAGES: [&str; 5] = ["keras", "tf_keras", "keras_core", "tensorflo
 /// The classes of TensorFlow Addons that mean what the built-in ones of their names do.
 const ADDONS: [&str; 5] = ["SigmoidFocalCrossEntropy", "HammingLoss", "F1Score", "FBetaScore", "GroupNormalization"];
 
+/// The one class of its own that Keras 2 registers as users do theirs.
+const REGISTERED_BY_KERAS: &str = "Custom>CustomScaleLayer";
+
 /// Who wrote the Python code behind a name.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Origin {
@@ -32,7 +35,8 @@ impl<'a> Described<'a> {
     /// A name alone, such as `Dense`, or `package>Class` for a class that Python registered.
     pub(crate) fn named(name: &'a str, config: Config) -> Self {
         let (package, class) = name.rsplit_once('>').map_or((None, name), |(package, class)| (Some(package), class));
-        let is_built_in = package.is_none_or(|package| package == "Addons" && ADDONS.contains(&class));
+        let is_built_in =
+            name == REGISTERED_BY_KERAS || package.is_none_or(|package| package == "Addons" && ADDONS.contains(&class));
         Self { class, config, origin: if is_built_in { Origin::Keras } else { Origin::User }, is_function: false }
     }
 }
@@ -49,7 +53,7 @@ pub(crate) fn describe(value: &Value) -> Result<Described<'_>> {
     };
     let is_keras = |module: &str| module.split('.').next().is_some_and(|package| KERAS_PACKAGES.contains(&package));
     match (value["registered_name"].as_str(), value.get("module")) {
-        (Some(registered), _) if registered.contains('>') => {
+        (Some(registered), _) if registered.contains('>') && registered != REGISTERED_BY_KERAS => {
             described.origin = Described::named(registered, Config::new()).origin;
         }
         (_, Some(module)) if !module.as_str().is_some_and(is_keras) => described.origin = Origin::User,

@@ -16,9 +16,13 @@ pub enum DtypeRule {
     Promoted,
     /// Integers and flags are cast to the layer's dtype too.
     Float,
-    /// As `Float`, but most versions turn resized integers into integers again.
+    /// As `Float`, for a layer of images. Like the next three, it leaves named inputs to the layer.
+    Pixels,
+    /// As `Pixels`, but integers give integers.
+    Equalized,
+    /// As `Pixels`, but most versions turn resized integers into integers again.
     Resized,
-    /// As `Float`, but some versions leave integers alone outside of training.
+    /// As `Pixels`, but some versions leave integers alone outside of training.
     Recoloured,
     /// As `Float`, but with this quirk integers give integers.
     Averaged(Quirk),
@@ -28,7 +32,10 @@ pub enum DtypeRule {
 
 impl DtypeRule {
     /// The rule for one call.
-    pub(super) fn when(self, training: Option<bool>, dialect: Dialect) -> Self {
+    pub(super) fn when(self, training: Option<bool>, are_inputs_named: bool, dialect: Dialect) -> Self {
+        if are_inputs_named && matches!(self, Self::Pixels | Self::Equalized | Self::Resized | Self::Recoloured) {
+            return Self::Untouched;
+        }
         let is_idle = matches!(self, Self::Recoloured) && training == Some(false);
         if is_idle && dialect.has(Quirk::IdleRecolouringKeepsIntegers) { Self::Autocast } else { self }
     }
@@ -55,6 +62,7 @@ impl DtypeRule {
             _ if !given.is_integer() => return Ok(output.clone()),
             Self::Resized if dialect.has(Quirk::RoundsResizedIntegers) => tf::saturate_cast(tf::round(output), given),
             Self::Resized if dialect.has(Quirk::TruncatesResizedIntegers) => tf::cast(output, given),
+            Self::Equalized => tf::cast(output, given),
             Self::Averaged(quirk) if dialect.has(quirk) => tf::cast(output, given),
             Self::Normalized(quirk) if dialect.has(quirk) => tf::cast(tf::saturate_cast(output, given), output.dtype()),
             _ => return Ok(output.clone()),

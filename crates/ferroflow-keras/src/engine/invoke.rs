@@ -9,7 +9,7 @@ use super::{Argument, Scope, symbolic};
 use crate::dialect::Quirk;
 use crate::prelude::*;
 use crate::regularizers::AnyRegularizer;
-use crate::{AnyLayer, BuildContext, Call, CallContext};
+use crate::{AnyLayer, BuildContext, Call, CallContext, Layer};
 
 impl AnyLayer {
     /// Python's `layer(inputs)`, building the layer first if need be.
@@ -117,7 +117,7 @@ impl AnyLayer {
         let given_dtype = inputs.first().map(Tensor::dtype);
         let dialect = caller.dialect_of(self);
         let training = call.training.or(caller.training);
-        let dtype_rule = self.read().dtype_rule().when(training, dialect);
+        let dtype_rule = self.read().dtype_rule().when(training, !inputs.names().is_empty(), dialect);
         dtype_rule.cast_inputs(&mut inputs, self.compute_dtype(), dialect)?;
         let is_mask_given = attach_masks(&mut inputs, call.take("mask"))?;
         self.build_once(inputs.iter().map(Tensor::spec))?;
@@ -176,6 +176,19 @@ impl AnyLayer {
         Ok(())
     }
 
+    /// Lets a layer that is built make further weights.
+    pub(crate) fn extend(&self, add: impl FnOnce(&mut dyn Layer, &BuildContext) -> Result<()>) -> Result<()> {
+        let Some(specs) = self.changed_state().built_for.clone() else {
+            return Err(error!(FailedPrecondition, "the layer is not built; apply it first"));
+        };
+        let context = BuildContext { path: self.name().to_owned(), specs, dtype: self.compute_dtype() };
+        tf::init_scope(|| add(&mut *self.write(), &context))?;
+        if !self.trainable() {
+            self.set_trainable(false);
+        }
+        Ok(())
+    }
+
     /// Lets the outermost call check that it owns this layer.
     pub(super) fn report_built(&self) {
         if let Some(scope) = Scope::current() {
@@ -199,7 +212,7 @@ fn attach_masks(inputs: &mut Tensors, argument: Option<Argument>) -> Result<bool
 }
 
 /// The penalty is for one sample, so that its strength does not depend on the batch size.
-fn add_activity_penalty(regularizer: &AnyRegularizer, output: &Tensor, context: &CallContext) -> Result<()> {
+pub(crate) fn add_activity_penalty(regularizer: &AnyRegularizer, output: &Tensor, context: &CallContext) -> Result<()> {
     let penalty = regularizer.get()?.call(output)?;
     if output.rank() == Some(0) || context.has(Quirk::SumsActivityPenalties) {
         return context.add_loss(penalty);

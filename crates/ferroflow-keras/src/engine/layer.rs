@@ -5,6 +5,7 @@ use std::any::Any;
 use super::DtypeRule;
 use crate::config::described;
 use crate::dialect::Quirk;
+use crate::layers::lora::{Adapter, Lora};
 use crate::prelude::*;
 use crate::regularizers::AnyRegularizer;
 use crate::{BuildContext, Call, CallContext, Shared};
@@ -87,6 +88,18 @@ pub trait Layer: Module + Any {
     #[doc(hidden)]
     fn parameters(&self) -> &'static [&'static str] {
         &[]
+    }
+
+    /// The factors that LoRA adds to its kernel.
+    #[doc(hidden)]
+    fn adapter(&self) -> Option<&Adapter> {
+        None
+    }
+
+    #[doc(hidden)]
+    fn add_adapter(&mut self, lora: Lora, context: &BuildContext) -> Result<()> {
+        let _ = (lora, context);
+        bail!("a {} cannot have LoRA", self.class_name())
     }
 
     /// Wraps the layer, so that it can be applied several times with the same weights.

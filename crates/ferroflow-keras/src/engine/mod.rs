@@ -24,6 +24,7 @@ pub(crate) use dtypes::{DtypeRule, dtype_rule};
 pub use handle::AnyLayer;
 pub use input::Input;
 pub(crate) use input::InputLayer;
+pub(crate) use invoke::add_activity_penalty;
 pub use layer::Layer;
 pub(crate) use revision::Revisions;
 pub use shared::Shared;

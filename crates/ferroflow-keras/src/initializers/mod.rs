@@ -2,11 +2,13 @@
 
 mod orthogonal;
 mod random;
+mod stft;
 
 use std::cell::Cell;
 
 pub use orthogonal::Orthogonal;
 pub use random::*;
+pub use stft::{ComplexPart, STFT, SignalWindow, WindowScaling};
 
 use crate::config::{described, family};
 use crate::layers::Numbers;
@@ -36,9 +38,9 @@ pub type AnyInitializer = Choice<dyn Initializer>;
 family! {
     chosen Initializer "initializer" in "keras.initializers":
     Zeros, Ones, Constant, Identity, Orthogonal, RandomNormal, RandomUniform, TruncatedNormal, VarianceScaling,
-    GlorotNormal, GlorotUniform, HeNormal, HeUniform, LecunNormal, LecunUniform;
+    GlorotNormal, GlorotUniform, HeNormal, HeUniform, LecunNormal, LecunUniform, STFT;
     "zero" = Zeros, "one" = Ones, "normal" = RandomNormal, "uniform" = RandomUniform,
-    "OrthogonalInitializer" = Orthogonal, "IdentityInitializer" = Identity,
+    "OrthogonalInitializer" = Orthogonal, "IdentityInitializer" = Identity, "STFTInitializer" = STFT,
 }
 
 thread_local! {

@@ -1,6 +1,7 @@
 //! Convolutions: plain, transposed, depthwise and separable.
 
 use super::dense::{biased, with_bias, with_kernel};
+use super::lora::{adaptable, with_lora};
 use super::prelude::*;
 
 /// Declares a convolution through `$declare`, with the options that all of them have.
@@ -44,7 +45,7 @@ macro_rules! convolution {
 }
 
 convolution! {
-    with_kernel
+    with_lora
     /// Slides `filters` learned windows over `N` spatial axes.
     ///
     /// ```
@@ -130,11 +131,11 @@ aliases! {
 }
 
 /// How a convolution's window moves over an input whose channels are last.
-struct Window<'a> {
-    sizes: &'a [usize],
-    strides: &'a [usize],
-    dilations: &'a [usize],
-    padding: &'a Padding,
+pub(super) struct Window<'a> {
+    pub sizes: &'a [usize],
+    pub strides: &'a [usize],
+    pub dilations: &'a [usize],
+    pub padding: &'a Padding,
 }
 
 impl Window<'_> {
@@ -155,7 +156,7 @@ impl Window<'_> {
         Ok((tf::pad(x, [[0, 0], [self.span(0) - 1, 0], [0, 0]], ())?, "valid"))
     }
 
-    fn convolve(&self, x: Tensor, kernel: &Variable) -> Result<Tensor> {
+    pub(super) fn convolve(&self, x: Tensor, kernel: impl IntoTensor) -> Result<Tensor> {
         let (x, padding) = self.padded(x)?;
         match self.sizes.len() {
             1 => nn::conv1d(x, kernel, self.strides, padding, self.options()),
@@ -208,13 +209,15 @@ impl Window<'_> {
 impl<const N: usize> Layer for Conv<N> {
     configured!();
     dtype_rule!(Float);
+    adaptable!(kernel, kernel_initializer, kernel_regularizer, kernel_constraint);
 
     fn build(&mut self, context: &BuildContext) -> Result<()> {
         let (channels, filters, groups) = (self.data_format.channels(context.shape()?, N)?, self.filters, self.groups);
         let divides = groups > 0 && channels % groups == 0 && filters % groups == 0;
         ensure!(divides, "{groups} groups must divide both {channels} channels and {filters} filters");
         self.add_kernel(context, &self.window().kernel_shape(channels / groups, filters)?, None)?;
-        self.add_bias(context, self.use_bias.then_some(&[filters]))
+        self.add_bias(context, self.use_bias.then_some(&[filters]))?;
+        self.add_declared_adapter(context)
     }
 
     fn call(&self, inputs: &Tensors, _: &CallContext) -> Result<Tensors> {
@@ -223,7 +226,7 @@ impl<const N: usize> Layer for Conv<N> {
             let channels = self.kernel()?.shape().dim(-2)? * self.groups;
             let fits = x.shape().get(-1).is_none_or(|given| given == channels);
             ensure!(fits, "the input must have {channels} channels, not shape {}", inputs[0].shape());
-            self.window().convolve(x, self.kernel()?)
+            self.window().convolve(x, self.adapted_kernel()?)
         };
         let Some(bias) = self.bias().filter(|_| self.groups > 1) else { return self.finish(inputs, convolve) };
         // In an exported model TensorFlow would fuse a BiasAdd into a kernel that cannot do groups.

@@ -1,11 +1,14 @@
 //! The fully connected layer, and the options of every layer that has a kernel and a bias.
 
+use super::lora::{adaptable, with_lora};
 use super::prelude::*;
 
-/// [`configurable!`], with the options and state that go with a bias and an activation added.
+/// [`configurable!`], with the options and state that go with a bias and an activation added. `after_bias`
+/// lists the state that Keras makes later than the bias.
 macro_rules! with_bias {
     ($(#[$doc:meta])* $name:ident $(<const $n:ident>)? {
-        $(class = $class:expr;)? new $arguments:tt options { $($options:tt)* } state { $($state:tt)* } $($rest:tt)*
+        $(class = $class:expr;)? new $arguments:tt $(after_bias { $($later:tt)* })?
+        options { $($options:tt)* } state { $($state:tt)* } $($rest:tt)*
     }) => {
         configurable! {
             $(#[$doc])*
@@ -23,7 +26,7 @@ macro_rules! with_bias {
                     /// What the bias is kept to.
                     bias_constraint: AnyConstraint as some_into = None,
                 }
-                state { $($state)* bias: Option<Variable>, }
+                state { $($state)* bias: Option<Variable>, $($($later)*)? }
                 $($rest)*
             }
         }
@@ -46,13 +49,14 @@ macro_rules! with_bias {
 /// [`with_bias!`], with those that go with a kernel too.
 macro_rules! with_kernel {
     ($(#[$doc:meta])* $name:ident $(<const $n:ident>)? {
-        $(class = $class:expr;)? new $arguments:tt options { $($options:tt)* } $($rest:tt)*
+        $(class = $class:expr;)? new $arguments:tt $(after_bias $later:tt)? options { $($options:tt)* } $($rest:tt)*
     }) => {
         super::dense::with_bias! {
             $(#[$doc])*
             $name $(<const $n>)? {
                 $(class = $class;)?
                 new $arguments
+                $(after_bias $later)?
                 options {
                     $($options)*
                     /// The kernel's first value; by default Glorot's uniform.
@@ -68,7 +72,7 @@ macro_rules! with_kernel {
         }
 
         impl $(<const $n: usize>)? $name $(<$n>)? {
-            /// The kernel.
+            /// The kernel, without what LoRA adds to it.
             ///
             /// # Errors
             /// If the layer is not built.
@@ -87,7 +91,7 @@ macro_rules! with_kernel {
 
 pub(super) use {with_bias, with_kernel};
 
-with_kernel! {
+with_lora! {
     /// `activation(input · kernel + bias)`, along the last axis.
     ///
     /// ```
@@ -126,18 +130,20 @@ impl Layer for Dense {
     configured!();
     passes_masks!();
     dtype_rule!(Float);
+    adaptable!(kernel, kernel_initializer, kernel_regularizer, kernel_constraint);
 
     fn build(&mut self, context: &BuildContext) -> Result<()> {
         ensure!(self.units > 0, "units must be positive");
         let shape = context.shape()?;
         ensure!(shape.rank() >= Some(2), "the input must have a batch axis and features, not shape {shape}");
         self.add_kernel(context, &[shape.dim(-1)?, self.units], None)?;
-        self.add_bias(context, self.use_bias.then_some(&[self.units]))
+        self.add_bias(context, self.use_bias.then_some(&[self.units]))?;
+        self.add_declared_adapter(context)
     }
 
     fn call(&self, inputs: &Tensors, _: &CallContext) -> Result<Tensors> {
         let x = inputs.single()?;
         let bias = self.bias().map(Variable::read_value).transpose()?;
-        self.activation.apply(project(x, &self.kernel()?.read_value()?, bias.as_ref())).into_tensors()
+        self.activation.apply(project(x, &self.adapted_kernel()?, bias.as_ref())).into_tensors()
     }
 }

@@ -1,12 +1,12 @@
 //! A dense layer over any axes.
 
-use super::dense::with_kernel;
+use super::lora::{adaptable, with_lora};
 use super::prelude::*;
 
 /// The output's sizes without the batch axis. It converts from an array in which -1 is a size taken from the input.
 type OutputShape = TensorShape;
 
-with_kernel! {
+with_lora! {
     /// The product of the input and a kernel by an einsum equation, such as `"abc,cd->abd"` or `"...x,xy->...y"`.
     /// `output_shape` leaves out the batch axis and any ellipsis, and has -1 for a size that the input gives.
     EinsumDense {
@@ -71,15 +71,17 @@ impl EinsumDense {
 impl Layer for EinsumDense {
     configured!();
     dtype_rule!(Float);
+    adaptable!(kernel, kernel_initializer, kernel_regularizer, kernel_constraint);
 
     fn build(&mut self, context: &BuildContext) -> Result<()> {
         let (kernel, bias) = self.weight_shapes(context.shape()?)?;
         self.add_kernel(context, &kernel, Some(self.fans(&kernel)))?;
-        self.add_bias(context, bias.as_deref())
+        self.add_bias(context, bias.as_deref())?;
+        self.add_declared_adapter(context)
     }
 
     fn call(&self, inputs: &Tensors, _: &CallContext) -> Result<Tensors> {
-        let product = tf::einsum(&self.equation, [inputs.single()?, &self.kernel()?.read_value()?]);
+        let product = tf::einsum(&self.equation, [inputs.single()?, &self.adapted_kernel()?]);
         self.activation.apply(self.bias.iter().fold(product, tf::add)).into_tensors()
     }
 }

@@ -1,25 +1,87 @@
 //! The layers that start a sequence model, and give it its mask.
 
+use super::dense::project;
+use super::lora::{Adapter, adaptable, add_declared_adapter};
 use super::prelude::*;
 
-configurable! {
-    /// Turns each integer below `input_dim` into a vector of `output_dim` trainable numbers.
-    Embedding {
-        new(input_dim: usize, output_dim: usize)
-        options {
-            /// The table's first value; by default uniform within 0.05.
-            embeddings_initializer: AnyInitializer as into = "uniform".into(),
-            /// A penalty on the table.
-            embeddings_regularizer: AnyRegularizer as some_into = None,
-            /// What the table is kept to.
-            embeddings_constraint: AnyConstraint as some_into = None,
-            /// Whether 0 is padding, which later layers skip.
-            mask_zero: bool = false,
+/// [`configurable!`], with the options, state and methods of a table of vectors added.
+macro_rules! with_table {
+    ($(#[$doc:meta])* $name:ident { options { $($options:tt)* } state { $($state:tt)* } }) => {
+        configurable! {
+            $(#[$doc])*
+            $name {
+                new(input_dim: usize, output_dim: usize)
+                options {
+                    /// The table's first value; by default uniform within 0.05.
+                    embeddings_initializer: AnyInitializer as into = "uniform".into(),
+                    /// A penalty on the table.
+                    embeddings_regularizer: AnyRegularizer as some_into = None,
+                    /// What the table is kept to.
+                    embeddings_constraint: AnyConstraint as some_into = None,
+                    /// Whether 0 is padding, which later layers skip.
+                    mask_zero: bool = false,
+                    /// Builds the layer with [LoRA](crate::AnyLayer::enable_lora) of this rank.
+                    lora_rank: usize as some = None,
+                    /// See [`Lora::lora_alpha`](super::Lora::lora_alpha).
+                    lora_alpha: f64 as some = None,
+                    $($options)*
+                }
+                state { embeddings: Option<Variable>, adapter: Option<Adapter>, $($state)* }
+                harmless ["input_length", "input_dtype"]
+            }
         }
-        state { embeddings: Option<Variable>, }
-        harmless ["input_length", "input_dtype"]
-    }
 
+        impl $name {
+            /// The table, with a row for each integer, and without what LoRA adds to it.
+            ///
+            /// # Errors
+            /// If the layer is not built.
+            pub fn embeddings(&self) -> Result<&Variable> {
+                built(&self.embeddings)
+            }
+
+            fn add_table(&mut self, context: &BuildContext) -> Result<()> {
+                let rules = Weight::of(&self.embeddings_initializer, &self.embeddings_regularizer, &self.embeddings_constraint);
+                self.embeddings = Some(context.add_weight("embeddings", [self.input_dim, self.output_dim], rules)?);
+                let (rank, alpha) = (self.lora_rank, self.lora_alpha);
+                add_declared_adapter(self, rank, alpha, context)
+            }
+
+            fn look_up(&self, ids: &Tensor) -> Result<Tensor> {
+                let ids = if ids.dtype() == DType::Int64 { ids.clone() } else { tf::cast(ids, DType::Int32)? };
+                let mask = self.mask_zero.then(|| ids.not_equal(0)).transpose()?;
+                let rows = match &self.adapter {
+                    Some(adapter) => adapter.merged_rows(&ids)?,
+                    None => self.embeddings()?.sparse_read(ids)?,
+                };
+                with_mask(&rows, mask.as_ref())
+            }
+        }
+    };
+}
+
+with_table! {
+    /// Turns each integer below `input_dim` into a vector of `output_dim` trainable numbers.
+    Embedding { options {} state {} }
+}
+
+with_table! {
+    /// An [`Embedding`] that also turns vectors into a score for each integer, in a call with
+    /// `Call::new().value("reverse", true)`.
+    ReversibleEmbedding {
+        options {
+            /// Whether both directions use one table, as they do by default.
+            tie_weights: bool = true,
+            /// The dtype in which the scores are computed; by default the table's.
+            reverse_dtype: DType as some = None,
+            /// Squeezes the scores to within this, by a hyperbolic tangent.
+            logit_soft_cap: f64 as some = None,
+        }
+        state { reverse_embeddings: Option<Variable>, }
+    }
+}
+
+configurable! {
     /// Marks the steps whose features all equal `mask_value` for later layers to skip, and zeroes them.
     Masking {
         new()
@@ -30,31 +92,49 @@ configurable! {
     }
 }
 
-impl Embedding {
-    /// The table, with a row for each integer.
-    ///
-    /// # Errors
-    /// If the layer is not built.
-    pub fn embeddings(&self) -> Result<&Variable> {
-        built(&self.embeddings)
-    }
-}
-
 impl Layer for Embedding {
     configured!();
     dtype_rule!(Untouched);
+    adaptable!(embeddings, embeddings_initializer, embeddings_regularizer, embeddings_constraint);
 
     fn build(&mut self, context: &BuildContext) -> Result<()> {
-        let rules = Weight::of(&self.embeddings_initializer, &self.embeddings_regularizer, &self.embeddings_constraint);
-        self.embeddings = Some(context.add_weight("embeddings", [self.input_dim, self.output_dim], rules)?);
-        Ok(())
+        self.add_table(context)
     }
 
     fn call(&self, inputs: &Tensors, _: &CallContext) -> Result<Tensors> {
-        let ids = inputs.single()?;
-        let ids = if ids.dtype() == DType::Int64 { ids.clone() } else { tf::cast(ids, DType::Int32)? };
-        let mask = self.mask_zero.then(|| ids.not_equal(0)).transpose()?;
-        with_mask(&self.embeddings()?.sparse_read(ids)?, mask.as_ref()).into_tensors()
+        self.look_up(inputs.single()?).into_tensors()
+    }
+}
+
+impl ReversibleEmbedding {
+    fn scores(&self, vectors: &Tensor) -> Result<Tensor> {
+        let kernel = match (&self.reverse_embeddings, &self.adapter) {
+            (Some(own), _) => own.read_value()?,
+            (None, Some(adapter)) => tf::transpose(adapter.merged(), ())?,
+            (None, None) => tf::transpose(self.embeddings()?, ())?,
+        };
+        let dtype = self.reverse_dtype.unwrap_or(kernel.dtype());
+        let scores = project(&tf::cast(vectors, dtype)?, &tf::cast(kernel, dtype)?, None)?;
+        self.logit_soft_cap.into_iter().try_fold(scores, |scores, cap| (tf::tanh(scores / cap)? * cap).eval())
+    }
+}
+
+impl Layer for ReversibleEmbedding {
+    configured!();
+    dtype_rule!(Untouched);
+    adaptable!(embeddings, embeddings_initializer, embeddings_regularizer, embeddings_constraint);
+
+    fn build(&mut self, context: &BuildContext) -> Result<()> {
+        self.add_table(context)?;
+        let (shape, first) = ([self.output_dim, self.input_dim], self.embeddings_initializer.clone());
+        self.reverse_embeddings =
+            (!self.tie_weights).then(|| context.add_weight("reverse_embeddings", shape, first)).transpose()?;
+        Ok(())
+    }
+
+    fn call(&self, inputs: &Tensors, context: &CallContext) -> Result<Tensors> {
+        let is_reversed = context.value("reverse")?.unwrap_or(false);
+        if is_reversed { self.scores(inputs.single()?) } else { self.look_up(inputs.single()?) }.into_tensors()
     }
 }
 

@@ -3,46 +3,68 @@
 //! Each layer is its own builder: `Conv2D::new(32, 3).padding("same")`. Options have Keras's names and defaults.
 
 mod activation;
+mod adaptive_pooling;
 mod attention;
 mod convolution;
 mod dense;
 mod einsum_dense;
 mod embedding;
+mod fourier_features;
 pub(crate) mod geometry;
+mod locally_connected;
+pub(crate) mod lora;
 mod merging;
 mod noise;
 pub(crate) mod normalization;
 mod pooling;
 pub(crate) mod preprocessing;
 mod recurrent;
+mod renormalization;
+mod rescaling;
 mod reshaping;
+mod residual;
 mod resizing;
+pub(crate) mod saved_model;
+mod spectral;
 mod standardizing;
+mod ternary_dense;
 mod wrappers;
 
 pub use activation::*;
+pub use adaptive_pooling::*;
 pub use attention::*;
 pub use convolution::*;
 pub use dense::Dense;
 pub use einsum_dense::EinsumDense;
 pub use embedding::*;
+pub use fourier_features::{Directions, RandomFourierFeatures};
 pub use geometry::{Axes, DataFormat, Margins, Padding, Sizes};
+pub use locally_connected::*;
+pub use lora::Lora;
 pub use merging::*;
 pub use noise::*;
 pub use normalization::*;
 pub use pooling::*;
 pub use preprocessing::{
-    augmenting::*,
+    audio::*,
     encoding::*,
     images::*,
     lookup::*,
+    pipeline::Pipeline,
     vocabulary::{Token, Vocabulary},
 };
 pub use recurrent::*;
+pub use rescaling::*;
 pub use reshaping::*;
+pub use residual::*;
 pub use resizing::*;
+pub use saved_model::{Endpoints, TFSMLayer};
+pub use spectral::SpectralNormalization;
 pub use standardizing::{Normalization, Numbers};
+pub use ternary_dense::TernaryDense;
 pub use wrappers::*;
+
+use crate::utils::FeatureSpace;
 
 pub use crate::{BuildContext, Call, CallContext, Input, Layer, Shared};
 
@@ -69,7 +91,17 @@ crate::config::family! {
     ZeroPadding1D, ZeroPadding2D, ZeroPadding3D,
     CategoryEncoding, Discretization, Hashing, IntegerLookup, StringLookup, TextVectorization, CenterCrop, Resizing,
     RandomBrightness, RandomContrast, RandomCrop, RandomFlip, RandomRotation, RandomTranslation, RandomZoom,
-    ConvLSTM2D, Lambda, TimeDistributed;
+    AugMix, AutoContrast, ContrastLimitedAdaptiveHistogramEqualization, CutMix, Equalization, MaxNumBoundingBoxes,
+    MixUp, Mosaic, RandAugment, RandomColorDegeneration, RandomColorJitter, RandomElasticTransform, RandomErasing,
+    RandomGaussianBlur, RandomGrayscale, RandomHeight, RandomHue, RandomInvert, RandomPerspective, RandomPosterization,
+    RandomSaturation, RandomSharpness, RandomShear, RandomWidth, Solarization,
+    FeatureSpace, HashedCrossing, MelSpectrogram, Pipeline, STFTSpectrogram,
+    AdaptiveAveragePooling1D, AdaptiveAveragePooling2D, AdaptiveAveragePooling3D,
+    AdaptiveMaxPooling1D, AdaptiveMaxPooling2D, AdaptiveMaxPooling3D,
+    ConvLSTM1D, ConvLSTM2D, ConvLSTM3D, LocallyConnected1D, LocallyConnected2D,
+    ActivityRegularization, RandomFourierFeatures, ReversibleEmbedding, SpectralNormalization, TernaryDense,
+    CustomScaleLayer, LayerScale, StochasticDepth, Lambda, TFSMLayer, TimeDistributed;
+    "TFDConcat" = Concatenate, "TFDIdentity" = Identity,
     "BatchNormalizationV1" = BatchNormalization, "BatchNormalizationV2" = BatchNormalization,
     "SyncBatchNormalization" = BatchNormalization, "GroupQueryAttention" = GroupedQueryAttention,
 }

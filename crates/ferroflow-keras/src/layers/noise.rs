@@ -1,8 +1,11 @@
-//! Layers that add noise in training, and pass their input on otherwise.
+//! Layers that regularise training, mostly by noise, and pass their input on otherwise.
 
 use ferroflow_core::random;
 
 use super::prelude::*;
+use crate::engine::add_activity_penalty;
+use crate::engine::dtypes::as_float;
+use crate::regularizers::L1L2;
 
 macro_rules! noisy {
     ($($(#[$doc:meta])* $name:ident $(<const $n:ident>)? {
@@ -149,5 +152,29 @@ impl GaussianNoise {
 
     fn disturb(&self, x: &Tensor) -> Result<Tensor> {
         tf::add(x, normal_like(x, self.stddev, self.seed))
+    }
+}
+
+configurable! {
+    /// Passes its input on, and adds a penalty on it to the loss.
+    ActivityRegularization {
+        new()
+        options {
+            /// The factor of the sum of magnitudes.
+            l1: f64 = 0.0,
+            /// The factor of the sum of squares.
+            l2: f64 = 0.0,
+        }
+    }
+}
+
+impl Layer for ActivityRegularization {
+    configured!();
+    passes_masks!();
+
+    fn call(&self, inputs: &Tensors, context: &CallContext) -> Result<Tensors> {
+        let regularizer = L1L2::new().l1(self.l1).l2(self.l2).into();
+        inputs.iter().try_for_each(|input| add_activity_penalty(&regularizer, &as_float(input)?, context))?;
+        Ok(inputs.clone())
     }
 }

@@ -1,6 +1,7 @@
-//! Layers that shift and scale their input, by its statistics or by constants.
+//! Layers that shift and scale their input by its statistics.
 
 use super::prelude::*;
+use super::renormalization::{Renormalization, Statistics, follow};
 
 /// [`configurable!`], with the options and weights of a learned scale and offset added.
 macro_rules! affine {
@@ -68,9 +69,19 @@ affine! {
             moving_mean_initializer: AnyInitializer as into = "zeros".into(),
             /// The moving variance's first value; by default ones.
             moving_variance_initializer: AnyInitializer as into = "ones".into(),
+            /// Whether training corrects the batch's statistics towards further moving averages.
+            renorm: bool = false,
+            /// Limits for that correction: `rmin` and `rmax` for its scale, and `dmax` for its offset.
+            renorm_clipping: Config as some = None,
+            /// The momentum of those averages; by default 0.99.
+            renorm_momentum: f64 = 0.99,
         }
-        state { moving_mean: Option<Variable>, moving_variance: Option<Variable>, }
-        harmless ["synchronized", "fused", "renorm_momentum", "renorm_clipping", "mode=0"]
+        state {
+            moving_mean: Option<Variable>,
+            moving_variance: Option<Variable>,
+            renormalization: Option<Renormalization>,
+        }
+        harmless ["synchronized", "fused", "mode=0"]
     }
 }
 
@@ -81,6 +92,8 @@ affine! {
         options {
             /// The axes; by default the last.
             axis: Axes as into = (-1).into(),
+            /// Whether to divide by the standard deviation and apply the scale, and neither centre nor offset.
+            rms_scaling: bool = false,
         }
         state {}
     }
@@ -106,7 +119,8 @@ configurable! {
     RMSNormalization {
         new()
         options {
-            /// The axes that the mean is over, which must be the last ones; by default the last.
+            /// The axes that the mean is over; by default the last. As in Keras, the scale has their sizes, but is
+            /// lined up with the last axes.
             axis: Axes as into = (-1).into(),
             /// What is added to the mean square; by default 1e-6.
             epsilon: f64 = 1e-6,
@@ -121,49 +135,6 @@ configurable! {
             /// The axes that the norm is over; by default the last.
             axis: Axes as some_into = Some((-1).into()),
         }
-    }
-
-    /// `input * scale + offset`, as floats. Each is one number, or one for each channel.
-    Rescaling {
-        new(scale: PerChannel as into)
-        options {
-            /// By default 0.
-            offset: PerChannel as into = 0.0.into(),
-        }
-    }
-}
-
-/// One number, or one for each channel. It converts from a float or an array of them.
-#[derive(Clone, Debug)]
-pub struct PerChannel(Vec<f64>);
-
-tf::plain_data!(PerChannel);
-
-impl From<f64> for PerChannel {
-    fn from(value: f64) -> Self {
-        Self(vec![value])
-    }
-}
-
-impl<const N: usize> From<[f64; N]> for PerChannel {
-    fn from(values: [f64; N]) -> Self {
-        Self(values.into())
-    }
-}
-
-impl PerChannel {
-    fn tensor(&self, dtype: DType) -> Result<Tensor> {
-        if let [value] = self.0[..] { tf::cast(value, dtype) } else { tf::cast(self.0.clone(), dtype) }
-    }
-}
-
-impl ConfigValue for PerChannel {
-    fn to_json(&self) -> Result<serde_json::Value> {
-        if let [value] = self.0[..] { value.to_json() } else { self.0.to_json() }
-    }
-
-    fn from_json(value: &serde_json::Value) -> Result<Self> {
-        Vec::from_json(value).map(Self)
     }
 }
 
@@ -215,6 +186,31 @@ impl BatchNormalization {
         Ok(y)
     }
 
+    /// [`by_batch`](Self::by_batch) with the correction of `renorm`.
+    fn renormalize(
+        &self,
+        x: &Tensor,
+        axis: usize,
+        averages: &Renormalization,
+        context: &CallContext,
+    ) -> Result<Tensor> {
+        let mask = mask_of(x).filter(|_| !context.has(Quirk::BatchNormIgnoresMasks));
+        let others = Axes((0..rank_of(x.shape())? as i64).filter(|&other| other != axis as i64).collect());
+        let (mean, variance) = moments(x, mask, &others)?;
+        let fixed = |statistic: Tensor| tf::stop_gradient(tf::reshape(statistic, [-1]));
+        let batch = Statistics { mean: fixed(mean.clone())?, stddev: fixed(tf::sqrt(&variance + self.epsilon)?)? };
+        let shape = broadcastable(x.shape(), &[axis])?;
+        let correction = averages.correction(&batch, self.renorm_clipping.as_ref(), self.epsilon)?;
+        let [scale, offset] = correction.map(|part| tf::reshape(part, &shape[..]));
+        if context.trainable() {
+            follow(built(&self.moving_mean)?, &batch.mean, self.momentum)?;
+            let stddev = averages.follow(&batch, self.momentum, self.renorm_momentum)?;
+            built(&self.moving_variance)?.assign(nn::relu(tf::square(stddev)? - self.epsilon))?;
+        }
+        let (beta, gamma) = self.affine(&shape, x.dtype())?;
+        nn::batch_normalization(x, mean, variance, offset? * &gamma + beta, scale? * &gamma, self.epsilon)
+    }
+
     /// Moves the averages towards the statistics of `x`. `is_fused` says that Keras would use TensorFlow's fused op.
     fn follow(&self, x: &Tensor, mean: Tensor, variance: Tensor, is_fused: bool, context: &CallContext) -> Result<()> {
         let samples = || tf::cast(math::floordiv(tf::size(x, ()), tf::size(&mean, ())), x.dtype());
@@ -226,8 +222,7 @@ impl BatchNormalization {
             variance
         };
         for (moving, latest) in [(built(&self.moving_mean)?, &mean), (built(&self.moving_variance)?, &kept_variance)] {
-            let latest = tf::stop_gradient(tf::reshape(latest, [-1]))?;
-            moving.assign(moving * self.momentum + latest * (1.0 - self.momentum))?;
+            follow(moving, &tf::stop_gradient(tf::reshape(latest, [-1]))?, self.momentum)?;
         }
         Ok(())
     }
@@ -246,6 +241,10 @@ impl Layer for BatchNormalization {
         };
         self.moving_mean = Some(statistic("moving_mean", &self.moving_mean_initializer)?);
         self.moving_variance = Some(statistic("moving_variance", &self.moving_variance_initializer)?);
+        if self.renorm {
+            self.renormalization =
+                Some(Renormalization::new(built(&self.moving_mean)?, built(&self.moving_variance)?, context)?);
+        }
         Ok(())
     }
 
@@ -253,7 +252,10 @@ impl Layer for BatchNormalization {
         let x = inputs.single()?;
         let axis = resolve(self.axis, x.shape())?;
         if context.training() && (context.trainable() || context.has(Quirk::FrozenBatchNormUsesBatch)) {
-            return self.by_batch(x, axis, context).into_tensors();
+            return match &self.renormalization {
+                Some(averages) => self.renormalize(x, axis, averages, context).into_tensors(),
+                None => self.by_batch(x, axis, context).into_tensors(),
+            };
         }
         let shape = broadcastable(x.shape(), &[axis])?;
         let mean = in_shape(built(&self.moving_mean)?, &shape)?;
@@ -269,18 +271,15 @@ impl Layer for RMSNormalization {
 
     fn build(&mut self, context: &BuildContext) -> Result<()> {
         let input = context.shape()?;
-        let (axes, rank) = (self.axis.resolved(input)?, rank_of(input)?);
-        // Keras lines the scale up with the last axes, whichever it was made for.
-        ensure!(axes.iter().copied().eq(rank - axes.len()..rank), "axis must name the last axes, not {axes:?}");
-        let sizes = axes.into_iter().map(|axis| input.dim(axis as i64)).collect::<Result<Vec<_>>>()?;
-        self.scale = Some(context.add_weight("scale", sizes, "ones")?);
+        let sizes = self.axis.resolved(input)?.into_iter().map(|axis| input.dim(axis as i64));
+        self.scale = Some(context.add_weight("scale", sizes.collect::<Result<Vec<_>>>()?, "ones")?);
         Ok(())
     }
 
     fn call(&self, inputs: &Tensors, _: &CallContext) -> Result<Tensors> {
         let x = inputs.single()?;
         let scale = tf::cast(built(&self.scale)?, x.dtype())?;
-        if x.dtype() == DType::Float32 && scale.rank() == Some(1) {
+        if x.dtype() == DType::Float32 && self.axis.resolved(x.shape())? == [rank_of(x.shape())? - 1] {
             return op("FusedRMSNorm").inputs([x, &scale]).attr("epsilon", self.epsilon).output().into_tensors();
         }
         let mean_square = tf::reduce_mean(tf::square(x), self.axis.kept())?;
@@ -296,13 +295,16 @@ impl Layer for LayerNormalization {
     fn build(&mut self, context: &BuildContext) -> Result<()> {
         let input = context.shape()?;
         let sizes = self.axis.resolved(input)?.into_iter().map(|axis| input.dim(axis as i64));
+        if self.rms_scaling {
+            (self.center, self.scale) = (false, true);
+        }
         self.add_affine(context, &sizes.collect::<Result<Vec<_>>>()?)
     }
 
     fn call(&self, inputs: &Tensors, _: &CallContext) -> Result<Tensors> {
         let x = inputs.single()?;
         let (beta, gamma) = self.affine(&broadcastable(x.shape(), &self.axis.resolved(x.shape())?)?, x.dtype())?;
-        if x.dtype() == DType::Float32 && gamma.rank() == Some(1) {
+        if x.dtype() == DType::Float32 && gamma.rank() == Some(1) && !self.rms_scaling {
             return op("FusedLayerNorm")
                 .inputs([x, &gamma, &beta])
                 .attr("epsilon", self.epsilon)
@@ -310,7 +312,8 @@ impl Layer for LayerNormalization {
                 .into_tensors();
         }
         let (mean, variance) = nn::moments(x, self.axis.kept())?;
-        ((x - mean) * math::rsqrt(variance + self.epsilon) * gamma + beta).into_tensors()
+        let centred = if self.rms_scaling { x.clone() } else { tf::subtract(x, mean)? };
+        (centred * math::rsqrt(variance + self.epsilon) * gamma + beta).into_tensors()
     }
 }
 
@@ -376,16 +379,4 @@ impl Layer for UnitNormalization {
 pub(crate) fn unit_vectors(x: &Tensor, axes: &Axes, least_norm: f64) -> Result<Tensor> {
     let squared_norm = tf::reduce_sum(tf::square(x), axes.kept());
     tf::multiply(x, math::rsqrt(tf::maximum(squared_norm, least_norm * least_norm)))
-}
-
-impl Layer for Rescaling {
-    configured!();
-    passes_masks!();
-    dtype_rule!(Float);
-    loses_masks_with!(ScalingLosesMasks);
-
-    fn call(&self, inputs: &Tensors, _: &CallContext) -> Result<Tensors> {
-        let x = inputs.single()?;
-        (x * self.scale.tensor(x.dtype()) + self.offset.tensor(x.dtype())).into_tensors()
-    }
 }

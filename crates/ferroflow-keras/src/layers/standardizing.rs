@@ -17,6 +17,22 @@ impl Numbers {
     pub(crate) fn tensor(&self, dtype: DType) -> Result<Tensor> {
         tf::cast(json::to_tensor(&self.0), dtype)
     }
+
+    pub(crate) fn to_vec(&self) -> Result<Vec<f64>> {
+        tf::init_scope(|| self.tensor(DType::Float64)?.to_vec())
+    }
+}
+
+impl From<i32> for Numbers {
+    fn from(number: i32) -> Self {
+        Self(number.into())
+    }
+}
+
+impl<const N: usize> From<[i32; N]> for Numbers {
+    fn from(numbers: [i32; N]) -> Self {
+        Self(numbers.to_vec().into())
+    }
 }
 
 impl From<f64> for Numbers {

@@ -12,10 +12,15 @@ use crate::prelude::*;
 use crate::{Call, Model};
 
 const REFUSAL: &str = " (Keras 3 would compute this model otherwise; open its export instead)";
+/// The built-in layers that Keras 3 dropped.
+const KERAS_2_ONLY: [&str; 3] = ["LocallyConnected1D", "LocallyConnected2D", "RandomFourierFeatures"];
 
 impl Model {
     /// Whether the model traces to the same graph under the rules of the current Keras as under its own.
     fn agrees_with_keras(&self) -> bool {
+        if self.flattened().iter().any(|layer| KERAS_2_ONLY.contains(&layer.class_name().as_str())) {
+            return false;
+        }
         if self.flattened().iter().all(|layer| layer.dialect() == Dialect::CURRENT) {
             return true;
         }

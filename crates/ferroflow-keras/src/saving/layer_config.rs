@@ -6,11 +6,12 @@ use rustc_hash::FxHashMap;
 use serde_json::{Value, json};
 
 use super::{DIALECT, graph_reader, json, note_dialect, noted_dialect};
-use crate::config::{Described, describe, registered_class, revive, serialized};
+use crate::config::{Described, Family, describe, registered_class, revive, serialized};
 use crate::engine::{InputLayer, naming};
 use crate::models::functional::Functional;
 use crate::models::sequential::Stack;
 use crate::prelude::*;
+use crate::utils::FeatureSpace;
 use crate::{AnyLayer, Layer};
 
 /// What Keras writes for every layer, and no layer's own options include.
@@ -99,7 +100,9 @@ impl AnyLayer {
         let own = self.read().config().map_err(|error| error.context(format_args!("layer {:?}", self.name())))?;
         config.0.extend(own.0);
         let class = self.class_name();
-        config.0.retain(|key, value| !is_refused_by_keras(&class, key, value));
+        if <dyn Layer>::BUILT_IN.iter().any(|(built_in, _)| *built_in == class) {
+            config.0.retain(|key, value| !is_refused_by_keras(&class, key, value));
+        }
         Ok(config)
     }
 
@@ -116,6 +119,8 @@ impl AnyLayer {
             }
         } else if self.get::<InputLayer>().is_some() {
             (entry["module"], entry["registered_name"]) = ("keras.layers".into(), Value::Null);
+        } else if let Some(module) = other_module(&self.class_name()).filter(|_| !entry["module"].is_null()) {
+            entry["module"] = module.into();
         }
         note_dialect(&mut entry, self.dialect());
         Ok(entry)
@@ -123,6 +128,9 @@ impl AnyLayer {
 
     /// What a model without a graph needs to make its weights again.
     pub(super) fn build_config(&self) -> Result<Option<Value>> {
+        if let Some(space) = self.get::<FeatureSpace>() {
+            return Ok(Some(space.build_config()));
+        }
         let specs = self.state().built_for.clone().filter(|_| self.with_graph(|_| ()).is_none());
         let Some(specs) = specs else { return Ok(None) };
         let any_batch = |spec: &TensorSpec| {
@@ -207,11 +215,28 @@ impl ConfigValue for AnyLayer {
     }
 }
 
-/// Entries that change nothing, and with which Keras 3 would not load the layer.
+/// Where Keras 3 has a built-in layer that `keras.layers` lacks.
+fn other_module(class: &str) -> Option<&'static str> {
+    match class {
+        "LayerScale" | "StochasticDepth" => Some("keras.src.applications.convnext"),
+        "CustomScaleLayer" => Some("keras.src.applications.inception_resnet_v2"),
+        "RandomHeight" | "RandomWidth" => Some("keras.src.legacy.layers"),
+        "FeatureSpace" => Some("keras.utils"),
+        _ => None,
+    }
+}
+
+/// Entries that change nothing, and with which Keras 3 would not load the layer, or only its latest versions would.
 fn is_refused_by_keras(class: &str, key: &str, value: &Value) -> bool {
+    let takes_only_a_name = ["FeatureSpace", "Pipeline"].contains(&class);
     match key {
-        "time_major" => *value == false,
-        "trainable" => ["Discretization", "SpatialDropout1D", "SpatialDropout2D", "SpatialDropout3D"].contains(&class),
+        "time_major" | "use_gate" | "sparse" => *value == false,
+        "lora_rank" | "lora_alpha" | "sliding_window" | "bounding_box_format" => value.is_null(),
+        "salt" => value.is_null() && class.ends_with("Lookup"),
+        "oov_method" => *value == "floormod",
+        "renorm" | "renorm_clipping" | "renorm_momentum" => [json!(false), json!(null), json!(0.99)].contains(value),
+        "dtype" => takes_only_a_name,
+        "trainable" => takes_only_a_name || class == "Discretization" || class.starts_with("SpatialDropout"),
         "data_format" => class == "SpatialDropout1D" && *value == "channels_last",
         _ => false,
     }

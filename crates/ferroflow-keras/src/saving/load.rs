@@ -13,6 +13,7 @@ use super::unknown::refuse_unknown_layers;
 use super::weights::{self, Saved, Store, by_class, by_layer, tracked};
 use super::{CONFIG_ENTRY, METADATA_ENTRY, agreement, compile_config, legacy, vocabularies};
 use crate::dialect::{Dialect, Quirk};
+use crate::layers::saved_model;
 use crate::models::functional::Functional;
 use crate::optimizers::Optimizer;
 use crate::prelude::*;
@@ -117,7 +118,7 @@ fn load(path: &Path, options: &LoadModel) -> Result<Model> {
     let Contents { version, model: mut config, compile, metadata, weights, package } = Contents::open(path)?;
     ensure!(!config.is_null(), "this HDF5 file has no model; if it holds weights, build the model and load_weights");
     let dialect = legacy::dialect_of(version.as_deref(), &mut config)?;
-    let mut model = initializers::skipped(|| revive(config, dialect))?;
+    let mut model = saved_model::beside(path, || initializers::skipped(|| revive(config, dialect)))?;
     weights::assign(weights::matched(&model, &*weights, &LoadWeights::new())?)?;
     if let Some(mut package) = package {
         vocabularies::read(&model, &mut package)?;

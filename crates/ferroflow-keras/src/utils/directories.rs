@@ -8,7 +8,7 @@ use tf::io::gfile;
 
 use super::{ColorMode, numpy_permutations};
 use crate::BatchSource;
-use crate::layers::preprocessing::images::cropped_to_aspect;
+use crate::layers::preprocessing::images::sizing::cropped_to_aspect;
 use crate::prelude::*;
 
 named_enum! {

@@ -6,7 +6,7 @@ use ferroflow_fetch::about;
 use tf::NDArray;
 use tf::image::{Decode, Resize};
 
-use crate::layers::preprocessing::images::cropped_to_aspect;
+use crate::layers::preprocessing::images::sizing::cropped_to_aspect;
 use crate::prelude::*;
 
 named_enum! {

@@ -2,6 +2,7 @@
 
 mod arrays;
 mod directories;
+mod feature_space;
 mod images;
 mod plots;
 mod timeseries;
@@ -11,6 +12,7 @@ pub use directories::{
     DirectoryDataset, ImageDirectory, LabelMode, Subset, TextDirectory, image_dataset_from_directory,
     text_dataset_from_directory,
 };
+pub use feature_space::{Cross, Feature, FeatureOutput, FeatureSpace, FeatureSpaceOutput};
 pub use images::{ColorMode, LoadImg, img_to_array, load_img};
 pub use plots::{PlotModel, plot_history, plot_model};
 pub use timeseries::{Timeseries, timeseries_dataset_from_array};

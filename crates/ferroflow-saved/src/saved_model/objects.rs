@@ -133,6 +133,14 @@ impl RestoredFunction {
         self.run(&PythonCall::new(self.spec.as_ref(), arguments.into_tensors()?, keywords, None))
     }
 
+    /// The variables that its traces use, in the order in which they capture them. One may be listed twice.
+    #[doc(hidden)]
+    pub fn variables(&self) -> Result<Vec<Variable>> {
+        let traces = self.traces.iter().map(|name| self.saved(name)).collect::<Result<Vec<_>>>()?;
+        let captured = traces.into_iter().flat_map(|trace| &trace.bound_inputs);
+        Ok(captured.filter_map(|&node| self.model.0.objects.get(&(node as usize)).cloned()).collect())
+    }
+
     fn saved(&self, name: &str) -> Result<&SavedConcreteFunction> {
         let objects = self.model.0.meta.object_graph_def.as_ref();
         let saved = objects.and_then(|objects| objects.concrete_functions.get(name));

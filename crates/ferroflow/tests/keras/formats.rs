@@ -301,7 +301,7 @@ fn bad_files_are_errors_that_name_the_file_and_the_cause() -> Result<()> {
     refused(&fixture("expected.npz"), "NumPy");
     for (old, new, words) in [
         ("\"units\": 2", "\"units\": 5", "has shape (4, 5)"),
-        ("\"units\": 4", "\"units\": 4, \"lora_rank\": 2", "lora_rank"),
+        ("\"units\": 4", "\"units\": 4, \"dropout\": 0.5", "dropout"),
         ("\"Subtract\"", "\"Lambda\"", "never run"),
         ("[\"left\", 0, 0]", "[\"subtract\", 0, 0]", "depend on it"),
         ("\"layers\":", "\"layers\"", "not valid JSON"),

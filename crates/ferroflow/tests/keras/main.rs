@@ -1,10 +1,12 @@
 //! Tests of Keras, one module to a topic.
 
+mod augmenting;
 mod callbacks;
 mod calls;
 mod checkpoints;
 mod fitting;
 mod formats;
+mod layers;
 mod loading;
 mod parts;
 mod records;

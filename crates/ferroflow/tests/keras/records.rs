@@ -1,4 +1,5 @@
-//! Every layer, loss, metric and optimizer against what real Keras computed in `tools/keras_records.py`.
+//! Every layer, loss, metric and optimizer against what real Keras computed in `tools/keras_records.py` and
+//! `tools/keras_layer_records.py`.
 
 use std::sync::LazyLock;
 
@@ -7,17 +8,24 @@ use ferroflow::{self as tf, Result, Tensor, Tensors, ensure};
 use serde_json::Value;
 
 pub static RECORDS: LazyLock<Value> = LazyLock::new(|| {
-    serde_json::from_reader(std::io::BufReader::new(flate2::read::GzDecoder::new(
-        &include_bytes!("records/records.json.gz")[..],
-    )))
-    .unwrap()
+    let read = |bytes: &[u8]| -> Value {
+        serde_json::from_reader(std::io::BufReader::new(flate2::read::GzDecoder::new(bytes))).unwrap()
+    };
+    let mut records = read(include_bytes!("records/records.json.gz"));
+    for (kind, more) in read(include_bytes!("records/layers.json.gz")).as_object().unwrap() {
+        match records[kind].as_array_mut() {
+            Some(known) => known.extend_from_slice(list(more)),
+            None => records[kind] = more.clone(),
+        }
+    }
+    records
 });
 
-fn list(value: &Value) -> &[Value] {
+pub fn list(value: &Value) -> &[Value] {
     value.as_array().unwrap()
 }
 
-fn tensor(stored: &Value) -> Tensor {
+pub fn tensor(stored: &Value) -> Tensor {
     let (shape, values) = (Vec::<usize>::from_json(&stored["shape"]).unwrap(), list(&stored["values"]).iter());
     match stored["dtype"].as_str().unwrap() {
         "string" => Tensor::from_vec(values.map(|text| tf::ByteString::from(text.as_str().unwrap())).collect(), shape),
@@ -33,7 +41,7 @@ fn tensors(stored: &Value) -> Vec<Tensor> {
     list(stored).iter().map(tensor).collect()
 }
 
-fn compare(what: &str, got: &[Tensor], wanted: &[Tensor]) -> Result<()> {
+pub fn compare(what: &str, got: &[Tensor], wanted: &[Tensor]) -> Result<()> {
     ensure!(got.len() == wanted.len(), "there are {} {what}, not {}", got.len(), wanted.len());
     for (index, (got, wanted)) in got.iter().zip(wanted).enumerate() {
         ensure!(got.spec() == wanted.spec(), "{what} {index}: {:?} is not {:?}", got.spec(), wanted.spec());
@@ -91,8 +99,9 @@ fn check_layer(record: &Value) -> Result<()> {
     let outputs = run(&model)?;
     compare("outputs", &outputs, &wanted)?;
     let terms = outputs.iter().filter(|output| output.dtype().is_floating());
-    let gradients = tensors(&record["gradients"]);
-    if let Some(total) = terms.map(|output| tf::reduce_sum(tf::math::sin(output), ())).reduce(tf::add) {
+    let total = terms.map(|output| tf::reduce_sum(tf::math::sin(output), ())).reduce(tf::add);
+    if let Some(total) = total.filter(|_| !record["gradients"].is_null()) {
+        let gradients = tensors(&record["gradients"]);
         let dense =
             |(got, like): (tf::Gradient, &Tensor)| if got.is_none() { tf::zeros_like(like) } else { tf::constant(got) };
         let got =
@@ -119,11 +128,11 @@ fn check_layer(record: &Value) -> Result<()> {
 
 #[test]
 fn layers_compute_what_keras_does() {
-    // A Lambda holds code, which no config carries.
+    // A Lambda holds code, which no config carries. The other two have tests of their own.
     check_all(
         "layers",
         keras::AnyLayer::from_config("?", &keras::Config::new()).unwrap_err(),
-        &["Lambda"],
+        &["Lambda", "FeatureSpace", "TFSMLayer"],
         check_layer,
     );
 }

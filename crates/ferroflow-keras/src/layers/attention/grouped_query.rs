@@ -1,7 +1,7 @@
 //! Attention in which several heads of queries share one of keys and values.
 
 use super::fused::Weighing;
-use super::projecting::{GivenMasks, project, projecting};
+use super::projecting::{GivenMasks, gate, project, projecting};
 use super::{causal_mask, intersection, query_value_key, with_scores};
 use crate::layers::activation::masked_softmax;
 use crate::layers::noise::{check_rate, dropout};
@@ -20,12 +20,7 @@ projecting! {
     /// ```
     GroupedQueryAttention {
         new(head_dim: usize, num_query_heads: usize, num_key_value_heads: usize)
-        options {
-            /// Lets a step see only those that are fewer than so many steps away.
-            sliding_window: usize as some = None,
-            /// Whether a learned gate, which reads the query, scales what each head has gathered.
-            use_gate: bool = false,
-        }
+        options {}
         // Keras's files have these names, and its weights this order.
         state {
             _query_dense: Option<AnyLayer>,
@@ -42,13 +37,6 @@ projecting! {
 pub type GroupQueryAttention = GroupedQueryAttention;
 
 impl GroupedQueryAttention {
-    /// A `[1, queries, values]` mask of the steps inside the window, if there is one.
-    fn window_mask(&self, query: &Tensor, value: &Tensor) -> Option<Result<Tensor>> {
-        let steps = |x| tf::range(size_of(x, 1)?);
-        let distances = || tf::abs(tf::subtract(tf::reshape(steps(query), [1, -1, 1]), steps(value)));
-        self.sliding_window.map(|window| tf::less(distances(), window))
-    }
-
     /// Gives each query head its group's keys or values.
     fn shared_heads(&self, projected: Tensor) -> Result<Tensor> {
         let group_size = self.num_query_heads / self.num_key_value_heads;
@@ -68,7 +56,6 @@ impl Layer for GroupedQueryAttention {
             heads > 0 && heads.checked_rem(groups) == Some(0),
             "num_query_heads must be a multiple of num_key_value_heads, but they are {heads} and {groups}"
         );
-        ensure!(self.sliding_window != Some(0), "sliding_window must be at least 1");
         let specs = query_value_key(context.inputs())?.map(|spec| TensorSpec::new(spec.shape(), context.dtype()));
         let are_sequences = specs.iter().all(|spec| spec.shape().rank() == Some(3));
         ensure!(are_sequences, "each input needs a batch, one axis of steps and features");
@@ -87,8 +74,7 @@ impl Layer for GroupedQueryAttention {
 
     fn call(&self, inputs: &Tensors, context: &CallContext) -> Result<Tensors> {
         let [query, value, key] = query_value_key(inputs)?;
-        let mut given = GivenMasks::new([query, value, key], context)?;
-        given.pairs = intersection([given.pairs.map(Ok), self.window_mask(query, value)])?;
+        let given = GivenMasks::new([query, value, key], self.sliding_window, context)?;
         let rule = given.rule(self.dropout == 0.0, context)?;
         let weighing = Weighing {
             mask: given.pairs.as_ref(),
@@ -102,11 +88,9 @@ impl Layer for GroupedQueryAttention {
             project(&self._key_dense, key, context)?,
             project(&self._value_dense, value, context)?,
         ];
-        let finish = |mut gathered| {
-            if self.use_gate {
-                gathered = tf::multiply(gathered, tf::sigmoid(project(&self._gate_dense, query, context)))?;
-            }
-            with_mask(&project(&self._output_dense, &gathered, context)?, given.of_query.as_ref())
+        let finish = |gathered| {
+            let gated = gate(&self._gate_dense, gathered, query, context)?;
+            with_mask(&project(&self._output_dense, &gated, context)?, given.of_query.as_ref())
         };
         if weighing.can_fuse(query, context)? {
             return finish(weighing.fused(projected, context)?).into_tensors();

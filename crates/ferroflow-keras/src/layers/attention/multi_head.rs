@@ -1,7 +1,7 @@
 //! Attention with several heads, over any axes.
 
 use super::fused::Weighing;
-use super::projecting::{GivenMasks, project, projecting};
+use super::projecting::{GivenMasks, gate, project, projecting};
 use super::{causal_mask, intersection, query_value_key, with_scores};
 use crate::layers::activation::masked_softmax;
 use crate::layers::noise::{check_rate, dropout};
@@ -34,6 +34,7 @@ projecting! {
         state {
             query_dense: Option<AnyLayer>,
             key_dense: Option<AnyLayer>,
+            _gate_dense: Option<AnyLayer>,
             value_dense: Option<AnyLayer>,
             output_dense: Option<AnyLayer>,
         }
@@ -80,6 +81,9 @@ impl Layer for MultiHeadAttention {
         let (keys, values) = ([self.num_heads, self.key_dim], [self.num_heads, self.value_dim.unwrap_or(self.key_dim)]);
         self.query_dense = self.projection("query", &query, 1, &keys)?;
         self.key_dense = self.projection("key", &key, 1, &keys)?;
+        if self.use_gate {
+            self._gate_dense = self.projection("gate", &query, 1, &values)?;
+        }
         self.value_dense = self.projection("value", &value, 1, &values)?;
         let heads: TensorShape = (1..rank_of(query.shape())?).map(|_| None).chain(values.map(Some)).collect();
         let output = self.output_shape.clone().map_or_else(|| query.shape().dim(-1).map(|size| vec![size]), Ok)?;
@@ -90,7 +94,7 @@ impl Layer for MultiHeadAttention {
 
     fn call(&self, inputs: &Tensors, context: &CallContext) -> Result<Tensors> {
         let [query, value, key] = query_value_key(inputs)?;
-        let given = GivenMasks::new([query, value, key], context)?;
+        let given = GivenMasks::new([query, value, key], self.sliding_window, context)?;
         let rule = given.rule(self.dropout == 0.0 && query.rank() == Some(3), context)?;
         let weighing = Weighing {
             mask: given.pairs.as_ref(),
@@ -104,7 +108,10 @@ impl Layer for MultiHeadAttention {
             project(&self.key_dense, key, context)?,
             project(&self.value_dense, value, context)?,
         ];
-        let finish = |heads| with_mask(&project(&self.output_dense, &heads, context)?, given.of_query.as_ref());
+        let finish = |heads| {
+            let gated = gate(&self._gate_dense, heads, query, context)?;
+            with_mask(&project(&self.output_dense, &gated, context)?, given.of_query.as_ref())
+        };
         let (score, combine, attended) = self.equations(query.shape(), context)?;
         if attended == 1 && weighing.can_fuse(query, context)? {
             return finish(weighing.fused(projected, context)?).into_tensors();

@@ -13,6 +13,10 @@ macro_rules! projecting {
                 new $arguments
                 options {
                     $($options)*
+                    /// Lets a step see only those that are fewer than so many steps away.
+                    sliding_window: usize as some = None,
+                    /// Whether a learned gate, which reads the query, scales what each head has gathered.
+                    use_gate: bool = false,
                     /// The dropout rate of the attention weights.
                     dropout: f64 = 0.0,
                     /// Whether the projections have biases, as they do by default.
@@ -67,6 +71,23 @@ pub(super) fn project(dense: &Option<AnyLayer>, x: &Tensor, context: &CallContex
     built::<AnyLayer>(dense)?.call(x, context)?.into_tensor()
 }
 
+/// Scales what the heads have gathered, if the layer has a gate.
+pub(super) fn gate(
+    dense: &Option<AnyLayer>,
+    gathered: Tensor,
+    query: &Tensor,
+    context: &CallContext,
+) -> Result<Tensor> {
+    if dense.is_none() { Ok(gathered) } else { tf::multiply(gathered, tf::sigmoid(project(dense, query, context))) }
+}
+
+/// A `[1, queries, values]` mask of the steps that are fewer than `window` apart.
+fn window_mask(query: &Tensor, value: &Tensor, window: usize) -> Result<Tensor> {
+    ensure!(window > 0, "sliding_window must be at least 1");
+    let steps = |x| tf::range(size_of(x, 1)?);
+    tf::less(tf::abs(tf::subtract(tf::reshape(steps(query), [1, -1, 1]), steps(value))), window)
+}
+
 /// The masks that come with the inputs, or as arguments of the call.
 pub(super) struct GivenMasks {
     pub of_query: Option<Tensor>,
@@ -75,7 +96,7 @@ pub(super) struct GivenMasks {
 }
 
 impl GivenMasks {
-    pub(super) fn new([query, value, key]: [&Tensor; 3], context: &CallContext) -> Result<Self> {
+    pub(super) fn new([query, value, key]: [&Tensor; 3], window: Option<usize>, context: &CallContext) -> Result<Self> {
         let given =
             |name, input| Result::<_>::Ok(context.tensors(name)?.and_then(|mask| mask.first()).or(mask_of(input)));
         let spread = |mask: Option<&Tensor>, axis| mask.map(|mask| tf::expand_dims(tf::cast(mask, DType::Bool), axis));
@@ -85,6 +106,7 @@ impl GivenMasks {
             spread(given("value_mask", value)?, -2),
             spread(given("key_mask", key)?, -2),
             context.tensors("attention_mask")?.map(|mask| tf::cast(mask, DType::Bool)),
+            window.map(|window| window_mask(query, value, window)),
         ])?;
         Ok(Self { of_query: query_mask.cloned(), pairs })
     }

@@ -25,6 +25,17 @@ named_enum! {
 impl OutputMode {
     /// Encodes indices below `depth`, and leaves out negative ones.
     pub(super) fn encode(&self, indices: &Tensor, depth: usize, dtype: DType) -> Result<Tensor> {
+        self.encode_weighted(indices, None, depth, dtype)
+    }
+
+    /// [`encode`](Self::encode), in which each index counts by its weight.
+    fn encode_weighted(
+        &self,
+        indices: &Tensor,
+        weights: Option<&Tensor>,
+        depth: usize,
+        dtype: DType,
+    ) -> Result<Tensor> {
         let indices = tf::cast(indices, DType::Int64)?;
         if *self == Self::Int {
             return Ok(indices);
@@ -46,7 +57,9 @@ impl OutputMode {
         let rows = tf::cast(size_of(&table, 0), DType::Int64)?;
         let cells = tf::expand_dims(tf::range(&rows), 1)? * depth + &table;
         let cells = tf::where_(tf::logical_and(table.greater_equal(0), table.less(depth)), cells, -1)?;
-        let counts = math::unsorted_segment_sum(tf::cast(tf::ones_like(&table), dtype), cells, rows * depth)?;
+        let weights =
+            weights.map_or_else(|| tf::ones_like(&table), |weights| tf::reshape(weights, tf::shape(&table, ())));
+        let counts = math::unsorted_segment_sum(tf::cast(weights, dtype), cells, rows * depth)?;
         let counts = if *self == Self::MultiHot { tf::minimum(counts, 1)? } else { counts };
         let mut shape = indices.shape().as_list()?;
         shape.pop();
@@ -66,12 +79,14 @@ impl OutputMode {
 }
 
 configurable! {
-    /// Encodes integers below `num_tokens` as vectors.
+    /// Encodes integers below `num_tokens` as vectors. For `"count"`, a call can give each a weight as `count_weights`.
     CategoryEncoding {
         new(num_tokens: usize)
         options {
             /// `"multi_hot"`, the default, `"one_hot"` or `"count"`.
             output_mode: OutputMode as into = OutputMode::MultiHot,
+            /// Kept for Keras's files. The result is dense either way.
+            sparse: bool = false,
         }
     }
 
@@ -85,6 +100,19 @@ configurable! {
             salt: Vec<i64> as some_into = None,
             /// `"int"`, the default, `"one_hot"`, `"multi_hot"` or `"count"`.
             output_mode: OutputMode as into = OutputMode::Int,
+            /// Kept for Keras's files. The result is dense either way.
+            sparse: bool = false,
+        }
+    }
+
+    /// Spreads the combinations of several columns of strings or integers over `num_bins` bins, by their hashes.
+    HashedCrossing {
+        new(num_bins: usize)
+        options {
+            /// `"int"`, the default, or `"one_hot"`.
+            output_mode: OutputMode as into = OutputMode::Int,
+            /// Kept for Keras's files. The result is dense either way.
+            sparse: bool = false,
         }
     }
 
@@ -100,6 +128,8 @@ configurable! {
             epsilon: f64 = 0.01,
             /// `"int"`, the default, `"one_hot"`, `"multi_hot"` or `"count"`.
             output_mode: OutputMode as into = OutputMode::Int,
+            /// Kept for Keras's files. The result is dense either way.
+            sparse: bool = false,
         }
     }
 }
@@ -108,9 +138,14 @@ impl Layer for CategoryEncoding {
     configured!();
     dtype_rule!(Untouched);
 
-    fn call(&self, inputs: &Tensors, _: &CallContext) -> Result<Tensors> {
+    fn call(&self, inputs: &Tensors, context: &CallContext) -> Result<Tensors> {
         ensure!(self.output_mode != OutputMode::Int, "output_mode must be one of one_hot, multi_hot, count");
-        self.output_mode.refuse_tf_idf()?.encode(inputs.single()?, self.num_tokens, floatx()).into_tensors()
+        let weights = context.tensors("count_weights")?.map(Tensors::single).transpose()?;
+        ensure!(weights.is_none() || self.output_mode == OutputMode::Count, "count_weights need the output_mode count");
+        self.output_mode
+            .refuse_tf_idf()?
+            .encode_weighted(inputs.single()?, weights, self.num_tokens, floatx())
+            .into_tensors()
     }
 }
 
@@ -142,16 +177,52 @@ impl Layer for Hashing {
             if x.dtype() == DType::String { x.clone() } else { tf::strings::as_string(tf::cast(x, DType::Int64), ())? };
         let mask = self.mask_value.as_ref().filter(|_| self.num_bins > 1);
         let bins = self.num_bins - usize::from(mask.is_some());
-        let mut indices = match self.salt.as_deref() {
-            None => tf::strings::to_hash_bucket_fast(&text, bins)?,
-            Some(&[key]) => tf::strings::to_hash_bucket_strong(&text, bins, [key; 2])?,
-            Some(&[first, second]) => tf::strings::to_hash_bucket_strong(&text, bins, [first, second])?,
-            Some(salt) => bail!("salt must be one or two numbers, not {salt:?}"),
-        };
+        let mut indices = hashed(&text, bins, self.salt.as_deref())?;
         if let Some(mask) = mask {
             indices = tf::where_(text.equal(mask.to_string()), 0, indices + 1)?;
         }
         self.output_mode.refuse_tf_idf()?.encode(&indices, self.num_bins, floatx()).into_tensors()
+    }
+}
+
+impl Layer for HashedCrossing {
+    returns_indices!();
+
+    fn call(&self, inputs: &Tensors, _: &CallContext) -> Result<Tensors> {
+        /// TensorFlow's default for the key of the hashes.
+        const HASH_KEY: i64 = 0xDE_CAFC_AFFE;
+        ensure!(matches!(self.output_mode, OutputMode::Int | OutputMode::OneHot), "output_mode must be int or one_hot");
+        ensure!(self.num_bins > 0, "num_bins must be positive");
+        ensure!(inputs.len() >= 2, "expected at least two inputs, but got {}", inputs.len());
+        let column = |x: &Tensor| {
+            let is_column = matches!(x.rank(), Some(0 | 1)) || x.rank() == Some(2) && x.shape().get(1) == Some(1);
+            ensure!(is_column, "each input must have one value for a sample, not shape {}", x.shape());
+            let is_text = x.dtype() == DType::String;
+            ensure!(is_text || x.dtype().is_integer(), "each input must hold strings or integers, not {}", x.dtype());
+            tf::reshape(if is_text { x.clone() } else { tf::cast(x, DType::Int64)? }, [-1, 1])
+        };
+        let crossed = op("SparseCross")
+            .inputs(inputs.iter().map(column))
+            .attr("N", 0)
+            .attr("sparse_types", Vec::<DType>::new())
+            .attr("hashed_output", true)
+            .attr("num_buckets", self.num_bins)
+            .attr("hash_key", HASH_KEY)
+            .attr("out_type", DType::Int64)
+            .attr("internal_type", DType::Int64)
+            .outputs()?;
+        let indices = tf::reshape(&crossed[1], tf::shape(&inputs[0], ()))?;
+        self.output_mode.encode(&indices, self.num_bins, floatx()).into_tensors()
+    }
+}
+
+/// Hashes strings with FarmHash64, or with SipHash64 if there is a salt.
+pub(super) fn hashed(text: &Tensor, bins: usize, salt: Option<&[i64]>) -> Result<Tensor> {
+    match salt {
+        None => tf::strings::to_hash_bucket_fast(text, bins),
+        Some(&[key]) => tf::strings::to_hash_bucket_strong(text, bins, [key; 2]),
+        Some(&[first, second]) => tf::strings::to_hash_bucket_strong(text, bins, [first, second]),
+        Some(salt) => bail!("salt must be one or two numbers, not {salt:?}"),
     }
 }
 

@@ -3,7 +3,7 @@
 use tf::{RaggedTensor, strings};
 
 use super::encoding::OutputMode;
-use super::vocabulary::{Census, Index, Table, Token, Vocabulary};
+use super::vocabulary::{Census, Index, Table, Token, Unknown, Vocabulary};
 use super::{adapts, each_input};
 use crate::layers::prelude::*;
 use crate::{BatchSource, Shared};
@@ -29,6 +29,8 @@ macro_rules! with_vocabulary {
                     output_mode: OutputMode as into = OutputMode::Int,
                     /// Whether vectors have `max_tokens` entries, however few the tokens are.
                     pad_to_max_tokens: bool = false,
+                    /// Kept for Keras's files. The result is dense either way.
+                    sparse: bool = false,
                     #[doc(hidden)]
                     vocabulary_size: Option<usize> = None,
                     $($options)*
@@ -41,11 +43,11 @@ macro_rules! with_vocabulary {
         impl $name {
             fn index(&self) -> Index<'_> {
                 let $layer = self;
-                let (mask_token, oov_token, num_oov_indices) = $special;
+                let (mask_token, oov_token, unknown) = $special;
                 Index {
                     dtype: DType::$dtype,
                     max_tokens: self.max_tokens,
-                    num_oov_indices,
+                    unknown,
                     mask_token,
                     oov_token,
                     output_mode: &self.output_mode,
@@ -143,6 +145,14 @@ fn text(token: &Token) -> Result<String> {
 }
 
 named_enum! {
+    /// How [`IntegerLookup`] spreads unknown integers over their indices.
+    OovMethod "oov_method" {
+        /// By their remainders.
+        Floormod = "floormod",
+        /// By the hashes of their digits.
+        Farmhash = "farmhash",
+    }
+
     /// How [`TextVectorization`] cleans a text.
     Standardize "standardize" {
         /// Both of the others.
@@ -206,8 +216,14 @@ with_vocabulary! {
         oov_token: String as into = "[UNK]".into(),
         /// Whether to turn indices into strings instead.
         invert: bool = false,
+        /// One or two numbers that select SipHash64 with that key for unknown tokens, instead of FarmHash64.
+        salt: Vec<i64> as some_into = None,
     } ["oov_method"]
-    |layer| (layer.mask_token.clone().map(Token::Text), layer.oov_token.clone().into(), layer.num_oov_indices);
+    |layer| (layer.mask_token.clone().map(Token::Text), layer.oov_token.clone().into(), Unknown {
+        indices: layer.num_oov_indices,
+        is_hashed: true,
+        salt: layer.salt.as_deref(),
+    });
 
     /// Turns integers into indices.
     IntegerLookup of i64, Int64, Token::integer;
@@ -220,8 +236,16 @@ with_vocabulary! {
         oov_token: i64 = -1,
         /// Whether to turn indices into integers instead.
         invert: bool = false,
-    } ["oov_method=\"floormod\"", "vocabulary_dtype"]
-    |layer| (layer.mask_token.map(Token::Integer), layer.oov_token.into(), layer.num_oov_indices);
+        /// How unknown integers are spread: `"floormod"`, the default, or `"farmhash"`.
+        oov_method: OovMethod as into = OovMethod::Floormod,
+        /// One or two numbers that select SipHash64 with that key for unknown tokens, instead of FarmHash64.
+        salt: Vec<i64> as some_into = None,
+    } ["vocabulary_dtype"]
+    |layer| (layer.mask_token.map(Token::Integer), layer.oov_token.into(), Unknown {
+        indices: layer.num_oov_indices,
+        is_hashed: layer.oov_method == OovMethod::Farmhash,
+        salt: layer.salt.as_deref(),
+    });
 
     /// Turns texts into the indices of their words, padded with 0, or into vectors of counts.
     ///
@@ -244,7 +268,7 @@ with_vocabulary! {
         /// The length that indices are padded or cut to; by default the batch's longest.
         output_sequence_length: usize as some = None,
     } []
-    |_| (Some(Token::from("")), Token::from("[UNK]"), 1);
+    |_| (Some(Token::from("")), Token::from("[UNK]"), Unknown { indices: 1, is_hashed: true, salt: None });
 }
 
 macro_rules! lookups {

@@ -1,9 +1,10 @@
 //! Layers that prepare raw data, and learn what they need from `adapt` rather than from gradients.
 
-pub(super) mod augmenting;
+pub(super) mod audio;
 pub(super) mod encoding;
 pub(crate) mod images;
 pub(crate) mod lookup;
+pub(super) mod pipeline;
 pub(crate) mod vocabulary;
 
 use super::prelude::*;

@@ -8,7 +8,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use serde_json::Value;
 use tf::lookup::{KeyValueTensorInitializer, StaticHashTable};
 
-use super::encoding::OutputMode;
+use super::encoding::{OutputMode, hashed};
 use crate::backend::floatx;
 use crate::layers::prelude::*;
 
@@ -165,11 +165,20 @@ impl Census {
     }
 }
 
+/// Where the tokens go that a vocabulary lacks.
+pub(crate) struct Unknown<'a> {
+    /// How many indices they have.
+    pub indices: usize,
+    /// Whether they are spread over those by hashes, rather than by remainders.
+    pub is_hashed: bool,
+    pub salt: Option<&'a [i64]>,
+}
+
 /// A lookup layer's options.
 pub(crate) struct Index<'a> {
     pub dtype: DType,
     pub max_tokens: Option<usize>,
-    pub num_oov_indices: usize,
+    pub unknown: Unknown<'a>,
     pub mask_token: Option<Token>,
     pub oov_token: Token,
     pub output_mode: &'a OutputMode,
@@ -184,9 +193,9 @@ pub(crate) struct Index<'a> {
 impl Index<'_> {
     /// The tokens of the first indices. Only `Int` keeps one for the mask, which the other modes drop.
     fn special(&self) -> Result<Vec<Token>> {
-        ensure!(self.num_oov_indices <= MAX_OOV_INDICES, "num_oov_indices must be at most {MAX_OOV_INDICES}");
+        ensure!(self.unknown.indices <= MAX_OOV_INDICES, "num_oov_indices must be at most {MAX_OOV_INDICES}");
         let mask = self.mask_token.clone().filter(|_| *self.output_mode == OutputMode::Int);
-        Ok(mask.into_iter().chain(vec![self.oov_token.clone(); self.num_oov_indices]).collect())
+        Ok(mask.into_iter().chain(vec![self.oov_token.clone(); self.unknown.indices]).collect())
     }
 
     /// The token of each index.
@@ -262,11 +271,14 @@ impl Index<'_> {
     pub(super) fn indices(&self, inputs: &Tensor) -> Result<Tensor> {
         let keys = self.keys(inputs)?;
         self.require_vocabulary(&keys)?;
-        let (found, first_oov) = (self.table()?.lookup(&keys)?, self.special()?.len() - self.num_oov_indices);
-        let bucket = match self.num_oov_indices {
+        let (found, first_oov) = (self.table()?.lookup(&keys)?, self.special()?.len() - self.unknown.indices);
+        let bucket = match self.unknown.indices {
             0 => tf::constant(-2i64)? - first_oov,
             1 => tf::constant(0i64)? + 0,
-            count if self.dtype == DType::String => tf::strings::to_hash_bucket_fast(&keys, count)? + 0,
+            count if self.dtype == DType::String => hashed(&keys, count, self.unknown.salt)? + 0,
+            count if self.unknown.is_hashed => {
+                hashed(&tf::strings::as_string(&keys, ())?, count, self.unknown.salt)? + 0
+            }
             count => math::floormod(&keys, count)? + 0,
         };
         let mut indices = tf::where_(found.less(0), bucket + first_oov, &found)?;
@@ -274,7 +286,7 @@ impl Index<'_> {
             let is_mask = keys.equal(self.tensor(std::slice::from_ref(mask))?.slice(s![0]));
             indices = tf::where_(is_mask, first_oov as i64 - 1, indices)?;
         }
-        if self.num_oov_indices == 0 {
+        if self.unknown.indices == 0 {
             let message = tf::constant("a token is not in the vocabulary, and num_oov_indices is 0");
             tf::debugging::assert(tf::reduce_all(indices.greater(-2), ()), message, ())?;
         }

@@ -2,19 +2,30 @@
 
 use super::declare::sweeping;
 use super::sweep::{KeptStates, Sweep, build_cell, first_input, step_inputs};
+use crate::Call;
+use crate::layers::convolution::Window;
+use crate::layers::noise::{check_rate, dropout};
 use crate::layers::prelude::*;
 
+const GATES: usize = 4;
+/// The arguments of the cell's call that hold a mask for each gate.
+const INPUT_DROPOUT: &str = "input_dropout";
+const STATE_DROPOUT: &str = "state_dropout";
+
 sweeping! {
-    /// An LSTM over sequences of images, of shape (batch, steps, height, width, channels).
-    ConvLSTM2D {
-        new(filters: usize, kernel_size: Sizes<2> as into)
+    /// An LSTM over sequences whose steps have `N` spatial axes and channels.
+    ConvLSTM<const N> {
+        class = format!("ConvLSTM{N}D");
+        new(filters: usize, kernel_size: Sizes<N> as into)
         options {
             /// How far the window moves over the input.
-            strides: Sizes<2> as into = 1.into(),
+            strides: Sizes<N> as into = 1.into(),
             /// `"valid"`, the default, or `"same"`.
             padding: Padding as into = Padding::Valid,
+            /// By default the channels are last.
+            data_format: DataFormat as into = DataFormat::ChannelsLast,
             /// The spacing of the window's cells on the input.
-            dilation_rate: Sizes<2> as into = 1.into(),
+            dilation_rate: Sizes<N> as into = 1.into(),
             /// The activation of the candidate and the output; `"tanh"` by default.
             activation: AnyActivation as into = "tanh".into(),
             /// The activation of the gates; `"sigmoid"` by default.
@@ -35,45 +46,65 @@ sweeping! {
             recurrent_regularizer: AnyRegularizer as some_into = None,
             /// A penalty on the bias.
             bias_regularizer: AnyRegularizer as some_into = None,
+            /// What the kernel is kept to.
+            kernel_constraint: AnyConstraint as some_into = None,
+            /// What the recurrent kernel is kept to.
+            recurrent_constraint: AnyConstraint as some_into = None,
+            /// What the bias is kept to.
+            bias_constraint: AnyConstraint as some_into = None,
+            /// The dropout rate of the inputs. Each gate has one choice for all steps.
+            dropout: f64 = 0.0,
+            /// The dropout rate of the state, in the same way.
+            recurrent_dropout: f64 = 0.0,
+            /// A seed for the dropout.
+            seed: u64 as some = None,
         }
         state { cell: Option<AnyLayer>, }
-        harmless ["data_format=\"channels_last\"", "dropout=0.0", "recurrent_dropout=0.0", "seed"]
     }
 }
+
+aliases!(ConvLSTM: ConvLSTM1D 1, ConvLSTM2D 2, ConvLSTM3D 3;);
 
 #[derive(Module)]
 pub(super) struct ConvLSTMCell {
     kernel: Variable,
     recurrent_kernel: Variable,
     bias: Option<Variable>,
-    #[module(skip)]
-    window: Window,
+    sizes: Vec<usize>,
+    strides: Vec<usize>,
+    dilations: Vec<usize>,
+    padding: Padding,
+    data_format: DataFormat,
     activations: [AnyActivation; 2],
     /// Of one sample.
     pub state_shape: Vec<usize>,
 }
 
-struct Window {
-    strides: [usize; 2],
-    dilations: [usize; 2],
-    padding: &'static str,
-}
-
-impl Window {
-    fn convolve(&self, x: &Tensor, kernel: &Variable) -> Result<Tensor> {
-        let padded = |[rows, columns]: [usize; 2]| vec![1, rows as i64, columns as i64, 1];
-        let call = op("Conv2D").input(x).input(kernel).attr("padding", self.padding.to_ascii_uppercase());
-        call.attr("strides", padded(self.strides)).attr("dilations", padded(self.dilations)).output()
+impl ConvLSTMCell {
+    /// What `x` adds to all gates, with the channels last. With dropout, each gate sees `x` through its own mask.
+    fn contribution(&self, x: &Tensor, window: &Window, kernel: &Variable, masks: Option<&Tensors>) -> Result<Tensor> {
+        let convolve =
+            |x: &Tensor, kernel: &Tensor| window.convolve(move_axis(x, self.data_format.channel_axis(), -1)?, kernel);
+        let kernel = kernel.read_value()?;
+        let Some(masks) = masks else { return convolve(x, &kernel) };
+        let of_gates = tf::split(kernel, GATES, -1)?;
+        tf::concat(masks.iter().zip(&of_gates[..]).map(|(mask, kernel)| convolve(&tf::multiply(x, mask)?, kernel)), -1)
     }
 }
 
 impl Layer for ConvLSTMCell {
     fn call(&self, inputs: &Tensors, context: &CallContext) -> Result<Tensors> {
         let ((x, states), [activation, of_gates]) = (step_inputs(inputs, 2, context)?, &self.activations);
-        let recurrent = Window { strides: [1; 2], dilations: [1; 2], padding: "same" };
-        let sum =
-            tf::add(self.window.convolve(x, &self.kernel), recurrent.convolve(&states[0], &self.recurrent_kernel))?;
-        let gates = tf::split(self.bias.iter().try_fold(sum, tf::add), 4, -1)?;
+        let ones = vec![1; self.sizes.len()];
+        let window =
+            Window { sizes: &self.sizes, strides: &self.strides, dilations: &self.dilations, padding: &self.padding };
+        let recurrent = Window { sizes: &self.sizes, strides: &ones, dilations: &ones, padding: &Padding::Same };
+        let of_input = self.contribution(x, &window, &self.kernel, context.tensors(INPUT_DROPOUT)?)?;
+        let of_state =
+            self.contribution(&states[0], &recurrent, &self.recurrent_kernel, context.tensors(STATE_DROPOUT)?)?;
+        let sum = self.bias.iter().try_fold(tf::add(of_input, of_state)?, tf::add)?;
+        let channel_axis = self.data_format.channel_axis();
+        let gates = tf::split(move_axis(&sum, -1, channel_axis), GATES, channel_axis)?;
         let gate = |index: usize| of_gates.apply(&gates[index]);
         let memory = (gate(1)? * &states[1] + gate(0)? * activation.apply(&gates[2])).eval()?;
         let output = (gate(3)? * activation.apply(&memory)).eval()?;
@@ -81,43 +112,87 @@ impl Layer for ConvLSTMCell {
     }
 
     fn state_size(&self) -> Option<Vec<usize>> {
-        Some(vec![self.state_shape.iter().product(); 2])
+        Some(vec![self.state_shape.iter().copied().fold(1, usize::saturating_mul); 2])
     }
 }
 
-impl Layer for ConvLSTM2D {
+impl<const N: usize> ConvLSTM<N> {
+    /// The shape of one sample's state, for steps of the shape `step`.
+    fn state_shape(&self, step: &TensorShape) -> Result<Vec<usize>> {
+        let is_first = self.data_format == DataFormat::ChannelsFirst;
+        let output = |axis: usize| {
+            let input = step.dim((axis + 1 + usize::from(is_first)) as i64)?;
+            let reach = (self.kernel_size.0[axis] - 1) * self.dilation_rate.0[axis];
+            let starts = if self.padding == Padding::Same { input } else { input.saturating_sub(reach) };
+            Ok(starts.div_ceil(self.strides.0[axis]))
+        };
+        let mut shape = (0..N).map(output).collect::<Result<Vec<_>>>()?;
+        shape.insert(if is_first { 0 } else { N }, self.filters);
+        Ok(shape)
+    }
+
+    /// The masks of dropout for one sequence, as arguments of the cell's calls.
+    fn draw_dropout(&self, sequence: &Tensor) -> Result<Call> {
+        let cell = built(&self.cell)?.downcast::<ConvLSTMCell>()?;
+        let batch = size_of(sequence, i64::from(self.time_major))?;
+        let of_input: Vec<_> = (2..N as i64 + 3).map(|axis| size_of(sequence, axis)).collect();
+        let of_state: Vec<_> = cell.layer().state_shape.iter().copied().map(size).collect();
+        let kinds = [(INPUT_DROPOUT, self.dropout, of_input), (STATE_DROPOUT, self.recurrent_dropout, of_state)];
+        let mut call = Call::new();
+        for (offset, (name, rate, sizes)) in (0..).zip(kinds).filter(|(_, (_, rate, _))| *rate > 0.0) {
+            let shape = tf::stack([size(GATES), Ok(batch.clone())].into_iter().chain(sizes), 0)?;
+            let seed = self.seed.map(|seed| seed.wrapping_add(offset));
+            let masks = dropout(&tf::ones(shape, cell.compute_dtype())?, rate, None, seed)?;
+            call = call.tensors(name, (0..GATES).map(|gate| masks.slice(s![gate])).collect::<Result<Vec<_>>>()?);
+        }
+        Ok(call)
+    }
+}
+
+impl<const N: usize> Layer for ConvLSTM<N> {
     configured!();
     dtype_rule!(Float);
     loses_masks_with!(RecurrenceLosesMasks);
 
     fn build(&mut self, context: &BuildContext) -> Result<()> {
-        let (shape, filters, [rows, columns]) = (first_input(context)?.shape(), self.filters, self.kernel_size.0);
-        check_rank(shape, 5)?;
+        let (shape, filters) = (first_input(context)?.shape(), self.filters);
+        check_rank(shape, N + 3)?;
         ensure!(filters > 0, "filters must be positive");
-        ensure!(!self.stateful, "a stateful ConvLSTM2D is not supported");
-        let window = Window { strides: self.strides.0, dilations: self.dilation_rate.0, padding: self.padding.text()? };
-        let (width, weight) = (filters.saturating_mul(4), |first, penalty| Weight::of(first, penalty, &None));
-        let rules = weight(&self.kernel_initializer, &self.kernel_regularizer);
-        let kernel = context.add_weight("kernel", [rows, columns, shape.dim(4)?, width], rules)?;
-        let rules = weight(&self.recurrent_initializer, &self.recurrent_regularizer);
-        let recurrent_kernel = context.add_weight("recurrent_kernel", [rows, columns, filters, width], rules)?;
-        let rules = weight(&self.bias_initializer, &self.bias_regularizer);
+        ensure!(self.padding != Padding::Causal, "padding must be valid or same");
+        check_rate(self.dropout).and(check_rate(self.recurrent_dropout))?;
+        let step: TensorShape = shape.as_list()?.into_iter().skip(1).collect();
+        let width = filters.saturating_mul(GATES);
+        let kernel_shape = |channels: usize| [&self.kernel_size.0[..], &[channels, width]].concat();
+
+        let rules = Weight::of(&self.kernel_initializer, &self.kernel_regularizer, &self.kernel_constraint);
+        let kernel = context.add_weight("kernel", kernel_shape(self.data_format.channels(&step, N)?), rules)?;
+        let rules = Weight::of(&self.recurrent_initializer, &self.recurrent_regularizer, &self.recurrent_constraint);
+        let recurrent_kernel = context.add_weight("recurrent_kernel", kernel_shape(filters), rules)?;
+        let rules = Weight::of(&self.bias_initializer, &self.bias_regularizer, &self.bias_constraint);
         let bias = self.use_bias.then(|| context.add_weight("bias", [width], rules)).transpose()?;
         if let Some(bias) = bias.as_ref().filter(|_| self.unit_forget_bias) {
             bias.assign_slice(s![filters..2 * filters], tf::ones([filters], bias.dtype()))?;
         }
-        let frame = tf::zeros([1, shape.dim(2)?, shape.dim(3)?, shape.dim(4)?], context.dtype())?;
-        let gates = window.convolve(&frame, &kernel)?;
-        let state_shape = vec![gates.shape().dim(1)?, gates.shape().dim(2)?, filters];
-        let activations = [self.activation.clone(), self.recurrent_activation.clone()];
-        let cell = ConvLSTMCell { kernel, recurrent_kernel, bias, window, activations, state_shape };
+        let cell = ConvLSTMCell {
+            kernel,
+            recurrent_kernel,
+            bias,
+            sizes: self.kernel_size.0.into(),
+            strides: self.strides.0.into(),
+            dilations: self.dilation_rate.0.into(),
+            padding: self.padding.clone(),
+            data_format: self.data_format.clone(),
+            activations: [self.activation.clone(), self.recurrent_activation.clone()],
+            state_shape: self.state_shape(&step)?,
+        };
         let cell = cell.name("conv_lstm_cell").dtype(context.dtype()).into();
-        self.kept = build_cell(&cell, context, false)?;
+        self.kept = build_cell(&cell, context, self.stateful)?;
         self.cell = Some(cell);
         Ok(())
     }
 
     fn call(&self, inputs: &Tensors, context: &CallContext) -> Result<Tensors> {
-        self.sweep().run(built(&self.cell)?, inputs, context)
+        let dropout = inputs.first().filter(|_| context.training()).map(|sequence| self.draw_dropout(sequence));
+        self.sweep().run_with(built(&self.cell)?, inputs, &dropout.transpose()?.unwrap_or_default(), context)
     }
 }

@@ -2,10 +2,13 @@
 
 /// [`configurable!`](crate::config::configurable) for a layer that sweeps a cell over a sequence.
 macro_rules! sweeping {
-    ($(#[$doc:meta])* $name:ident { new $arguments:tt options { $($options:tt)* } state { $($state:tt)* } $(harmless [$($harmless:literal),*])? }) => {
+    ($(#[$doc:meta])* $name:ident $(<const $n:ident>)? {
+        $(class = $class:expr;)? new $arguments:tt options { $($options:tt)* } state { $($state:tt)* }
+    }) => {
         configurable! {
             $(#[$doc])*
-            $name {
+            $name $(<const $n>)? {
+                $(class = $class;)?
                 new $arguments
                 options {
                     $($options)*
@@ -25,11 +28,11 @@ macro_rules! sweeping {
                     time_major: bool = false,
                 }
                 state { $($state)* kept: KeptStates, }
-                harmless ["implementation", "use_cudnn", "num_constants=0", "input_dim", "input_length" $($(, $harmless)*)?]
+                harmless ["implementation", "use_cudnn", "num_constants=0", "input_dim", "input_length"]
             }
         }
 
-        impl $name {
+        impl $(<const $n: usize>)? $name $(<$n>)? {
             /// Sets the states of a stateful layer to zero.
             ///
             /// # Errors

@@ -12,5 +12,5 @@ mod sweep;
 
 pub use bidirectional::{Bidirectional, MergeMode};
 pub use cells::{GRU, GRUCell, LSTM, LSTMCell, SimpleRNN, SimpleRNNCell};
-pub use convolutional::ConvLSTM2D;
+pub use convolutional::{ConvLSTM, ConvLSTM1D, ConvLSTM2D, ConvLSTM3D};
 pub use rnn::{RNN, StackedRNNCells};

@@ -3,6 +3,7 @@
 use ferroflow_core::raw_ops::OpBuilder;
 
 use super::cells::with_gates;
+use crate::Call;
 use crate::engine::notes::reversed_in_time;
 use crate::layers::prelude::*;
 
@@ -26,6 +27,12 @@ pub(super) fn state_sizes(cell: &AnyLayer) -> Result<Vec<usize>> {
     cell.read()
         .state_size()
         .ok_or_else(|| error!(InvalidArgument, "{:?} is no cell: it has no state_size", cell.name()))
+}
+
+/// The shape of each state of one sample.
+fn state_shapes(cell: &AnyLayer) -> Result<Vec<Vec<usize>>> {
+    let of_images = cell.get::<super::convolutional::ConvLSTMCell>().map(|cell| cell.state_shape.clone());
+    Ok(state_sizes(cell)?.into_iter().map(|units| of_images.clone().unwrap_or_else(|| vec![units])).collect())
 }
 
 /// One step's input and the states, which follow it or are the argument `states`.
@@ -61,8 +68,9 @@ pub(super) fn build_cell(cell: &AnyLayer, context: &BuildContext, is_stateful: b
     let batch =
         shape.get(0).ok_or_else(|| error!(InvalidArgument, "a stateful layer needs an Input with a batch size"))?;
     let options = tf::VariableOptions::new().name("rnn_state").trainable(false);
-    let state = |size| Variable::with_options(tf::zeros([batch, size], context.dtype()), options.clone());
-    sizes.into_iter().map(state).collect::<Result<_>>().map(KeptStates)
+    let state =
+        |sizes| Variable::with_options(tf::zeros([vec![batch], sizes].concat(), context.dtype()), options.clone());
+    state_shapes(cell)?.into_iter().map(state).collect::<Result<_>>().map(KeptStates)
 }
 
 /// A recurrent layer's options for the run over a sequence.
@@ -87,6 +95,17 @@ type Step<'a> = &'a dyn Fn(&Tensor, &[Tensor]) -> Result<Vec<Tensor>>;
 
 impl Sweep<'_> {
     pub(super) fn run(&self, cell: &AnyLayer, inputs: &Tensors, context: &CallContext) -> Result<Tensors> {
+        self.run_with(cell, inputs, &Call::new(), context)
+    }
+
+    /// [`run`](Self::run) with arguments for each call of a cell that is not one of the three plain ones.
+    pub(super) fn run_with(
+        &self,
+        cell: &AnyLayer,
+        inputs: &Tensors,
+        call: &Call,
+        context: &CallContext,
+    ) -> Result<Tensors> {
         let (given, following) =
             inputs.split_first().ok_or_else(|| error!(InvalidArgument, "the layer needs an input"))?;
         let x = tf::cast(given, cell.compute_dtype())?;
@@ -99,7 +118,7 @@ impl Sweep<'_> {
         let swept = with_gates(cell, |gates| {
             let Some(gates) = gates else {
                 let step = |x: &Tensor, states: &[Tensor]| {
-                    Ok(cell.call([std::slice::from_ref(x), states].concat(), context)?.into())
+                    Ok(cell.call_with([std::slice::from_ref(x), states].concat(), context, call.clone())?.into())
                 };
                 return self.over(self.by_step(&x)?, mask, states, &step);
             };
@@ -120,9 +139,7 @@ impl Sweep<'_> {
     }
 
     fn first_states(&self, cell: &AnyLayer, given: &[Tensor], batch: &Tensor) -> Result<Vec<Tensor>> {
-        let (sizes, dtype) = (state_sizes(cell)?, cell.compute_dtype());
-        let of_images = cell.get::<super::convolutional::ConvLSTMCell>().map(|cell| cell.state_shape.clone());
-        let sizes: Vec<_> = sizes.into_iter().map(|units| of_images.clone().unwrap_or_else(|| vec![units])).collect();
+        let (sizes, dtype) = (state_shapes(cell)?, cell.compute_dtype());
         if !given.is_empty() {
             ensure!(given.len() == sizes.len(), "expected {} initial states, but got {}", sizes.len(), given.len());
             given

@@ -25,6 +25,7 @@ const TELLTALE_OPTIONS: &[(&str, &str)] = &[
     ("Attention", "use_scale"),
     ("BatchNormalization", "center"),
     ("Concatenate", "axis"),
+    ("CustomScaleLayer", "scale"),
     ("Dense", "use_bias"),
     ("Dot", "normalize"),
     ("ELU", "alpha"),
@@ -33,6 +34,7 @@ const TELLTALE_OPTIONS: &[(&str, &str)] = &[
     ("GroupedQueryAttention", "num_key_value_heads"),
     ("GroupQueryAttention", "num_key_value_heads"),
     ("LayerNormalization", "center"),
+    ("LayerScale", "projection_dim"),
     ("Masking", "mask_value"),
     ("MultiHeadAttention", "attention_axes"),
     ("Normalization", "axis"),
@@ -43,8 +45,17 @@ const TELLTALE_OPTIONS: &[(&str, &str)] = &[
     ("Rescaling", "offset"),
     ("Resizing", "interpolation"),
     ("Softmax", "axis"),
+    ("SpectralNormalization", "power_iterations"),
+    ("StochasticDepth", "drop_path_rate"),
     ("UnitNormalization", "axis"),
 ];
+
+/// Layers that came with Keras 3, so that in a file of Keras 2 their names are those of someone else's classes.
+const KERAS_3_ONLY: &str = "AdaptiveAveragePooling1D AdaptiveAveragePooling2D AdaptiveAveragePooling3D \
+    AdaptiveMaxPooling1D AdaptiveMaxPooling2D AdaptiveMaxPooling3D AugMix AutoContrast CutMix Equalization \
+    MelSpectrogram MixUp Mosaic Pipeline RandAugment RandomColorDegeneration RandomColorJitter RandomElasticTransform \
+    RandomErasing RandomGaussianBlur RandomGrayscale RandomHue RandomInvert RandomPerspective RandomPosterization \
+    RandomSaturation RandomSharpness RandomShear ReversibleEmbedding STFTSpectrogram Solarization TernaryDense";
 
 /// The dialect of a whole config. One that was written here notes the dialects of its parts instead.
 pub(super) fn dialect_of(version: Option<&str>, model: &mut Value) -> Result<Dialect> {
@@ -118,6 +129,10 @@ fn upgrade(value: &mut Value) -> Result<()> {
     let Some(mut class) = value["class_name"].as_str().map(str::to_owned) else { return Ok(()) };
     let Some(options) = value.get_mut("config").and_then(Value::as_object_mut) else { return Ok(()) };
     upgrade_common(&class, options);
+    if KERAS_3_ONLY.split(' ').any(|later| later == class) {
+        value["module"] = Value::Null;
+        return Ok(());
+    }
     if registered_class::<dyn crate::Layer>(&class).is_none() {
         if options.contains_key("input_layers") {
             calls::upgrade_graph(options)?;

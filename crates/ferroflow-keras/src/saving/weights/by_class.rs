@@ -3,7 +3,7 @@
 use ferroflow_formats::hdf5::{Group, Tree};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{LoadWeights, Match, Saved, Store, optimizer_variables, own_weights, stored};
+use super::{LoadWeights, Match, Saved, Store, optimizer_variables, own_weights};
 use crate::engine::naming::{numbered, snake_case};
 use crate::prelude::*;
 use crate::saving::vocabularies;
@@ -40,18 +40,47 @@ pub(in crate::saving) fn paths(model: &AnyLayer) -> Vec<(String, AnyLayer)> {
     found
 }
 
+/// The weights that this layout stores for a layer. LoRA's factors are not among them.
+fn stored_weights(layer: &AnyLayer) -> Vec<Variable> {
+    let mut weights = own_weights(layer);
+    if let Some(adapter) = layer.read().adapter() {
+        weights.retain(|weight| !adapter.factors().contains(&weight));
+    }
+    weights
+}
+
+/// Their values, with what LoRA has learned merged into the kernel.
+fn own_values(layer: &AnyLayer) -> Result<Vec<Tensor>> {
+    let value = |weight: &Variable| match layer.read().adapter() {
+        Some(adapter) if adapter.kernel() == weight => adapter.merged(),
+        _ => weight.read_value(),
+    };
+    stored_weights(layer).iter().map(value).collect()
+}
+
+/// A layer's weights with the file's values. LoRA starts afresh from the merged kernel.
+fn own_match(layer: &AnyLayer, mut values: Vec<Saved>) -> Result<Match> {
+    let mut weights = stored_weights(layer);
+    if let Some(adapter) = layer.read().adapter() {
+        weights.extend(adapter.factors().map(Variable::clone));
+        values.extend(adapter.fresh_factors()?.map(Saved::from));
+    }
+    Ok(Match::of(layer, weights, values))
+}
+
 pub(in crate::saving) fn write(model: &Model) -> Result<Tree> {
     let mut root = Tree::new();
-    let mut add = |path: &str, name: &str, variables: Vec<Variable>| {
+    let mut add = |path: &str, name: &str, values: Vec<Tensor>| {
         let group = root.group(&format!("{path}vars")).set_attr("name", name);
-        for (index, variable) in variables.iter().enumerate() {
-            group.set_dataset(&index.to_string(), stored(variable)?);
+        for (index, value) in values.iter().enumerate() {
+            group.set_dataset(&index.to_string(), tf::internal::to_raw(value)?);
         }
         Result::<_>::Ok(())
     };
-    paths(model).iter().try_for_each(|(path, layer)| add(path, layer.name(), own_weights(layer)))?;
+    paths(model).iter().try_for_each(|(path, layer)| add(path, layer.name(), own_values(layer)?))?;
     if let Ok(optimizer) = model.optimizer() {
-        add("optimizer/", &optimizer.name(), optimizer_variables(model)?)?;
+        let state = optimizer_variables(model)?.iter().map(Variable::read_value).collect::<Result<_>>()?;
+        add("optimizer/", &optimizer.name(), state)?;
     }
     vocabularies::write(model, &mut root)?;
     Ok(root)
@@ -111,7 +140,7 @@ impl Store for Reader {
                 bail!("the file has weights for {extra}, and the model has no such layer");
             }
         }
-        paths.iter().map(|(path, layer)| Ok(Match::of(layer, own_weights(layer), self.values(path)?))).collect()
+        paths.iter().map(|(path, layer)| own_match(layer, self.values(path)?)).collect()
     }
 
     fn optimizer_state(&self, _: &AnyLayer) -> Result<Vec<Saved>> {
