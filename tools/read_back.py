@@ -15,6 +15,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 from tensorboard.backend.event_processing.plugin_event_accumulator import EventAccumulator
+from tensorflow.compiler.tf2xla.ops import gen_xla_ops  # noqa: F401  Importing it registers the ops of XLA.
 from tensorflow.python.framework import op_def_registry
 
 Arrays = dict[str, Any]

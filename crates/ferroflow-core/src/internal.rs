@@ -7,6 +7,7 @@ pub use crate::backend::on_host;
 pub use crate::dispatch::copies::OwnStream;
 pub use crate::dispatch::registry::{OpFamily, differentiable_ops, op_summaries};
 pub use crate::dispatch::{Op, op_of};
+pub use crate::graph_def::import::is_lowered;
 pub use crate::limits::{Nesting, UNPACKED_BYTES};
 pub use crate::module::{Deferred, Role, Saved, SavedObject, offer};
 pub use crate::ops::host::call_on_host;
@@ -44,6 +45,7 @@ pub mod ops {
     pub use crate::ops::elementwise::unbroadcast;
     pub use crate::ops::expansion::gradient_of;
     pub use crate::ops::gather::addressed_positions;
+    pub use crate::ops::nn::sliding::{spatial_steps, spatial_windows};
     pub use crate::ops::random::{Draws, stateful};
     pub use crate::ops::segments::stacked;
     pub use crate::ops::shapes::{reshape_like, shape_vector, sizes_of};

@@ -4,25 +4,33 @@
 //! in its `ops` the definitions of the ops that they call.
 
 pub mod audio;
+mod cells;
 mod folding;
 pub mod image;
 pub mod io;
 pub mod linalg;
 pub mod lookup;
+pub mod math;
 pub mod nn;
+pub mod quantization;
 pub mod ragged;
+pub mod random;
 mod rows;
+pub mod sets;
 pub mod signal;
 pub mod sparse;
+mod spelled;
 pub mod strings;
 pub mod summary;
 pub mod text;
+mod updates;
+mod xla;
 
 use ferroflow_core::internal::ops::OpDef;
 pub use folding::{foldl, map_fn, scan};
 pub use linalg::norm;
 pub use ragged::RaggedTensor;
-pub use sparse::SparseTensor;
+pub use sparse::{SparseTensor, edit_distance};
 
 ferroflow_core::register_ops!(definitions);
 
@@ -33,11 +41,16 @@ fn definitions() -> Vec<OpDef> {
         io::ops::ops,
         linalg::ops::ops,
         lookup::ops::ops,
+        math::ops::ops,
         nn::ops::ops,
+        quantization::ops::ops,
         ragged::ops::ops,
+        sets::ops::ops,
         signal::ops::ops,
         sparse::ops::ops,
         strings::ops::ops,
+        updates::ops,
+        xla::ops,
     ];
     families.into_iter().flat_map(|family| family()).collect()
 }
@@ -54,6 +67,7 @@ pub mod internal {
 
 /// What every file of op definitions needs.
 mod prelude {
+    pub(crate) use ferroflow_core::internal::Op;
     pub(crate) use ferroflow_core::internal::ops::{
         Args, Call, Dims, Inferred, IntoShape, OpDef, Outputs, Show, Stop, dim, reshape_like, resolve_axis,
         shape_vector, sizes_of, unbroadcast, with_type,

@@ -48,8 +48,8 @@ pub use ferroflow_lite as lite;
 pub use ferroflow_numpy as np;
 #[doc(inline)]
 pub use ferroflow_ops::{
-    RaggedTensor, SparseTensor, audio, foldl, image, io, linalg, lookup, map_fn, nn, norm, ragged, scan, signal,
-    sparse, strings, summary, text,
+    RaggedTensor, SparseTensor, audio, edit_distance, foldl, image, io, linalg, lookup, map_fn, math, nn, norm,
+    quantization, ragged, random, scan, sets, signal, sparse, strings, summary, text,
 };
 #[doc(inline)]
 pub use ferroflow_saved::{compat, saved_model, train};
@@ -57,7 +57,7 @@ pub use ferroflow_saved::{compat, saved_model, train};
 /// What the code from Ferroflow's macros calls, and what its own tests look at. It may change in any release.
 #[doc(hidden)]
 pub mod internal {
-    pub use ferroflow_core::internal::{differentiable_ops, from_raw, offer, op_of, op_summaries, to_raw};
+    pub use ferroflow_core::internal::{differentiable_ops, from_raw, is_lowered, offer, op_of, op_summaries, to_raw};
 }
 
 // `hub` shares Keras's crate, but not its namespace.

@@ -234,8 +234,9 @@ impl OpDef {
         self
     }
 
-    /// For an op that holds functions, which a replay must trace again for its inputs or run under its tapes.
-    pub(crate) fn replays(
+    /// For an op that holds functions, which a replay must trace again for its inputs or run under its tapes, and for one
+    /// that the compiler should see as the ops that it is made of.
+    pub fn replays(
         mut self,
         rule: impl Fn(&super::Op, &[Tensor]) -> Result<Vec<Tensor>> + Send + Sync + 'static,
     ) -> Self {

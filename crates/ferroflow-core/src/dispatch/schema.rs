@@ -191,9 +191,10 @@ impl Schema {
         let taken = self.inputs.iter().filter_map(given).fold(0, usize::saturating_add);
         let open = self.inputs.iter().filter(|arg| given(arg).is_none()).count();
         let share = count.saturating_sub(taken).checked_div(open).unwrap_or(0);
-        // A list whose dtype is a variable needs an item to take it from.
-        let lacks_items =
-            self.inputs.iter().any(|arg| matches!(arg.dtype, ArgType::Attr(_)) && given(arg).unwrap_or(share) == 0);
+        // A list whose dtype is a variable needs an item to take it from, unless it is declared as possibly empty.
+        let may_be_empty = |arg: &Arg| arg.length.is_some_and(|length| self.attrs[length].default.is_some());
+        let needs_items = |arg: &Arg| matches!(arg.dtype, ArgType::Attr(_)) && !may_be_empty(arg);
+        let lacks_items = self.inputs.iter().any(|arg| needs_items(arg) && given(arg).unwrap_or(share) == 0);
         if taken.saturating_add(share * open) != count || lacks_items {
             let names: Vec<_> = self.inputs.iter().map(|arg| arg.name).collect();
             bail!("{count} inputs do not fit the arguments ({})", names.join(", "));

@@ -5,6 +5,7 @@
 //! value, and changes nothing if it fails.
 
 use super::cast::cast;
+use super::combine::Combine;
 use super::elementwise::{Loops, add_loops, subtract_loops};
 use super::gather::{Gather, addressed_dims, batch_axes, gather_nd, gather_nd_gradient, sparse_rows, ungather};
 use super::identity::pass_through;
@@ -48,6 +49,9 @@ pub(super) fn ops() -> Vec<OpDef> {
         scatter("ResourceScatterUpdate", "dtype in data", Update::Replace),
         scatter("ResourceScatterAdd", "dtype in numbers", Update::ADD),
         scatter("ResourceScatterSub", "dtype in numbers", Update::Subtract),
+        scatter("ResourceScatterMul", "dtype in numbers", Update::Combine(Combine::Multiply)),
+        scatter("ResourceScatterMin", "dtype in real", Update::Combine(Combine::Min)),
+        scatter("ResourceScatterMax", "dtype in real", Update::Combine(Combine::Max)),
         slicing::strided(
             "ResourceStridedSliceAssign",
             "(ref: resource, begin: Index, end: Index, strides: Index, value: T)",

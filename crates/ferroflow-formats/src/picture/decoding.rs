@@ -61,6 +61,13 @@ pub fn decode(bytes: &[u8], channels: Option<usize>, max_bytes: usize) -> Result
     pixels.with_channels(channels, grey)?.into_array()
 }
 
+/// The height, width and channels of a JPEG file, from its header.
+pub fn jpeg_shape(bytes: &[u8]) -> Result<[usize; 3]> {
+    let decoder = open(bytes, ImageFormat::Jpeg, Limits::no_limits())?;
+    let (width, height) = decoder.dimensions();
+    Ok([height as usize, width as usize, decoder.color_type().channel_count().into()])
+}
+
 fn open(bytes: &[u8], format: ImageFormat, limits: Limits) -> Result<impl ImageDecoder> {
     let mut reader = ImageReader::with_format(Cursor::new(bytes), format);
     reader.limits(limits);

@@ -11,7 +11,7 @@ mod layout;
 
 #[cfg(feature = "image")]
 pub use {
-    decoding::{decode, orientation},
+    decoding::{decode, jpeg_shape, orientation},
     encoding::encode,
 };
 
@@ -66,5 +66,14 @@ fn not_built() -> crate::Error {
 /// Always.
 #[cfg(not(feature = "image"))]
 pub fn orientation(_bytes: &[u8]) -> crate::Result<u8> {
+    Err(not_built())
+}
+
+/// Stands in for the reader of JPEG headers, which this build lacks.
+///
+/// # Errors
+/// Always.
+#[cfg(not(feature = "image"))]
+pub fn jpeg_shape(_bytes: &[u8]) -> crate::Result<[usize; 3]> {
     Err(not_built())
 }

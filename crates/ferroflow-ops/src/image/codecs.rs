@@ -9,6 +9,8 @@ use crate::strings;
 op_functions! {
     /// The frames of a GIF, as `[frames, height, width, 3]`.
     decode_gif(contents) = "DecodeGif";
+    /// The height, width and channels of a JPEG file, without decoding it.
+    extract_jpeg_shape(contents) = "ExtractJpegShape";
     /// An image of 1 to 4 channels of uint8 or uint16 as the contents of a PNG file, or a batch as one for each.
     encode_png(image) = "EncodePng";
 }
@@ -48,6 +50,16 @@ macro_rules! still_decoders {
 }
 
 still_decoders!(decode_png "PNG", decode_jpeg "JPEG", decode_bmp "BMP",);
+
+/// The part `[top, left, height, width]` of a JPEG file's pixels.
+#[track_caller]
+pub fn decode_and_crop_jpeg(
+    contents: impl IntoTensor,
+    crop_window: impl IntoTensor,
+    options: impl Into<Decode>,
+) -> Result<Tensor> {
+    op("DecodeAndCropJpeg").input(contents).input(crop_window).attr("channels", options.into().channels).output()
+}
 
 /// The frames of a WebP file, as `[frames, height, width, channels]`. It is [`decode_image`] with all frames.
 #[track_caller]

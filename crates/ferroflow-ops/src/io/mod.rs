@@ -5,10 +5,12 @@ pub mod gfile;
 pub(crate) mod ops;
 mod records;
 mod saving;
+mod sequence_example;
 
 pub use example::{Feature, parse_example, parse_single_example, serialize_example};
 pub use records::{TFRecordOptions, TFRecordWriter};
 pub use saving::{restore_v2, save_v2, write_graph};
+pub use sequence_example::{parse_sequence_example, parse_single_sequence_example};
 
 use ferroflow_core::internal::ops::op_functions;
 use ferroflow_core::raw_ops::op;

@@ -9,6 +9,7 @@
 //! # tf::Result::<()>::Ok(())
 //! ```
 
+pub mod experimental;
 pub(crate) mod ops;
 
 use std::path::Path;

@@ -3,6 +3,7 @@
 mod indexing;
 pub(crate) mod ops;
 mod tensor;
+mod variants;
 
 pub(crate) use tensor::as_tensors;
 pub use tensor::{FromRows, MaybeRagged, RaggedTensor, ToTensor};

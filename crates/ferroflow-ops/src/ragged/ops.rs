@@ -6,6 +6,10 @@ use ferroflow_core::internal::ops::{Ints, broadcast, cast, region, stacked};
 use crate::prelude::*;
 
 pub(crate) fn ops() -> Vec<OpDef> {
+    [on_parts, super::variants::ops].into_iter().flat_map(|family| family()).collect()
+}
+
+fn on_parts() -> Vec<OpDef> {
     vec![
         OpDef::new(
             "RaggedRange",
@@ -101,7 +105,7 @@ pub(crate) fn splits_of(lengths: impl IntoIterator<Item = usize>, dtype: DType) 
 }
 
 /// The checked splits of each ragged axis, outermost first.
-fn nested_splits(splits: &[Tensor], values: &Tensor) -> Result<Vec<Vec<usize>>> {
+pub(super) fn nested_splits(splits: &[Tensor], values: &Tensor) -> Result<Vec<Vec<usize>>> {
     let counts = splits[1..].iter().map(|inner| inner.count().saturating_sub(1)).chain([values.dims()[0]]);
     splits.iter().zip(counts).map(|(splits, count)| row_splits(splits, count)).collect()
 }

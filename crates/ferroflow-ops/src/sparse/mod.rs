@@ -86,7 +86,7 @@ impl SparseTensor {
     }
 
     #[track_caller]
-    fn call(&self, name: &str) -> OpBuilder {
+    pub(crate) fn call(&self, name: &str) -> OpBuilder {
         op(name).inputs([&self.indices, &self.values, &self.dense_shape])
     }
 
@@ -211,4 +211,38 @@ options! {
 pub fn sparse_dense_matmul(a: &SparseTensor, b: impl IntoTensor, options: impl Into<SparseMatMul>) -> Result<Tensor> {
     let SparseMatMul { adjoint_a, adjoint_b } = options.into();
     a.call("SparseTensorDenseMatMul").input(b).attr("adjoint_a", adjoint_a).attr("adjoint_b", adjoint_b).output()
+}
+
+/// The softmax over the entries of each innermost row.
+#[track_caller]
+pub fn softmax(input: &SparseTensor) -> Result<SparseTensor> {
+    input.with_values(input.call("SparseSoftmax").output())
+}
+
+/// The greater of two sparse tensors of the same shape, at each index.
+#[track_caller]
+pub fn maximum(a: &SparseTensor, b: &SparseTensor) -> Result<SparseTensor> {
+    let [indices, values] = a.call("SparseSparseMaximum").inputs(b.into_tensors()?).unpack()?;
+    SparseTensor::new(indices, values, &a.dense_shape)
+}
+
+/// The lesser of two sparse tensors of the same shape, at each index.
+#[track_caller]
+pub fn minimum(a: &SparseTensor, b: &SparseTensor) -> Result<SparseTensor> {
+    let [indices, values] = a.call("SparseSparseMinimum").inputs(b.into_tensors()?).unpack()?;
+    SparseTensor::new(indices, values, &a.dense_shape)
+}
+
+/// Cuts a sparse tensor along an axis into slices whose sizes differ by one at most.
+#[track_caller]
+pub fn split(input: &SparseTensor, num_split: usize, axis: i64) -> Result<Vec<SparseTensor>> {
+    let parts = op("SparseSplit").input(axis).inputs(input.into_tensors()?).attr("num_split", num_split).run()?;
+    (0..num_split).map(|at| SparseTensor::new(&parts[at], &parts[num_split + at], &parts[2 * num_split + at])).collect()
+}
+
+/// The Levenshtein distance between the innermost rows of two sparse tensors. With `normalize`, which is Python's
+/// default, it is divided by the length of the truth.
+#[track_caller]
+pub fn edit_distance(hypothesis: &SparseTensor, truth: &SparseTensor, normalize: bool) -> Result<Tensor> {
+    hypothesis.call("EditDistance").inputs(truth.into_tensors()?).attr("normalize", normalize).output()
 }

@@ -1,5 +1,6 @@
 //! The recorded calls in `data/`.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::LazyLock;
 
@@ -18,13 +19,12 @@ pub struct Case {
 }
 
 pub static CASES: LazyLock<Vec<Case>> = LazyLock::new(|| {
-    let files: [&[u8]; 3] = [
-        include_bytes!("data/core.jsonl.xz"),
-        include_bytes!("data/wide.jsonl.xz"),
-        include_bytes!("data/more.jsonl.xz"),
-    ];
+    let folder = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/ops/data")).unwrap();
+    let paths: BTreeSet<_> = folder.map(|entry| entry.unwrap().path()).collect();
     let mut lines = Vec::new();
-    files.into_iter().for_each(|mut file| lzma_rs::xz_decompress(&mut file, &mut lines).unwrap());
+    for path in paths.iter().filter(|path| path.extension().is_some_and(|extension| extension == "xz")) {
+        lzma_rs::xz_decompress(&mut &*std::fs::read(path).unwrap(), &mut lines).unwrap();
+    }
     str::from_utf8(&lines).unwrap().lines().map(|line| Case::parse(&line.parse().unwrap()).unwrap()).collect()
 });
 

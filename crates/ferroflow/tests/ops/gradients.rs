@@ -20,7 +20,7 @@ const MOST_ELEMENTS: usize = 1500;
 fn every_rule_matches_finite_differences() -> Result<()> {
     let mut passes: BTreeMap<_, _> = tf::internal::differentiable_ops().into_iter().map(|op| (op, 0)).collect();
     // The gradient of a traced branch or loop has no second order, and the tests of control flow check its first.
-    passes.retain(|op, _| !samples::REFUSE.contains(op) && *op != "RecordedCall");
+    passes.retain(|op, _| !samples::REFUSE.contains(op) && *op != "RecordedCall" && !samples::is_straight_through(op));
     let mut queue = VecDeque::new();
     for (op, sample) in samples::written()? {
         assert!(
@@ -40,7 +40,10 @@ fn every_rule_matches_finite_differences() -> Result<()> {
         // Seeding each check anew keeps a new op from changing the samples of all the others.
         tf::random::set_seed(2 + *count as u64);
         let second_order = || sample.backward()?.check().map_err(|error| error.context("the second order"));
-        match sample.check().and_then(|is_smooth| Ok(is_smooth && second_order()?)) {
+        match sample
+            .check()
+            .and_then(|is_smooth| Ok(is_smooth && (samples::FIRST_ORDER_ONLY.contains(&&*op) || second_order()?)))
+        {
             Ok(false) => {}
             Ok(true) => {
                 *count += 1;

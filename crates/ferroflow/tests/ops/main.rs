@@ -1,12 +1,15 @@
 //! Every op against calls recorded from TensorFlow, and every gradient rule against finite differences.
 
 mod cases;
+mod coverage;
 mod damaged;
 mod finite_differences;
+mod functions;
 mod gradients;
 mod replay;
 mod samples;
 mod table;
+mod updates;
 #[path = "../../examples/raw_op/wire.rs"]
 mod wire;
 

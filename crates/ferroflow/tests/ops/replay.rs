@@ -82,7 +82,7 @@ fn compare_all(what: &str, ours: &[Option<Tensor>], theirs: &[Option<Tensor>], s
     Ok(())
 }
 
-fn compare(ours: &Tensor, theirs: &Tensor, slack: f64) -> Result<(), String> {
+pub fn compare(ours: &Tensor, theirs: &Tensor, slack: f64) -> Result<(), String> {
     if ours.spec() != theirs.spec() {
         return Err(format!("{}, expected {}", ours.spec(), theirs.spec()));
     }

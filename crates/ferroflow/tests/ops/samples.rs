@@ -35,7 +35,15 @@ pub const NEED_SPECIAL_INPUTS: &[&str] = &[
 ];
 
 /// Ops with further outputs, such as running statistics, through which TensorFlow passes no gradient.
-pub const FIRST_OUTPUT_ONLY: &[&str] = &["FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3"];
+pub const FIRST_OUTPUT_ONLY: &[&str] = &["FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3", "CTCLoss"];
+
+/// Ops that have no second derivative, in TensorFlow either.
+pub const FIRST_ORDER_ONLY: &[&str] = &["CTCLoss", "Dilation2D", "Igamma", "Igammac"];
+
+/// Ops that round, and whose gradients are estimates by design. The recorded calls compare them with TensorFlow's.
+pub fn is_straight_through(op: &str) -> bool {
+    op.starts_with("FakeQuant") || op.starts_with("QuantizeAndDequantize")
+}
 
 /// Ops whose rule is to refuse.
 pub const REFUSE: &[&str] = &["PreventGradient"];
@@ -44,7 +52,8 @@ pub const REFUSE: &[&str] = &["PreventGradient"];
 pub fn inputs_without_gradients(op: &str) -> &'static [usize] {
     match op {
         "FusedBatchNorm" | "FusedBatchNormV2" | "FusedBatchNormV3" => &[3, 4],
-        "Polygamma" => &[0],
+        "Polygamma" | "MaxPoolGradWithArgmax" => &[0],
+        "Betainc" => &[0, 1],
         "ScaleAndTranslate" | "ScaleAndTranslateGrad" => &[2, 3],
         _ => &[],
     }
@@ -59,6 +68,12 @@ const GRU_OPERANDS: &[&[usize]] = &[&[3, 2, 6], &[2, 6], &[2, 2], &[6]];
 
 const ROWS: &[Row] = &[
     ("Acosh", &[&[3]], |op, x| op.input(tf::square(&x[0])? + 1.5).output()),
+    ("RaggedTensorToVariant RaggedTensorFromVariant RaggedTensorToVariantGradient", &[&[3, 2]], |to_variant, x| {
+        let rows = to_variant.input([0i64, 1, 3]).input(&x[0]).attr("batched_input", true).output();
+        let call = op("RaggedTensorFromVariant").input(rows).attr("Tvalues", DType::Float64);
+        second(call.attr("input_ragged_rank", 0).attr("output_ragged_rank", 1))
+    }),
+    ("TopK", &[&[2, 4]], |op, x| Ok(op.inputs(x).attr("k", 2).outputs()?[0].clone())),
     ("Atanh", &[&[3]], |op, x| op.input(tf::sin(&x[0])? * 0.9).output()),
     ("BatchMatMul", &[&[2, 2, 3], &[2, 3, 2]], plain),
     ("BatchMatMulV3", &[&[2, 2, 3], &[3, 2]], |op, x| plain(op.attr("Tout", DType::Float64), x)),

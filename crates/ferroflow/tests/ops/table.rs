@@ -25,8 +25,10 @@ fn briefly(dtypes: &[DType]) -> String {
 
 #[test]
 fn the_documented_ops_are_the_registered_ones() -> Result<()> {
-    let (mut table, mut schemas) =
-        (String::from("| Op | Kernel | Gradient | Dtypes |\n|---|---|---|---|\n"), serde_json::Map::new());
+    let (mut table, mut schemas) = (
+        crate::coverage::section() + "| Op | Kernel | Gradient | Dtypes |\n|---|---|---|---|\n",
+        serde_json::Map::new(),
+    );
     for op in op_summaries().into_iter().filter(|op| !op.is_internal) {
         let kernel = if op.has_kernel { "yes" } else { "graph only" };
         table += &format!("| {} | {kernel} | {} | {} |\n", op.name, op.gradient, briefly(&op.dtypes));
@@ -38,7 +40,7 @@ fn the_documented_ops_are_the_registered_ones() -> Result<()> {
 
     let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../docs/ops.md");
     let page = std::fs::read_to_string(&path)?;
-    let (introduction, documented) = page.split_at(page.find("| Op |").unwrap_or(page.len()));
+    let (introduction, documented) = page.split_at(page.find("## Coverage").unwrap_or(page.len()));
     if std::env::var_os("UPDATE_DOCS").is_some() {
         return Ok(std::fs::write(path, introduction.to_owned() + &table)?);
     }

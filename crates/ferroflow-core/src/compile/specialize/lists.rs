@@ -28,6 +28,10 @@ impl Specializer<'_> {
         inputs: &[Tensor],
         promised: &TensorSpec,
     ) -> Result<Option<Tensor>> {
+        // Only the list ops can cut and stack variants.
+        if promised.dtype == crate::DType::Variant {
+            return Ok(None);
+        }
         let value = match (node.op.name(), self.listed_tensor(&inputs[0])) {
             ("TensorListGetItem", Some(rows)) => self.row(&rows, &inputs[1]).transpose()?,
             ("TensorListStack", Some(rows)) => Some(rows),

@@ -2,6 +2,7 @@
 
 use ferroflow_formats::proto::{AttrKind, NodeDef};
 
+use super::resources::resource_twin;
 use super::spelled::spelling;
 use super::{FileAccess, Importer, Lazy, Scope, Value, attr, required, tensors, values};
 use crate::control::is_true;
@@ -25,8 +26,10 @@ fn lowering<'a>(op: &str) -> Option<Lowering<'a>> {
             _ => bail!("a Const has no value"),
         },
         "NoOp" | "ControlTrigger" | "DisableCopyOnRead" => |_, _, _| Ok(Vec::new()),
-        "Identity" | "Snapshot" => |_, _, inputs| tensors(inputs).map(values),
-        "IdentityN" => {
+        "Identity" | "Snapshot" | "GuaranteeConst" | "DeepCopy" | "DebugGradientIdentity" | "XlaSharding" => {
+            |_, _, inputs| tensors(inputs).map(values)
+        }
+        "IdentityN" | "XlaOptimizationBarrier" => {
             |_, _, inputs| Ok(inputs.iter().map(|input| input.clone()?.tensor().map(Value::Tensor)).collect())
         }
         "RefIdentity" | "NextIteration" | "RefNextIteration" | "LoopCond" | "Merge" | "RefMerge" => {
@@ -34,27 +37,15 @@ fn lowering<'a>(op: &str) -> Option<Lowering<'a>> {
         }
         "Switch" | "RefSwitch" => Scope::lone_switch,
         "Enter" | "RefEnter" | "Exit" | "RefExit" => |_, _, _| bail!("a tensor inside a loop cannot be fetched"),
-        "PartitionedCall" | "StatefulPartitionedCall" => Scope::partitioned_call,
+        // Gathering requests into batches does not change what each of them gets.
+        "PartitionedCall" | "StatefulPartitionedCall" | "BatchFunction" => Scope::partitioned_call,
         "If" | "StatelessIf" | "Case" | "StatelessCase" => Scope::selection,
         "While" | "StatelessWhile" => Scope::repetition,
-        // Branches wrap in these what only their gradients would read.
-        "OptionalNone" | "OptionalFromValue" => |_, _, _| op_list(),
+        "OptionalFromValue" => Scope::optional,
         "VarHandleOp" | "Variable" | "VariableV2" => Scope::variable,
         "RestoreV2" => Scope::restore,
-        "Assign"
-        | "AssignAdd"
-        | "AssignSub"
-        | "ScatterUpdate"
-        | "ScatterAdd"
-        | "ScatterSub"
-        | "IsVariableInitialized"
-        | "ApplyGradientDescent"
-        | "ApplyMomentum"
-        | "ApplyAdam"
-        | "ResourceApplyGradientDescent"
-        | "ResourceApplyMomentum"
-        | "ResourceApplyKerasMomentum"
-        | "ResourceApplyAdam" => Scope::update,
+        "Assign" | "AssignAdd" | "AssignSub" | "IsVariableInitialized" => Scope::update,
+        _ if resource_twin(op).is_some() => Scope::update_as_resource,
         "TensorArrayV3"
         | "TensorArrayCloseV3"
         | "TensorArraySizeV3"
@@ -72,12 +63,13 @@ fn lowering<'a>(op: &str) -> Option<Lowering<'a>> {
     })
 }
 
-fn op_list() -> Result<Vec<Lazy>> {
-    op("EmptyTensorList").input(-1).input(-1).attr("element_dtype", DType::Float32).run().map(values)
+/// Whether loading understands an op without a kernel of that name.
+pub fn is_lowered(op: &str) -> bool {
+    lowering(op).is_some()
 }
 
 /// The op of this name that a file may hold. Ferroflow's own ops trust the passes that add them, so a file has none.
-fn standard(op: &str) -> Option<&'static OpDef> {
+pub(super) fn standard(op: &str) -> Option<&'static OpDef> {
     registry::find(op).filter(|def| !def.is_internal)
 }
 
@@ -139,7 +131,7 @@ impl Scope<'_> {
         let op = match (&*node.op, self.anchors.is_some(), standard(&node.op)) {
             ("Placeholder", false, _) => bail!("the placeholder {:?} needs a value", node.name),
             ("PlaceholderWithDefault", false, _) => return Ok(values(inputs)),
-            (_, _, Some(def)) if def.makes_resource => return self.table(node).map_err(in_node),
+            (_, _, Some(def)) if def.makes_resource => return self.table(node, inputs).map_err(in_node),
             (_, true, None) => stand_in(node),
             _ => self.op_of(node),
         };
@@ -176,6 +168,13 @@ impl Scope<'_> {
             op.set("shape", TensorShape::unknown().into())?;
         }
         Ok(op)
+    }
+
+    /// Branches wrap in optionals what only their gradients would read. In a file without those it is not computed.
+    fn optional(&self, _: &NodeDef, inputs: &[Lazy]) -> Result<Vec<Lazy>> {
+        let is_read = self.body.importer.reads_optionals;
+        let call = if is_read { op("OptionalFromValue").inputs(tensors(inputs)?) } else { op("OptionalNone") };
+        call.run().map(values)
     }
 
     /// A `Switch` that no `Merge` asked for can only be followed if its predicate is known.

@@ -21,6 +21,7 @@ use std::path::PathBuf;
 pub use body::Body;
 pub use body::Port;
 use ferroflow_formats::proto::{self, FunctionDef, NodeDef};
+pub use lowering::is_lowered;
 pub(crate) use resources::Resources;
 use rustc_hash::FxHashMap;
 pub use scope::Scope;
@@ -35,6 +36,8 @@ pub struct Importer {
     functions: FxHashMap<String, usize>,
     /// The file's own record of its ops, which names their outputs.
     op_defs: FxHashMap<String, proto::OpDef>,
+    /// Whether any node looks inside an optional.
+    reads_optionals: bool,
     /// The variables and tables that have been made so far.
     pub resources: Resources,
     /// Which files the ops may touch.
@@ -59,7 +62,11 @@ impl Importer {
         let functions =
             library.filter_map(|(index, function)| Some((function.signature.as_ref()?.name.clone(), index))).collect();
         let op_defs = op_defs.into_iter().map(|def| (def.name.clone(), def)).collect();
-        Self { graph, functions, op_defs, resources: Resources::default(), file_access }
+        let in_functions =
+            graph.library.iter().flat_map(|library| &library.function).flat_map(|function| &function.node_def);
+        let is_reader = |node: &NodeDef| matches!(&*node.op, "OptionalGetValue" | "OptionalHasValue");
+        let reads_optionals = graph.node.iter().chain(in_functions).any(is_reader);
+        Self { graph, functions, op_defs, reads_optionals, resources: Resources::default(), file_access }
     }
 
     fn function(&self, name: &str) -> Result<&FunctionDef> {

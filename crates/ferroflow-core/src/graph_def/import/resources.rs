@@ -4,9 +4,12 @@ use ferroflow_formats::proto::NodeDef;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
+use super::lowering::standard;
 use super::{Lazy, Scope, Value, attr, required, tensors, values};
+use crate::dispatch::OpDef;
 use crate::dispatch::route::{Site, dispatch};
-use crate::{ByteString, IntoTensor, Result, Tensor, TensorShape, TensorSpec, Variable, bail, error, init_scope, math};
+use crate::dispatch::schema::{Arg, ArgType};
+use crate::{ByteString, DType, Result, Tensor, TensorShape, TensorSpec, Variable, bail, ensure, error, init_scope};
 
 /// Reads a tensor from a checkpoint, given its key and which slice of it is wanted.
 type ReadSaved = Box<dyn Fn(&str, &str) -> Result<Tensor> + Send>;
@@ -63,11 +66,12 @@ impl Scope<'_> {
     }
 
     /// Makes a table once for the file, and for no other.
-    pub(super) fn table(&self, node: &NodeDef) -> Result<Vec<Lazy>> {
+    pub(super) fn table(&self, node: &NodeDef, inputs: Vec<Tensor>) -> Result<Vec<Lazy>> {
         let make = |_: &str| {
             let mut op = self.op_of(node)?;
             op.attrs.retain(|(name, _)| *name != "shared_name");
-            Ok(dispatch(op, Default::default(), Site::default())?.remove(0))
+            ensure!(!inputs.iter().any(Tensor::is_symbolic), "what a table is made from must be constant");
+            Ok(dispatch(op, inputs.into_iter().collect(), Site::default())?.remove(0))
         };
         self.body.importer.resources.shared(node, make).map(|handle| values([handle]))
     }
@@ -87,53 +91,40 @@ impl Scope<'_> {
         Ok(texts(keys)?.iter().zip(&texts(slices)?).map(read).collect())
     }
 
-    /// The ops that write through a reference and pass it on, and the optimizers' ops of both versions.
+    /// The ops that assign through a reference and pass it on.
     pub(super) fn update(&self, node: &NodeDef, inputs: &[Lazy]) -> Result<Vec<Lazy>> {
-        let name = node.op.trim_start_matches("Resource");
-        let slots = match name {
-            "ApplyAdam" => 3,
-            "ApplyMomentum" | "ApplyKerasMomentum" => 2,
-            _ => 1,
-        };
-        let (variables, rest) =
-            inputs.split_at_checked(slots).ok_or_else(|| error!(InvalidArgument, "{name} lacks inputs"))?;
-        let variables = variables.iter().map(variable_of).collect::<Result<Vec<_>>>()?;
-        let is_nesterov = attr(node, "use_nesterov").unwrap_or(false);
-        match (name, &variables[..], &tensors(rest)?[..]) {
-            ("IsVariableInitialized", [variable], []) => {
+        let Some((reference, rest)) = inputs.split_first() else { bail!("{} lacks inputs", node.op) };
+        let variable = variable_of(reference)?;
+        match (&*node.op, &tensors(rest)?[..]) {
+            ("IsVariableInitialized", []) => {
                 return crate::op("VarIsInitializedOp").input(variable.handle()).run().map(values);
             }
-            ("Assign", [variable], [value]) => variable.assign(value),
-            ("AssignAdd", [variable], [delta]) => variable.assign_add(delta),
-            ("AssignSub", [variable], [delta]) => variable.assign_sub(delta),
-            ("ScatterUpdate", [variable], [indices, rows]) => variable.scatter_update(indices, rows),
-            ("ScatterAdd", [variable], [indices, rows]) => variable.scatter_add(indices, rows),
-            ("ScatterSub", [variable], [indices, rows]) => variable.scatter_sub(indices, rows),
-            ("ApplyGradientDescent", [variable], [rate, gradient]) => variable.assign_sub(rate * gradient),
-            ("ApplyMomentum", [variable, sum], [rate, gradient, momentum]) => {
-                sum.assign(sum * momentum + gradient)?;
-                variable
-                    .assign_sub(rate * if is_nesterov { (gradient + sum * momentum).eval() } else { sum.into_tensor() })
-            }
-            ("ApplyKerasMomentum", [variable, velocity], [rate, gradient, momentum]) => {
-                velocity.assign(velocity * momentum - gradient * rate)?;
-                variable.assign_add(if is_nesterov {
-                    (velocity * momentum - gradient * rate).eval()
-                } else {
-                    velocity.into_tensor()
-                })
-            }
-            ("ApplyAdam", [variable, m, v], [power_1, power_2, rate, beta_1, beta_2, epsilon, gradient]) => {
-                m.assign_add((gradient - m) * (1 - beta_1))?;
-                v.assign_add((gradient * gradient - v) * (1 - beta_2))?;
-                let direction =
-                    if is_nesterov { (m * beta_1 + (1 - beta_1) * gradient).eval() } else { m.into_tensor() }?;
-                variable.assign_sub(
-                    direction * (rate * math::sqrt(1 - power_2) / (1 - power_1)) / (math::sqrt(v) + epsilon),
-                )
-            }
+            ("Assign", [value]) => variable.assign(value),
+            ("AssignAdd", [delta]) => variable.assign_add(delta),
+            ("AssignSub", [delta]) => variable.assign_sub(delta),
             _ => bail!("{} cannot have {} inputs", node.op, inputs.len()),
         }?;
-        Ok(inputs[..usize::from(name == node.op)].to_vec())
+        Ok(vec![reference.clone()])
     }
+
+    /// Runs a scatter or an optimizer's step as its [twin](resource_twin), and passes the first reference on.
+    pub(super) fn update_as_resource(&self, node: &NodeDef, inputs: &[Lazy]) -> Result<Vec<Lazy>> {
+        let mut twin = NodeDef { op: format!("Resource{}", node.op), ..node.clone() };
+        // The inputs imply the dtype, whose attribute the twin may call otherwise.
+        twin.attr.remove("T");
+        let op = self.op_of(&twin)?;
+        let declared = op.schema().input_args(&op, inputs.len())?;
+        let operand = |(arg, input): (&&Arg, &Lazy)| match arg.dtype {
+            ArgType::Fixed(DType::Resource) => Ok(variable_of(input)?.handle().clone()),
+            _ => input.clone()?.tensor(),
+        };
+        op.apply(&declared.iter().zip(inputs).map(operand).collect::<Result<Vec<_>>>()?)?;
+        Ok(inputs[..1].to_vec())
+    }
+}
+
+/// The op that does to a resource variable what this one does through a reference.
+pub(super) fn resource_twin(op: &str) -> Option<&'static OpDef> {
+    let is_update = ["Apply", "SparseApply", "Scatter", "StridedSliceAssign"].iter().any(|start| op.starts_with(start));
+    is_update.then(|| standard(&format!("Resource{op}")))?
 }

@@ -3,7 +3,7 @@
 use ferroflow_formats::proto::NodeDef;
 
 use super::{attr, required};
-use crate::{self as tf, DType, Result, Tensor, bail, ensure, math, op};
+use crate::{self as tf, DType, Result, Tensor, bail, op};
 
 pub(super) type Spelling = fn(&NodeDef, &[Tensor]) -> Result<Tensor>;
 
@@ -38,13 +38,38 @@ pub(super) fn spelling(name: &str) -> Option<Spelling> {
                 if required(node, "scale_after_normalization")? { scale.clone() } else { tf::ones_like(scale)? };
             tf::nn::batch_normalization(x, mean, variance, offset, scale, required(node, "variance_epsilon")?)
         },
-        "FakeQuantWithMinMaxArgs" => |node, inputs| {
-            let end = |name, default| tf::cast(attr::<f64>(node, name).unwrap_or(default), DType::Float32);
-            fake_quantized(node, [&exactly::<1>(inputs)?[0], &end("min", -6.0)?, &end("max", 6.0)?])
+        "BiasAddV1" => |_, inputs| op("BiasAdd").inputs(inputs).output(),
+        "CheckNumericsV2" => |node, inputs| {
+            op("CheckNumerics").inputs(inputs).attr("message", required::<String>(node, "message")?).output()
         },
-        "FakeQuantWithMinMaxVars" | "FakeQuantWithMinMaxVarsPerChannel" => {
-            |node, inputs| fake_quantized(node, exactly(inputs)?.each_ref())
+        "ScatterNdNonAliasingAdd" => |_, inputs| op("TensorScatterAdd").inputs(inputs).output(),
+        "RandomPoisson" => |node, inputs| {
+            let [shape, rate] = exactly(inputs)?;
+            let seeded = ["seed", "seed2"]
+                .into_iter()
+                .fold(op("RandomPoissonV2"), |call, name| call.attr(name, attr::<i64>(node, name).unwrap_or(0)));
+            seeded.input(shape).input(rate).attr("dtype", rate.dtype()).output()
+        },
+        "SparseMatMul" => |node, inputs| {
+            let factors = exactly::<2>(inputs)?.each_ref().map(|factor| tf::cast(factor, DType::Float32));
+            let oriented = ["transpose_a", "transpose_b"]
+                .into_iter()
+                .fold(op("MatMul"), |call, name| call.attr(name, attr(node, name).unwrap_or(false)));
+            oriented.inputs(factors).output()
+        },
+        "XlaEinsum" => {
+            |node, inputs| op("Einsum").inputs(inputs).attr("equation", required::<String>(node, "equation")?).output()
         }
+        "FusedPadConv2D" => |node, inputs| {
+            let [images, paddings, filter] = exactly(inputs)?;
+            mirrored_convolution(node, images, paddings, filter)
+        },
+        "FusedResizeAndPadConv2D" => |node, inputs| {
+            let [images, size, paddings, filter] = exactly(inputs)?;
+            let align_corners = attr(node, "resize_align_corners").unwrap_or(false);
+            let resized = op("ResizeBilinear").inputs([images, size]).attr("align_corners", align_corners).output();
+            mirrored_convolution(node, &tf::cast(resized, images.dtype())?, paddings, filter)
+        },
         _ => return None,
     })
 }
@@ -54,18 +79,9 @@ fn exactly<const N: usize>(inputs: &[Tensor]) -> Result<&[Tensor; N]> {
     Ok(inputs)
 }
 
-/// Rounds to the levels of quantisation-aware training. Gradients pass straight through the rounding.
-fn fake_quantized(node: &NodeDef, [x, min, max]: [&Tensor; 3]) -> Result<Tensor> {
-    let bits = attr(node, "num_bits").unwrap_or(8);
-    ensure!((2..=16).contains(&bits), "num_bits must be from 2 to 16, not {bits}");
-    let steps = 2f64.powi(bits) - if attr(node, "narrow_range").unwrap_or(false) { 2.0 } else { 1.0 };
-    let nearest = |levels: Result<Tensor>| tf::floor(levels? + 0.5);
-    let passing = |source: &Tensor, value: tf::Expr| (source + tf::stop_gradient(value - source)).eval();
-
-    // The range is shifted so that zero is exactly one of the levels.
-    let scale = ((max - min) / steps).eval()?;
-    let zero = tf::clip_by_value(nearest(math::divide_no_nan(-min, &scale)), 0, steps)?;
-    let (low, high) = (passing(min, -&zero * &scale)?, passing(max, (steps - &zero) * &scale)?);
-    let clamped = tf::minimum(tf::maximum(x, &low), &high)?;
-    passing(&clamped, nearest(math::divide_no_nan(&clamped - &low, &scale)) * &scale + &low)
+/// What TensorFlow's `optimize_for_inference` made of a mirrored padding and the convolution after it.
+fn mirrored_convolution(node: &NodeDef, images: &Tensor, paddings: &Tensor, filter: &Tensor) -> Result<Tensor> {
+    let padded = op("MirrorPad").inputs([images, paddings]).attr("mode", required::<String>(node, "mode")?).output();
+    let call = op("Conv2D").input(padded).input(filter).attr("strides", required::<Vec<i64>>(node, "strides")?);
+    call.attr("padding", required::<String>(node, "padding")?).output()
 }

@@ -58,14 +58,19 @@ impl List {
 
     pub(super) fn set(&mut self, index: i64, item: Tensor, grows: bool) -> Result<()> {
         self.admit(item.dtype(), item.shape())?;
+        if grows && let Ok(position) = usize::try_from(index) {
+            self.len = self.len.max(position + 1);
+        }
+        self.store(self.position(index)?, item)
+    }
+
+    /// Puts an item in its place, whatever its dtype and shape.
+    pub(super) fn store(&mut self, position: usize, item: Tensor) -> Result<()> {
         self.depth = self.depth.max(item.object().map_or(0, |inner: &Self| inner.depth + 1));
         if self.depth > CALL_DEPTH.get() {
             return Err(CALL_DEPTH.exceeded("lists are nested too deep"));
         }
-        if grows && let Ok(position) = usize::try_from(index) {
-            self.len = self.len.max(position + 1);
-        }
-        self.items.insert(self.position(index)?, item);
+        self.items.insert(position, item);
         Ok(())
     }
 

@@ -2,6 +2,7 @@
 
 mod gradients;
 mod list;
+mod optionals;
 
 pub(crate) use list::{
     List, description, emptied, join_descriptions, lacks_item_shape, still_holds, with_item_shape_of,
@@ -10,7 +11,7 @@ pub(crate) use list::{
 use super::prelude::*;
 
 pub(super) fn ops() -> Vec<OpDef> {
-    let mut ops = [makers(), editors(), readers()].into_iter().flatten().collect::<Vec<_>>();
+    let mut ops = [makers(), editors(), readers(), optionals::ops()].into_iter().flatten().collect::<Vec<_>>();
     ops.push(
         OpDef::new("TensorListAdd", "(a: variant, b: variant) -> (sum: variant)")
             .shape(|_| Ok(()))
@@ -18,7 +19,27 @@ pub(super) fn ops() -> Vec<OpDef> {
             .gradients(gradients::sum)
             .internal(),
     );
+    ops.push(
+        making("TensorListConcatLists", "(input_a: variant, input_b: variant) -> (output: variant)", joined, append)
+            .attrs("element_dtype: type")
+            .not_differentiable(),
+    );
     ops
+}
+
+/// The first of two lists, ready for the items of the second.
+fn joined(args: &Args) -> Result<List> {
+    let mut list = given(args)?;
+    let other = List::of(args.input(1).hint().unwrap_or(args.input(1)))?;
+    list.admit(other.dtype, &other.shape).map(|()| list)
+}
+
+fn append(args: &Args, list: &mut List) -> Result<()> {
+    let other = List::of(args.input(1))?;
+    let first = list.len;
+    list.len = first.saturating_add(other.len);
+    ensure!(i32::try_from(list.len).is_ok(), "a list cannot have {} items", list.len);
+    other.items.iter().try_for_each(|(position, item)| list.set((first + position) as i64, item.clone(), false))
 }
 
 /// A shape given as a tensor: a vector with -1 for unknown sizes, or a scalar for an unknown rank.
@@ -84,11 +105,9 @@ fn new_for_rows(args: &Args) -> Result<List> {
 }
 
 fn put_rows(list: &mut List, tensor: &Tensor, indices: impl ExactSizeIterator<Item = i64>) -> Result<()> {
-    let (rows, row) = (tensor.dims()[0], &tensor.dims()[1..]);
+    let rows = tensor.dims()[0];
     ensure!(indices.len() == rows, "{} indices were given for {rows} rows", indices.len());
-    indices
-        .enumerate()
-        .try_for_each(|(source, index)| list.set(index, tensor.view(source * dim::product(row), row), true))
+    indices.enumerate().try_for_each(|(source, index)| list.set(index, tensor.row(source), true))
 }
 
 fn count(args: &Args, index: usize) -> Result<i64> {
@@ -109,7 +128,7 @@ fn makers() -> Vec<OpDef> {
         making("TensorListFromTensor", "(tensor: element_dtype, element_shape: shape_type) -> (output_handle: variant)", new_for_rows, |args, list| {
             put_rows(list, args.input(0), (0..args.input(0).dims()[0]).map(|row| row as i64))
         })
-        .attrs("element_dtype in data; shape_type in index")
+        .attrs("element_dtype in data | variant; shape_type in index")
         .gradient(0, gradients::from_tensor),
         making("TensorListScatter", "(tensor: element_dtype, indices: int32, element_shape: shape_type) -> (output_handle: variant)", new_for_rows, scatter)
             .attrs("element_dtype in data; shape_type in index")
@@ -123,7 +142,7 @@ fn makers() -> Vec<OpDef> {
                 scatter(args, list)
             },
         )
-        .attrs("element_dtype in data; shape_type in index")
+        .attrs("element_dtype in data | variant; shape_type in index")
         .gradient(0, |forward, gradient| gradients::rows(gradient, forward.input(1), forward.input(0))),
         making(
             "TensorListSplit",
@@ -179,7 +198,7 @@ fn editors() -> Vec<OpDef> {
             |args| for_rows_of(args.input(1), given(args)?),
             |args, list| put_rows(list, args.input(1), args.input(2).ints().into_iter()),
         )
-        .attrs("element_dtype in data")
+        .attrs("element_dtype in data | variant")
         .gradient(0, gradients::scatter_into)
         .gradient(1, |forward, gradient| gradients::rows(gradient, forward.input(2), forward.input(1))),
         making(
@@ -197,7 +216,8 @@ fn gathered(call: &Call, indices: impl Iterator<Item = i64>, shape: usize) -> Re
     let (list, shape) = (List::of(call.input(0))?, item_shape(&call.args(), shape)?);
     let items = indices.map(|index| list.get(index, &shape)).collect::<Result<Vec<_>>>()?;
     if !items.is_empty() {
-        return as_promised(call, 0, tf::stack(items, 0)?);
+        let stacked = if list.dtype == DType::Variant { stack_variants(&items) } else { tf::stack(items, 0) };
+        return as_promised(call, 0, stacked?);
     }
     // A plan may know more of the items' shape than a list that never got one.
     let promised = &call.specs[0].shape;
@@ -205,6 +225,15 @@ fn gathered(call: &Call, indices: impl Iterator<Item = i64>, shape: usize) -> Re
     let stacked = stacked.merge_with(promised).unwrap_or(stacked);
     let sizes: Dims = stacked.raw().iter().map(|&size| dim::known(size).unwrap_or(0)).collect();
     as_promised(call, 0, Tensor::zeros(list.dtype, if sizes.is_empty() { &[0] } else { &sizes })?)
+}
+
+/// Lists are refused, because a list counts how deep others lie in it, and would not see these.
+fn stack_variants(items: &[Tensor]) -> Result<Tensor> {
+    let dims = items[0].dims();
+    ensure!(items.iter().all(|item| item.dims() == dims), "the items differ in shape");
+    ensure!(items.iter().all(|item| List::of(item).is_err()), "lists cannot be stacked");
+    let elements = items.iter().flat_map(Tensor::variants).cloned().collect();
+    Ok(Tensor::from_variants(elements, &[&[items.len()], dims].concat()))
 }
 
 fn all_indices(call: &Call) -> Result<std::ops::Range<i64>> {

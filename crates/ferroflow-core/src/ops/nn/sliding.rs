@@ -139,3 +139,18 @@ impl Padding {
         Ok(Window { input, output, size, stride, dilation, pad_before })
     }
 }
+
+/// An attribute with a number for each of `rank` axes, channels last, as the numbers for the spatial axes.
+pub fn spatial_steps(op: &Op, name: &str, rank: usize) -> Result<Dims> {
+    let steps = per_axis(name, op.int_list(name), rank, Layout { channels_first: false })?;
+    ensure!(steps[rank - 1] == 1, "{name} must be 1 along the channels, not {:?}", op.int_list(name));
+    Ok(steps[1..rank - 1].into())
+}
+
+/// The window along each spatial axis of an input with channels last, by the op's `strides` and `padding`.
+pub fn spatial_windows(op: &Op, input: &[usize], sizes: &[usize], dilations: &[usize]) -> Result<Vec<Window>> {
+    let strides = spatial_steps(op, "strides", input.len())?;
+    let padding = Padding::of(op, input.len())?;
+    let window = |axis: usize| padding[axis + 1].window(input[axis + 1], sizes[axis], strides[axis], dilations[axis]);
+    (0..strides.len()).map(window).collect()
+}

@@ -5,6 +5,7 @@ mod literal;
 pub(crate) mod remote;
 mod storage;
 pub(crate) mod symbol;
+mod variants;
 pub(crate) mod workspace;
 
 use std::any::Any;

@@ -54,6 +54,9 @@ impl Tensor {
     #[doc(hidden)]
     pub fn allocate(dtype: DType, dims: &[usize]) -> Result<Self> {
         let len = checked_len(dtype, dims)?;
+        if dtype == DType::Variant && len == 0 {
+            return Ok(Self::from_variants(Vec::new(), dims));
+        }
         crate::ensure!(!dtype.is_handle(), "a {dtype} tensor cannot have elements");
         check_limit(dtype, dims)?;
         if dtype == DType::String {

@@ -1,7 +1,7 @@
 //! Between image files and pixels. As in TensorFlow, each decoder takes a file of any of the formats.
 
 use ferroflow_core::internal::ops::IMAGE_BYTES;
-use ferroflow_core::internal::{Op, from_raw, to_raw};
+use ferroflow_core::internal::{from_raw, to_raw};
 use ferroflow_formats as formats;
 use ferroflow_formats::picture::{self, Encoding, Jpeg};
 
@@ -10,13 +10,34 @@ use crate::prelude::*;
 pub(super) fn ops() -> Vec<OpDef> {
     const TO_BYTES: &str = "(contents: string) -> (image: uint8)";
     const TO_DTYPE: &str = "(contents: string) -> (image: dtype)";
+    const JPEG: &str = "ratio: int = 1; fancy_upscaling: bool = true; try_recover_truncated: bool = false;
+        acceptable_fraction: float = 1; dct_method: string = ''";
     let still = |name, signature| decoder(name, signature, |_| Some(3)).attrs("channels: int = 0");
     let ops = [
         still("DecodePng", TO_DTYPE).attrs("dtype in uint8 | uint16 = uint8"),
         still("DecodeBmp", TO_BYTES),
-        still("DecodeJpeg", TO_BYTES)
-            .attrs("ratio: int = 1; fancy_upscaling: bool = true; try_recover_truncated: bool = false")
-            .attrs("acceptable_fraction: float = 1; dct_method: string = ''"),
+        still("DecodeJpeg", TO_BYTES).attrs(JPEG),
+        OpDef::new("DecodeAndCropJpeg", "(contents: string, crop_window: int32) -> (image: uint8)")
+            .attrs("channels: int = 0")
+            .attrs(JPEG)
+            .shape(|args| {
+                args.ranked::<0>(0).and(args.input(1).shape().merge_with(&[4].into()))?;
+                Ok(TensorShape::from([None, None, wanted_channels(args)?]))
+            })
+            .composed(|call| {
+                let window = call.input(1).ints();
+                ensure!(window[2] > 0 && window[3] > 0, "the crop window {window:?} is empty");
+                let image = op("DecodeJpeg").input(call.input(0)).attrs_of(call).output();
+                tf::slice(image, [window[0], window[1], 0], [window[2], window[3], -1])
+            }),
+        OpDef::new("ExtractJpegShape", "(contents: string) -> (image_shape: output_type)")
+            .attrs("output_type in index = int32")
+            .shape(|args| Ok(args.ranked::<0>(0).map(|[]| [3])?))
+            .kernel(|call| {
+                let dims = picture::jpeg_shape(&call.input(0).strings()[0]).map_err(refusal)?;
+                shape_vector(&dims, call.specs[0].dtype)
+            }),
+        decoder("DecodeWebP", TO_DTYPE, |_| Some(4)).attrs("channels: int = 0; dtype in uint8 = uint8"),
         decoder("DecodeGif", TO_BYTES, |_| Some(4)),
         decoder("DecodeImage", TO_DTYPE, |op| (!op.flag("expand_animations")).then_some(3))
             .attrs("channels: int = 0; dtype in uint8 | uint16 | float32 = uint8; expand_animations: bool = true"),
@@ -108,6 +129,14 @@ fn wanted_channels(op: &Op) -> Result<Option<usize>> {
     }
 }
 
+/// A broken image is a wrong argument, as in TensorFlow.
+fn refusal(cause: formats::Error) -> tf::Error {
+    match cause.kind() {
+        formats::ErrorKind::Corrupt => error!(InvalidArgument, "{cause}"),
+        _ => cause.into(),
+    }
+}
+
 /// `rank` is the output's, unless that depends on whether the file is an animation.
 fn decoder(name: &'static str, signature: &'static str, rank: fn(&Op) -> Option<usize>) -> OpDef {
     OpDef::new(name, signature)
@@ -122,10 +151,7 @@ fn decoder(name: &'static str, signature: &'static str, rank: fn(&Op) -> Option<
                 check_jpeg_options(call)?;
             }
             let decoded = picture::decode(&call.input(0).strings()[0], wanted_channels(call)?, IMAGE_BYTES.get());
-            let pixels = from_raw(decoded.map_err(|cause| match cause.kind() {
-                formats::ErrorKind::Corrupt => error!(InvalidArgument, "{cause}"),
-                _ => cause.into(),
-            })?)?;
+            let pixels = from_raw(decoded.map_err(refusal)?)?;
             let has_frames = pixels.dims().len() == 4;
             ensure!(!has_frames || pixels.dims()[0] > 0, "the animation has no frame");
             let pixels = match (has_frames, rank(call)) {

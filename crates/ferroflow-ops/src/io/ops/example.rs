@@ -1,10 +1,9 @@
 //! Parsing serialized `tf.train.Example`s into dense, sparse and ragged tensors.
 
 use ferroflow_core::ByteString;
-use ferroflow_core::internal::Op;
 use ferroflow_core::internal::ops::rows::{self, Update};
 use ferroflow_core::internal::ops::{creation, region};
-use ferroflow_formats::proto::{self, Example, FeatureKind};
+use ferroflow_formats::proto::{self, Example, Feature, FeatureKind};
 
 use crate::prelude::*;
 use crate::sparse::ops::from_rows;
@@ -47,7 +46,8 @@ fn dense_count(op: &Op) -> usize {
     op.shape_list("dense_shapes").len()
 }
 
-fn ragged_types<'a>(op: &'a Op, name: &str) -> &'a [DType] {
+/// The types in an attribute that not every parser has.
+pub(super) fn optional_types<'a>(op: &'a Op, name: &str) -> &'a [DType] {
     if op.attr(name).is_some() { op.dtype_list(name) } else { &[] }
 }
 
@@ -67,11 +67,11 @@ fn shapes(args: &Args) -> Inferred<Vec<TensorShape>> {
     let count = |name| declared.iter().filter(|arg| arg.name == name).count();
     let sparse_outputs =
         if args.attr("num_sparse").is_some() { args.int("num_sparse") } else { count("sparse_keys") as i64 };
-    let ragged = ragged_types(args, "ragged_value_types").len();
+    let ragged = optional_types(args, "ragged_value_types").len();
     ensure!(
         sparse_outputs == sparse as i64
             && count("dense_defaults") == dense.len()
-            && ragged == ragged_types(args, "ragged_split_types").len(),
+            && ragged == optional_types(args, "ragged_split_types").len(),
         "the attributes disagree on the number of features"
     );
     ensure!(batch.rank() <= Some(1), "serialized must be a scalar or a vector, not of shape {batch}");
@@ -88,20 +88,19 @@ fn shapes(args: &Args) -> Inferred<Vec<TensorShape>> {
 }
 
 /// One feature of all the examples.
-struct Column {
-    values: Tensor,
+pub(super) struct Column {
+    pub values: Tensor,
     /// `None` for an example that lacks it.
     counts: Vec<Option<usize>>,
 }
 
 impl Column {
-    fn read(examples: &[Example], key: &ByteString, dtype: DType) -> Result<Self> {
-        let key = key.to_str()?;
-        let mut counts = Vec::with_capacity(examples.len());
+    pub(super) fn read<'a>(features: impl Iterator<Item = Option<&'a Feature>>, dtype: DType) -> Result<Self> {
+        let mut counts = Vec::new();
         let (mut strings, mut floats, mut ints) = (Vec::new(), Vec::new(), Vec::new());
-        for example in examples {
+        for feature in features {
             let before = strings.len() + floats.len() + ints.len();
-            let kind = example.features.as_ref().and_then(|features| features.feature.get(key)?.kind.as_ref());
+            let kind = feature.and_then(|feature| feature.kind.as_ref());
             match (kind, dtype) {
                 (None, _) => {}
                 (Some(FeatureKind::BytesList(list)), DType::String) => {
@@ -122,11 +121,11 @@ impl Column {
         Ok(Self { values, counts })
     }
 
-    fn lengths(&self) -> Vec<usize> {
+    pub(super) fn lengths(&self) -> Vec<usize> {
         self.counts.iter().map(|count| count.unwrap_or(0)).collect()
     }
 
-    fn sparse(self, batch: &[usize]) -> Result<[Tensor; 3]> {
+    pub(super) fn sparse(self, batch: &[usize]) -> Result<[Tensor; 3]> {
         if !batch.is_empty() {
             return from_rows(&self.lengths(), self.values);
         }
@@ -135,7 +134,7 @@ impl Column {
     }
 
     /// A first size that is unknown becomes that of the longest example, and the default pads the others.
-    fn dense(self, batch: &[usize], shape: &TensorShape, default: &Tensor) -> Result<Tensor> {
+    pub(super) fn dense(self, batch: &[usize], shape: &TensorShape, default: &Tensor) -> Result<Tensor> {
         let mut dims = Dims::from_slice(shape.raw());
         let lengths = self.lengths();
         let mut output = if shape.is_fully_defined() {
@@ -169,7 +168,7 @@ impl Column {
         Ok(output)
     }
 
-    fn ragged(self, split_type: DType) -> Result<[Tensor; 2]> {
+    pub(super) fn ragged(self, split_type: DType) -> Result<[Tensor; 2]> {
         let splits = crate::ragged::ops::splits_of(self.lengths(), split_type)?;
         Ok([self.values, splits])
     }
@@ -184,7 +183,7 @@ fn parse(call: &Call, keys: &[ByteString]) -> Result<Vec<Tensor>> {
     let defaults = &call.inputs[call.inputs.len() - dense_count(call)..];
     let sparse = call.dtype_list("sparse_types");
     let dense = defaults.len();
-    let ragged = ragged_types(call, "ragged_value_types");
+    let ragged = optional_types(call, "ragged_value_types");
     let dtypes: Vec<_> =
         sparse.iter().copied().chain(defaults.iter().map(Tensor::dtype)).chain(ragged.iter().copied()).collect();
     ensure!(keys.len() == dtypes.len(), "there are {} keys for {} features", keys.len(), dtypes.len());
@@ -192,14 +191,16 @@ fn parse(call: &Call, keys: &[ByteString]) -> Result<Vec<Tensor>> {
     // The op lists the outputs of one kind together: all sparse indices, then all sparse values, and so on.
     let mut groups: [Vec<Tensor>; 6] = Default::default();
     for (index, (key, dtype)) in keys.iter().zip(dtypes).enumerate() {
-        let parts = Column::read(&examples, key, dtype).and_then(|column| match index.checked_sub(sparse.len()) {
+        let key = key.to_str()?;
+        let features = examples.iter().map(|example| example.features.as_ref()?.feature.get(key));
+        let parts = Column::read(features, dtype).and_then(|column| match index.checked_sub(sparse.len()) {
             None => Ok((0, column.sparse(batch)?.to_vec())),
             Some(at) if at < dense => {
                 Ok((3, vec![column.dense(batch, &call.shape_list("dense_shapes")[at], &defaults[at])?]))
             }
             Some(at) => Ok((4, column.ragged(call.dtype_list("ragged_split_types")[at - dense])?.to_vec())),
         });
-        let (first, parts) = parts.map_err(|error| error.of(&format!("feature {:?}", String::from_utf8_lossy(key))))?;
+        let (first, parts) = parts.map_err(|error| error.of(&format!("feature {key:?}")))?;
         groups[first..].iter_mut().zip(parts).for_each(|(group, part)| group.push(part));
     }
     Ok(groups.concat())

@@ -4,6 +4,7 @@ pub(crate) mod checkpoint;
 mod csv;
 mod example;
 mod raw;
+mod sequence_example;
 
 use std::path::Path;
 
@@ -30,7 +31,9 @@ pub(crate) fn ops() -> Vec<OpDef> {
             })
             .writes_state(),
     ];
-    let others = [checkpoint::ops, csv::ops, example::ops, raw::ops].into_iter().flat_map(|family| family());
+    let others = [checkpoint::ops, csv::ops, example::ops, raw::ops, sequence_example::ops]
+        .into_iter()
+        .flat_map(|family| family());
     files.into_iter().chain(others).map(OpDef::not_differentiable).collect()
 }
 

@@ -1,5 +1,7 @@
 //! Tensors from and to their bytes.
 
+use std::io::Read;
+
 use ferroflow_core::internal::{UNPACKED_BYTES, from_raw, to_raw};
 use ferroflow_formats::proto;
 
@@ -24,6 +26,15 @@ pub(super) fn ops() -> Vec<OpDef> {
                 Ok(args.input(0).shape().concatenate(&[len].into()))
             })
             .kernel(|call| decode(call, call.args().size(1)?)),
+        OpDef::new("DecodeCompressed", "(bytes: string) -> (output: string)")
+            .attrs("compression_type: string = ''")
+            .shape_of_input(0)
+            .kernel(|call| {
+                let texts = call.input(0).strings().iter();
+                let mut room = UNPACKED_BYTES.get();
+                let unpacked = texts.map(|text| decompress(text, call.text("compression_type"), &mut room));
+                Ok(Tensor::from_strings(unpacked.collect::<Result<_>>()?, call.output_dims(0)))
+            }),
         OpDef::new("SerializeTensor", "(tensor: T) -> (serialized: string)")
             .attrs("T in data")
             .shape(|_| Ok(()))
@@ -47,6 +58,23 @@ pub(super) fn ops() -> Vec<OpDef> {
                 Ok(tensor)
             }),
     ]
+}
+
+/// Unpacks one string, which takes its length from the `room` that all of a call's strings have together.
+fn decompress(text: &tf::ByteString, compression: &str, room: &mut usize) -> Result<tf::ByteString> {
+    let reader: Box<dyn Read> = match compression {
+        "" => return Ok(text.clone()),
+        "ZLIB" => Box::new(flate2::read::ZlibDecoder::new(&text[..])),
+        "GZIP" => Box::new(flate2::read::MultiGzDecoder::new(&text[..])),
+        other => return Err(error!(Unimplemented, "the compression {other:?} is not supported")),
+    };
+    let mut bytes = Vec::new();
+    let read = reader.take((*room as u64).saturating_add(1)).read_to_end(&mut bytes);
+    read.map_err(|cause| error!(DataLoss, "the string is not in {compression} format: {cause}"))?;
+    *room = room
+        .checked_sub(bytes.len())
+        .ok_or_else(|| error!(ResourceExhausted, "the strings unpack to more than {} bytes", UNPACKED_BYTES.get()))?;
+    Ok(bytes.into())
 }
 
 /// Reads each string, cut or padded with zeros to `len` bytes, as a row of numbers.

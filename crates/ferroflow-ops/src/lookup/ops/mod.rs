@@ -1,9 +1,10 @@
 //! Lookup tables. Each op also has its name from TensorFlow 1, under which the handle is a resource all the same.
 
+mod buckets;
 mod table;
 mod text_file;
 
-use ferroflow_core::internal::Op;
+use buckets::Buckets;
 use table::Table;
 
 use crate::prelude::*;
@@ -19,6 +20,8 @@ pub(crate) fn ops() -> Vec<OpDef> {
         "MutableHashTableOfTensorsV2",
         "AnonymousMutableHashTable",
         "AnonymousMutableHashTableOfTensors",
+        "MutableDenseHashTableV2",
+        "AnonymousMutableDenseHashTable",
     ];
     let mut ops: Vec<_> = makers.map(maker).into();
     ops.extend(["LookupTableFind", "LookupTableFindV2"].map(find));
@@ -30,7 +33,13 @@ pub(crate) fn ops() -> Vec<OpDef> {
     }));
     ops.extend(["LookupTableExport", "LookupTableExportV2"].map(|name| {
         OpDef::new(name, "(table_handle: resource) -> (keys: Tkeys, values: Tvalues)")
-            .shape(|_| Ok(vec![TensorShape::of_rank(1), TensorShape::unknown()]))
+            .shape(|args| {
+                let is_listed = hinted(args).is_some_and(|table| table.buckets.is_none());
+                Ok(vec![
+                    if is_listed { TensorShape::of_rank(1) } else { TensorShape::unknown() },
+                    TensorShape::unknown(),
+                ])
+            })
             .kernel(|call| table(call)?.export([call.specs[0].dtype, call.specs[1].dtype]))
             .reads_state()
     }));
@@ -61,15 +70,27 @@ fn table<'a>(call: &'a Call) -> Result<&'a Table> {
     call.input(0).object().ok_or_else(|| error!(InvalidArgument, "the resource is not a lookup table"))
 }
 
+fn hinted<'a>(args: &Args<'a>) -> Option<&'a Table> {
+    args.input(0).hint()?.object()
+}
+
 /// A node keeps its table. Nodes with the same `container` and `shared_name` share one, for as long as any holds it.
 fn maker(name: &'static str) -> OpDef {
-    let has_rows = name.contains("OfTensors");
+    let is_dense = name.contains("Dense");
+    let has_rows = is_dense || name.contains("OfTensors");
     let is_named = !name.starts_with("Anonymous");
-    let def = OpDef::new(name, "() -> (table_handle: resource)")
-        .attrs("key_dtype in ints | string; value_dtype in real | bool | string")
-        .makes_resource(move |call| {
+    let def = if is_dense {
+        OpDef::new(name, "(empty_key: key_dtype, deleted_key: key_dtype) -> (table_handle: resource)")
+            .attrs("initial_num_buckets: int = 131072; max_load_factor: float = 0.8")
+    } else {
+        OpDef::new(name, "() -> (table_handle: resource)")
+    };
+    let def =
+        def.attrs("key_dtype in ints | string; value_dtype in real | bool | string").makes_resource(move |call| {
             let row = if has_rows { call.shape_attr("value_shape").dims()? } else { &[] };
-            let table = Table::new([call.dtype("key_dtype"), call.dtype("value_dtype")], row, name.contains("Mutable"));
+            let keys = call.inputs.first().map_or_else(|| call.dtype("key_dtype"), Tensor::dtype);
+            let buckets = is_dense.then(|| Buckets::new(call)).transpose()?;
+            let table = Table::new([keys, call.dtype("value_dtype")], row, name.contains("Mutable"), buckets);
             let path = ["container", "shared_name"].map(|attr| if is_named { call.raw_text(attr) } else { &[] });
             Ok(Tensor::from_object(DType::Resource, table.share(path)?))
         });
@@ -84,8 +105,8 @@ fn maker(name: &'static str) -> OpDef {
 fn find(name: &'static str) -> OpDef {
     OpDef::new(name, "(table_handle: resource, keys: Tin, default_value: Tout) -> (values: Tout)")
         .shape(|args| {
-            Ok(match args.input(0).hint().and_then(Tensor::object::<Table>) {
-                Some(table) => args.input(1).shape().concatenate(&table.row.as_slice().into()),
+            Ok(match hinted(args) {
+                Some(table) => table.value_dims(args.dims(1)?)?.into_shape(),
                 None if args.input(2).rank() == Some(0) => args.input(1).shape().clone(),
                 None => TensorShape::unknown(),
             })
@@ -102,6 +123,9 @@ fn writer(name: &'static str, signature: &'static str, write: fn(&Table, &Tensor
 pub fn table_recipe(handle: &Tensor) -> Option<Result<(Op, [Tensor; 2])>> {
     let table: &Table = handle.object()?;
     let make = || {
+        if table.buckets.is_some() {
+            return Err(error!(Unimplemented, "a dense hash table cannot be saved; use a MutableHashTable"));
+        }
         let names = if table.row.is_empty() {
             ["HashTableV2", "MutableHashTableV2"]
         } else {

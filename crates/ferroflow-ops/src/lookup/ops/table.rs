@@ -8,6 +8,8 @@ use ferroflow_core::internal::ops::region;
 use parking_lot::{Mutex, RwLock};
 use smallvec::SmallVec;
 
+use super::buckets::{Buckets, claim};
+use crate::cells::{Cell, cells, store};
 use crate::prelude::*;
 
 pub(super) struct Table {
@@ -16,38 +18,18 @@ pub(super) struct Table {
     /// The shape of one value.
     pub row: Dims,
     pub is_mutable: bool,
+    /// Only a dense table has these.
+    pub buckets: Option<Buckets>,
     /// `None` until a static table is initialized.
     entries: RwLock<Option<Entries>>,
 }
 
-type Entries = HashMap<Cell, SmallVec<[Cell; 1]>>;
-
-/// One element of any dtype that a table may hold.
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
-enum Cell {
-    Bits(u64),
-    Text(ByteString),
-}
-
-fn cells(tensor: &Tensor) -> impl Iterator<Item = Cell> {
-    let bits = |bytes: &[u8]| Cell::Bits(bytes.iter().rev().fold(0, |bits, &byte| bits << 8 | u64::from(byte)));
-    let numbers = tensor.bytes().chunks(tensor.dtype().size().max(1)).map(bits);
-    numbers.chain(tensor.strings().iter().cloned().map(Cell::Text))
-}
-
-fn store(tensor: &mut Tensor, first: usize, cells: &[Cell]) {
-    let size = tensor.dtype().size();
-    for (index, cell) in (first..).zip(cells) {
-        match cell {
-            Cell::Bits(bits) => tensor.bytes_mut()[index * size..][..size].copy_from_slice(&bits.to_le_bytes()[..size]),
-            Cell::Text(text) => tensor.strings_mut()[index] = text.clone(),
-        }
-    }
-}
+type Cells = SmallVec<[Cell; 1]>;
+type Entries = HashMap<Cells, Cells>;
 
 impl Table {
-    pub(super) fn new(dtypes: [DType; 2], row: &[usize], is_mutable: bool) -> Self {
-        Self { dtypes, row: row.into(), is_mutable, entries: RwLock::new(is_mutable.then(Entries::new)) }
+    pub(super) fn new(dtypes: [DType; 2], row: &[usize], is_mutable: bool, buckets: Option<Buckets>) -> Self {
+        Self { dtypes, row: row.into(), is_mutable, buckets, entries: RwLock::new(is_mutable.then(Entries::new)) }
     }
 
     /// The live table of this container and name, or else this one, which takes the name unless that is empty.
@@ -79,8 +61,35 @@ impl Table {
         Ok(())
     }
 
-    fn value_dims(&self, keys: &[usize]) -> Dims {
-        keys.iter().chain(&self.row).copied().collect()
+    /// The shape of one key, which in a dense table may be a vector.
+    pub(super) fn key_dims(&self) -> &[usize] {
+        self.buckets.as_ref().map_or(&[], |buckets| buckets.markers[0].dims())
+    }
+
+    /// The shape of the values for keys of this shape.
+    pub(super) fn value_dims(&self, keys: &[usize]) -> Result<Dims> {
+        let key = self.key_dims();
+        let outer = keys.len().checked_sub(key.len()).filter(|&outer| dim::merge_all(&keys[outer..], key).is_some());
+        let Some(outer) = outer else { bail!("keys of shape {} do not end in {}", Show(keys), Show(key)) };
+        Ok(keys[..outer].iter().chain(&self.row).copied().collect())
+    }
+
+    fn split_keys(&self, keys: &Tensor) -> impl Iterator<Item = Cells> {
+        let width = dim::product(self.key_dims());
+        let mut cells = cells(keys);
+        (0..keys.count() / width).map(move |_| cells.by_ref().take(width).collect())
+    }
+
+    fn markers(&self) -> Vec<Cells> {
+        self.buckets.iter().flat_map(|buckets| &buckets.markers).map(|marker| cells(marker).collect()).collect()
+    }
+
+    fn check_keys(&self, keys: &Tensor) -> Result<Dims> {
+        let dims = self.value_dims(keys.dims())?;
+        let markers = self.markers();
+        let has_marker = !markers.is_empty() && self.split_keys(keys).any(|key| markers.contains(&key));
+        ensure!(!has_marker, "the table's empty_key and deleted_key cannot be used as keys");
+        Ok(dims)
     }
 
     fn read<R>(&self, read: impl FnOnce(&Entries) -> Result<R>) -> Result<R> {
@@ -89,13 +98,13 @@ impl Table {
 
     pub(super) fn find(&self, keys: &Tensor, default: &Tensor) -> Result<Tensor> {
         self.check_dtypes([keys.dtype(), default.dtype()])?;
-        let dims = self.value_dims(keys.dims());
+        let dims = self.check_keys(keys)?;
         let default = if default.count() == 1 { default.reshaped(&[]) } else { default.clone() };
         ensure!(dims.ends_with(default.dims()), "a default of shape {} does not fit {}", default.shape(), Show(&dims));
         let mut values = region::broadcast(&default, &dims)?;
         values.unshare()?;
         self.read(|entries| {
-            for (index, key) in cells(keys).enumerate() {
+            for (index, key) in self.split_keys(keys).enumerate() {
                 entries.get(&key).into_iter().for_each(|row| store(&mut values, index * row.len(), row));
             }
             Ok(values)
@@ -106,25 +115,40 @@ impl Table {
     pub(super) fn export(&self, dtypes: [DType; 2]) -> Result<[Tensor; 2]> {
         self.check_dtypes(dtypes)?;
         self.read(|entries| {
-            let mut keys = Tensor::allocate(dtypes[0], &[entries.len()])?;
-            let mut values = Tensor::allocate(dtypes[1], &self.value_dims(keys.dims()))?;
-            for (index, (key, row)) in entries.iter().collect::<BTreeMap<_, _>>().into_iter().enumerate() {
-                store(&mut keys, index, std::slice::from_ref(key));
-                store(&mut values, index * row.len(), row);
+            let sorted: BTreeMap<_, _> = entries.iter().collect();
+            let (mut keys, mut values, places): (_, _, Vec<_>) = match &self.buckets {
+                Some(buckets) => {
+                    let count = buckets.count(entries.len());
+                    let keys = region::broadcast(&buckets.markers[0], &[count, dim::product(self.key_dims())])?;
+                    let values = Tensor::zeros(dtypes[1], &[count, dim::product(&self.row)])?;
+                    let mut is_taken = vec![false; count];
+                    (keys, values, sorted.keys().map(|key| claim(&mut is_taken, key)).collect())
+                }
+                None => {
+                    let values = Tensor::allocate(dtypes[1], &self.value_dims(&[entries.len()])?)?;
+                    (Tensor::allocate(dtypes[0], &[entries.len()])?, values, (0..entries.len()).collect())
+                }
+            };
+            keys.unshare()?;
+            for (place, (key, row)) in places.into_iter().zip(sorted) {
+                store(&mut keys, place * key.len(), key);
+                store(&mut values, place * row.len(), row);
             }
             Ok([keys, values])
         })
     }
 
-    fn entries_of(&self, keys: &Tensor, values: &Tensor) -> Result<Entries> {
+    /// Pairs keys with values of shape `dims`. A dense table's markers are left out.
+    fn entries_of(&self, keys: &Tensor, values: &Tensor, dims: &[usize]) -> Result<Entries> {
         self.check_dtypes([keys.dtype(), values.dtype()])?;
-        let dims = self.value_dims(keys.dims());
-        ensure!(*values.dims() == *dims, "values must have shape {}, not {}", Show(&dims), values.shape());
-        let mut entries = Entries::with_capacity(keys.count());
+        ensure!(values.dims() == dims, "values must have shape {}, not {}", Show(dims), values.shape());
+        let markers = self.markers();
+        let mut entries = Entries::new();
         let mut values = cells(values);
-        for (index, key) in cells(keys).enumerate() {
-            let row: SmallVec<_> = values.by_ref().take(dim::product(&self.row)).collect();
-            if entries.insert(key, row.clone()).is_some_and(|old| old != row) && !self.is_mutable {
+        for (index, key) in self.split_keys(keys).enumerate() {
+            let row: Cells = values.by_ref().take(dim::product(&self.row)).collect();
+            let old = if markers.contains(&key) { None } else { entries.insert(key, row.clone()) };
+            if old.is_some_and(|old| old != row) && !self.is_mutable {
                 return Err(error!(FailedPrecondition, "the key {} has two different values", keys.view(index, &[])));
             }
         }
@@ -133,7 +157,14 @@ impl Table {
 
     /// Replaces all entries. A static table takes only its first ones, or the same again.
     pub(super) fn import(&self, keys: &Tensor, values: &Tensor) -> Result<()> {
-        let new = self.entries_of(keys, values)?;
+        let dims = match (&self.buckets, keys.dims()) {
+            (None, dims) => self.value_dims(dims)?,
+            (_, &[count, width]) if width == dim::product(self.key_dims()) => {
+                [count, dim::product(&self.row)][..].into()
+            }
+            _ => bail!("keys of shape {} are not the buckets of this table", keys.shape()),
+        };
+        let new = self.entries_of(keys, values, &dims)?;
         let mut entries = self.entries.write();
         if !self.is_mutable && entries.as_ref().is_some_and(|old| *old != new) {
             return Err(error!(FailedPrecondition, "the table is initialized already, with other entries"));
@@ -149,12 +180,13 @@ impl Table {
     }
 
     pub(super) fn insert(&self, keys: &Tensor, values: &Tensor) -> Result<()> {
-        let new = self.entries_of(keys, values)?;
+        let new = self.entries_of(keys, values, &self.check_keys(keys)?)?;
         self.edit(|entries| entries.extend(new))
     }
 
     pub(super) fn remove(&self, keys: &Tensor) -> Result<()> {
         self.check_dtypes([keys.dtype(), self.dtypes[1]])?;
-        self.edit(|entries| cells(keys).for_each(|key| drop(entries.remove(&key))))
+        self.check_keys(keys)?;
+        self.edit(|entries| self.split_keys(keys).for_each(|key| drop(entries.remove(&key))))
     }
 }

@@ -1,14 +1,12 @@
 //! Ops that turn raw features into sparse or counted ones.
 
-use ferroflow_core::ByteString;
 use ferroflow_core::internal::ops::cast;
 use ferroflow_core::internal::ops::creation::filled;
 use ferroflow_core::internal::ops::rows::{self, Skip, Update};
 
-use super::{Sparse, check, from_rows, part_shapes};
+use super::{Sparse, check};
 use crate::prelude::*;
 use crate::ragged::ops::{row_count, row_splits};
-use crate::strings::ops::hashing::combine_fingerprints;
 use ferroflow_core::internal::ops::one;
 
 pub(super) fn ops() -> Vec<OpDef> {
@@ -60,27 +58,6 @@ pub(super) fn ops() -> Vec<OpDef> {
                         .flat_map(|(row, span)| std::iter::repeat_n(row, span[1] - span[0])),
                 )
             }),
-        OpDef::new(
-            "SparseCross",
-            "(indices: N * int64, values: sparse_types, shapes: N * int64, dense_inputs: dense_types)
-                -> (output_indices: int64, output_values: out_type, output_shape: int64)",
-        )
-        .attrs("N: int; sparse_types: types; dense_types: types; hashed_output: bool; num_buckets: int; hash_key: int")
-        .attrs("out_type in int64 | string; internal_type in int64 | string")
-        .shape(|args| {
-            let sparse = sparse_count(args)?;
-            let is_hashed = args.dtype("out_type") == DType::Int64;
-            ensure!(args.flag("hashed_output") == is_hashed, "a hashed cross is int64, and any other is string");
-            for part in 0..sparse {
-                ensure!(
-                    dim::agree(check(args, [part, sparse + part, 2 * sparse + part])?[1], 2),
-                    "inputs must be matrices"
-                );
-            }
-            (3 * sparse..args.inputs.len()).try_for_each(|dense| args.ranked::<2>(dense).map(drop))?;
-            Ok(part_shapes([dim::UNKNOWN, 2]))
-        })
-        .kernel(cross),
     ];
     ops.map(OpDef::not_differentiable).into()
 }
@@ -99,62 +76,4 @@ fn count(call: &Call, value_rows: &mut dyn Iterator<Item = usize>) -> Result<Ten
     let weights = if is_binary || weights.count() == 0 { ones()? } else { weights.clone() };
     rows::scatter(if is_binary { Update::Replace } else { Update::ADD }, &mut output, &positions, &weights)?;
     Ok(output)
-}
-
-fn sparse_count(args: &Args) -> Result<usize> {
-    let declared = args.schema().input_args(args, args.inputs.len())?;
-    let [indices, values] = ["indices", "values"].map(|name| declared.iter().filter(|arg| arg.name == name).count());
-    ensure!(indices == values && !declared.is_empty(), "each sparse input needs indices, values and a shape");
-    Ok(indices)
-}
-
-/// For each row of the batch, every way to pick one feature from each input.
-fn cross(call: &mut Call) -> Result<[Tensor; 3]> {
-    // For each input: its values, the row of each in rising order, and the number of rows.
-    let sparse = sparse_count(&call.args())?;
-    let mut columns = Vec::<(&Tensor, Vec<usize>, usize)>::new();
-    for part in 0..sparse {
-        let input = Sparse::new(call, [part, sparse + part, 2 * sparse + part])?;
-        columns.push((input.values, input.entries().map(|index| index[0] as usize).collect(), input.dims[0]));
-    }
-    let dense = call.inputs[3 * sparse..].iter();
-    columns.extend(
-        dense.map(|input| (input, (0..input.count()).map(|at| at / input.dims()[1]).collect(), input.dims()[0])),
-    );
-    let batch = columns[0].2;
-    for (values, rows, size) in &columns {
-        ensure!(*size == batch && rows.is_sorted(), "the inputs must have the same rows, in order");
-        ensure!(matches!(values.dtype(), DType::Int64 | DType::String), "features are int64 or string");
-    }
-    let spans = |row: usize| {
-        columns.iter().map(move |(_, rows, _)| rows.partition_point(|&r| r < row)..rows.partition_point(|&r| r <= row))
-    };
-    let mut lengths = rows::with_capacity(batch)?;
-    lengths.extend((0..batch).map(|row| spans(row).map(|span| span.len()).fold(1, dim::mul)));
-    let mut output = Tensor::allocate(call.specs[1].dtype, &[lengths.iter().copied().fold(0, dim::add)])?;
-    let combinations = (0..batch).flat_map(|row| (0..lengths[row]).map(move |choice| (row, choice)));
-    for (place, (row, choice)) in combinations.enumerate() {
-        let mut stride = lengths[row];
-        let picks = spans(row).zip(&columns).map(|(span, (values, ..))| {
-            stride /= span.len();
-            (*values, span.start + choice / stride % span.len())
-        });
-        if call.flag("hashed_output") {
-            let fingerprint = |(values, at): (&Tensor, usize)| {
-                values.strings().get(at).map_or_else(|| values.data::<u64>()[at], |text| farmhash::fingerprint64(text))
-            };
-            let hash = picks.map(fingerprint).fold(call.int("hash_key").cast_unsigned(), combine_fingerprints);
-            let buckets = Some(call.int("num_buckets")).filter(|&buckets| buckets > 0).unwrap_or(i64::MAX);
-            output.data_mut::<u64>()[place] = hash % buckets.cast_unsigned();
-        } else {
-            let text = |(values, at): (&Tensor, usize)| {
-                values
-                    .strings()
-                    .get(at)
-                    .map_or_else(|| values.data::<i64>()[at].to_string().into_bytes(), |text| text.to_vec())
-            };
-            output.strings_mut()[place] = ByteString::from(picks.map(text).collect::<Vec<_>>().join(&b"_X_"[..]));
-        }
-    }
-    from_rows(&lengths, output)
 }

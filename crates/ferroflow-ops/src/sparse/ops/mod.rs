@@ -1,8 +1,13 @@
 //! Ops on sparse tensors, each of which is three inputs: `indices`, `values` and `dense_shape`.
 
 mod arithmetic;
+mod counts;
+mod crosses;
+mod derived;
 mod features;
+mod groups;
 mod layout;
+mod serializing;
 
 use ferroflow_core::internal::ops::addressed_positions;
 use ferroflow_core::internal::ops::rows::{self, Skip};
@@ -10,11 +15,21 @@ use ferroflow_core::internal::ops::rows::{self, Skip};
 use crate::prelude::*;
 
 pub(crate) fn ops() -> Vec<OpDef> {
-    [arithmetic::ops, features::ops, layout::ops].into_iter().flat_map(|family| family()).collect()
+    let families = [
+        arithmetic::ops,
+        counts::ops,
+        crosses::ops,
+        derived::ops,
+        features::ops,
+        groups::ops,
+        layout::ops,
+        serializing::ops,
+    ];
+    families.into_iter().flat_map(|family| family()).collect()
 }
 
 /// Checks that three inputs have the shapes of a sparse tensor's parts, and gives its number of entries and its rank.
-fn check(args: &Args, inputs: [usize; 3]) -> Result<[usize; 2]> {
+pub(crate) fn check(args: &Args, inputs: [usize; 3]) -> Result<[usize; 2]> {
     let [rows, columns] = args.ranked(inputs[0])?;
     let [count] = args.ranked(inputs[1])?;
     let [rank] = args.ranked(inputs[2])?;
@@ -24,20 +39,20 @@ fn check(args: &Args, inputs: [usize; 3]) -> Result<[usize; 2]> {
 }
 
 /// The shapes of the parts of a sparse tensor.
-fn part_shapes([count, rank]: [usize; 2]) -> Vec<TensorShape> {
+pub(crate) fn part_shapes([count, rank]: [usize; 2]) -> Vec<TensorShape> {
     vec![[count, rank].into(), [count].into(), [rank].into()]
 }
 
 /// An eager sparse tensor whose indices are all inside its shape.
-struct Sparse<'a> {
+pub(crate) struct Sparse<'a> {
     indices: &'a [i64],
-    values: &'a Tensor,
-    dims: Dims,
+    pub values: &'a Tensor,
+    pub dims: Dims,
 }
 
 impl<'a> Sparse<'a> {
     /// The parts must have passed [`check`].
-    fn new(call: &'a Call, [indices, values, shape]: [usize; 3]) -> Result<Self> {
+    pub(crate) fn new(call: &'a Call, [indices, values, shape]: [usize; 3]) -> Result<Self> {
         let sparse = Self {
             indices: call.input(indices).data(),
             values: call.input(values),
@@ -51,23 +66,29 @@ impl<'a> Sparse<'a> {
         Ok(sparse)
     }
 
+    pub(crate) fn check_order(&self) -> Result<()> {
+        let is_ordered = self.entries().is_sorted_by(|a, b| a < b);
+        ensure!(is_ordered, "indices are out of order or repeated; sparse::reorder sorts a sparse tensor");
+        Ok(())
+    }
+
     fn index(&self, entry: usize) -> &'a [i64] {
         &self.indices[entry * self.dims.len()..][..self.dims.len()]
     }
 
-    fn entries(&self) -> impl Iterator<Item = &'a [i64]> {
+    pub(crate) fn entries(&self) -> impl Iterator<Item = &'a [i64]> {
         (0..self.values.count()).map(|entry| self.index(entry))
     }
 }
 
-fn index_matrix<I: AsRef<[i64]>>(indices: impl IntoIterator<Item = I>, rank: usize) -> Result<Tensor> {
+pub(crate) fn index_matrix<I: AsRef<[i64]>>(indices: impl IntoIterator<Item = I>, rank: usize) -> Result<Tensor> {
     let mut flat = Vec::new();
     let count = indices.into_iter().inspect(|index| flat.extend_from_slice(index.as_ref())).count();
     Tensor::from_vec(flat, [count, rank])
 }
 
 /// The row-major position of each row of `indices` in a tensor of shape `dims`, which must be small enough to exist.
-fn positions(indices: &Tensor, dims: &[usize]) -> Result<Vec<usize>> {
+pub(crate) fn positions(indices: &Tensor, dims: &[usize]) -> Result<Vec<usize>> {
     Ok(addressed_positions(dims, indices, Skip::Nothing)?.0)
 }
 

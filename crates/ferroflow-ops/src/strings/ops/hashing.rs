@@ -42,7 +42,7 @@ fn finish(hash: u64) -> u64 {
 }
 
 /// Appleby's MurmurHash64A, with TensorFlow's seed.
-fn murmur(text: &[u8]) -> u64 {
+pub(crate) fn murmur(text: &[u8]) -> u64 {
     let (words, tail) = text.as_chunks::<8>();
     let start = 0xDE_CAFC_AFFE ^ (text.len() as u64).wrapping_mul(MULTIPLIER);
     let hash = words.iter().map(|&word| u64::from_le_bytes(word)).fold(start, absorb);

@@ -1,0 +1,1 @@
+"""Calls of ops, recorded from TensorFlow for the tests in crates/ferroflow/tests/ops."""

@@ -1,0 +1,1 @@
+"""Each module has a function `calls`, and gets a data file of its name."""
