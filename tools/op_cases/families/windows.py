@@ -17,6 +17,11 @@ def calls() -> Iterator[Call]:
         )
         for whole in (False, True):
             yield call("MaxPoolWithArgmax", input=images, ksize=[1, 3, 2, 1], include_batch_in_index=whole, **window)
+    for op in ("FractionalMaxPool", "FractionalAvgPool"):
+        for pseudo, overlapping in ((False, False), (True, True), (False, True)):
+            style = {"pseudo_random": pseudo, "overlapping": overlapping, "deterministic": True, "seed": 3, "seed2": 5}
+            yield call(op, value=normal(1, 11, 9, 2), pooling_ratio=[1, 1.5, 2.2, 1], **style)
+        yield call(op, value=images, pooling_ratio=[1, 2, 2, 1], seed=1)
     steps = {"strides": [1] * 4, "padding": "SAME"}
     yield call("MaxPoolWithArgmax", input=np.ones((1, 2, 3, 1), "float32"), ksize=[1, 2, 2, 1], **steps)
     for op in ("Dilation2DBackpropInput", "Dilation2DBackpropFilter"):

@@ -25,9 +25,11 @@ pub(super) fn ops() -> Vec<OpDef> {
             })
             .kernel(|call| filled(call.input(1), call.output_dims(0)))
             .gradient(1, |forward, grad| reshape_like(math::reduce_sum(grad, ()), forward.input(1))),
-        like("ZerosLike").attrs("T in data | variant").kernel(|call| match call.specs[0].dtype {
-            DType::Variant => super::lists::emptied(call.input(0)),
-            _ => call.zeros(0),
+        like("ZerosLike").attrs("T in data | variant").kernel(|call| {
+            match call.input(0).object::<super::lists::List>() {
+                Some(_) => super::lists::emptied(call.input(0)),
+                None => call.zeros(0),
+            }
         }),
         like("OnesLike")
             .attrs("T in numbers | bool")

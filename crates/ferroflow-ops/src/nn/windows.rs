@@ -1,4 +1,4 @@
-//! Greyscale morphology, and max pooling that tells where the maxima are. Images have their channels last.
+//! Greyscale morphology, and the rarer kinds of pooling. Images have their channels last.
 
 use ferroflow_core::internal::ops::constant_ints;
 use ferroflow_core::raw_ops::op;
@@ -61,4 +61,46 @@ pub fn max_pool_with_argmax(
     let call = op("MaxPoolWithArgmax").input(input).attr("padding", padding.to_uppercase());
     let call = call.attr("ksize", steps("ksize", ksize)?).attr("strides", steps("strides", strides)?);
     call.attr("Targmax", output_dtype).attr("include_batch_in_index", include_batch_in_index).unpack().map(Into::into)
+}
+
+options! {
+    /// The keyword arguments of [`fractional_max_pool`] and [`fractional_avg_pool`].
+    FractionalPool {
+        /// Spreads the two sizes of region evenly, and not in a random order.
+        pseudo_random: bool = false,
+        /// Whether neighbouring regions share their border.
+        overlapping: bool = false,
+        /// Unless it is zero, which is the default, every call has the same regions.
+        seed: i64 = 0,
+    }
+}
+
+/// The greatest value of each region, and the regions' bounds down and across. The images shrink by `pooling_ratio`.
+#[track_caller]
+pub fn fractional_max_pool(
+    value: impl IntoTensor,
+    pooling_ratio: [f32; 2],
+    options: impl Into<FractionalPool>,
+) -> Result<[Tensor; 3]> {
+    options.into().run(op("FractionalMaxPool").input(value), pooling_ratio)
+}
+
+/// As [`fractional_max_pool`], with the mean of each region.
+#[track_caller]
+pub fn fractional_avg_pool(
+    value: impl IntoTensor,
+    pooling_ratio: [f32; 2],
+    options: impl Into<FractionalPool>,
+) -> Result<[Tensor; 3]> {
+    options.into().run(op("FractionalAvgPool").input(value), pooling_ratio)
+}
+
+impl FractionalPool {
+    fn run(self, call: tf::raw_ops::OpBuilder, [down, across]: [f32; 2]) -> Result<[Tensor; 3]> {
+        let call = call.attr("pooling_ratio", vec![1.0, down, across, 1.0]).attr("overlapping", self.overlapping);
+        call.attr("pseudo_random", self.pseudo_random)
+            .attr("deterministic", self.seed != 0)
+            .attr("seed", self.seed)
+            .unpack()
+    }
 }

@@ -67,10 +67,7 @@ pub(super) fn ops() -> Vec<OpDef> {
         )
         .attrs(DTYPES)
         .shape(|args| args.shape_input(2))
-        .composed(|call| {
-            let flat = elements(call)?.into_iter().map(|element| tf::reshape(&element.values, [-1]));
-            tf::reshape(tf::concat(flat, 0), call.input(2))
-        })
+        .composed(gather_gradients)
         .gradient(0, |forward, grad| {
             let splits = Some(forward.input(1)).filter(|splits| splits.rank() != Some(0));
             let call = op("RaggedTensorToVariant").inputs(splits).input(grad);
@@ -108,18 +105,32 @@ fn pack(call: &mut Call) -> Result<Tensor> {
     Ok(Tensor::from_variants(packed, &[count]))
 }
 
-/// What the first input holds, whose values must be of the last output's dtype.
-fn elements<'a>(call: &'a Call) -> Result<Vec<&'a Packed>> {
+fn opened<'a>(call: &Call, variant: &'a Tensor) -> Result<&'a Packed> {
     let dtype = call.dtype("Tvalues");
-    let element = |variant: &'a Tensor| {
-        let packed = variant.object::<Packed>().filter(|packed| packed.values.dtype() == dtype);
-        packed.ok_or_else(|| error!(InvalidArgument, "the variant is not a ragged tensor of {dtype}"))
+    let packed = variant.object::<Packed>().filter(|packed| packed.values.dtype() == dtype);
+    packed.ok_or_else(|| error!(InvalidArgument, "the variant is not a ragged tensor of {dtype}"))
+}
+
+/// The size of a row that got no gradient is taken from the splits.
+fn gather_gradients(call: &mut Call) -> Result<Tensor> {
+    let variants = call.input(0).variants();
+    if variants.iter().all(Tensor::is_zero_variant) {
+        return call.zeros(0);
+    }
+    let splits = call.input(1).ints();
+    let width = dim::product(call.output_dims(0).get(1..).unwrap_or_default());
+    let flat = |(row, variant): (usize, &Tensor)| {
+        if !variant.is_zero_variant() {
+            return tf::reshape(&opened(call, variant)?.values, [-1]);
+        }
+        let len = splits.get(row..row + 2).map_or(1, |span| span[1].abs_diff(span[0]) as usize);
+        Tensor::zeros(call.specs[0].dtype, &[dim::mul(len, width)])
     };
-    call.input(0).variants().iter().map(element).collect()
+    tf::reshape(tf::concat(variants.iter().enumerate().map(flat), 0), call.input(2))
 }
 
 fn unpack(call: &mut Call) -> Result<Vec<Tensor>> {
-    let elements = elements(call)?;
+    let elements = call.input(0).variants().iter().map(|variant| opened(call, variant)).collect::<Result<Vec<_>>>()?;
     let batch = call.input(0).dims();
     let outputs = call.specs.len() - 1;
     // A vector of dense tensors may also stack into a dense tensor.

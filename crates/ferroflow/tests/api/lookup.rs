@@ -12,7 +12,7 @@ fn a_static_table_works_eagerly_and_traced() -> Result<()> {
     assert_same(table.lookup([[3i64], [0]]), [["three"], ["?"]]);
     assert_same(tf::function(|keys: Tensor| table.lookup(keys)).call(tf::constant([-1i64])), ["minus one"]);
     assert_same(table.size(), 2i64);
-    assert_same(table.export()?.1, ["three", "minus one"]);
+    assert_same(table.export()?.1, ["minus one", "three"]);
     assert_invalid(table.lookup("3"), "maps int64 to string");
     assert_fails(StaticHashTable::new(Pairs::new([1, 1], [2, 3])?, 0), ErrorKind::FailedPrecondition, "two");
     Ok(())

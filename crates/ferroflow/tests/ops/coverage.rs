@@ -54,7 +54,7 @@ const GROUPS: &[(&str, &str)] = &[
         "Not written yet: others",
         "CompositeTensorVariant* Conv DataFormat*
         DecodeJSONExample DecodeJxl DecodeProtoV2 EncodeProto DestroyResourceOp *TensorMap*
-        Fractional*Pool IsotonicRegression MutableDenseHashTable TensorListPushBackBatch",
+        IsotonicRegression MutableDenseHashTable TensorListPushBackBatch",
     ),
 ];
 

@@ -102,6 +102,7 @@ fn windows_find_their_extremes() -> Result<()> {
     assert_near(&nn::dilation2d(&image, &weights, 1, "VALID", 1)?, &[10., 4.]);
     assert_near(&nn::erosion2d(&image, &weights, 1, "VALID", 1)?, &[0., 3.]);
     assert_eq!(nn::max_pool_with_argmax(&image, [1, 2], 1, "VALID", ())?.1.to_vec::<i64>()?, [1, 2]);
+    assert_near(&nn::fractional_avg_pool(&image, [1.5, 1.0], ())?[0], &[2.5, 6.]);
     assert_eq!(tf::math::approx_min_k([3f32, 1., 2.], 2, ())?.1.to_vec::<i32>()?, [1, 2]);
     Ok(())
 }
@@ -126,5 +127,26 @@ fn sequence_examples_are_parsed_by_name() -> Result<()> {
     assert_eq!(context.field("id")?.single()?.item::<i64>()?, 7);
     assert_eq!(lists.field("x")?.unpack::<RaggedTensor>()?.row_lengths()?.to_vec::<i64>()?, [1, 2]);
     assert_eq!(lists.field("y")?.single()?.shape(), [0, 2]);
+    Ok(())
+}
+
+/// TensorFlow 2.21 no longer has this op's kernel, but models from TensorFlow Transform still hold it.
+#[test]
+fn a_value_gets_the_first_boundary_that_is_not_below_it() -> Result<()> {
+    let buckets = op("BoostedTreesBucketize").input([-1f32, 1., 1.5, 9.]).input([1f32, 2., 3.]).output()?;
+    assert_eq!(buckets.to_vec::<i32>()?, [0, 0, 1, 2]);
+    Ok(())
+}
+
+#[test]
+fn a_ragged_row_that_is_not_read_has_a_gradient_of_zeros() -> Result<()> {
+    let values = tf::Variable::new([1f32, 2., 3.])?;
+    let tape = tf::GradientTape::new();
+    let rows = op("RaggedTensorToVariant").input([0i64, 1, 3]).input(&values).attr("batched_input", true).output();
+    let list = op("TensorListFromTensor").input(rows).input(-1).output();
+    let row = op("TensorListGetItem").input(list).input(1).input(-1).attr("element_dtype", DType::Variant).output();
+    let call = op("RaggedTensorFromVariant").input(row).attr("Tvalues", DType::Float32);
+    let row = call.attr("input_ragged_rank", 0).attr("output_ragged_rank", 0).output();
+    assert_near(&tape.gradient(tf::square(row)?, &values)?.to_tensor()?, &[0., 4., 6.]);
     Ok(())
 }

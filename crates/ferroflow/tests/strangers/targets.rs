@@ -143,7 +143,9 @@ pub fn example(bytes: &[u8]) -> Result<()> {
         ("words", Feature::ragged(DType::String)),
     ];
     let tensors = [DType::Float32, DType::String].map(|dtype| tf::io::parse_tensor(&record, dtype).map(drop));
-    any(tensors.into_iter().chain([tf::io::parse_single_example(&record, features).map(drop)]))
+    let lists = [("floats", Feature::fixed_len_sequence([2], DType::Float32).allow_missing(true)), features[1].clone()];
+    let sequence = tf::io::parse_single_sequence_example(&record, features.clone(), lists).map(drop);
+    any(tensors.into_iter().chain([sequence, tf::io::parse_single_example(&record, features).map(drop)]))
 }
 
 fn predict(model: &keras::Model) -> Result<()> {
@@ -187,5 +189,6 @@ pub fn slice(bytes: &[u8]) -> Result<()> {
 /// An image or a sound.
 pub fn media(bytes: &[u8]) -> Result<()> {
     let contents = tf::constant(ByteString::from(bytes))?;
-    any([tf::image::decode_image(&contents, 3).map(drop), tf::audio::decode_wav(&contents, ()).map(drop)])
+    let header = tf::image::extract_jpeg_shape(&contents).map(drop);
+    any([header, tf::image::decode_image(&contents, 3).map(drop), tf::audio::decode_wav(&contents, ()).map(drop)])
 }

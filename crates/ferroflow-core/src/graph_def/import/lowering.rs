@@ -131,6 +131,11 @@ impl Scope<'_> {
         let op = match (&*node.op, self.anchors.is_some(), standard(&node.op)) {
             ("Placeholder", false, _) => bail!("the placeholder {:?} needs a value", node.name),
             ("PlaceholderWithDefault", false, _) => return Ok(values(inputs)),
+            // A loop's gradient sums the gradients of its lists.
+            ("AddN", ..) if inputs.first().is_some_and(|first| first.dtype() == DType::Variant) => {
+                let add = |sum: Tensor, list: &Tensor| op("TensorListAdd").input(sum).input(list).output();
+                return inputs[1..].iter().try_fold(inputs[0].clone(), add).map(|sum| values([sum])).map_err(in_node);
+            }
             (_, _, Some(def)) if def.makes_resource => return self.table(node, inputs).map_err(in_node),
             (_, true, None) => stand_in(node),
             _ => self.op_of(node),

@@ -311,8 +311,9 @@ fn concat(call: &mut Call) -> Result<[Tensor; 2]> {
 fn add(call: &mut Call) -> Result<Tensor> {
     let (a, b) = (List::of(call.input(0))?, List::of(call.input(1))?);
     let (mut sum, other) = if a.items.len() >= b.items.len() { (a.clone(), b) } else { (b.clone(), a) };
-    for (&position, item) in &other.items {
-        let total = sum.items.get(&position).map_or(Ok(item.clone()), |earlier| math::add(earlier, item))?;
+    for (&position, item) in other.items.iter().filter(|(_, item)| !item.is_zero_variant()) {
+        let earlier = sum.items.get(&position).filter(|earlier| !earlier.is_zero_variant());
+        let total = earlier.map_or(Ok(item.clone()), |earlier| math::add(earlier, item))?;
         sum.set(position as i64, total, true)?;
     }
     Ok(sum.into_handle())

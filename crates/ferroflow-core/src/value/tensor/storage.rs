@@ -72,6 +72,9 @@ impl Tensor {
     /// A tensor of zeros, `false` or empty strings.
     #[doc(hidden)]
     pub fn zeros(dtype: DType, dims: &[usize]) -> Result<Self> {
+        if dtype == DType::Variant {
+            return Self::zero_variants(dims);
+        }
         let mut tensor = Self::allocate(dtype, dims)?;
         if workspace::is_active() {
             let cycles = tensor.bytes().len() / 16;

@@ -4,6 +4,7 @@ mod beam_search;
 mod block_cells;
 mod ctc_loss;
 mod decoding;
+mod fractional;
 mod patches;
 mod sampling;
 mod windows;
@@ -11,7 +12,7 @@ mod windows;
 use crate::prelude::*;
 
 pub(crate) fn ops() -> Vec<OpDef> {
-    [block_cells::ops, ctc_loss::ops, decoding::ops, patches::ops, sampling::ops, windows::ops]
+    [block_cells::ops, ctc_loss::ops, decoding::ops, fractional::ops, patches::ops, sampling::ops, windows::ops]
         .into_iter()
         .flat_map(|family| family())
         .collect()
