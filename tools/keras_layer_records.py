@@ -114,13 +114,14 @@ def other_layers() -> list[Record]:
 def keras2_record(layer: Any, *shape: int) -> Record:
     """It is marked as training, which keeps its file from those that Keras 3 must read back."""
     model, x = tf_keras.Sequential([tf_keras.Input(shape), layer]), tf.constant(floats(2, *shape))
-    model.set_weights([floats(*weight.shape) / 4 + 0.5 for weight in model.weights])
+    weights = [floats(*weight.shape) / 4 + 0.5 for weight in model.weights]
+    model.set_weights(weights)
     with tf.GradientTape() as tape:
         tape.watch(x)
         y = model(x, training=True)
         total = tf.reduce_sum(tf.sin(y))
-    gradients = tape.gradient(total, [x, *model.trainable_weights])
-    arrays = {"weights": model.get_weights(), "inputs": [x], "outputs": [y], "gradients": gradients}
+    gradients = tape.gradient(total, [x, *model.trainable_weights], unconnected_gradients="zero")
+    arrays = {"weights": weights, "inputs": [x], "outputs": [y], "gradients": gradients}
     described = {"name": layer.name, "model": json.loads(model.to_json()), "training": True, "adapt": None}
     return described | {key: [stored(array) for array in values] for key, values in arrays.items()}
 
@@ -130,6 +131,11 @@ def keras2_layers() -> list[Record]:
     found = [
         keras2_record(old.RandomHeight((0.5, 0.5)), 2, 3, 1),
         keras2_record(old.RandomWidth((-0.3, -0.3)), 2, 3, 1),
+    ]
+    found += [keras2_record(old.UpSampling2D(interpolation=name), 2, 2, 1) for name in ("lanczos3", "mitchellcubic")]
+    found += [
+        keras2_record(old.BatchNormalization((1, 3)), 2, 3, 2),
+        keras2_record(old.LayerNormalization((2, 1)), 2, 3),
     ]
     for implementation, padding in ((1, "valid"), (2, "same"), (3, "valid"), (3, "same")):
         for layout in ({}, FIRST):

@@ -184,6 +184,8 @@ quirks! {
         StandaloneOptimizers: [KERAS_2..TF_KERAS],
         /// The first step does not replace the moving average of the weights.
         AverageKeepsFirstWeights: [KERAS_2..KERAS_3],
+        /// The weights of `LayerNormalization` have their sizes in the order in which its axes were given.
+        LayerNormKeepsAxisOrder: [KERAS_2..KERAS_3],
         /// A file lists an optimizer's step count and slots, and not its learning rate.
         StateLacksLearningRate: [KERAS_2..KERAS_3],
         /// A file lists one slot of all weights after another.

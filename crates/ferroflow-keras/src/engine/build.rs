@@ -1,6 +1,7 @@
 //! What a layer has at hand while it makes its weights.
 
 use crate::constraints::AnyConstraint;
+use crate::dialect::Dialect;
 use crate::initializers::AnyInitializer;
 use crate::prelude::*;
 use crate::regularizers::AnyRegularizer;
@@ -11,6 +12,7 @@ pub struct BuildContext {
     pub(crate) path: String,
     pub(crate) specs: Vec<TensorSpec>,
     pub(crate) dtype: DType,
+    pub(crate) dialect: Dialect,
 }
 
 options! {

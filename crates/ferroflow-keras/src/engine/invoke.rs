@@ -160,7 +160,7 @@ impl AnyLayer {
             return Ok(());
         }
         let specs = specs.into_iter().cloned().collect();
-        let context = BuildContext { path: self.name().to_owned(), specs, dtype: self.compute_dtype() };
+        let context = self.build_context(specs);
         layer.check_options()?;
         tf::init_scope(|| Scope::enter(None, || layer.build(&context)))?;
         self.waiting_restore().fill(&*layer)?;
@@ -176,12 +176,16 @@ impl AnyLayer {
         Ok(())
     }
 
+    fn build_context(&self, specs: Vec<TensorSpec>) -> BuildContext {
+        BuildContext { path: self.name().to_owned(), specs, dtype: self.compute_dtype(), dialect: self.dialect() }
+    }
+
     /// Lets a layer that is built make further weights.
     pub(crate) fn extend(&self, add: impl FnOnce(&mut dyn Layer, &BuildContext) -> Result<()>) -> Result<()> {
         let Some(specs) = self.changed_state().built_for.clone() else {
             return Err(error!(FailedPrecondition, "the layer is not built; apply it first"));
         };
-        let context = BuildContext { path: self.name().to_owned(), specs, dtype: self.compute_dtype() };
+        let context = self.build_context(specs);
         tf::init_scope(|| add(&mut *self.write(), &context))?;
         if !self.trainable() {
             self.set_trainable(false);

@@ -26,7 +26,7 @@ macro_rules! with_table {
                     lora_alpha: f64 as some = None,
                     $($options)*
                 }
-                state { embeddings: Option<Variable>, adapter: Option<Adapter>, $($state)* }
+                state { embeddings: Option<Variable>, $($state)* adapter: Option<Adapter>, }
                 harmless ["input_length", "input_dtype"]
             }
         }

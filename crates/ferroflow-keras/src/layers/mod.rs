@@ -5,6 +5,7 @@
 mod activation;
 mod adaptive_pooling;
 mod attention;
+mod batch_normalization;
 mod convolution;
 mod dense;
 mod einsum_dense;
@@ -33,6 +34,7 @@ mod wrappers;
 pub use activation::*;
 pub use adaptive_pooling::*;
 pub use attention::*;
+pub use batch_normalization::BatchNormalization;
 pub use convolution::*;
 pub use dense::Dense;
 pub use einsum_dense::EinsumDense;

@@ -1,7 +1,6 @@
-//! Layers that shift and scale their input by its statistics.
+//! Layers that shift and scale each sample by its own statistics, and what batch norm shares with them.
 
 use super::prelude::*;
-use super::renormalization::{Renormalization, Statistics, follow};
 
 /// [`configurable!`], with the options and weights of a learned scale and offset added.
 macro_rules! affine {
@@ -55,35 +54,7 @@ macro_rules! affine {
     };
 }
 
-affine! {
-    /// Normalises each channel by the batch's statistics in training, and by their moving averages otherwise. A frozen
-    /// layer always uses the averages.
-    BatchNormalization {
-        new()
-        options {
-            /// The axis of the channels; by default the last.
-            axis: i64 = -1,
-            /// How much of the moving averages each step keeps; by default 0.99.
-            momentum: f64 = 0.99,
-            /// The moving mean's first value; by default zeros.
-            moving_mean_initializer: AnyInitializer as into = "zeros".into(),
-            /// The moving variance's first value; by default ones.
-            moving_variance_initializer: AnyInitializer as into = "ones".into(),
-            /// Whether training corrects the batch's statistics towards further moving averages.
-            renorm: bool = false,
-            /// Limits for that correction: `rmin` and `rmax` for its scale, and `dmax` for its offset.
-            renorm_clipping: Config as some = None,
-            /// The momentum of those averages; by default 0.99.
-            renorm_momentum: f64 = 0.99,
-        }
-        state {
-            moving_mean: Option<Variable>,
-            moving_variance: Option<Variable>,
-            renormalization: Option<Renormalization>,
-        }
-        harmless ["synchronized", "fused", "mode=0"]
-    }
-}
+pub(super) use affine;
 
 affine! {
     /// Normalises each sample over some of its axes.
@@ -138,18 +109,18 @@ configurable! {
     }
 }
 
-fn in_shape(weight: &Variable, shape: &[usize]) -> Result<Tensor> {
+pub(super) fn in_shape(weight: &Variable, shape: &[usize]) -> Result<Tensor> {
     if weight.shape().dims()? == shape { weight.read_value() } else { tf::reshape(weight, shape) }
 }
 
 /// The shape in which a weight over `axes` broadcasts against the input.
-fn broadcastable(input: &TensorShape, axes: &[usize]) -> Result<Vec<usize>> {
+pub(super) fn broadcastable(input: &TensorShape, axes: &[usize]) -> Result<Vec<usize>> {
     let size = |axis| if axes.contains(&axis) { input.dim(axis as i64) } else { Ok(1) };
     (axes.first().copied().unwrap_or(0)..rank_of(input)?).map(size).collect()
 }
 
 /// The mean and variance over `axes`, of the entries that are not masked.
-fn moments(x: &Tensor, mask: Option<&Tensor>, axes: &Axes) -> Result<(Tensor, Tensor)> {
+pub(super) fn moments(x: &Tensor, mask: Option<&Tensor>, axes: &Axes) -> Result<(Tensor, Tensor)> {
     let Some(mask) = mask else { return nn::moments(x, axes.kept()) };
     let mask = tf::broadcast_to(aligned_mask(mask, x), tf::shape(x, ()))?;
     let count = tf::add(tf::reduce_sum(tf::cast(&mask, x.dtype()), axes.kept()), crate::backend::epsilon())?;
@@ -159,110 +130,8 @@ fn moments(x: &Tensor, mask: Option<&Tensor>, axes: &Axes) -> Result<(Tensor, Te
 }
 
 /// Whether `FusedGroupNorm` has a tuned kernel for `x`, whose channels are last.
-fn suits_group_norm(x: &Tensor) -> bool {
+pub(super) fn suits_group_norm(x: &Tensor) -> bool {
     x.dtype() == DType::Float32 && x.rank() >= Some(2) && x.shape().get(-1) > Some(0)
-}
-
-impl BatchNormalization {
-    /// Normalises by the batch's mean and variance. Unless the layer is frozen, the moving averages follow them.
-    fn by_batch(&self, x: &Tensor, axis: usize, context: &CallContext) -> Result<Tensor> {
-        let rank = rank_of(x.shape())?;
-        let suits_fusing = matches!(rank, 4 | 5) && [1, rank - 1].contains(&axis) && x.dtype() != DType::Float64;
-        let is_fused = suits_fusing && context.has(Quirk::FusesBatchNorm);
-        let mask = mask_of(x).filter(|_| !is_fused && !context.has(Quirk::BatchNormIgnoresMasks));
-        let shape = broadcastable(x.shape(), &[axis])?;
-        let (beta, gamma) = self.affine(&shape, x.dtype())?;
-        let [y, mean, variance] = if mask.is_none() && axis == rank - 1 && suits_group_norm(x) {
-            let call = op("FusedGroupNorm").inputs([x, &gamma, &beta]).attr("epsilon", self.epsilon);
-            call.attr("groups", shape[0]).attr("across_batch", true).outputs()?.unpack()?
-        } else {
-            let others = Axes((0..rank as i64).filter(|&other| other != axis as i64).collect());
-            let (mean, variance) = moments(x, mask, &others)?;
-            [nn::batch_normalization(x, &mean, &variance, beta, gamma, self.epsilon)?, mean, variance]
-        };
-        if context.trainable() {
-            self.follow(x, mean, variance, is_fused, context)?;
-        }
-        Ok(y)
-    }
-
-    /// [`by_batch`](Self::by_batch) with the correction of `renorm`.
-    fn renormalize(
-        &self,
-        x: &Tensor,
-        axis: usize,
-        averages: &Renormalization,
-        context: &CallContext,
-    ) -> Result<Tensor> {
-        let mask = mask_of(x).filter(|_| !context.has(Quirk::BatchNormIgnoresMasks));
-        let others = Axes((0..rank_of(x.shape())? as i64).filter(|&other| other != axis as i64).collect());
-        let (mean, variance) = moments(x, mask, &others)?;
-        let fixed = |statistic: Tensor| tf::stop_gradient(tf::reshape(statistic, [-1]));
-        let batch = Statistics { mean: fixed(mean.clone())?, stddev: fixed(tf::sqrt(&variance + self.epsilon)?)? };
-        let shape = broadcastable(x.shape(), &[axis])?;
-        let correction = averages.correction(&batch, self.renorm_clipping.as_ref(), self.epsilon)?;
-        let [scale, offset] = correction.map(|part| tf::reshape(part, &shape[..]));
-        if context.trainable() {
-            follow(built(&self.moving_mean)?, &batch.mean, self.momentum)?;
-            let stddev = averages.follow(&batch, self.momentum, self.renorm_momentum)?;
-            built(&self.moving_variance)?.assign(nn::relu(tf::square(stddev)? - self.epsilon))?;
-        }
-        let (beta, gamma) = self.affine(&shape, x.dtype())?;
-        nn::batch_normalization(x, mean, variance, offset? * &gamma + beta, scale? * &gamma, self.epsilon)
-    }
-
-    /// Moves the averages towards the statistics of `x`. `is_fused` says that Keras would use TensorFlow's fused op.
-    fn follow(&self, x: &Tensor, mean: Tensor, variance: Tensor, is_fused: bool, context: &CallContext) -> Result<()> {
-        let samples = || tf::cast(math::floordiv(tf::size(x, ()), tf::size(&mean, ())), x.dtype());
-        let kept_variance = if is_fused {
-            (&variance * samples() / tf::maximum(samples()? - 1, 1)).eval()?
-        } else if context.has(Quirk::UnbiasedMovingVariance) {
-            (&variance * samples() / (samples()? - (1.0 + self.epsilon))).eval()?
-        } else {
-            variance
-        };
-        for (moving, latest) in [(built(&self.moving_mean)?, &mean), (built(&self.moving_variance)?, &kept_variance)] {
-            follow(moving, &tf::stop_gradient(tf::reshape(latest, [-1]))?, self.momentum)?;
-        }
-        Ok(())
-    }
-}
-
-impl Layer for BatchNormalization {
-    configured!();
-    passes_masks!();
-    dtype_rule!(Float);
-
-    fn build(&mut self, context: &BuildContext) -> Result<()> {
-        let shape = [context.shape()?.dim(self.axis)?];
-        self.add_affine(context, &shape)?;
-        let statistic = |name, first: &AnyInitializer| {
-            context.add_weight(name, shape, Weight::from(first.clone()).trainable(false))
-        };
-        self.moving_mean = Some(statistic("moving_mean", &self.moving_mean_initializer)?);
-        self.moving_variance = Some(statistic("moving_variance", &self.moving_variance_initializer)?);
-        if self.renorm {
-            self.renormalization =
-                Some(Renormalization::new(built(&self.moving_mean)?, built(&self.moving_variance)?, context)?);
-        }
-        Ok(())
-    }
-
-    fn call(&self, inputs: &Tensors, context: &CallContext) -> Result<Tensors> {
-        let x = inputs.single()?;
-        let axis = resolve(self.axis, x.shape())?;
-        if context.training() && (context.trainable() || context.has(Quirk::FrozenBatchNormUsesBatch)) {
-            return match &self.renormalization {
-                Some(averages) => self.renormalize(x, axis, averages, context).into_tensors(),
-                None => self.by_batch(x, axis, context).into_tensors(),
-            };
-        }
-        let shape = broadcastable(x.shape(), &[axis])?;
-        let mean = in_shape(built(&self.moving_mean)?, &shape)?;
-        let variance = in_shape(built(&self.moving_variance)?, &shape)?;
-        let (beta, gamma) = self.affine(&shape, x.dtype())?;
-        nn::batch_normalization(x, mean, variance, beta, gamma, self.epsilon).into_tensors()
-    }
 }
 
 impl Layer for RMSNormalization {
@@ -294,11 +163,13 @@ impl Layer for LayerNormalization {
 
     fn build(&mut self, context: &BuildContext) -> Result<()> {
         let input = context.shape()?;
-        let sizes = self.axis.resolved(input)?.into_iter().map(|axis| input.dim(axis as i64));
+        let in_order = Axes(self.axis.resolved(input)?.into_iter().map(|axis| axis as i64).collect());
+        let axes = if context.dialect.has(Quirk::LayerNormKeepsAxisOrder) { &self.axis } else { &in_order };
+        let sizes = axes.0.iter().map(|&axis| input.dim(axis)).collect::<Result<Vec<_>>>()?;
         if self.rms_scaling {
             (self.center, self.scale) = (false, true);
         }
-        self.add_affine(context, &sizes.collect::<Result<Vec<_>>>()?)
+        self.add_affine(context, &sizes)
     }
 
     fn call(&self, inputs: &Tensors, _: &CallContext) -> Result<Tensors> {

@@ -11,6 +11,16 @@ named_enum! {
         Bilinear = "bilinear",
         /// Cubic in each direction.
         Bicubic = "bicubic",
+        /// The mean of what a new pixel covers.
+        Area = "area",
+        /// By Lanczos's kernel of radius 3.
+        Lanczos3 = "lanczos3",
+        /// By Lanczos's kernel of radius 5.
+        Lanczos5 = "lanczos5",
+        /// By a Gaussian kernel.
+        Gaussian = "gaussian",
+        /// By the cubic kernel of Mitchell and Netravali.
+        MitchellCubic = "mitchellcubic",
     }
 }
 
@@ -111,14 +121,12 @@ impl<const N: usize> Layer for UpSampling<N> {
 
     fn call(&self, inputs: &Tensors, _: &CallContext) -> Result<Tensors> {
         let enlarge = |x: Tensor| {
-            let name = match self.interpolation {
-                Interpolation::Bilinear => "ResizeBilinear",
-                Interpolation::Bicubic => "ResizeBicubic",
-                _ => return self.size.0.iter().zip(1..).try_fold(x, |x, (&times, axis)| repeated(&x, times, axis)),
-            };
+            if self.interpolation == Interpolation::Nearest {
+                return self.size.0.iter().zip(1..).try_fold(x, |x, (&times, axis)| repeated(&x, times, axis));
+            }
             ensure!(N == 2, "only UpSampling2D can interpolate");
             let sizes = tf::shape(&x, ())?.slice(s![1..3]) * tf::cast(self.size.0, DType::Int32)?;
-            tf::cast(op(name).input(&x).input(sizes).attr("half_pixel_centers", true).output(), x.dtype())
+            tf::cast(tf::image::resize(&x, sizes, self.interpolation.text()?), x.dtype())
         };
         self.data_format.around(inputs, N, enlarge).into_tensors()
     }

@@ -8,17 +8,23 @@ use tf::ConcreteFunction;
 
 use crate::dialect::{Dialect, Effect};
 use crate::engine::Scope;
+use crate::layers::BatchNormalization;
 use crate::prelude::*;
-use crate::{Call, Model};
+use crate::{AnyLayer, Call, Model};
 
 const REFUSAL: &str = " (Keras 3 would compute this model otherwise; open its export instead)";
 /// The built-in layers that Keras 3 dropped.
 const KERAS_2_ONLY: [&str; 3] = ["LocallyConnected1D", "LocallyConnected2D", "RandomFourierFeatures"];
 
+fn needs_keras_2(layer: &AnyLayer) -> bool {
+    let has_several_axes = layer.get::<BatchNormalization>().is_some_and(|norm| norm.axis.0.len() > 1);
+    has_several_axes || KERAS_2_ONLY.contains(&layer.class_name().as_str())
+}
+
 impl Model {
     /// Whether the model traces to the same graph under the rules of the current Keras as under its own.
     fn agrees_with_keras(&self) -> bool {
-        if self.flattened().iter().any(|layer| KERAS_2_ONLY.contains(&layer.class_name().as_str())) {
+        if self.flattened().iter().any(needs_keras_2) {
             return false;
         }
         if self.flattened().iter().all(|layer| layer.dialect() == Dialect::CURRENT) {

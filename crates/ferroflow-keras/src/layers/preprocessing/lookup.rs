@@ -36,7 +36,8 @@ macro_rules! with_vocabulary {
                     $($options)*
                 }
                 state { table: Table, }
-                harmless ["encoding=\"utf-8\"" $(, $harmless)*]
+                // A saved vocabulary is UTF-8, and Keras loads it as that, whatever the layer's encoding.
+                harmless ["encoding" $(, $harmless)*]
             }
         }
 

@@ -3,6 +3,7 @@
 use tf::image::Resize;
 
 use super::prelude::*;
+use crate::engine::dtypes::as_float;
 
 /// The height and the width, as int64. They may be known only when the model runs.
 fn sides(images: &Tensor) -> Result<Tensor> {
@@ -190,10 +191,12 @@ macro_rules! stretching {
 
         impl Layer for $name {
             configured!();
-            dtype_rule!(Pixels);
 
             fn call(&self, inputs: &Tensors, context: &CallContext) -> Result<Tensors> {
-                Sample::around(inputs, &DataFormat::ChannelsLast, None, |sample| self.run(sample, self.seed, context))
+                let is_idle = context.scope.training == Some(false);
+                let images = if is_idle { inputs.single()?.clone() } else { as_float(inputs.single()?)? };
+                let run = |sample| self.run(sample, self.seed, context);
+                Sample::around(&images.into(), &DataFormat::ChannelsLast, None, run)
             }
         }
 

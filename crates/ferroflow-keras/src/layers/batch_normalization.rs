@@ -1,0 +1,152 @@
+//! The layer that normalises each channel over a whole batch.
+
+use super::normalization::{affine, broadcastable, in_shape, moments, suits_group_norm};
+use super::prelude::*;
+use super::renormalization::{Renormalization, Statistics, follow};
+
+affine! {
+    /// Normalises each channel by the batch's statistics in training, and by their moving averages otherwise. A frozen
+    /// layer always uses the averages.
+    BatchNormalization {
+        new()
+        options {
+            /// The axis of the channels; by default the last. Keras 3 cannot load a layer with several.
+            axis: Axes as into = (-1).into(),
+            /// How much of the moving averages each step keeps; by default 0.99.
+            momentum: f64 = 0.99,
+            /// The moving mean's first value; by default zeros.
+            moving_mean_initializer: AnyInitializer as into = "zeros".into(),
+            /// The moving variance's first value; by default ones.
+            moving_variance_initializer: AnyInitializer as into = "ones".into(),
+            /// Whether training corrects the batch's statistics towards further moving averages.
+            renorm: bool = false,
+            /// Limits for that correction: `rmin` and `rmax` for its scale, and `dmax` for its offset.
+            renorm_clipping: Config as some = None,
+            /// The momentum of those averages; by default 0.99.
+            renorm_momentum: f64 = 0.99,
+        }
+        state {
+            moving_mean: Option<Variable>,
+            moving_variance: Option<Variable>,
+            renormalization: Option<Renormalization>,
+        }
+        harmless ["synchronized", "fused", "mode=0"]
+    }
+}
+
+/// The axes of `x` that are not among `kept`.
+fn other_axes(x: &Tensor, kept: &[usize]) -> Result<Axes> {
+    Ok(Axes((0..rank_of(x.shape())?).filter(|axis| !kept.contains(axis)).map(|axis| axis as i64).collect()))
+}
+
+impl BatchNormalization {
+    /// Normalises by the batch's mean and variance. Unless the layer is frozen, the moving averages follow them.
+    fn by_batch(&self, x: &Tensor, axes: &[usize], context: &CallContext) -> Result<Tensor> {
+        let rank = rank_of(x.shape())?;
+        let suits_fusing = matches!(rank, 4 | 5) && (axes == [1] || axes == [rank - 1]) && x.dtype() != DType::Float64;
+        let is_fused = suits_fusing && context.has(Quirk::FusesBatchNorm);
+        let mask = mask_of(x).filter(|_| !is_fused && !context.has(Quirk::BatchNormIgnoresMasks));
+        let shape = broadcastable(x.shape(), axes)?;
+        let (beta, gamma) = self.affine(&shape, x.dtype())?;
+        let [y, mean, variance] = if mask.is_none() && axes == [rank - 1] && suits_group_norm(x) {
+            let call = op("FusedGroupNorm").inputs([x, &gamma, &beta]).attr("epsilon", self.epsilon);
+            call.attr("groups", shape[0]).attr("across_batch", true).outputs()?.unpack()?
+        } else {
+            let (mean, variance) = moments(x, mask, &other_axes(x, axes)?)?;
+            [nn::batch_normalization(x, &mean, &variance, beta, gamma, self.epsilon)?, mean, variance]
+        };
+        if context.trainable() {
+            self.follow(x, mean, variance, is_fused, context)?;
+        }
+        Ok(y)
+    }
+
+    /// [`by_batch`](Self::by_batch) with the correction of `renorm`.
+    fn renormalize(
+        &self,
+        x: &Tensor,
+        axes: &[usize],
+        averages: &Renormalization,
+        context: &CallContext,
+    ) -> Result<Tensor> {
+        let mask = mask_of(x).filter(|_| !context.has(Quirk::BatchNormIgnoresMasks));
+        let (mean, variance) = moments(x, mask, &other_axes(x, axes)?)?;
+        let fixed = |statistic: Tensor| self.as_average(&statistic);
+        let batch = Statistics { mean: fixed(mean.clone())?, stddev: fixed(tf::sqrt(&variance + self.epsilon)?)? };
+        let shape = broadcastable(x.shape(), axes)?;
+        let correction = averages.correction(&batch, self.renorm_clipping.as_ref(), self.epsilon)?;
+        let [scale, offset] = correction.map(|part| tf::reshape(part, &shape[..]));
+        if context.trainable() {
+            follow(built(&self.moving_mean)?, &batch.mean, self.momentum)?;
+            let stddev = averages.follow(&batch, self.momentum, self.renorm_momentum)?;
+            built(&self.moving_variance)?.assign(nn::relu(tf::square(stddev)? - self.epsilon))?;
+        }
+        let (beta, gamma) = self.affine(&shape, x.dtype())?;
+        nn::batch_normalization(x, mean, variance, offset? * &gamma + beta, scale? * &gamma, self.epsilon)
+    }
+
+    /// A statistic of the batch in the shape of the moving averages, and without a gradient.
+    fn as_average(&self, statistic: &Tensor) -> Result<Tensor> {
+        tf::stop_gradient(tf::reshape(statistic, built(&self.moving_mean)?.shape().dims()?))
+    }
+
+    /// Moves the averages towards the statistics of `x`. `is_fused` says that Keras would use TensorFlow's fused op.
+    fn follow(&self, x: &Tensor, mean: Tensor, variance: Tensor, is_fused: bool, context: &CallContext) -> Result<()> {
+        let samples = || tf::cast(math::floordiv(tf::size(x, ()), tf::size(&mean, ())), x.dtype());
+        let kept_variance = if is_fused {
+            (&variance * samples() / tf::maximum(samples()? - 1, 1)).eval()?
+        } else if context.has(Quirk::UnbiasedMovingVariance) {
+            (&variance * samples() / (samples()? - (1.0 + self.epsilon))).eval()?
+        } else {
+            variance
+        };
+        for (moving, latest) in [(built(&self.moving_mean)?, &mean), (built(&self.moving_variance)?, &kept_variance)] {
+            follow(moving, &self.as_average(latest)?, self.momentum)?;
+        }
+        Ok(())
+    }
+}
+
+impl Layer for BatchNormalization {
+    configured!();
+    passes_masks!();
+    dtype_rule!(Float);
+
+    fn build(&mut self, context: &BuildContext) -> Result<()> {
+        let (input, axes) = (context.shape()?, self.axis.resolved(context.shape()?)?);
+        let size = |axis: usize| if axes.contains(&axis) { input.dim(axis as i64) } else { Ok(1) };
+        // Weights over several axes have the input's rank.
+        let shape = match axes[..] {
+            [] => bail!("axis must name at least one axis"),
+            [only] => vec![size(only)?],
+            _ => (0..rank_of(input)?).map(size).collect::<Result<_>>()?,
+        };
+        self.add_affine(context, &shape)?;
+        let statistic = |name, first: &AnyInitializer| {
+            context.add_weight(name, &shape[..], Weight::from(first.clone()).trainable(false))
+        };
+        self.moving_mean = Some(statistic("moving_mean", &self.moving_mean_initializer)?);
+        self.moving_variance = Some(statistic("moving_variance", &self.moving_variance_initializer)?);
+        if self.renorm {
+            self.renormalization =
+                Some(Renormalization::new(built(&self.moving_mean)?, built(&self.moving_variance)?, context)?);
+        }
+        Ok(())
+    }
+
+    fn call(&self, inputs: &Tensors, context: &CallContext) -> Result<Tensors> {
+        let x = inputs.single()?;
+        let axes = &self.axis.resolved(x.shape())?;
+        if context.training() && (context.trainable() || context.has(Quirk::FrozenBatchNormUsesBatch)) {
+            return match &self.renormalization {
+                Some(averages) => self.renormalize(x, axes, averages, context).into_tensors(),
+                None => self.by_batch(x, axes, context).into_tensors(),
+            };
+        }
+        let shape = broadcastable(x.shape(), axes)?;
+        let mean = in_shape(built(&self.moving_mean)?, &shape)?;
+        let variance = in_shape(built(&self.moving_variance)?, &shape)?;
+        let (beta, gamma) = self.affine(&shape, x.dtype())?;
+        nn::batch_normalization(x, mean, variance, beta, gamma, self.epsilon).into_tensors()
+    }
+}
