@@ -21,7 +21,7 @@ pub fn parse_sequence_example(
     let context = Features::new(context_features)?;
     let lists = Features::new(sequence_features)?;
     let step_shape = |shape: &TensorShape| {
-        ensure!(shape.raw().first().is_some() && shape.get(0).is_none(), "a dense list must be a fixed_len_sequence");
+        ensure!(!shape.raw().is_empty() && shape.get(0).is_none(), "a dense list must be a fixed_len_sequence");
         Result::Ok(TensorShape::from(&shape.raw()[1..]))
     };
     let [sparse, dense, ragged] = lists.keys.each_ref().map(Vec::len);
