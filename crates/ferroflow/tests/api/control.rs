@@ -200,3 +200,53 @@ fn a_gru_takes_no_steps_after_other_shapes() -> Result<()> {
     }
     Ok(())
 }
+
+/// The first three derivatives of the sum of `function`, each summed to make the next.
+fn derivatives(function: impl Fn(&Tensor) -> Result<Tensor>, x: &Tensor) -> Result<Vec<Tensor>> {
+    let tapes = [(); 3].map(|()| GradientTape::new());
+    tapes.iter().try_for_each(|tape| tape.watch(x))?;
+    let mut found = vec![function(x)?];
+    for tape in tapes.iter().rev() {
+        found.push(tape.gradient(&found[found.len() - 1], x)?.to_tensor()?);
+    }
+    Ok(found.split_off(1))
+}
+
+#[test]
+fn higher_derivatives_pass_through_traced_branches_and_loops() -> Result<()> {
+    let weight = Variable::new(0.5f32)?;
+    let branch = |x: &Tensor| tf::cond(tf::reduce_sum(x, ())?.greater(0), || tf::sin(x * x), || tf::exp(x * &weight));
+    let repeated = |x: &Tensor| {
+        let goes_on = |(_, rounds): &(Tensor, Tensor)| rounds.less(tf::size(x, ()));
+        let step = |(y, rounds): (Tensor, Tensor)| Ok(((branch(&y)? * x).eval()?, (rounds + 1).eval()?));
+        Ok(tf::while_loop(goes_on, step, (x, 0))?.0)
+    };
+    let mapped = |x: &Tensor| tf::map_fn(|item: Tensor| tf::cos(&item * &item * tf::reduce_sum(x, ())), x);
+    let functions: [&dyn Fn(&Tensor) -> Result<Tensor>; 3] = [&branch, &repeated, &mapped];
+    for function in functions {
+        let signature = [TensorSpec::new([-1], DType::Float32)];
+        let inside = tf::function(|x: Tensor| derivatives(function, &x)).input_signature(signature.clone());
+        let slope = tf::function(|x: Tensor| Ok(derivatives(function, &x)?.remove(0))).input_signature(signature);
+        for x in [tf::constant([0.3f32, 0.9])?, tf::constant([-0.7f32, 0.2, 0.1])?] {
+            let expected = derivatives(function, &x)?;
+            inside.call(&x)?.iter().zip(&expected).for_each(|(traced, eager)| assert_close(traced, eager));
+            assert_close(&derivatives(|x| slope.call(x), &x)?[0], &expected[1]);
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn a_penalty_on_a_loops_gradient_trains_the_weights_inside_it() -> Result<()> {
+    let weight = Variable::new(1.5f32)?;
+    let step = |x: Tensor| {
+        let (outer, inner) = (GradientTape::new(), GradientTape::new());
+        inner.watch(&x)?;
+        let grown = tf::while_loop(|y: &Tensor| y.less(3), |y| (y * &weight).eval(), &x)?;
+        let slope = inner.gradient(grown, &x)?;
+        outer.gradient(slope, &weight)?.to_tensor()
+    };
+    // Three rounds make the slope w³.
+    assert_close(tf::function(step).call(tf::constant(1f32)), 3. * 1.5f32 * 1.5);
+    Ok(())
+}

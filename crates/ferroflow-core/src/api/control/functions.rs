@@ -1,7 +1,6 @@
 //! Branches and loops that work both eagerly and in a traced function.
 //!
-//! While tracing, a closure may be called more than once, and its ops run later. A traced branch or loop has a first
-//! derivative; higher ones need it to run eagerly.
+//! While tracing, a closure may be called more than once, and its ops run later.
 
 use super::{Branch, Selector, branch, repeat};
 use crate::{DType, FromTensors, IntoTensor, IntoTensors, Result, Tensor, Tensors, cast};

@@ -3,6 +3,7 @@
 use crate::autodiff::{backprop, value_of};
 use crate::{DType, GradientTape, Operation, Result, Tensor, error, ops::lists, zeros_like};
 
+#[derive(Default)]
 pub(crate) struct Trail {
     operations: Vec<Operation>,
     inputs: Vec<Tensor>,
@@ -15,17 +16,35 @@ impl Trail {
         inputs: &[Tensor],
         body: impl FnOnce(&[Tensor]) -> Result<Vec<Tensor>>,
     ) -> Result<(Vec<Tensor>, Self)> {
-        // One value may arrive as two inputs, each of which must get only its own gradient.
-        let is_repeated = |index: usize| inputs[..index].iter().any(|earlier| earlier.id() == inputs[index].id());
-        let own = |(index, input): (usize, &Tensor)| if is_repeated(index) { input.alias() } else { input.clone() };
-        let inputs: Vec<_> = inputs.iter().enumerate().map(own).collect();
+        Self::default().extended(inputs, body)
+    }
+
+    /// Goes on recording through `body`, which takes further inputs and may use anything that is recorded already. The
+    /// longer trail has these inputs after the old ones, and the outputs of `body` alone.
+    pub(crate) fn extended(
+        &self,
+        inputs: &[Tensor],
+        body: impl FnOnce(&[Tensor]) -> Result<Vec<Tensor>>,
+    ) -> Result<(Vec<Tensor>, Self)> {
         let tape = GradientTape::new();
-        inputs
-            .iter()
-            .filter(|input| input.dtype().carries_gradients())
-            .for_each(|input| tape.recording.borrow_mut().watch(input));
-        let outputs = body(&inputs)?;
-        Ok((outputs.clone(), Self { operations: tape.spend()?, inputs, outputs }))
+        let earlier = self.operations.iter().flat_map(Operation::outputs).chain(&self.inputs);
+        let watch = |tensor: &Tensor| {
+            if tensor.dtype().carries_gradients() {
+                tape.recording.borrow_mut().watch(tensor);
+            }
+        };
+        earlier.for_each(watch);
+        let mut all_inputs = self.inputs.clone();
+        for input in inputs {
+            // One value may arrive twice, and each time it must get only its own gradient.
+            let is_repeated = tape.recording.borrow().tracked.contains(&input.id());
+            let own = if is_repeated { input.alias() } else { input.clone() };
+            watch(&own);
+            all_inputs.push(own);
+        }
+        let outputs = body(&all_inputs[self.inputs.len()..])?;
+        let operations = self.operations.iter().cloned().chain(tape.spend()?).collect();
+        Ok((outputs.clone(), Self { operations, inputs: all_inputs, outputs }))
     }
 
     /// The dense gradients of the numbered inputs, from those of the numbered outputs.
