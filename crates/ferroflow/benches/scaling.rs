@@ -1,5 +1,6 @@
 //! What ten times the rows, steps or graph nodes cost in time and in peak memory, with planning included.
 
+use std::error::Error;
 use std::process::Command;
 use std::time::Instant;
 
@@ -8,6 +9,7 @@ use ferroflow::{self as tf, Result, Tensor};
 
 /// The most that ten times the work may multiply the time by.
 const LIMIT: f64 = 12.;
+const TURNS: usize = 3;
 
 type Workload = fn(usize) -> Result<()>;
 
@@ -50,7 +52,7 @@ fn peak_memory() -> Option<f64> {
     status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next()?.parse().ok())
 }
 
-fn main() -> Result<(), Box<dyn std::error::Error>> {
+fn main() -> Result<(), Box<dyn Error>> {
     let workloads: [(&str, Workload); _] = [
         ("rows", rows),
         ("LSTM steps", lstm_steps),
@@ -67,12 +69,15 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let mut over_limit: Vec<&str> = Vec::new();
     for (index, (name, _)) in workloads.iter().enumerate() {
         // Each size runs in a process of its own, for its own peak.
-        let run = |scale: &str| -> Result<[f64; 2], Box<dyn std::error::Error>> {
+        let run = |scale: &str| -> Result<[f64; 2], Box<dyn Error>> {
             Ok(serde_json::from_slice(
                 &Command::new(std::env::current_exe()?).args([&index.to_string(), scale]).output()?.stdout,
             )?)
         };
-        let (small, large) = (run("1")?, run("10")?);
+        // The fastest of a few turns is the one that the machine disturbed least.
+        let turns = (0..TURNS).map(|_| Ok([run("1")?, run("10")?])).collect::<Result<Vec<_>, Box<dyn Error>>>()?;
+        let fastest = |size: usize| turns.iter().map(|turn| turn[size]).min_by(|a, b| a[0].total_cmp(&b[0]));
+        let (small, large) = fastest(0).zip(fastest(1)).ok_or("nothing ran")?;
         println!(
             "10 times the {name}: {:.1} times the time, {:.1} times the memory",
             large[0] / small[0],

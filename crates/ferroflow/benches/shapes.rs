@@ -52,17 +52,21 @@ fn cost_of_new_shapes(workload: &Workload) -> Result<f64> {
     for call in CALLS..CALLS + 3 {
         changing.predict_on_batch((workload.input)(call)?)?;
     }
-    let inputs = (0..CALLS).map(workload.input).collect::<Result<Vec<_>>>()?;
-    let on_new_shapes: f64 = inputs.iter().map(|x| seconds(|| changing.predict_on_batch(x))).sum::<Result<_>>()?;
-
-    let mut on_one_shape = 0.;
-    for x in &inputs {
-        let fixed = (workload.model)()?;
-        let mut times = (0..7).map(|_| seconds(|| fixed.predict_on_batch(x))).collect::<Result<Vec<_>>>()?;
-        times.sort_by(f64::total_cmp);
-        on_one_shape += times[times.len() / 2];
+    let mut ratios = Vec::new();
+    // The two take turns, so that a change in the machine's speed meets both.
+    for call in 0..CALLS {
+        let (x, fixed) = ((workload.input)(call)?, (workload.model)()?);
+        let warm = (0..7).map(|_| seconds(|| fixed.predict_on_batch(&x))).collect::<Result<Vec<_>>>()?;
+        // This brings its weights back into the cache, where the other model's are by now.
+        changing.predict_on_batch((workload.input)(CALLS)?)?;
+        ratios.push(seconds(|| changing.predict_on_batch(&x))? / median(warm));
     }
-    Ok(on_new_shapes / on_one_shape)
+    Ok(median(ratios))
+}
+
+fn median(mut values: Vec<f64>) -> f64 {
+    values.sort_by(f64::total_cmp);
+    values[values.len() / 2]
 }
 
 /// The memory that a model holds after all the calls, over that of its weights, and the same without the buffers of its

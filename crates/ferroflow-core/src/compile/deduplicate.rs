@@ -1,6 +1,7 @@
 //! Computing each value once.
 
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
 use super::simplify::redirect;
 use super::step::varying_value;
@@ -12,9 +13,9 @@ const LONGEST_CONSTANT: usize = 256;
 
 #[derive(PartialEq, Eq, Hash)]
 enum Key {
-    Constant(TensorSpec, Vec<u8>),
+    Constant(TensorSpec, SmallVec<[u8; 16]>),
     Varying(usize),
-    Call(&'static str, Vec<Edge>),
+    Call(&'static str, SmallVec<[Edge; 3]>),
 }
 
 fn key(node: &Node) -> Option<Key> {
@@ -24,16 +25,16 @@ fn key(node: &Node) -> Option<Key> {
     match node.constant() {
         Some(value) => {
             let bytes = value.as_bytes().ok().filter(|bytes| bytes.len() <= LONGEST_CONSTANT)?;
-            Some(Key::Constant(value.spec().clone(), bytes.to_vec()))
+            Some(Key::Constant(value.spec().clone(), bytes.into()))
         }
         None => {
-            (node.op.def.is_pure() && !node.inputs.is_empty()).then(|| Key::Call(node.op.name(), node.inputs.to_vec()))
+            (node.op.def.is_pure() && !node.inputs.is_empty()).then(|| Key::Call(node.op.name(), node.inputs.clone()))
         }
     }
 }
 
 pub(super) fn merge_equal_nodes(program: &mut Program) {
-    let mut seen = FxHashMap::<Key, Vec<usize>>::default();
+    let mut seen = FxHashMap::<Key, SmallVec<[usize; 2]>>::default();
     // The latest read of each variable since it may last have been written.
     let mut reads = FxHashMap::<Edge, usize>::default();
     // Nothing is known of a dead node's sizes, so it cannot stand for a live one.

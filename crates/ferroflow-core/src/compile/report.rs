@@ -44,11 +44,11 @@ pub(super) struct Report {
 
 impl Report {
     pub(super) fn add(&self, kind: &'static str, node: &Node, reason: Refusal) {
-        self.certain.borrow_mut().push(Unfused { kind, node: node.name.clone(), reason: reason.0 });
+        self.certain.borrow_mut().push(Unfused { kind, node: node.name.to_string(), reason: reason.0 });
     }
 
     pub(super) fn note_refusal(&self, node: &Node, reason: &Refusal) {
-        self.refusals.borrow_mut().insert(node.name.clone(), reason.clone());
+        self.refusals.borrow_mut().insert(node.name.to_string(), reason.clone());
     }
 
     /// Adds the nodes that are left of what the patterns look for.
@@ -56,7 +56,7 @@ impl Report {
         for (index, node) in analysis.steps().filter(|&(index, _)| !analysis.is_invariant(index)) {
             let Some(kind) = telltale(analysis, index) else { continue };
             let fallback = if analysis.is_checked(index) { "no pattern has this spelling" } else { UNKNOWN_SHAPE };
-            let reason = self.refusals.borrow().get(&node.name).cloned();
+            let reason = self.refusals.borrow().get(&*node.name).cloned();
             self.add(kind, node, reason.unwrap_or(fallback.into()));
         }
     }

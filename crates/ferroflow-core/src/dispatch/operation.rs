@@ -43,7 +43,7 @@ impl Operation {
         self.record
             .node
             .as_ref()
-            .map_or_else(|| self.op_type().to_owned(), |(graph, node)| graph.node(*node).name.clone())
+            .map_or_else(|| self.op_type().to_owned(), |(graph, node)| graph.node(*node).name.to_string())
     }
 
     /// TensorFlow's name for the op, such as `MatMul`: Python's `op.type`.

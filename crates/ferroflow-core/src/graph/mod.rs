@@ -43,7 +43,8 @@ impl Edge {
 
 #[derive(Clone)]
 pub struct Node {
-    pub name: String,
+    /// The compiler copies each node several times, and the copies share it.
+    pub name: Arc<str>,
     pub op: Op,
     pub inputs: SmallVec<[Edge; 3]>,
     /// Earlier nodes that a session must run with this one. A function needs none, as it runs all effects in order.
@@ -279,11 +280,13 @@ impl Graph {
         let mut state = self.0.state.lock();
         let index = state.nodes.len();
         let name = match &state.namesake {
-            Some(namesake) => site.node.unwrap_or(&namesake.name).to_owned(),
+            Some(namesake) => {
+                site.node.filter(|&own| own != &*namesake.name).map_or_else(|| namesake.name.clone(), Arc::from)
+            }
             None => {
                 let name = state.unique_name(context::scoped_name(site.node.unwrap_or(op.name())));
                 state.by_name.insert(name.clone(), index);
-                name
+                name.into()
             }
         };
         let Inference { specs: outputs, is_final: is_checked } = inference;

@@ -52,7 +52,7 @@ impl Scope<'_> {
             let name = &self.body.nodes[evaluated].name;
             let is_own = evaluated == node
                 && graph.len() > first
-                && graph.node(graph.len() - 1).name == context::scoped_name(name);
+                && *graph.node(graph.len() - 1).name == context::scoped_name(name);
             if !is_own {
                 context::with_controls(&controls, || add_anchor(&graph, name, &mut outputs))?;
             }

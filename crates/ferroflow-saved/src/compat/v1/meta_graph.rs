@@ -41,7 +41,7 @@ pub(crate) fn write_meta_graph(graph: &Graph, path: &Path) -> Result<()> {
         graph_def.node.push(node(&snapshot, "ReadVariableOp", [key.clone()], [("dtype", variable.dtype().into())])?);
         let initializer_name = graph
             .initializer_of(&variable)
-            .map_or(snapshot.clone(), |initializer| graph.node(initializer).name.clone());
+            .map_or(snapshot.clone(), |initializer| graph.node(initializer).name.to_string());
         let variable_name = key + ":0";
         let snapshot_name = snapshot + ":0";
         let def = proto::VariableDef {
