@@ -21,7 +21,7 @@ CRATES = [
     "ir formats numerics macros mpi",
     "kernels libtensorflow",
     "core",
-    "ops fetch",
+    "ops fetch stablehlo",
     "saved data numpy lite",
     "keras",
     "model",

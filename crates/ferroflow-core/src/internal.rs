@@ -38,7 +38,7 @@ pub mod numpy {
 pub mod ops {
     pub use crate::api::{as_indices, as_vector, constant_ints, one};
     pub use crate::dispatch::schema::Arg;
-    pub use crate::dispatch::{Args, Call, Inferred, OpDef, Outputs, PlainOp, Stop};
+    pub use crate::dispatch::{Args, Call, Inferred, Inlining, OpDef, Outputs, PlainOp, Stop};
     pub use crate::limits::IMAGE_BYTES;
     pub use crate::ops::cast::cast;
     pub use crate::ops::debugging::decimal;

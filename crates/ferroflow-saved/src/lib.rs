@@ -6,3 +6,6 @@ pub mod compat;
 mod object_graph;
 pub mod saved_model;
 pub mod train;
+
+// Linking it registers the op that holds what JAX exports.
+use ferroflow_stablehlo as _;

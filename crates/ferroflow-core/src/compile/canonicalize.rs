@@ -32,6 +32,7 @@ fn rule_for(op: &str) -> Option<Rule> {
     Some(match op {
         "Add" | "BiasAdd" | "AddN" => sum,
         "Div" => quotient,
+        "RealDiv" => super::statistics::quotient,
         "Mul" | "Pow" => power,
         "Select" => select,
         "LeakyRelu" => leaky_relu,

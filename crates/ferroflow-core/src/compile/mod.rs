@@ -26,6 +26,7 @@ mod report;
 mod rewriter;
 mod simplify;
 mod specialize;
+mod statistics;
 mod step;
 mod symbols;
 

@@ -57,10 +57,10 @@ macro_rules! kinds {
                 }
             }
 
-            pub(crate) fn is_empty_list(&self) -> bool {
+            pub(crate) fn list_len(&self) -> Option<usize> {
                 match self {
-                    $(Self::$list(items) => items.is_empty(),)*
-                    _ => false,
+                    $(Self::$list(items) => Some(items.len()),)*
+                    _ => None,
                 }
             }
 

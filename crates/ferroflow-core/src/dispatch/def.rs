@@ -52,6 +52,15 @@ pub(crate) enum View {
     Runs { input: usize, starts: fn(&Args, &[TensorSpec]) -> Option<Vec<usize>> },
 }
 
+/// For an op that holds a whole computation in an attribute. It is dispatched as the ops of that, and never stands in a graph.
+#[derive(Clone, Copy)]
+pub struct Inlining {
+    /// Dispatches those ops.
+    pub dispatch: fn(&super::Op, &[Tensor]) -> Result<Vec<Tensor>>,
+    /// Names the parts of the computation that are not supported.
+    pub unsupported: fn(&super::Op) -> Vec<String>,
+}
+
 /// Everything about one op.
 pub struct OpDef {
     pub(crate) name: &'static str,
@@ -78,6 +87,7 @@ pub struct OpDef {
     pub(super) is_uniform: bool,
     /// A fused op in TensorFlow's ops.
     pub(crate) expansion: Option<Replay>,
+    pub(crate) inlining: Option<Inlining>,
 }
 
 /// What an op depends on besides its inputs, and what it changes.
@@ -111,13 +121,18 @@ impl OpDef {
             is_foreign: false,
             is_uniform: false,
             expansion: None,
+            inlining: None,
         }
+    }
+
+    pub(crate) fn with_schema(name: &'static str, schema: Schema) -> Self {
+        Self { schema: schema.into(), ..Self::new(name, "") }
     }
 
     /// An op of TensorFlow's runtime, with the schema that the runtime gives.
     #[cfg(feature = "libtensorflow")]
     pub(crate) fn foreign(name: &'static str, schema: Schema) -> Self {
-        Self { schema: schema.into(), is_foreign: true, ..Self::new(name, "") }
+        Self { is_foreign: true, ..Self::with_schema(name, schema) }
     }
 
     #[inline]
@@ -208,6 +223,12 @@ impl OpDef {
                 None => make(call).map(|handle| kept.get_or_init(|| handle).clone()),
             }
         })
+    }
+
+    /// See [`Inlining`]. Such an op needs no shape rule, kernel or gradient.
+    pub fn inlined(mut self, inlining: Inlining) -> Self {
+        self.inlining = Some(inlining);
+        self
     }
 
     /// Lets a plan make the outputs without the kernel.

@@ -5,6 +5,7 @@
 
 use std::sync::LazyLock;
 
+use parking_lot::RwLock;
 use rustc_hash::FxHashMap;
 
 use super::{Derivative, OpDef};
@@ -66,15 +67,28 @@ static REGISTRY: LazyLock<FxHashMap<&'static str, OpDef>> = LazyLock::new(|| {
     registry
 });
 
+/// The ops that the program has added as it ran.
+static ADDED: RwLock<Vec<&'static OpDef>> = RwLock::new(Vec::new());
+
 #[inline]
 pub(crate) fn find(name: &str) -> Option<&'static OpDef> {
-    REGISTRY.get(name).or_else(|| (foreign_ops()?.find)(name))
+    let added = || ADDED.read().iter().copied().find(|def| def.name == name);
+    REGISTRY.get(name).or_else(added).or_else(|| (foreign_ops()?.find)(name))
+}
+
+pub(crate) fn add(def: OpDef) -> Result<()> {
+    let mut added = ADDED.write();
+    if REGISTRY.contains_key(def.name) || added.iter().any(|other| other.name == def.name) {
+        return Err(error!(AlreadyExists, "there is an op of that name already"));
+    }
+    added.push(Box::leak(Box::new(def)));
+    Ok(())
 }
 
 /// The error for ops that no engine has, with what can be done about it.
 #[cold]
 pub(crate) fn unsupported(complaint: std::fmt::Arguments) -> Error {
-    const REMEDY: &str = "TensorFlow's own ops can run on its C runtime";
+    const REMEDY: &str = "An op of your own can be added with CustomOp. TensorFlow's own ops can run on its C runtime";
     match foreign_ops().map(|ops| (ops.is_loaded)()) {
         None => error!(
             Unimplemented,
@@ -130,7 +144,7 @@ pub fn op_summaries() -> Vec<OpSummary> {
             None => Vec::new(),
         };
         let gradient = match def.derivative {
-            Derivative::Missing if def.replay.is_none() => "missing",
+            Derivative::Missing if def.replay.is_none() && def.inlining.is_none() => "missing",
             Derivative::None => "stops",
             _ => "yes",
         };
@@ -142,7 +156,7 @@ pub fn op_summaries() -> Vec<OpSummary> {
             attrs,
             dtypes,
             gradient,
-            has_kernel: def.kernel.is_some(),
+            has_kernel: def.kernel.is_some() || def.inlining.is_some(),
             is_internal: def.is_internal,
         }
     };

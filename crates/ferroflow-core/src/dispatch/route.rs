@@ -5,7 +5,7 @@ use std::panic::Location;
 use smallvec::SmallVec;
 
 use super::def::Hints;
-use super::{Op, Outputs, Specs, execute, infer, placer, recording};
+use super::{Op, Outputs, Specs, execute, infer, output_dtypes, placer, recording};
 use crate::dispatch::context;
 use crate::graph::Folding;
 use crate::value::tensor::symbol::{Step, UNKNOWN_INT};
@@ -29,6 +29,10 @@ const SMALL_WEIGHT: usize = 1 << 10;
 
 /// Checks a call, runs or traces it, and shows it to the tapes.
 pub fn dispatch(mut op: Op, mut inputs: Inputs, site: Site) -> Result<Outputs> {
+    if let Some(inlining) = op.def.inlining {
+        let outputs = output_dtypes(&op, &inputs).and_then(|_| (inlining.dispatch)(&op, &inputs));
+        return outputs.map(Outputs::from).map_err(|error| describe(error, &op, &inputs, site));
+    }
     let (graph, is_taped) = context::with(|context| {
         if let Some(rule) = context.gradient_override(op.name()) {
             op.custom_gradient.get_or_insert(rule);

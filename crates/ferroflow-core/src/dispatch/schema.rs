@@ -74,8 +74,11 @@ impl DTypeSet {
             "data" => !dtype.is_handle(),
             name => dtype == name.parse().expect("a schema names dtypes and groups of them"),
         };
-        let members = DType::ALL.iter().filter(|&&dtype| text.split('|').any(|group| holds(group, dtype)));
-        Self(members.fold(0, |bits, &dtype| bits | 1 << dtype as u32))
+        Self::of(DType::ALL.iter().copied().filter(|&dtype| text.split('|').any(|group| holds(group, dtype))))
+    }
+
+    pub(super) fn of(members: impl IntoIterator<Item = DType>) -> Self {
+        Self(members.into_iter().fold(0, |bits, dtype| bits | 1 << dtype as u32))
     }
 
     #[inline]
@@ -99,12 +102,26 @@ impl AttrDef {
         Self { name, kind, default: None, dtypes: DTypeSet::ANY, choices: Vec::new(), inferred: false }
     }
 
+    /// A type that must be one of `dtypes`.
+    pub(super) fn among(name: &'static str, dtypes: DTypeSet) -> Self {
+        Self { dtypes, ..Self::new(name, "type") }
+    }
+
+    /// A string that must be one of `choices`.
+    pub(super) fn one_of(name: &'static str, choices: Vec<&'static str>) -> Self {
+        Self { choices, ..Self::new(name, "string") }
+    }
+
+    pub(super) fn of_kind(self, kind: &'static str) -> Self {
+        Self { kind, ..self }
+    }
+
     fn parse(text: &'static str) -> Self {
         let (declared, default) = text.split_once('=').map_or((text, None), |(left, right)| (left, Some(right.trim())));
         let mut attr = if let Some((name, dtypes)) = declared.split_once(" in ") {
-            Self { dtypes: DTypeSet::parse(dtypes), ..Self::new(name.trim(), "type") }
+            Self::among(name.trim(), DTypeSet::parse(dtypes))
         } else if let Some((name, choices)) = declared.split_once(": one of ") {
-            Self { choices: choices.split_whitespace().collect(), ..Self::new(name.trim(), "string") }
+            Self::one_of(name.trim(), choices.split_whitespace().collect())
         } else {
             let (name, kind) = declared.split_once(':').expect("an attribute has a kind");
             Self::new(name.trim(), kind.trim())
@@ -119,7 +136,7 @@ impl AttrDef {
         let value = match (self.kind, value) {
             ("float", AttrValue::Int(value)) => AttrValue::Float(value as f32),
             ("shape", AttrValue::Ints(sizes)) => AttrValue::Shape(sizes.into()),
-            (kind, value) if value.is_empty_list() => AttrValue::empty_list(kind).unwrap_or(value),
+            (kind, value) if value.list_len() == Some(0) => AttrValue::empty_list(kind).unwrap_or(value),
             (_, value) => value,
         };
         ensure!(value.kind() == self.kind, "attribute {name} must be of kind {}, not {value:?}", self.kind);
@@ -163,6 +180,15 @@ fn parse_default(kind: &str, text: &str) -> Option<AttrValue> {
 }
 
 impl Schema {
+    /// The schema of an op that is defined elsewhere, whose kernel takes half-precision floats as they are.
+    pub(crate) fn new(inputs: Vec<Arg>, outputs: Vec<Arg>, mut attrs: Vec<AttrDef>) -> Self {
+        for input in &inputs {
+            let dtype = if let ArgType::Attr(attr) | ArgType::Each(attr) = input.dtype { Some(attr) } else { None };
+            dtype.into_iter().chain(input.length).for_each(|attr| attrs[attr].inferred = true);
+        }
+        Self { has_input_lists: inputs.iter().any(Arg::is_list), inputs, outputs, attrs, widens_halves: false }
+    }
+
     pub(super) fn parse(signature: &'static str, declarations: impl Iterator<Item = &'static str>) -> Self {
         let mut attrs: Vec<_> = declarations.flat_map(|text| text.split(';')).map(AttrDef::parse).collect();
         let (inputs, outputs) = signature.split_once("->").unwrap_or((signature, ""));

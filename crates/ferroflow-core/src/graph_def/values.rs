@@ -46,7 +46,7 @@ fn read_list(list: &AttrList) -> Result<AttrValue> {
         AttrValue::Shapes(list.shape.iter().map(|shape| read_shape(Some(shape))).collect()),
         AttrValue::Tensors(list.tensor.iter().map(read_tensor).collect::<Result<_>>()?),
     ];
-    Ok(lists.into_iter().find(|list| !list.is_empty_list()).unwrap_or_else(|| AttrValue::Ints(list.i.clone())))
+    Ok(lists.into_iter().find(|list| list.list_len() != Some(0)).unwrap_or_else(|| AttrValue::Ints(list.i.clone())))
 }
 
 /// A dtype's number in a protobuf.

@@ -33,16 +33,10 @@ impl Ops {
 
 /// `None` for an op with a reference argument or a quantised dtype, which cannot be called from here.
 fn define(def: &'static proto::OpDef, cpu: &'static RuntimeDevice) -> Option<OpDef> {
-    let mut attrs = def.attr.iter().map(attribute).collect::<Option<Vec<_>>>()?;
+    let attrs = def.attr.iter().map(attribute).collect::<Option<Vec<_>>>()?;
     let arguments = |args: &'static [ArgDef]| args.iter().map(|arg| argument(arg, def)).collect::<Option<Vec<_>>>();
     let (inputs, outputs) = (arguments(&def.input_arg)?, arguments(&def.output_arg)?);
-    for input in &inputs {
-        let dtype = if let ArgType::Attr(attr) | ArgType::Each(attr) = input.dtype { Some(attr) } else { None };
-        dtype.into_iter().chain(input.length).for_each(|attr| attrs[attr].inferred = true);
-    }
-    let schema =
-        Schema { has_input_lists: inputs.iter().any(Arg::is_list), inputs, outputs, attrs, widens_halves: false };
-    let defined = OpDef::foreign(&def.name, schema)
+    let defined = OpDef::foreign(&def.name, Schema::new(inputs, outputs, attrs))
         .shape(move |args| Ok(shapes(args, cpu)?))
         .kernel(move |call| cpu.execute(call.op, call.inputs));
     Some(if def.is_stateful { defined.writes_state() } else { defined })

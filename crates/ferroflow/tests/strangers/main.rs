@@ -2,6 +2,9 @@
 
 mod confinement;
 mod crafting;
+#[allow(dead_code, reason = "only the modules are needed here")]
+#[path = "../api/jax/cases.rs"]
+mod jax;
 mod limits;
 mod mutations;
 mod mutators;

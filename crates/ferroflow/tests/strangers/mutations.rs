@@ -78,6 +78,7 @@ mutation_tests! {
     keras_file: 100 of bytes, read("data/keras", "regression_keras2.h5 regression_keras3.keras time_major_keras2.h5")?;
     keras_metadata: 60 of protobuf, read("data/keras", "regression_keras2/keras_metadata.pb")?;
     tflite: 400 of words words bytes, read("api/lite", "assorted.tflite dynamic_range.tflite int8.tflite lstm.tflite variable.tflite")?;
+    stablehlo: 600 of bytes, modules("dense scan scan_0.9.0 scatter_add take conv_transposed_3 odd_pool argmax sort");
     slice: 2000 of index, [b"..., 1:-1, ::-2".to_vec()];
     media: 1000 of bytes, pictures_and_sounds()?;
 }
@@ -178,4 +179,8 @@ fn pictures_and_sounds() -> Result<Vec<Vec<u8>>> {
         tf::audio::encode_wav([[0.5f32, 0.], [-1., 1.]], 8000),
     ];
     encoded.into_iter().map(bytes_of).chain([Ok(GIF.to_vec()), Ok([b"BM", bmp.as_flattened()].concat())]).collect()
+}
+
+fn modules(names: &str) -> Vec<Vec<u8>> {
+    names.split(' ').map(|name| crate::jax::CASES[name].module.clone()).collect()
 }

@@ -192,3 +192,23 @@ pub fn media(bytes: &[u8]) -> Result<()> {
     let header = tf::image::extract_jpeg_shape(&contents).map(drop);
     any([header, tf::image::decode_image(&contents, 3).map(drop), tf::audio::decode_wav(&contents, ()).map(drop)])
 }
+
+/// A StableHLO module, which is called on each set of inputs that a seed takes.
+pub fn stablehlo(bytes: &[u8]) -> Result<()> {
+    let floats = |shape: &[i32]| tf::ones(shape, ());
+    let arguments = [
+        vec![floats(&[2, 20]), floats(&[20, 16]), floats(&[16])],
+        vec![floats(&[4, 2, 3]), floats(&[3, 3])],
+        vec![floats(&[6, 3]), tf::constant([1, 7]), floats(&[2, 3])],
+        vec![floats(&[6, 3]), tf::constant([[1, 7]])],
+        vec![floats(&[2, 3, 4, 2]), floats(&[3, 3, 2, 3])],
+        vec![floats(&[2, 7])],
+        vec![floats(&[2, 5, 3])],
+    ];
+    let call = |inputs: Vec<Tensor>| {
+        let call = tf::raw_ops::op("XlaCallModule").inputs(inputs).attr("version", 10).attr("Tout", [DType::Float32]);
+        call.attr("module", ByteString::from(bytes)).attr("Sout", [tf::TensorShape::unknown()]).outputs()
+    };
+    let traced = |inputs: Vec<Result<Tensor>>| tf::function(call).call(inputs.into_iter().collect::<Result<Vec<_>>>()?);
+    any(arguments.map(|inputs| traced(inputs).map(drop)))
+}

@@ -22,7 +22,7 @@ fn layer_norm() -> Pattern {
     let mean = &row_mean(x).named("mean");
     let centered = &(x - mean);
     let variance = row_mean(&(call("SquaredDifference", [x, mean]) | call("Square", [centered])));
-    let (deviation, inverse) = &deviation_and_inverse(variance);
+    let (deviation, inverse) = &deviation_and_inverse(variance | variance_from_squares(x, mean));
     let gain = &((inverse * gamma) | inverse).named("gain");
 
     let standardized = (centered * inverse) | (centered / deviation) | reshaped(batch_norm_of_rows(x));
@@ -37,6 +37,15 @@ fn rms_norm() -> Pattern {
     let (root, inverse) = &deviation_and_inverse(row_mean(&call("Square", [x])));
     let normalized = (x * inverse) | (x / root);
     (&normalized * gamma) | (x * (inverse * gamma)) | normalized
+}
+
+/// As JAX's libraries write it: the mean of the squares less the square of the mean, perhaps kept from going below zero.
+fn variance_from_squares(x: &Pattern, mean: &Pattern) -> Pattern {
+    let squares = reshaped(row_mean(&call("Square", [x])));
+    let difference = &(squares - call("Square", [&reshaped(mean.clone())]));
+    let zero = &Pattern::from(0.);
+    let variance = reshaped(call("Maximum", [zero, difference]) | call("Maximum", [difference, zero]) | difference);
+    variance.when(|old, variance| old.sizes(variance).last() == Some(&Size::ONE))
 }
 
 /// `sqrt(variance + epsilon)`, and one over that.

@@ -89,6 +89,34 @@ impl Importer {
         lowering(op).is_some() || self.functions.contains_key(op) || standard(op).is_some()
     }
 
+    pub(super) fn op_of(&self, node: &NodeDef) -> Result<Op> {
+        /// Up to this version of the format, a placeholder's shape without sizes means that it is unknown.
+        const LAST_WITHOUT_SCALAR_PLACEHOLDERS: i32 = 21;
+        let mut op = Op::new(&node.op)?;
+        if op.def.is_internal {
+            return Err(error!(Unimplemented, "{} is not one of TensorFlow's ops", node.op));
+        }
+        for (name, value) in node.attr.iter().filter(|(name, _)| !name.starts_with('_')) {
+            if op.schema().attr(name).is_ok() || !TUNING.contains(&&**name) {
+                op.set(name, read_attr(value).map_err(|error| error.context(format_args!("attribute {name}")))?)?;
+            }
+        }
+        let version = self.graph.versions.as_ref().map_or(0, |versions| versions.producer);
+        if node.op == "Placeholder"
+            && version <= LAST_WITHOUT_SCALAR_PLACEHOLDERS
+            && op.shape_attr("shape").rank() == Some(0)
+        {
+            op.set("shape", TensorShape::unknown().into())?;
+        }
+        Ok(op)
+    }
+
+    /// What is not supported inside a node that holds a whole computation.
+    pub(super) fn unsupported_inside(&self, node: &NodeDef) -> Vec<String> {
+        let inlining = standard(&node.op).and_then(|def| def.inlining);
+        inlining.and_then(|inlining| Some((inlining.unsupported)(&self.op_of(node).ok()?))).unwrap_or_default()
+    }
+
     /// Confines the files that an op names.
     fn guard_files(&self, node: &NodeDef, inputs: &mut [Tensor]) -> Result<()> {
         let path = match file_use(&node.op) {
@@ -138,7 +166,7 @@ impl Scope<'_> {
             }
             (_, _, Some(def)) if def.makes_resource => return self.table(node, inputs).map_err(in_node),
             (_, true, None) => stand_in(node),
-            _ => self.op_of(node),
+            _ => importer.op_of(node),
         };
         // The dtype of a stand-in's output is a guess, so it is no fault of this node's if it cannot take that.
         let guessed = inputs.iter().find_map(stood_in_for).filter(|_| op.is_ok());
@@ -151,28 +179,6 @@ impl Scope<'_> {
         self.within(&node.name, || self.body.importer.guard_files(node, &mut inputs)).map_err(in_node)?;
         dispatch(op.map_err(in_node)?, inputs.into_iter().collect(), Site { location: None, node: Some(&node.name) })
             .map(values)
-    }
-
-    pub(super) fn op_of(&self, node: &NodeDef) -> Result<Op> {
-        /// Up to this version of the format, a placeholder's shape without sizes means that it is unknown.
-        const LAST_WITHOUT_SCALAR_PLACEHOLDERS: i32 = 21;
-        let mut op = Op::new(&node.op)?;
-        if op.def.is_internal {
-            return Err(error!(Unimplemented, "{} is not one of TensorFlow's ops", node.op));
-        }
-        for (name, value) in node.attr.iter().filter(|(name, _)| !name.starts_with('_')) {
-            if op.schema().attr(name).is_ok() || !TUNING.contains(&&**name) {
-                op.set(name, read_attr(value).map_err(|error| error.context(format_args!("attribute {name}")))?)?;
-            }
-        }
-        let version = self.body.importer.graph.versions.as_ref().map_or(0, |versions| versions.producer);
-        if node.op == "Placeholder"
-            && version <= LAST_WITHOUT_SCALAR_PLACEHOLDERS
-            && op.shape_attr("shape").rank() == Some(0)
-        {
-            op.set("shape", TensorShape::unknown().into())?;
-        }
-        Ok(op)
     }
 
     /// Branches wrap in optionals what only their gradients would read. In a file without those it is not computed.

@@ -68,7 +68,7 @@ impl Scope<'_> {
     /// Makes a table once for the file, and for no other.
     pub(super) fn table(&self, node: &NodeDef, inputs: Vec<Tensor>) -> Result<Vec<Lazy>> {
         let make = |_: &str| {
-            let mut op = self.op_of(node)?;
+            let mut op = self.body.importer.op_of(node)?;
             op.attrs.retain(|(name, _)| *name != "shared_name");
             ensure!(!inputs.iter().any(Tensor::is_symbolic), "what a table is made from must be constant");
             Ok(dispatch(op, inputs.into_iter().collect(), Site::default())?.remove(0))
@@ -81,7 +81,9 @@ impl Scope<'_> {
         let (checkpoint, [_, keys, slices]) = (resources.checkpoint.lock(), inputs) else {
             bail!("{} takes three inputs", node.op)
         };
-        let Some(checkpoint) = checkpoint.as_ref() else { return self.plain(node, self.op_of(node), tensors(inputs)?) };
+        let Some(checkpoint) = checkpoint.as_ref() else {
+            return self.plain(node, self.body.importer.op_of(node), tensors(inputs)?);
+        };
         let texts = |texts: &Lazy| texts.clone()?.tensor()?.to_vec::<ByteString>();
         let read = |(key, slice): (&ByteString, &ByteString)| {
             let tensor = checkpoint(key.to_str()?, slice.to_str()?)?;
@@ -112,7 +114,7 @@ impl Scope<'_> {
         let mut twin = NodeDef { op: format!("Resource{}", node.op), ..node.clone() };
         // The inputs imply the dtype, whose attribute the twin may call otherwise.
         twin.attr.remove("T");
-        let op = self.op_of(&twin)?;
+        let op = self.body.importer.op_of(&twin)?;
         let declared = op.schema().input_args(&op, inputs.len())?;
         let operand = |(arg, input): (&&Arg, &Lazy)| match arg.dtype {
             ArgType::Fixed(DType::Resource) => Ok(variable_of(input)?.handle().clone()),

@@ -19,6 +19,7 @@ impl Importer {
             if !self.supports(&node.op) {
                 unsupported.insert(node.op.clone());
             }
+            unsupported.extend(self.unsupported_inside(node));
             let called = node.attr.keys().flat_map(|attr| functions_in(node, attr)).chain([&*node.op]);
             let unseen = called.filter(|name| seen.insert(*name)).filter_map(|name| self.function(name).ok());
             pending.extend(unseen.flat_map(|function| &function.node_def));
