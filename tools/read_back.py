@@ -102,6 +102,21 @@ def check_events(folder: Path) -> None:
     print("events read back")
 
 
+def check_operations(path: Path) -> None:
+    """Keras loads each operation as Ferroflow saves it, and computes what it did before."""
+
+    def array(stored: dict[str, Any]) -> Any:
+        return np.array(stored["values"], float).astype(stored["dtype"]).reshape(stored["shape"])
+
+    records = json.loads(path.read_text())
+    for case in records["cases"]:
+        inputs = [tf.constant(array(records["inputs"][name])) for name in case["inputs"]]
+        outputs = keras.tree.flatten(keras.models.model_from_json(case["model"])(inputs))
+        for got, wanted in zip(outputs, case["outputs"], strict=True):
+            compare(np.asarray(got), array(wanted), case["model"])
+    print(f"{len(records['cases'])} operations read back")
+
+
 def compare(got: Any, wanted: Any, what: str) -> None:
     if wanted.dtype.kind in "SU":
         np.testing.assert_array_equal(got.astype(wanted.dtype), wanted, what)
@@ -121,6 +136,7 @@ def main() -> None:
             seen.add(dot + kind)
             print(f"{path.name} reads back")
     check_ops(folder / "ops.json")
+    check_operations(folder / "operations.json")
     check_events(folder / "events")
     assert seen == set(READERS), f"no file of these kinds was written: {set(READERS) - seen}"
 

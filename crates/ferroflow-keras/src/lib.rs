@@ -21,6 +21,7 @@ pub mod layers;
 pub mod losses;
 pub mod metrics;
 pub mod models;
+pub mod ops;
 pub mod optimizers;
 pub mod preprocessing;
 pub mod regularizers;

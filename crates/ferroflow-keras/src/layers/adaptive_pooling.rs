@@ -23,17 +23,17 @@ impl Windows {
     }
 }
 
-fn greatest(windows: Tensor, _: Tensor, axis: i64) -> Result<Tensor> {
+pub(crate) fn greatest(windows: Tensor, _: Tensor, axis: i64) -> Result<Tensor> {
     tf::reduce_max(windows, axis)
 }
 
-fn mean(windows: Tensor, is_own: Tensor, axis: i64) -> Result<Tensor> {
+pub(crate) fn mean(windows: Tensor, is_own: Tensor, axis: i64) -> Result<Tensor> {
     let count = tf::reduce_sum(tf::cast(&is_own, windows.dtype()), 1)?;
     tf::divide(tf::reduce_sum(tf::where_(is_own, windows, 0), axis), count)
 }
 
 /// Pools one spatial axis after another. `reduce` gets the windows, their marks and the axis along each window.
-fn pool(mut x: Tensor, sizes: &[usize], reduce: fn(Tensor, Tensor, i64) -> Result<Tensor>) -> Result<Tensor> {
+pub(crate) fn pool(mut x: Tensor, sizes: &[usize], reduce: fn(Tensor, Tensor, i64) -> Result<Tensor>) -> Result<Tensor> {
     for (axis, &output) in (1..).zip(sizes) {
         let Windows { positions, is_own } = Windows::new(x.shape().dim(axis)?, output)?;
         let later_axes = axis..sizes.len() as i64 + 1;

@@ -131,7 +131,7 @@ aliases! {
 }
 
 /// How a convolution's window moves over an input whose channels are last.
-pub(super) struct Window<'a> {
+pub(crate) struct Window<'a> {
     pub sizes: &'a [usize],
     pub strides: &'a [usize],
     pub dilations: &'a [usize],
@@ -156,7 +156,7 @@ impl Window<'_> {
         Ok((tf::pad(x, [[0, 0], [self.span(0) - 1, 0], [0, 0]], ())?, "valid"))
     }
 
-    pub(super) fn convolve(&self, x: Tensor, kernel: impl IntoTensor) -> Result<Tensor> {
+    pub(crate) fn convolve(&self, x: Tensor, kernel: impl IntoTensor) -> Result<Tensor> {
         let (x, padding) = self.padded(x)?;
         match self.sizes.len() {
             1 => nn::conv1d(x, kernel, self.strides, padding, self.options()),
@@ -165,7 +165,7 @@ impl Window<'_> {
         }
     }
 
-    fn depthwise(&self, x: Tensor, kernel: &Variable) -> Result<Tensor> {
+    pub(crate) fn depthwise(&self, x: Tensor, kernel: impl IntoTensor) -> Result<Tensor> {
         let (x, padding) = self.padded(x)?;
         if self.sizes.len() > 1 {
             return nn::depthwise_conv2d(x, kernel, self.strides, padding, self.options());
@@ -177,7 +177,7 @@ impl Window<'_> {
     }
 
     /// Computes the whole transposed convolution, and then cuts or pads its edges as Keras's output size demands.
-    fn transposed(&self, x: Tensor, kernel: &Variable, output_padding: Option<&[usize]>) -> Result<Tensor> {
+    pub(crate) fn transposed(&self, x: Tensor, kernel: &Tensor, output_padding: Option<&[usize]>) -> Result<Tensor> {
         ensure!(*self.padding != Padding::Causal, "a transposed convolution cannot be causal");
         let mut shape = vec![size_of(&x, 0)?];
         for (axis, &stride) in self.strides.iter().enumerate() {
@@ -246,7 +246,7 @@ impl<const N: usize> Layer for ConvTranspose<N> {
     }
 
     fn call(&self, inputs: &Tensors, _: &CallContext) -> Result<Tensors> {
-        self.finish(inputs, |x| self.window().transposed(x, self.kernel()?, self.output_padding.as_deref()))
+        self.finish(inputs, |x| self.window().transposed(x, &self.kernel()?.read_value()?, self.output_padding.as_deref()))
     }
 }
 
@@ -290,7 +290,7 @@ impl<const N: usize> Layer for SeparableConv<N> {
     }
 }
 
-fn pointwise(spatial: usize) -> Window<'static> {
+pub(crate) fn pointwise(spatial: usize) -> Window<'static> {
     let ones = &[1; 3][..spatial.min(3)];
     Window { sizes: ones, strides: ones, dilations: ones, padding: &Padding::Valid }
 }

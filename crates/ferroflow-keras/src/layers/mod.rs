@@ -3,15 +3,16 @@
 //! Each layer is its own builder: `Conv2D::new(32, 3).padding("same")`. Options have Keras's names and defaults.
 
 mod activation;
-mod adaptive_pooling;
+pub(crate) mod adaptive_pooling;
 mod attention;
 mod batch_normalization;
-mod convolution;
+pub(crate) mod convolution;
 mod dense;
 mod einsum_dense;
 mod embedding;
 mod fourier_features;
 pub(crate) mod geometry;
+pub(crate) mod interpolation;
 mod locally_connected;
 pub(crate) mod lora;
 mod merging;

@@ -164,7 +164,7 @@ fn classes_last(x: &Tensor, axis: i64) -> Result<Tensor> {
 }
 
 /// Each element's cross-entropy, with the smoothed targets and the predictions at the same rank.
-fn binary_crossentropy(
+pub(crate) fn binary_crossentropy(
     y_true: &Tensor,
     y_pred: &Tensor,
     from_logits: bool,

@@ -8,6 +8,7 @@ mod fitting;
 mod formats;
 mod layers;
 mod loading;
+mod operations;
 mod parts;
 mod records;
 #[allow(dead_code, reason = "the tests of the API use the rest")]

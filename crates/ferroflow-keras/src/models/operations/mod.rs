@@ -1,32 +1,26 @@
 //! Keras 3's operations, such as `keras.ops.add`, as layers without weights.
 
-mod arguments;
-mod indexing;
 mod raw;
-mod table;
 
 use rustc_hash::FxHashMap;
 use serde_json::{Map, Value, json};
 use tf::internal::TensorId;
 
-use arguments::{Arguments, operand_index, placeholder};
 pub(crate) use raw::RAW_OP;
-use table::Definition;
 
 use super::op_layer::OpLayer;
 use crate::config::unwrapped;
 use crate::engine::dtype_rule;
+use crate::ops::definitions::{self, Definition};
+use crate::ops::{Arguments, Bound, indexing, operand_index, placeholder};
 use crate::prelude::*;
 use crate::saving::json::{from_tensor, items, to_tensor, walk};
 use crate::saving::noted_dialect;
 use crate::{AnyLayer, CallContext, Layer, Shared};
 
-/// Arguments by name, with a [`placeholder`] wherever a tensor of the model goes.
-type Bound = Map<String, Value>;
-
-struct Operation {
-    definition: &'static Definition,
-    bound: Bound,
+pub(crate) struct Operation {
+    pub definition: &'static Definition,
+    pub bound: Bound,
 }
 
 tf::plain_data!(Operation);
@@ -54,7 +48,7 @@ impl Layer for Operation {
 pub(crate) struct KnownSizes(FxHashMap<TensorId, Value>);
 
 pub(crate) fn exists(class: &str) -> bool {
-    table::find(class).is_ok()
+    definitions::find(class).is_ok()
 }
 
 /// Whether an entry among a model's layers is an operation. In `.h5` files only the lack of layers' options tells.
@@ -77,7 +71,7 @@ pub(crate) fn revive(
     if class == RAW_OP {
         return raw::revive(name, &entry["config"], &call["args"][0], symbolic);
     }
-    let (definition, dialect) = (table::find(class)?, noted_dialect(entry)?);
+    let (definition, dialect) = (definitions::find(class)?, noted_dialect(entry)?);
     let (mut bound, mut inputs) = (bind(definition, entry, call)?, Vec::new());
     let mut is_known = true;
     for value in bound.values_mut() {
@@ -121,10 +115,10 @@ fn specialized(arguments: Arguments) -> Result<&'static Definition> {
         input.cloned().map_or_else(|| to_tensor(arguments.value(name)), Ok).map(|tensor| tensor.spec().clone())
     };
     match arguments.definition.class {
-        "DivV1" if spec("x1")?.dtype().is_integer() && spec("x2")?.dtype().is_integer() => table::find("FloorDivide"),
-        "DivV1" => table::find("Divide"),
-        "WhereV1" if spec("condition")?.shape().rank() == spec("x1")?.shape().rank() => table::find("Where"),
-        _ => table::find(arguments.definition.class),
+        "DivV1" if spec("x1")?.dtype().is_integer() && spec("x2")?.dtype().is_integer() => definitions::find("FloorDivide"),
+        "DivV1" => definitions::find("Divide"),
+        "WhereV1" if spec("condition")?.shape().rank() == spec("x1")?.shape().rank() => definitions::find("Where"),
+        _ => definitions::find(arguments.definition.class),
     }
 }
 
@@ -140,6 +134,9 @@ fn bind(definition: &Definition, entry: &Value, call: &Value) -> Result<Bound> {
     } else {
         ensure!(args.len() <= parameters.len(), "{} takes no {} arguments", definition.class, args.len());
         given.extend(parameters.iter().map(|&name| name.to_owned()).zip(args.iter().cloned()));
+    }
+    if definition.is_open() {
+        return Ok(given);
     }
     let names = (0..3).flat_map(|group| definition.parameters(group));
     let bound = names.filter_map(|name| given.shift_remove_entry(name)).collect();
@@ -176,7 +173,10 @@ pub(crate) fn saved(layer: &AnyLayer, operands: Vec<Value>) -> Result<Value> {
         }
         config[name] = value.clone();
     }
-    let mut args: Vec<_> = definition.parameters(0).map(|name| bound.get(name).cloned().unwrap_or_default()).collect();
+    // After an argument that is left out, the others go by name.
+    let mut args = Vec::from_iter(definition.parameters(0).map_while(|name| bound.shift_remove(name)));
+    let is_keyword = |name: &String| !(1..3).flat_map(|group| definition.parameters(group)).any(|own| own == name);
+    let kwargs: Map<_, _> = bound.into_iter().filter(|(name, _)| is_keyword(name)).collect();
     if let ("GetItem", [x, key]) = (definition.class, &mut args[..]) {
         *key = indexing::without_ellipsis(key, items(&x["config"]["shape"]).len());
     } else {
@@ -191,7 +191,7 @@ pub(crate) fn saved(layer: &AnyLayer, operands: Vec<Value>) -> Result<Value> {
         "class_name": definition.class,
         "config": config,
         "registered_name": definition.class,
-        "inbound_nodes": [{"args": args, "kwargs": {}}],
+        "inbound_nodes": [{"args": args, "kwargs": kwargs}],
     }))
 }
 

@@ -4,8 +4,10 @@ use serde_json::Value;
 use tf::AttrValue;
 use tf::internal::{Op, Step};
 
-use super::{Bound, Definition, OpLayer, indexing, table};
+use super::OpLayer;
 use crate::config::{mismatch, unwrapped};
+use crate::ops::definitions::{self, Definition};
+use crate::ops::{Bound, indexing};
 use crate::prelude::*;
 use crate::saving::json::{items, to_tensor};
 use crate::{Call, Shared};
@@ -83,8 +85,8 @@ const OPS: &[(&str, &str, &str)] = &[
 pub(super) fn as_operation(op: &Op, operands: &[Value]) -> Result<(&'static Definition, Bound)> {
     let unsaved = || error!(Unimplemented, "the op {} has no counterpart in Keras 3's files", op.name());
     let (definition, parameters) = match OPS.iter().find(|(name, ..)| *name == op.name()) {
-        Some(&(_, class, parameters)) => (table::find(class)?, parameters),
-        None => match table::find(op.name()) {
+        Some(&(_, class, parameters)) => (definitions::find(class)?, parameters),
+        None => match definitions::find(op.name()) {
             Ok(definition) if ["x", "x1 x2"].contains(&definition.signature) => (definition, definition.signature),
             _ => return Err(unsaved()),
         },

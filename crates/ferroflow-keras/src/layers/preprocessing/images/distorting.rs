@@ -3,6 +3,7 @@
 use super::filters::bell;
 use super::prelude::*;
 use super::warping::{FillMode, Sampling};
+use crate::layers::interpolation::sample_pixels;
 
 augmentations! {
     /// Shows some images as if from another angle.
@@ -41,7 +42,7 @@ augmentations! {
 }
 
 /// The eight numbers of the projective transform that takes each of `[batch, 4, 2]` points to its target.
-fn homography(points: &Tensor, targets: &Tensor) -> Result<Tensor> {
+pub(crate) fn homography(points: &Tensor, targets: &Tensor) -> Result<Tensor> {
     let [x, y]: [Tensor; 2] = tf::unstack(points, 2)?.unpack()?;
     let [u, v]: [Tensor; 2] = tf::unstack(targets, 2)?.unpack()?;
     let (zero, one) = (tf::zeros_like(&x)?, tf::ones_like(&x)?);
@@ -98,43 +99,6 @@ impl RandomElasticTransform {
         };
         Ok([source(2, [1, -1])?, source(1, [-1, 1])?])
     }
-
-    /// The pixels at whole coordinates, which may lie outside.
-    fn read(&self, pixels: &Tensor, x: &Tensor, y: &Tensor) -> Result<Tensor> {
-        let (x, y) = (tf::cast(x, DType::Int32)?, tf::cast(y, DType::Int32)?);
-        let (batch, height, width) = (size_of(pixels, 0)?, size_of(pixels, 1)?, size_of(pixels, 2)?);
-        let (column, row) = (self.inside(&x, &width)?, self.inside(&y, &height)?);
-        let image = tf::reshape(tf::range(&batch), [-1, 1, 1])?;
-        let table = tf::reshape(pixels, tf::stack([(&batch * &height * &width).eval(), size_of(pixels, 3)], 0))?;
-        let found = tf::gather(table, (image * height + &row) * width + &column, 0)?;
-        if self.fill_mode != FillMode::Constant {
-            return Ok(found);
-        }
-        let is_inside = tf::expand_dims(tf::logical_and(column.equal(x), row.equal(y)), -1)?;
-        tf::where_(is_inside, found, tf::cast(self.fill_value, pixels.dtype()))
-    }
-
-    /// The coordinates below `length` that stand for any others.
-    fn inside(&self, coordinates: &Tensor, length: &Tensor) -> Result<Tensor> {
-        match self.fill_mode {
-            FillMode::Wrap => math::floormod(coordinates, length),
-            FillMode::Reflect => {
-                let folded = math::floormod(coordinates, length * 2)?;
-                tf::minimum(&folded, length * 2 - 1 - &folded)
-            }
-            _ => tf::minimum(tf::maximum(coordinates, 0), length - 1),
-        }
-    }
-
-    fn interpolate(&self, pixels: &Tensor, [x, y]: &[Tensor; 2]) -> Result<Tensor> {
-        let (left, top) = (math::floor(x)?, math::floor(y)?);
-        let (right, bottom) = (tf::add(&left, 1)?, tf::add(&top, 1)?);
-        let blend = |first: Tensor, second: Tensor, share: Tensor| {
-            ((second - &first) * tf::cast(tf::expand_dims(share, -1), pixels.dtype()) + first).eval()
-        };
-        let line = |y| blend(self.read(pixels, &left, y)?, self.read(pixels, &right, y)?, tf::subtract(x, &left)?);
-        blend(line(&top)?, line(&bottom)?, tf::subtract(y, &top)?)
-    }
 }
 
 impl Augmentation for RandomElasticTransform {
@@ -145,14 +109,10 @@ impl Augmentation for RandomElasticTransform {
         if shares(&self.scale)?[1] == 0.0 || shares(&self.factor)?[1] == 0.0 {
             return Ok(sample);
         }
-        let sources = self.sources(&sample, draws)?;
+        let [columns, rows] = self.sources(&sample, draws)?.map(|places| tf::expand_dims(places, -1));
+        let (places, fill_mode) = ([rows?, columns?], self.fill_mode.text()?);
         let ripple = |pixels: &Tensor, is_mask: bool| {
-            let rippled = if is_mask || is_nearest {
-                self.read(pixels, &tf::round(&sources[0])?, &tf::round(&sources[1])?)
-            } else {
-                self.interpolate(pixels, &sources)
-            };
-            tf::ensure_shape(rippled, pixels.shape())
+            sample_pixels(pixels, places.clone(), is_mask || is_nearest, fill_mode, self.fill_value)
         };
         sample.move_pixels(ripple)?.recolour(|images| self.value_range.clip(images))
     }

@@ -6,7 +6,7 @@
 
 mod boxes;
 mod colours;
-mod distorting;
+pub(crate) mod distorting;
 mod draws;
 mod filters;
 mod histograms;

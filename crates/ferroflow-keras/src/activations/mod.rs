@@ -1,8 +1,9 @@
 //! The functions that layers apply to their outputs.
 
+mod functions;
+
+pub use functions::*;
 use serde_json::Value;
-pub use tf::math::{exp as exponential, sigmoid, softplus, softsign, tanh};
-pub use tf::nn::{elu, relu, relu6, selu, swish, swish as silu};
 
 use crate::config::{Origin, describe, registered_class};
 use crate::engine::dtypes::as_float;
@@ -42,7 +43,9 @@ named_enum! {
         /// See [`softsign`].
         Softsign = "softsign",
         /// See [`elu`].
-        Elu = "elu" | "celu",
+        Elu = "elu",
+        /// [`celu`] with an `alpha` of 1, which is [`elu`].
+        Celu = "celu",
         /// See [`selu`].
         Selu = "selu",
         /// See [`gelu`].
@@ -55,38 +58,23 @@ named_enum! {
         Mish = "mish",
         /// See [`exponential`].
         Exponential = "exponential",
+        /// [`glu`] along the last axis.
+        Glu = "glu",
+        /// [`hard_shrink`] with a threshold of 0.5.
+        HardShrink = "hard_shrink",
+        /// [`soft_shrink`] with a threshold of 0.5.
+        SoftShrink = "soft_shrink",
+        /// [`tanh_shrink`].
+        TanhShrink = "tanh_shrink",
+        /// [`sparse_plus`].
+        SparsePlus = "sparse_plus",
+        /// [`sparse_sigmoid`].
+        SparseSigmoid = "sparse_sigmoid",
+        /// [`sparsemax`] along the last axis.
+        Sparsemax = "sparsemax",
+        /// [`squareplus`] with a `b` of 4.
+        Squareplus = "squareplus",
     }
-}
-
-/// `x` itself.
-pub fn linear(x: impl IntoTensor) -> Result<Tensor> {
-    x.into_tensor()
-}
-
-/// `x / 6 + 0.5`, clipped to `[0, 1]`.
-pub fn hard_sigmoid(x: impl IntoTensor) -> Result<Tensor> {
-    tf::divide(relu6(tf::add(x, 3)), 6)
-}
-
-/// `x` times the normal distribution's cumulative function at `x`.
-pub fn gelu(x: impl IntoTensor) -> Result<Tensor> {
-    nn::gelu(x, false)
-}
-
-/// [`nn::softmax`] along the last axis.
-pub fn softmax(x: impl IntoTensor) -> Result<Tensor> {
-    nn::softmax(x, ())
-}
-
-/// The logarithm of [`softmax`].
-pub fn log_softmax(x: impl IntoTensor) -> Result<Tensor> {
-    nn::log_softmax(x, ())
-}
-
-/// `x * tanh(softplus(x))`.
-pub fn mish(x: impl IntoTensor) -> Result<Tensor> {
-    let x = x.into_tensor()?;
-    (&x * tanh(softplus(&x))).eval()
 }
 
 impl Activation {
@@ -114,13 +102,21 @@ impl Activation {
             Self::LogSoftmax => log_softmax(x),
             Self::Softplus => softplus(x),
             Self::Softsign => softsign(x),
-            Self::Elu => elu(x),
+            Self::Elu | Self::Celu => elu(x),
             Self::Selu => selu(x),
             Self::Gelu => gelu(x),
             Self::Swish => swish(x),
             Self::HardSwish => (&x * hard_sigmoid(&x)).eval(),
             Self::Mish => mish(x),
             Self::Exponential => exponential(x),
+            Self::Glu => glu(x, -1),
+            Self::HardShrink => hard_shrink(x, 0.5),
+            Self::SoftShrink => soft_shrink(x, 0.5),
+            Self::TanhShrink => tanh_shrink(x),
+            Self::SparsePlus => sparse_plus(x),
+            Self::SparseSigmoid => sparse_sigmoid(x),
+            Self::Sparsemax => sparsemax(x, -1),
+            Self::Squareplus => squareplus(x, 4.),
         }
     }
 }

@@ -14,7 +14,7 @@ fn parts(key: &Value) -> &[Value] {
     if is_list { items(key) } else { std::slice::from_ref(key) }
 }
 
-pub(super) fn get_item(arguments: &Arguments) -> Result<Tensor> {
+pub(crate) fn get_item(arguments: &Arguments) -> Result<Tensor> {
     let bound = |value: &Value| (!value.is_null()).then(|| arguments.tensor_of(value)).transpose();
     let index = |part: &Value| {
         Ok(match (part["class_name"].as_str(), part) {
@@ -37,7 +37,7 @@ pub(super) fn get_item(arguments: &Arguments) -> Result<Tensor> {
 }
 
 /// What a position or a plain range picks from a list of sizes.
-pub(super) fn known_part(sizes: &[Value], key: &Value) -> Option<Value> {
+pub(crate) fn known_part(sizes: &[Value], key: &Value) -> Option<Value> {
     let [key] = parts(key) else { return None };
     let from_start = |position: i64| usize::try_from(position + if position < 0 { sizes.len() as i64 } else { 0 }).ok();
     if let Some(position) = key.as_i64() {
@@ -49,7 +49,7 @@ pub(super) fn known_part(sizes: &[Value], key: &Value) -> Option<Value> {
 }
 
 /// A key with its `...` spelled out as whole axes, because Keras 3 cannot read one from an `.h5` file.
-pub(super) fn without_ellipsis(key: &Value, rank: usize) -> Value {
+pub(crate) fn without_ellipsis(key: &Value, rank: usize) -> Value {
     let is_ellipsis = |part: &Value| part["class_name"] == "__ellipsis__";
     let named = parts(key).iter().filter(|part| !part.is_null() && !is_ellipsis(part)).count();
     let Some(left) = rank.checked_sub(named).filter(|_| parts(key).iter().any(is_ellipsis)) else { return key.clone() };
@@ -59,7 +59,7 @@ pub(super) fn without_ellipsis(key: &Value, rank: usize) -> Value {
 }
 
 /// The key that a `StridedSlice` with constant begins, ends and strides stands for.
-pub(super) fn key_of(op: &Op, bounds: &[Value]) -> Option<Value> {
+pub(crate) fn key_of(op: &Op, bounds: &[Value]) -> Option<Value> {
     let bounds: Vec<Vec<i64>> = bounds.iter().map(|bound| Vec::from_json(bound).ok()).collect::<Option<_>>()?;
     let [begins, ends, strides] = &bounds[..] else { return None };
     let part = |(axis, ((begin, end), stride)): (usize, ((&i64, &i64), &i64))| {
