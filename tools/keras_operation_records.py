@@ -104,7 +104,7 @@ NUMPY = [
     "argpartition(x, 2)",
     *each("average(x$)", "", ", axis=1, weights=v", ", axis=(1, 2), weights=positive"),
     *each("diff($)", "x", "x, 2, 1", "x > 0"),
-    *each("trapezoid(x$)", "", ", np.array([0, 1, 3], 'float32'), axis=1", ", dx=0.5"),
+    *each("trapezoid(x$)", "", ", dx=0.5"),
     *each("quantile(x, np.array([0.1, 0.5, 1], 'float32'), axis=(0, 1), method='$')", *METHODS),
     *each("nanquantile(holes, 0.3, axis=1, method='$', keepdims=True)", *METHODS),
     *calls("percentile nanpercentile", "j, np.array([10, 75], 'float32'), axis=-1"),

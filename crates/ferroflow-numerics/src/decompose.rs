@@ -3,7 +3,7 @@
 use faer::linalg::solvers::Solve;
 use faer::traits::ComplexField;
 use faer::{Mat, MatRef, Side};
-use num_complex::ComplexFloat;
+use num_complex::{Complex64, ComplexFloat};
 
 use crate::linalg::{Failure, Problem, Routine};
 
@@ -19,13 +19,17 @@ where
         (MatRef::from_row_major_slice(a, rows, columns), MatRef::from_row_major_slice(b, rows, b.len() / rows));
     let real = |value: f64| -> T { value.into() };
     let list = |values: &[T]| Mat::from_fn(1, values.len(), |_, at| values[at]);
+    let invertible_lu = || {
+        let lu = a.partial_piv_lu();
+        if (0..rows).any(|at| lu.U()[(at, at)] == real(0.0)) { Err(Failure::Singular) } else { Ok(lu) }
+    };
     let results = match routine {
-        Routine::Solve => {
-            let lu = a.partial_piv_lu();
-            if (0..rows).any(|at| lu.U()[(at, at)] == real(0.0)) {
-                return Err(Failure::Singular);
-            }
-            vec![lu.solve(b)]
+        Routine::Solve => vec![invertible_lu()?.solve(b)],
+        Routine::Lu => {
+            let lu = invertible_lu()?;
+            let both =
+                Mat::from_fn(rows, rows, |row, column| if column < row { lu.L() } else { lu.U() }[(row, column)]);
+            vec![both, list(&Vec::from_iter(lu.P().arrays().0.iter().map(|&row| real(row as f64))))]
         }
         Routine::SolveTriangular { lower } => {
             let mut x = b.to_owned();
@@ -73,11 +77,27 @@ where
             vec![eigen.S().column_vector().as_mat().to_owned(), eigen.U().to_owned()]
         }
     };
+    write(results, outputs);
+    Ok(())
+}
+
+pub(crate) fn run_eigen(Problem { dims: [order, _], a, outputs, .. }: Problem<Complex64>) -> Result<(), Failure> {
+    let eigen = a.iter().all(|value| value.is_finite()).then(|| MatRef::from_row_major_slice(a, order, order).eigen());
+    let eigen = eigen.and_then(Result::ok).ok_or(Failure::NoConvergence)?;
+    let (values, vectors) = (eigen.S().column_vector(), eigen.U());
+    let mut rising = Vec::from_iter(0..order);
+    rising.sort_by(|&left, &right| values[left].norm().total_cmp(&values[right].norm()));
+    let lengths = Vec::from_iter(rising.iter().map(|&column| vectors.col(column).norm_l2()));
+    let unit_vectors = Mat::from_fn(order, order, |row, at| vectors[(row, rising[at])] / lengths[at]);
+    write(vec![Mat::from_fn(1, order, |_, at| values[rising[at]]), unit_vectors], outputs);
+    Ok(())
+}
+
+fn write<T: Copy>(results: Vec<Mat<T>>, outputs: Vec<&mut [T]>) {
     for (output, result) in outputs.into_iter().zip(results) {
         let columns = result.ncols();
         output.iter_mut().enumerate().for_each(|(at, value)| *value = result[(at / columns, at % columns)]);
     }
-    Ok(())
 }
 
 /// Whether a permutation is an odd number of swaps.

@@ -30,6 +30,8 @@ pub enum Routine {
     SingularValues,
     /// The eigenvalues in rising order and the eigenvectors, from the lower triangle of a Hermitian matrix.
     Eigh,
+    /// Both triangular factors in one matrix, and the order of the rows that they are the factors of.
+    Lu,
 }
 
 /// Why a routine gave no result.
@@ -65,8 +67,18 @@ pub fn complex(routine: Routine, problem: Problem<Complex64>) -> Result<(), Fail
     run(routine, problem)
 }
 
+/// The eigenvalues of any square matrix, from the smallest in size, and eigenvectors of length 1.
+pub fn eigen(problem: Problem<Complex64>) -> Result<(), Failure> {
+    run_eigen(problem)
+}
+
 #[cfg(feature = "linalg")]
-use crate::decompose::run;
+use crate::decompose::{run, run_eigen};
+
+#[cfg(not(feature = "linalg"))]
+fn run_eigen(_: Problem<Complex64>) -> Result<(), Failure> {
+    Err(Failure::NotBuilt)
+}
 
 #[cfg(not(feature = "linalg"))]
 fn run<T>(_: Routine, _: Problem<T>) -> Result<(), Failure> {

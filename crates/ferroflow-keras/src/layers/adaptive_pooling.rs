@@ -33,7 +33,11 @@ pub(crate) fn mean(windows: Tensor, is_own: Tensor, axis: i64) -> Result<Tensor>
 }
 
 /// Pools one spatial axis after another. `reduce` gets the windows, their marks and the axis along each window.
-pub(crate) fn pool(mut x: Tensor, sizes: &[usize], reduce: fn(Tensor, Tensor, i64) -> Result<Tensor>) -> Result<Tensor> {
+pub(crate) fn pool(
+    mut x: Tensor,
+    sizes: &[usize],
+    reduce: fn(Tensor, Tensor, i64) -> Result<Tensor>,
+) -> Result<Tensor> {
     for (axis, &output) in (1..).zip(sizes) {
         let Windows { positions, is_own } = Windows::new(x.shape().dim(axis)?, output)?;
         let later_axes = axis..sizes.len() as i64 + 1;

@@ -246,7 +246,9 @@ impl<const N: usize> Layer for ConvTranspose<N> {
     }
 
     fn call(&self, inputs: &Tensors, _: &CallContext) -> Result<Tensors> {
-        self.finish(inputs, |x| self.window().transposed(x, &self.kernel()?.read_value()?, self.output_padding.as_deref()))
+        self.finish(inputs, |x| {
+            self.window().transposed(x, &self.kernel()?.read_value()?, self.output_padding.as_deref())
+        })
     }
 }
 

@@ -12,13 +12,17 @@ pub(crate) enum Coordinate {
 impl Coordinate {
     /// The indices that each point is blended from, and their weights.
     fn taps(&self, dtype: DType) -> Result<Vec<(Tensor, Tensor)>> {
-        let tap = |index: Result<Tensor>, weight: Result<Tensor>| Ok((tf::cast(index, DType::Int32)?, tf::cast(weight, dtype)?));
+        let tap = |index: Result<Tensor>, weight: Result<Tensor>| {
+            Ok((tf::cast(index, DType::Int32)?, tf::cast(weight, dtype)?))
+        };
         match self {
             Self::Nearest(places) => [tap(tf::round(places), size(1))].into_iter().collect(),
             Self::Linear(places) => {
                 let below = tf::floor(places)?;
                 let share = tf::subtract(places, &below)?;
-                [tap(Ok(below.clone()), tf::subtract(1, &share)), tap(tf::add(below, 1), Ok(share))].into_iter().collect()
+                [tap(Ok(below.clone()), tf::subtract(1, &share)), tap(tf::add(below, 1), Ok(share))]
+                    .into_iter()
+                    .collect()
             }
         }
     }
@@ -55,7 +59,8 @@ pub(crate) fn interpolate(x: &Tensor, coordinates: Vec<Coordinate>, fill_mode: &
     ensure!(fits, "{} coordinates do not fit an input of shape {}", coordinates.len(), x.shape());
     let dtype = if x.dtype().is_floating() { x.dtype() } else { DType::Float32 };
 
-    let mut neighbours = vec![Neighbour { position: size(0)?, is_inside: tf::constant(true)?, weight: tf::cast(1, dtype)? }];
+    let mut neighbours =
+        vec![Neighbour { position: size(0)?, is_inside: tf::constant(true)?, weight: tf::cast(1, dtype)? }];
     for (axis, coordinate) in (0..).zip(&coordinates) {
         let length = size_of(x, axis)?;
         let mut extended = Vec::new();

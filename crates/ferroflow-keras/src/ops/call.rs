@@ -78,7 +78,9 @@ impl Binder {
             Given::Nothing => Value::Null,
             Given::DType(dtype) => dtype.name().into(),
             Given::One(operand) => self.value(operand?, is_operand)?,
-            Given::List(operands) => operands.into_iter().map(|operand| self.value(operand?, true)).collect::<Result<_>>()?,
+            Given::List(operands) => {
+                operands.into_iter().map(|operand| self.value(operand?, true)).collect::<Result<_>>()?
+            }
         };
         Ok((name.to_owned(), value))
     }
@@ -86,7 +88,9 @@ impl Binder {
     fn value(&mut self, operand: Operand, is_operand: bool) -> Result<Value> {
         let tensor = match operand {
             Operand::Literal(Literal::Int(number, _)) => {
-                return i64::try_from(number).map(Value::from).map_err(|_| error!(InvalidArgument, "{number} is too large"));
+                return i64::try_from(number)
+                    .map(Value::from)
+                    .map_err(|_| error!(InvalidArgument, "{number} is too large"));
             }
             Operand::Literal(Literal::Float(number, _)) if number.is_nan() => tf::constant(f32::NAN)?,
             Operand::Literal(Literal::Float(number, _)) => return Ok(number.clamp(-1e308, 1e308).into()),

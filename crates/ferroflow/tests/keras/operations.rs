@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
-use ferroflow::keras::{self, ConfigValue, Model, layers::Dense, ops, ops::Keywords};
+use ferroflow::keras::{self, ConfigValue, Model, layers::*, ops, ops::Keywords};
 use ferroflow::{self as tf, Result, Tensor, Tensors, ensure};
 use serde_json::Value;
 
@@ -61,7 +61,8 @@ fn each_computes_what_keras_does_and_is_saved_again() -> Result<()> {
         Ok(())
     };
     let describe = |case: &Value, error: tf::Error| format!("{}: {}", case["name"], error.message().replace('\n', ""));
-    let failures = Vec::from_iter(list(&RECORDS["cases"]).iter().filter_map(|case| Some(describe(case, check(case).err()?))));
+    let failures =
+        Vec::from_iter(list(&RECORDS["cases"]).iter().filter_map(|case| Some(describe(case, check(case).err()?))));
     assert!(failures.is_empty(), "{}", failures.join("\n"));
 
     // `tools/read_back.py` has Keras load these.
@@ -113,7 +114,8 @@ fn a_function_between_layers_is_trained_through_and_saved() -> Result<()> {
     model.compile("sgd", "mse", ())?;
     let (x, y) = (tf::random::normal([8, 3], ())?, tf::ones([8, 1], ())?);
     let history = model.fit(&x, &y, keras::Fit::new().epochs(20).verbose(0))?;
-    assert!(history["loss"][19] < 0.8 * history["loss"][0], "{history:?}");
+    let losses = history.get("loss")?;
+    assert!(losses[19] < 0.8 * losses[0], "{losses:?}");
 
     let folder = tempfile::tempdir()?;
     model.save(folder.path().join("model.keras"))?;

@@ -43,7 +43,7 @@ const GROUPS: &[(&str, &str)] = &[
     ("Not written yet: special functions", "Bessel* Dawsn Expint Fresnel* Spence Zeta"),
     (
         "Not written yet: matrix functions",
-        "BandedTriangularSolve Eig Lu MatrixExponential MatrixLogarithm MatrixSquareRoot Tridiagonal*",
+        "BandedTriangularSolve MatrixExponential MatrixLogarithm MatrixSquareRoot Tridiagonal*",
     ),
     (
         "Not written yet: random numbers",

@@ -115,7 +115,9 @@ fn specialized(arguments: Arguments) -> Result<&'static Definition> {
         input.cloned().map_or_else(|| to_tensor(arguments.value(name)), Ok).map(|tensor| tensor.spec().clone())
     };
     match arguments.definition.class {
-        "DivV1" if spec("x1")?.dtype().is_integer() && spec("x2")?.dtype().is_integer() => definitions::find("FloorDivide"),
+        "DivV1" if spec("x1")?.dtype().is_integer() && spec("x2")?.dtype().is_integer() => {
+            definitions::find("FloorDivide")
+        }
         "DivV1" => definitions::find("Divide"),
         "WhereV1" if spec("condition")?.shape().rank() == spec("x1")?.shape().rank() => definitions::find("Where"),
         _ => definitions::find(arguments.definition.class),

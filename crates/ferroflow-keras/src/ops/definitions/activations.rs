@@ -54,4 +54,3 @@ fn log_softmax(a: &Arguments) -> Result<Tensor> {
         _ => tf::subtract(&x, tf::reduce_logsumexp(&x, axes.kept())),
     }
 }
-

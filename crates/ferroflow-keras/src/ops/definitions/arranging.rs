@@ -105,4 +105,3 @@ fn pad(a: &Arguments) -> Result<Tensor> {
     }
     tf::pad(&x, tf::broadcast_to(a.tensor("pad_width"), [rank_of(x.shape())?, 2]), options)
 }
-

@@ -36,7 +36,13 @@ pub(super) fn on_batch(
     let (images, axis) = (a.x()?, channel_axis(a, spatial_count)?);
     let is_single = images.rank() == Some(spatial_count + 1);
     let fits = is_single || images.rank() == Some(spatial_count + 2);
-    ensure!(fits, "the images must have rank {} or {}, not shape {}", spatial_count + 1, spatial_count + 2, images.shape());
+    ensure!(
+        fits,
+        "the images must have rank {} or {}, not shape {}",
+        spatial_count + 1,
+        spatial_count + 2,
+        images.shape()
+    );
     let batch = if is_single { tf::expand_dims(images, 0)? } else { images };
     let results = move_axis(&work(move_axis(&batch, axis, -1)?)?, -1, axis)?;
     if is_single { tf::squeeze(results, 0) } else { Ok(results) }

@@ -102,7 +102,8 @@ fn svd(a: &Arguments) -> Result<Tensors> {
     if !a.or("compute_uv", true)? {
         return linalg::singular_values(a.x()).into_tensors();
     }
-    let (values, left, right) = linalg::svd(a.x(), linalg::FullMatrices::new().full_matrices(a.or("full_matrices", true)?))?;
+    let (values, left, right) =
+        linalg::svd(a.x(), linalg::FullMatrices::new().full_matrices(a.or("full_matrices", true)?))?;
     (left, values, linalg::adjoint(right)).into_tensors()
 }
 

@@ -38,7 +38,8 @@ fn peak_signal_to_noise(x: &Tensor, y: &Tensor, peak: f64) -> Result<Tensor> {
 }
 
 fn ctc_loss(a: &Arguments) -> Result<Tensor> {
-    let [labels, label_lengths, lengths] = ["target", "target_length", "output_length"].map(|name| a.cast(name, DType::Int32));
+    let [labels, label_lengths, lengths] =
+        ["target", "target_length", "output_length"].map(|name| a.cast(name, DType::Int32));
     let options = ctc::CtcLoss::new().logits_time_major(false).blank_index(a.or("mask_index", 0)?);
     ctc::ctc_loss(labels, a.cast("output", DType::Float32), label_lengths, lengths, options)
 }
@@ -60,7 +61,8 @@ fn ctc_decode(a: &Arguments) -> Result<Tensors> {
         }
         "beam_search" => {
             // The search takes the last class for the blank.
-            let classes = [part(&logits, 2, ..blank), part(&logits, 2, blank + 1..), part(&logits, 2, blank..blank + 1)];
+            let classes =
+                [part(&logits, 2, ..blank), part(&logits, 2, blank + 1..), part(&logits, 2, blank..blank + 1)];
             let options = ctc::BeamSearch::new().beam_width(a.or("beam_width", 100)?).top_paths(a.or("top_paths", 1)?);
             let (paths, scores) = ctc::ctc_beam_search_decoder(tf::concat(classes, 2), lengths, options)?;
             let labels = tf::stack(paths.iter().map(dense), 0)?;

@@ -42,6 +42,7 @@ fn rearrange(a: &Arguments) -> Result<Tensor> {
         found.ok_or_else(|| error!(InvalidArgument, "{name} is not on the left of {pattern:?}"))
     };
     let order = to.concat().iter().map(position).collect::<Result<Vec<_>>>()?;
-    let joined = |group: &Vec<&str>| group.iter().try_fold(size(1)?, |all, name| tf::multiply(all, &sizes[position(name)?]));
+    let joined =
+        |group: &Vec<&str>| group.iter().try_fold(size(1)?, |all, name| tf::multiply(all, &sizes[position(name)?]));
     reshaped(tf::transpose(reshaped(x, &sizes), order), &to.iter().map(joined).collect::<Result<Vec<_>>>()?)
 }

@@ -41,4 +41,3 @@ fn sequence_mask(a: &Arguments) -> Result<Tensor> {
     let options = tf::SequenceMask::new().dtype(a.or("dtype", DType::Bool)?);
     tf::sequence_mask(a.x(), if a.has("maxlen") { options.maxlen(a.tensor("maxlen")) } else { options })
 }
-

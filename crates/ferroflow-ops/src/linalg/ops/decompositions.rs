@@ -1,8 +1,11 @@
 //! Factoring matrices.
 
+use ferroflow_core::internal::ops::cast;
 use ferroflow_numerics::linalg::Routine;
 
-use super::{batched, eye_like, inner, is_wide, matrices, outer, plus_adjoint, product, run, squares};
+use super::{
+    batched, each_matrix, explain, eye_like, inner, is_wide, matrices, outer, plus_adjoint, product, run, squares,
+};
 use crate::linalg::{self, TriangularSolve, adjoint};
 use crate::prelude::*;
 
@@ -43,16 +46,36 @@ pub(super) fn ops() -> Vec<OpDef> {
             .gradients(|forward, grads| Ok(vec![svd_gradient(forward, grads)?.into()])),
         OpDef::new("SelfAdjointEigV2", "(input: T) -> (e: T, v: T)")
             .attrs("compute_v: bool = true")
-            .shape(|args| {
-                let (batch, order) = squares(args)?;
-                Ok(vec![
-                    batched(batch, &[order]),
-                    if args.flag("compute_v") { batched(batch, &[order; 2]) } else { [0].into() },
-                ])
-            })
+            .shape(eigen_shapes)
             .kernel(|call| factor::<2>(call, Routine::Eigh))
             .gradients(|forward, grads| Ok(vec![eigh_gradient(forward, grads)?.into()])),
+        OpDef::new("Eig", "(input: T) -> (e: Tout, v: Tout)")
+            .attrs("compute_v: bool = true; Tout in complex")
+            .shape(eigen_shapes)
+            .kernel(eigen),
+        OpDef::new("Lu", "(input: T) -> (lu: T, p: output_idx_type)")
+            .attrs("output_idx_type in index = int32")
+            .shape(|args| {
+                squares(args).map(|(batch, order)| vec![batched(batch, &[order; 2]), batched(batch, &[order])])
+            })
+            .kernel(|call| {
+                let [factors, order] = factor(call, Routine::Lu)?;
+                Ok([factors, cast(&order, call.specs[1].dtype())?])
+            }),
     ]
+}
+
+fn eigen_shapes(args: &Args) -> Inferred<Vec<TensorShape>> {
+    let (batch, order) = squares(args)?;
+    Ok(vec![batched(batch, &[order]), if args.flag("compute_v") { batched(batch, &[order; 2]) } else { [0].into() }])
+}
+
+fn eigen(call: &mut Call) -> Result<Vec<Tensor>> {
+    let matrices = cast(call.input(0), DType::Complex128)?;
+    let zeros = |output: usize| Tensor::zeros(DType::Complex128, call.output_dims(output));
+    let (mut outputs, no_sides) = ([zeros(0)?, zeros(1)?], Tensor::zeros(DType::Complex128, &[0])?);
+    each_matrix(&matrices, &no_sides, &mut outputs, ferroflow_numerics::linalg::eigen).map_err(explain)?;
+    outputs.iter().map(|output| cast(output, call.dtype("Tout"))).collect()
 }
 
 fn lesser(sizes: [usize; 2]) -> usize {

@@ -43,15 +43,19 @@ fn run<const N: usize>(routine: Routine, a: &Tensor, b: Option<&Tensor>, dims: [
         DType::Float64 => each_matrix(&a, &b, &mut outputs, |problem| linalg::real(routine, problem)),
         _ => each_matrix(&a, &b, &mut outputs, |problem| linalg::complex(routine, problem)),
     };
-    outcome.map_err(|failure| match failure {
+    outcome.map_err(explain)?;
+    let outputs = outputs.iter().map(|output| cast(output, dtype)).collect::<Result<Vec<_>>>()?;
+    Ok(outputs.try_into().expect("there is one output for each shape"))
+}
+
+fn explain(failure: Failure) -> tf::Error {
+    match failure {
         Failure::Singular => error!(InvalidArgument, "the matrix is not invertible"),
         Failure::NoConvergence => {
             error!(InvalidArgument, "the decomposition does not converge; is every element finite?")
         }
         Failure::NotBuilt => error!(Unimplemented, "it needs Ferroflow's cargo feature \"linalg\""),
-    })?;
-    let outputs = outputs.iter().map(|output| cast(output, dtype)).collect::<Result<Vec<_>>>()?;
-    Ok(outputs.try_into().expect("there is one output for each shape"))
+    }
 }
 
 fn each_matrix<T: Stored>(
