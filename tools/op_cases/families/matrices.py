@@ -39,4 +39,8 @@ def calls() -> Iterator[Call]:
     yield call("Lu", input=np.ones((2, 2)))
     general = normal(2, 3, 3, dtype="complex128")
     yield call("Eig", input=general, Tout="complex128").unspecified(1).without_gradients()
-    yield call("Eig", input=np.triu(normal(3, 3)).astype("complex64"), Tout="complex64", compute_v=False).unspecified(1).without_gradients()
+    yield (
+        call("Eig", input=np.triu(normal(3, 3)).astype("complex64"), Tout="complex64", compute_v=False)
+        .unspecified(1)
+        .without_gradients()
+    )

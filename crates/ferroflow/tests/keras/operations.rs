@@ -74,12 +74,11 @@ fn each_computes_what_keras_does_and_is_saved_again() -> Result<()> {
 
 #[test]
 fn all_of_keras_are_there_but_for_the_exceptions() {
-    let models = list(&RECORDS["cases"]).iter().map(|case| case["model"].as_str().unwrap().parse::<Value>().unwrap());
-    let layers = Vec::from_iter(models.flat_map(|model| list(&model["config"]["layers"]).to_vec()));
-    let recorded = BTreeSet::from_iter(layers.iter().map(|layer| layer["class_name"].as_str().unwrap()));
+    let models = String::from_iter(list(&RECORDS["cases"]).iter().map(|case| case["model"].as_str().unwrap()));
+    let is_recorded = |class: &str| models.contains(&format!("\"class_name\": \"{class}\""));
     let all = list(&RECORDS["classes"]).iter().map(|class| class.as_str().unwrap());
     let excepted = BTreeSet::from_iter(EXCEPTIONS.iter().flat_map(|(classes, _)| classes.split(' ')));
-    assert_eq!(BTreeSet::from_iter(all.filter(|class| !recorded.contains(class))), excepted);
+    assert_eq!(BTreeSet::from_iter(all.filter(|class| !is_recorded(class))), excepted);
 }
 
 #[test]

@@ -19,8 +19,10 @@ const MOST_ELEMENTS: usize = 1500;
 #[test]
 fn every_rule_matches_finite_differences() -> Result<()> {
     let mut passes: BTreeMap<_, _> = tf::internal::differentiable_ops().into_iter().map(|op| (op, 0)).collect();
-    // The gradient of a traced branch or loop has no second order, and the tests of control flow check its first.
-    passes.retain(|op, _| !samples::REFUSE.contains(op) && *op != "RecordedCall" && !samples::is_straight_through(op));
+    // The tests of control flow check every order of the gradient of a traced branch or loop.
+    passes.retain(|op, _| {
+        !samples::REFUSE.contains(op) && !op.starts_with("Recorded") && !samples::is_straight_through(op)
+    });
     let mut queue = VecDeque::new();
     for (op, sample) in samples::written()? {
         assert!(
