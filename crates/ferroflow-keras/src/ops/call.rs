@@ -10,7 +10,7 @@ use crate::config::unwrapped;
 use crate::dialect::Dialect;
 use crate::models::operations::Operation;
 use crate::prelude::*;
-use crate::saving::json::from_tensor;
+use crate::saving::json::{HUGE, from_tensor};
 
 /// What a caller gives for one parameter.
 #[derive(Clone, Debug)]
@@ -93,7 +93,7 @@ impl Binder {
                     .map_err(|_| error!(InvalidArgument, "{number} is too large"));
             }
             Operand::Literal(Literal::Float(number, _)) if number.is_nan() => tf::constant(f32::NAN)?,
-            Operand::Literal(Literal::Float(number, _)) => return Ok(number.clamp(-1e308, 1e308).into()),
+            Operand::Literal(Literal::Float(number, _)) => return Ok(number.clamp(-HUGE, HUGE).into()),
             Operand::Tensor(tensor) => tensor,
         };
         if let Ok(text) = tensor.item::<tf::ByteString>() {

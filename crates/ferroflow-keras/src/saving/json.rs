@@ -6,7 +6,7 @@ use crate::config::{mismatch, unwrapped};
 use crate::prelude::*;
 
 /// Stands for infinity, which JSON lacks. It becomes infinite again as a `float32`.
-const HUGE: f64 = 1e308;
+pub(crate) const HUGE: f64 = 1e308;
 
 /// Parses JSON with Python's `Infinity` and `NaN`. The latter becomes a string, which no number accepts.
 pub(crate) fn parse(text: &str) -> Result<Value> {
@@ -23,6 +23,19 @@ pub(crate) fn parse(text: &str) -> Result<Value> {
         rest = &rest[read.len()..];
     }
     serde_json::from_str(&standard).map_err(|cause| error!(DataLoss, "the config is not valid JSON: {cause}"))
+}
+
+/// Writes JSON with Python's `Infinity` in the place of [`HUGE`].
+pub(crate) fn write(value: &Value) -> String {
+    let joined = |parts: Vec<String>| parts.join(",");
+    let field = |(name, value): (&String, &Value)| format!("{}:{}", Value::from(name.as_str()), write(value));
+    match value {
+        Value::Array(items) => format!("[{}]", joined(items.iter().map(write).collect())),
+        Value::Object(fields) => format!("{{{}}}", joined(fields.iter().map(field).collect())),
+        number if *number == HUGE => "Infinity".into(),
+        number if *number == -HUGE => "-Infinity".into(),
+        other => other.to_string(),
+    }
 }
 
 /// The items of a list or a tuple, and none of anything else.

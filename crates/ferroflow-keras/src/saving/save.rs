@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::load::{Contents, in_file};
 use super::metadata::{self, Metadata};
 use super::weights::{by_class, by_layer};
-use super::{CONFIG_ENTRY, KERAS_VERSION, METADATA_ENTRY, OWN_MARK, WEIGHTS_ENTRY, compile_config, json::walk};
+use super::{CONFIG_ENTRY, KERAS_VERSION, METADATA_ENTRY, OWN_MARK, WEIGHTS_ENTRY, compile_config, json};
 use crate::Model;
 use crate::prelude::*;
 
@@ -50,7 +50,7 @@ impl Model {
         let mut architecture = self.architecture()?;
         self.refuse_unless_keras_agrees(&mut architecture);
         architecture["keras_version"] = KERAS_VERSION.into();
-        Ok(architecture.to_string())
+        Ok(json::write(&architecture))
     }
 
     pub(super) fn architecture(&self) -> Result<Value> {
@@ -83,23 +83,23 @@ impl Model {
             let metadata = json!({"keras_version": KERAS_VERSION, metadata::KEY: metadata.to_json()}).to_string();
             let mut archive = archive::Writer::create(path)?;
             archive.add(METADATA_ENTRY, metadata.as_bytes(), Compression::Stored)?;
-            archive.add(CONFIG_ENTRY, config.to_string().as_bytes(), Compression::Stored)?;
+            archive.add(CONFIG_ENTRY, json::write(&config).as_bytes(), Compression::Stored)?;
             archive.add_aligned(WEIGHTS_ENTRY, &weights)?;
             return Ok(archive.finish()?);
         }
         // In this format, Keras builds a sequential model only if one of its layers names no module.
-        walk(&mut config, &mut |value| {
+        json::walk(&mut config, &mut |value| {
             if value["class_name"] == "InputLayer" {
                 value.as_object_mut().map(|entry| entry.shift_remove("module"));
             }
             true
         });
         let mut root = by_layer::write_model(self)?;
-        root.set_attr("model_config", config.to_string()).set_attr(metadata::KEY, metadata.to_json().to_string());
+        root.set_attr("model_config", json::write(&config)).set_attr(metadata::KEY, metadata.to_json().to_string());
         if let Some(Value::Object(mut compile)) = compile {
             let optimizer = compile.shift_remove("optimizer").unwrap_or_default();
             compile.insert("optimizer_config".into(), optimizer);
-            root.set_attr("training_config", Value::from(compile).to_string());
+            root.set_attr("training_config", json::write(&compile.into()));
         }
         Ok(root.write(path)?)
     }

@@ -15,7 +15,8 @@ static RECORDS: LazyLock<Value> = LazyLock::new(|| {
 });
 
 /// Keras's operations that no file can hold, with the reason.
-const EXCEPTIONS: [(&str, &str); 3] = [
+const EXCEPTIONS: [(&str, &str); 4] = [
+    ("Abs Amax Amin Conj", "it is an alias, which Keras saves under the other name"),
     ("AssociativeScan Cond ForiLoop JVP Map Scan Switch VectorizedMap WhileLoop", "it takes a Python function"),
     ("SegmentReduction", "it is only the base class of others"),
     ("Arange ViewAsComplex", "Keras fails on it inside a model, so it is only called here"),
