@@ -222,8 +222,7 @@ fn higher_derivatives_pass_through_traced_branches_and_loops() -> Result<()> {
         Ok(tf::while_loop(goes_on, step, (x, 0))?.0)
     };
     let mapped = |x: &Tensor| tf::map_fn(|item: Tensor| tf::cos(&item * &item * tf::reduce_sum(x, ())), x);
-    let functions: [&dyn Fn(&Tensor) -> Result<Tensor>; 3] = [&branch, &repeated, &mapped];
-    for function in functions {
+    for function in [&branch as &dyn Fn(&Tensor) -> Result<Tensor>, &repeated, &mapped] {
         let signature = [TensorSpec::new([-1], DType::Float32)];
         let inside = tf::function(|x: Tensor| derivatives(function, &x)).input_signature(signature.clone());
         let slope = tf::function(|x: Tensor| Ok(derivatives(function, &x)?.remove(0))).input_signature(signature);

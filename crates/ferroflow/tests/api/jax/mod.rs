@@ -100,7 +100,7 @@ fn all_that_is_not_supported_is_named_at_once() -> Result<()> {
     let names = ["stablehlo.custom_call @lapack_sgetrf_ffi", "stablehlo.select_and_scatter"];
     names.iter().for_each(|name| assert_fails(case.call(&case.runs[0].inputs), ErrorKind::Unimplemented, name));
 
-    let attrs = [("version", AttrKind::I(10)), ("module", AttrKind::S(case.module.clone().into()))];
+    let attrs = [("version", AttrKind::I(10)), ("module", AttrKind::S(case.module.clone()))];
     let attr = attrs.into_iter().map(|(name, value)| (name.into(), AttrValue { value: Some(value) })).collect();
     let node = vec![NodeDef { name: "call".into(), op: "XlaCallModule".into(), attr, ..Default::default() }];
     let graph = tf::GraphDef::from_bytes(&proto::encode(&proto::GraphDef { node, library: None, versions: None }))?;
