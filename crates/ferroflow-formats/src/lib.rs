@@ -28,6 +28,7 @@ pub mod csv;
 mod dtype;
 mod error;
 pub mod events;
+pub(crate) mod flatbuffer;
 #[cfg(feature = "hdf5")]
 pub mod hdf5;
 mod memory;

@@ -115,7 +115,7 @@ fn value(
     if tensor >= 0 && !values.contains_key(&tensor) {
         let info = subgraph.tensor(tensor)?;
         if info.is_constant() && !info.is_variable {
-            let mut raw = info.value()?;
+            let mut raw = info.value(ferroflow_formats::DEFAULT_MAX_BYTES)?;
             // The converters of TensorFlow 1 declared such an operator's signed weights as uint8.
             if is_hybrid && raw.dtype == DataType::UInt8 {
                 raw.dtype = DataType::Int8;

@@ -74,7 +74,7 @@ fn misuse_and_unsupported_ops_are_named() -> Result<()> {
     assert_fails(
         Interpreter::new(fixture("flex.tflite"), ())?.allocate_tensors(),
         ErrorKind::Unimplemented,
-        "not supported: FlexErf (custom)",
+        "not supported: FlexErf",
     );
     assert_fails(Interpreter::new(fixture("int8.npz"), ()), ErrorKind::DataLoss, "not a TensorFlow Lite model");
     Ok(())

@@ -21,9 +21,9 @@ macro_rules! scalars {
     )*};
 }
 
-scalars!(u8, i8, u16, i32, u32, i64, u64, f32);
+scalars!(u8, i8, u16, i16, i32, u32, i64, u64, f32, f64);
 
-pub(super) fn span(bytes: &[u8], start: usize, len: usize) -> Result<&[u8]> {
+pub(crate) fn span(bytes: &[u8], start: usize, len: usize) -> Result<&[u8]> {
     bytes
         .get(start..)
         .and_then(|rest| rest.get(..len))
@@ -41,16 +41,18 @@ fn follow(bytes: &[u8], at: usize) -> Result<usize> {
 /// A table, whose fields are numbered as in the schema. One that is absent has only absent fields.
 #[derive(Clone, Copy)]
 pub struct Table<'a> {
-    pub(super) bytes: &'a [u8],
+    bytes: &'a [u8],
     at: Option<usize>,
 }
 
 impl<'a> Table<'a> {
-    pub(super) fn root(bytes: &'a [u8]) -> Result<Self> {
+    /// The root table of a buffer. A file identifier, if there is one, is for the caller to check.
+    pub fn root(bytes: &'a [u8]) -> Result<Self> {
         Ok(Self { bytes, at: Some(follow(bytes, 0)?) })
     }
 
-    pub(super) fn is_present(self) -> bool {
+    /// Whether the buffer holds it.
+    pub fn is_present(self) -> bool {
         self.at.is_some()
     }
 
@@ -74,15 +76,39 @@ impl<'a> Table<'a> {
         Ok(self.get(field, 0u8)? != 0)
     }
 
-    pub(super) fn table(self, field: usize) -> Result<Self> {
+    /// A table, which may be absent.
+    pub fn table(self, field: usize) -> Result<Self> {
         Ok(Self { at: self.position(field)?.map(|at| follow(self.bytes, at)).transpose()?, ..self })
     }
 
     /// Where a vector's items start, and their bytes.
-    pub(super) fn items(self, field: usize, size: usize) -> Result<(usize, &'a [u8])> {
-        let Some(at) = self.table(field)?.at else { return Ok((0, &[])) };
+    fn items(self, field: usize, size: usize) -> Result<(usize, &'a [u8])> {
+        self.table(field)?.as_items(size)
+    }
+
+    /// The same for a vector that has been reached as if it were a table.
+    fn as_items(self, size: usize) -> Result<(usize, &'a [u8])> {
+        let Some(at) = self.at else { return Ok((0, &[])) };
         let len = (read::<u32>(self.bytes, at)? as usize).saturating_mul(size);
         Ok((at + 4, span(self.bytes, at + 4, len)?))
+    }
+
+    /// A vector of bytes or a string, which is empty if it is absent.
+    pub fn bytes(self, field: usize) -> Result<&'a [u8]> {
+        Ok(self.items(field, 1)?.1)
+    }
+
+    /// A vector of strings, which is empty if it is absent.
+    pub fn strings(self, field: usize) -> Result<Vec<&'a [u8]>> {
+        self.tables(field)?.into_iter().map(|string| Ok(string.as_items(1)?.1)).collect()
+    }
+
+    /// Bytes that a file over 2 GiB puts after the FlatBuffer, with their offset and size from `offset_field` on.
+    pub(crate) fn bytes_here_or_after(self, field: usize, offset_field: usize) -> Result<&'a [u8]> {
+        match self.get(offset_field, 0u64)? {
+            0 | 1 => self.bytes(field),
+            start => span(self.bytes, start as usize, self.get(offset_field + 1, 0u64)? as usize),
+        }
     }
 
     /// A vector of numbers, which is empty if it is absent.
@@ -92,10 +118,11 @@ impl<'a> Table<'a> {
 
     /// A string, which is empty if it is absent.
     pub fn text(self, field: usize) -> Result<String> {
-        Ok(String::from_utf8_lossy(self.items(field, 1)?.1).into_owned())
+        Ok(String::from_utf8_lossy(self.bytes(field)?).into_owned())
     }
 
-    pub(super) fn tables(self, field: usize) -> Result<Vec<Self>> {
+    /// A vector of tables, which is empty if it is absent.
+    pub fn tables(self, field: usize) -> Result<Vec<Self>> {
         let (start, offsets) = self.items(field, 4)?;
         (start..start + offsets.len())
             .step_by(4)
