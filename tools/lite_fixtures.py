@@ -139,9 +139,6 @@ def main() -> None:
     write("assorted", traced(assorted, x), x)
     counter.total = tf.Variable(tf.ones([4, 4]))
     write("variable", traced(lambda x: counter.total.assign_add(x), x, counter), x)
-    flex = traced(lambda x: tf.math.erf(tf.math.lgamma(x)), x)
-    flex.target_spec.supported_ops = [tf.lite.OpsSet.TFLITE_BUILTINS, tf.lite.OpsSet.SELECT_TF_OPS]
-    (DATA / "flex.tflite").write_bytes(flex.convert())
     write_edges()
 
 

@@ -7,7 +7,7 @@ pub use crate::backend::on_host;
 pub use crate::dispatch::copies::OwnStream;
 pub use crate::dispatch::registry::{OpFamily, differentiable_ops, op_summaries};
 pub use crate::dispatch::{Op, op_of};
-pub use crate::graph_def::import::is_lowered;
+pub use crate::graph_def::import::{is_lowered, is_standard};
 pub use crate::limits::{Nesting, UNPACKED_BYTES};
 pub use crate::module::{Deferred, Role, Saved, SavedObject, offer};
 pub use crate::ops::host::call_on_host;
@@ -37,7 +37,7 @@ pub mod numpy {
 /// What it takes to define ops in another crate.
 pub mod ops {
     pub use crate::api::{as_indices, as_vector, constant_ints, one};
-    pub use crate::dispatch::schema::Arg;
+    pub use crate::dispatch::schema::{Arg, ArgType};
     pub use crate::dispatch::{Args, Call, Inferred, Inlining, OpDef, Outputs, PlainOp, Stop};
     pub use crate::limits::IMAGE_BYTES;
     pub use crate::ops::cast::cast;
@@ -71,7 +71,7 @@ pub mod graphs {
         Library, Variables, Writer, constant, function_attr, handles_of, node, portable,
     };
     pub use crate::graph_def::import::{Body, FileAccess, Importer, Port, Scope, Value};
-    pub use crate::graph_def::values::{dtype_code, read_dtype, read_shape, write_shape};
+    pub use crate::graph_def::values::{dtype_code, read_dtype, read_shape, write_attr, write_shape};
     pub use crate::value::tensor::Operand;
     pub use crate::value::tensors::Structure;
 

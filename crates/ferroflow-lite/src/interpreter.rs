@@ -6,14 +6,14 @@ use std::io::Read;
 use std::path::Path;
 use std::sync::Arc;
 
-use ferroflow_formats::Bytes;
-use tf::internal::{Nesting, map_weights};
+use ferroflow_formats::{Bytes, ErrorKind};
+use tf::internal::map_weights;
 use tf::{ConcreteFunction, TensorShape, TensorSpec};
 
 use crate::import::Loaded;
 use crate::prelude::*;
 use crate::signature::on_threads;
-use crate::{SignatureRunner, TensorDetails};
+use crate::{SignatureRunner, TensorDetails, survey};
 
 tf::options! {
     /// The keyword arguments of [`Interpreter::new`].
@@ -98,12 +98,13 @@ impl Interpreter {
         &self.outputs
     }
 
-    /// The ops of the model that cannot run here.
+    /// The ops and kinds of tensor that cannot run here, of all that the main graph and the signatures need.
     ///
     /// # Errors
     /// If the file is damaged.
     pub fn unsupported_ops(&self) -> Result<BTreeSet<String>> {
-        self.loaded.unsupported_ops()
+        let signatures = tflite::Model::parse(&self.loaded.bytes)?.signatures()?;
+        survey::unsupported(&self.loaded, signatures.iter().map(|signature| signature.subgraph).chain([0]).collect())
     }
 
     /// The count of the numbers in the main graph's constants, other than shapes and indices.
@@ -114,9 +115,13 @@ impl Interpreter {
         let model = tflite::Model::parse(&self.loaded.bytes)?;
         let main = model.subgraph(0)?;
         (0..main.tensor_count() as i32).try_fold(0usize, |count, number| {
-            let info = main.tensor(number)?;
-            let is_weight = info.is_constant()
-                && (!info.scales.is_empty() || tf::internal::from_data_type(info.dtype)?.is_floating());
+            let info = match main.tensor(number) {
+                Err(error) if error.kind() == ErrorKind::Unsupported => return Ok(count),
+                info => info?,
+            };
+            let is_quantized = !info.scales.is_empty() || info.blocks.is_some();
+            let is_weight =
+                info.is_constant() && (is_quantized || tf::internal::from_data_type(info.dtype)?.is_floating());
             Ok(count.saturating_add(TensorShape::from(info.shape).num_elements().filter(|_| is_weight).unwrap_or(0)))
         })
     }
@@ -156,7 +161,7 @@ impl Interpreter {
         if let Some(function) = &self.function {
             return Ok(function.clone());
         }
-        let main = tf::function(|inputs: Tensors| self.loaded.run(0, &inputs, &Nesting::default()));
+        let main = tf::function(|inputs: Tensors| self.loaded.call(0, &inputs));
         let function =
             tf::init_scope(|| main.get_concrete_function(self.inputs.iter().map(|input| input.spec.clone())))?;
         for (details, output) in

@@ -15,18 +15,17 @@
 //! # tf::Result::<()>::Ok(())
 //! ```
 
-// Some builtins are signal or sparse ops, which are called by name and so must be linked.
+// Some operators are ops of that crate, which are called by name and so must be linked.
 extern crate ferroflow_ops as _;
 
-mod builtins;
 mod details;
 mod import;
 mod interpreter;
+mod node;
+mod operators;
 mod quantization;
-mod recurrent;
 mod signature;
-mod suppression;
-mod windows;
+mod survey;
 
 pub use details::TensorDetails;
 pub use interpreter::{Interpreter, InterpreterOptions};
@@ -40,5 +39,5 @@ mod prelude {
     };
     pub(crate) use ferroflow_formats::tflite;
 
-    pub(crate) use crate::import::Node;
+    pub(crate) use crate::node::Node;
 }

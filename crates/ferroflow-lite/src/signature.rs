@@ -1,16 +1,18 @@
 //! [`SignatureRunner`].
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use ferroflow_kernels::parallel::with_at_most;
-use tf::internal::Nesting;
 
-use crate::TensorDetails;
 use crate::import::Loaded;
 use crate::prelude::*;
+use crate::{TensorDetails, survey};
 
 /// A signature of a model, which is prepared anew for each shape of its inputs.
 pub struct SignatureRunner {
+    loaded: Arc<Loaded>,
+    subgraph: usize,
     inputs: Vec<(String, TensorDetails)>,
     outputs: Vec<(String, TensorDetails)>,
     run: Box<dyn Fn(Tensors) -> Result<Tensors> + Send + Sync>,
@@ -24,8 +26,11 @@ impl SignatureRunner {
             side.iter().map(|(name, tensor)| Ok((name.clone(), TensorDetails::of(&subgraph, *tensor)?))).collect()
         };
         let (inputs, outputs) = (details(&signature.inputs)?, details(&signature.outputs)?);
-        let function = tf::function(move |inputs: Tensors| run(&loaded, &signature, &inputs));
-        Ok(Self { inputs, outputs, run: Box::new(move |inputs| on_threads(threads, || function.call(inputs))) })
+        let subgraph = signature.subgraph;
+        let shared = loaded.clone();
+        let function = tf::function(move |inputs: Tensors| run(&shared, &signature, &inputs));
+        let run = Box::new(move |inputs| on_threads(threads, || function.call(inputs)));
+        Ok(Self { loaded, subgraph, inputs, outputs, run })
     }
 
     /// The inputs by their names, in the signature's order.
@@ -36,6 +41,14 @@ impl SignatureRunner {
     /// The outputs by their names, in the signature's order.
     pub fn get_output_details(&self) -> &[(String, TensorDetails)] {
         &self.outputs
+    }
+
+    /// The ops and kinds of tensor that this signature needs and that cannot run here.
+    ///
+    /// # Errors
+    /// If the file is damaged.
+    pub fn unsupported_ops(&self) -> Result<BTreeSet<String>> {
+        survey::unsupported(&self.loaded, vec![self.subgraph])
     }
 
     /// Runs it on named inputs, or on a lone one, and returns named outputs.
@@ -69,11 +82,8 @@ fn run(loaded: &Loaded, signature: &tflite::Signature, inputs: &Tensors) -> Resu
         ensure!(value.dtype() == details.dtype(), "input {name:?} is {}, not {}", details.dtype(), value.dtype());
         Ok(value)
     };
-    let results = loaded.run(
-        signature.subgraph,
-        &subgraph.inputs.iter().map(argument).collect::<Result<Vec<_>>>()?,
-        &Nesting::default(),
-    )?;
+    let results =
+        loaded.call(signature.subgraph, &subgraph.inputs.iter().map(argument).collect::<Result<Vec<_>>>()?)?;
     let result =
         |tensor: i32| subgraph.outputs.iter().position(|&own| own == tensor).map(|position| &results[position]);
     Tensors::named(signature.outputs.iter().filter_map(|(name, tensor)| Some((name, result(*tensor)?))))

@@ -88,7 +88,8 @@ impl Model for Lite {
         let mut signatures = vec![Signature { key: None, inputs, outputs, unsupported }];
         for key in self.0.borrow().get_signature_list()? {
             let Entry { inputs, outputs, .. } = self.signature(&key)?;
-            signatures.push(Signature { key: Some(key), inputs, outputs, unsupported: Vec::new() });
+            let unsupported = Vec::from_iter(self.0.borrow().get_signature_runner(&key)?.unsupported_ops()?);
+            signatures.push(Signature { key: Some(key), inputs, outputs, unsupported });
         }
         let parameters = self.0.borrow().count_params()?;
         Ok(Description { format: "TensorFlow Lite", parameters, signatures, ..Description::default() })

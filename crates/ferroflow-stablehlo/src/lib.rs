@@ -6,10 +6,12 @@
 mod bytecode;
 mod lowering;
 mod module;
+mod single;
 
 use ferroflow_core::internal::Op;
 use ferroflow_core::internal::ops::{Inlining, OpDef};
 use ferroflow_core::{self as tf, Result, Tensor, ensure, error};
+pub use single::SingleOperation;
 
 /// Earlier versions hold StableHLO that was not meant to last, or text.
 const FIRST_VERSION: i64 = 4;

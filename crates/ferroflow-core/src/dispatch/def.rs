@@ -272,7 +272,7 @@ impl OpDef {
     }
 
     /// For an op that TensorFlow lacks, and that therefore cannot be exported.
-    pub(crate) fn internal(mut self) -> Self {
+    pub fn internal(mut self) -> Self {
         self.is_internal = true;
         self
     }

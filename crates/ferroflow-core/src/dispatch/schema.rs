@@ -38,7 +38,9 @@ pub struct Arg {
 /// Indices are into [`Schema::attrs`].
 #[derive(Clone, Copy, PartialEq)]
 pub enum ArgType {
+    /// Always this dtype.
     Fixed(DType),
+    /// The dtype in a `type` attribute.
     Attr(usize),
     /// A list whose items have the dtypes in a `types` attribute.
     Each(usize),

@@ -67,7 +67,7 @@ fn write_tensor(tensor: &Tensor) -> Result<TensorProto> {
 }
 
 /// Any attribute but a function.
-pub(crate) fn write_attr(value: &AttrValue) -> Result<proto::AttrValue> {
+pub fn write_attr(value: &AttrValue) -> Result<proto::AttrValue> {
     let mut list = AttrList::default();
     let lone = |kind| Ok(proto::AttrValue { value: Some(kind) });
     match value {

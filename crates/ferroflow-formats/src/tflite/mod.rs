@@ -5,6 +5,8 @@ mod names;
 mod sparsity;
 mod tensor;
 
+use std::collections::BTreeSet;
+
 pub use crate::flatbuffer::{Scalar, Table};
 pub use flexbuffer::Flex;
 pub use tensor::{Blocks, TensorInfo, data_type};
@@ -121,6 +123,11 @@ impl<'a> Subgraph<'a> {
     /// A tensor by its number.
     pub fn tensor(&self, number: i32) -> Result<TensorInfo<'a>> {
         TensorInfo::read(self.model, numbered(&self.tensors, number.into(), "tensor")?)
+    }
+
+    /// The kinds of its tensors that cannot be read, such as "8-bit floats".
+    pub fn unsupported_tensors(&self) -> Result<BTreeSet<String>> {
+        self.tensors.iter().filter_map(|&table| tensor::unsupported_kind(table).transpose()).collect()
     }
 
     /// The operators, in the order in which they run.

@@ -50,10 +50,27 @@ pub fn data_type(code: i8) -> Result<DataType> {
         Float32, Float16, Int32, UInt8, Int64, String, Bool, Int16, Complex64, Int8, Float64, Complex128, UInt64,
         Resource, Variant, UInt32, UInt16, Int8, BFloat16, Int8, UInt8,
     ];
-    match code {
-        21 | 22 => Err(error!(Unsupported, "8-bit floats are not supported")),
-        _ => IN_ORDER.get(code as usize).copied().ok_or_else(|| error!(Unsupported, "type {code} is not supported")),
-    }
+    let known = IN_ORDER.get(code as usize).copied();
+    known.ok_or_else(|| error!(Unsupported, "the tensor type {code} is not supported"))
+}
+
+/// The kind of a tensor that cannot be read.
+pub(super) fn unsupported_kind(tensor: Table) -> Result<Option<String>> {
+    const FLOAT8: [i8; 2] = [21, 22];
+    const BLOCKWISE: u8 = 2;
+    let code = tensor.get(1, 0)?;
+    let quantization = tensor.table(4)?;
+    Ok(Some(if FLOAT8.contains(&code) {
+        "8-bit floats".to_owned()
+    } else if data_type(code).is_err() {
+        format!("tensors of type {code}")
+    } else if tensor.get(10, 0u32)? != 0 {
+        "weights in another file".to_owned()
+    } else if quantization.table(5)?.is_present() && quantization.get(4, 0u8)? != BLOCKWISE {
+        "tensors with custom or multi-axis quantisation".to_owned()
+    } else {
+        return Ok(None);
+    }))
 }
 
 fn packed_bits(code: i8) -> Option<usize> {
@@ -69,16 +86,10 @@ fn packed_bits(code: i8) -> Option<usize> {
 
 impl Blocks {
     fn read(quantization: Table, rank: usize) -> Result<Option<Self>> {
-        const BLOCKWISE: u8 = 2;
         let details = quantization.table(5)?;
         if !details.is_present() {
             return Ok(None);
         }
-        ensure!(
-            quantization.get(4, 0u8)? == BLOCKWISE,
-            Unsupported,
-            "custom or multi-axis quantisation is not supported"
-        );
         let mut shape = details.vector(3)?;
         if shape.is_empty() {
             shape = vec![1; rank.saturating_sub(1)];
@@ -92,7 +103,9 @@ impl Blocks {
 
 impl<'a> TensorInfo<'a> {
     pub(super) fn read(model: &Model, table: Table<'a>) -> Result<Self> {
-        ensure!(table.get(10, 0u32)? == 0, Unsupported, "weights in another file are not supported");
+        if let Some(kind) = unsupported_kind(table)? {
+            return Err(error!(Unsupported, "{kind} are not supported"));
+        }
         let name = table.text(3)?;
         let buffer = numbered(&model.buffers, table.get(2, 0u32)?.into(), "buffer")?;
         let size =

@@ -66,16 +66,11 @@ fn details_signatures_and_states_are_as_in_python() -> Result<()> {
 }
 
 #[test]
-fn misuse_and_unsupported_ops_are_named() -> Result<()> {
+fn misuse_is_named() -> Result<()> {
     let mut interpreter = Interpreter::new(fixture("float32.tflite"), ())?;
     assert_fails(interpreter.invoke(), ErrorKind::FailedPrecondition, "has not been set");
     assert_invalid(interpreter.set_tensor(0, [1f32]), "is float32 (1, 8, 6, 3), not float32 (1,)");
     assert_invalid(interpreter.set_tensor(99, 1), "not an input");
-    assert_fails(
-        Interpreter::new(fixture("flex.tflite"), ())?.allocate_tensors(),
-        ErrorKind::Unimplemented,
-        "not supported: FlexErf",
-    );
     assert_fails(Interpreter::new(fixture("int8.npz"), ()), ErrorKind::DataLoss, "not a TensorFlow Lite model");
     Ok(())
 }

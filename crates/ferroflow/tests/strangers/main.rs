@@ -6,6 +6,9 @@ mod crafting;
 #[path = "../api/jax/cases.rs"]
 mod jax;
 mod limits;
+#[allow(dead_code, reason = "only the models are needed here")]
+#[path = "../api/lite_operators/cases.rs"]
+mod lite;
 mod mutations;
 mod mutators;
 #[allow(dead_code)]

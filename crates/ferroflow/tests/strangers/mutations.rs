@@ -10,7 +10,7 @@ use std::path::Path;
 use fastrand::Rng;
 use ferroflow::keras::{self, layers::*};
 use ferroflow::{self as tf, ByteString, Result, Tensor, Tensors};
-use ferroflow_formats::{archive, hdf5};
+use ferroflow_formats::{archive, hdf5, tflite};
 
 use crate::mutators;
 use crate::targets::{self, fixture};
@@ -77,7 +77,8 @@ mutation_tests! {
     keras_config: 600 of json, [configs()?, layer_configs()?].concat();
     keras_file: 100 of bytes, read("data/keras", "regression_keras2.h5 regression_keras3.keras time_major_keras2.h5")?;
     keras_metadata: 60 of protobuf, read("data/keras", "regression_keras2/keras_metadata.pb")?;
-    tflite: 400 of words words bytes, read("api/lite", "assorted.tflite dynamic_range.tflite int8.tflite lstm.tflite variable.tflite")?;
+    tflite: 3000 of words words bytes, lite_models()?;
+    flexbuffer: 3000 of bytes, custom_options()?;
     stablehlo: 600 of bytes, modules("dense scan scan_0.9.0 scatter_add take conv_transposed_3 odd_pool argmax sort");
     slice: 2000 of index, [b"..., 1:-1, ::-2".to_vec()];
     media: 1000 of bytes, pictures_and_sounds()?;
@@ -183,4 +184,23 @@ fn pictures_and_sounds() -> Result<Vec<Vec<u8>>> {
 
 fn modules(names: &str) -> Vec<Vec<u8>> {
     names.split(' ').map(|name| crate::jax::CASES[name].module.clone()).collect()
+}
+
+fn lite_models() -> Result<Vec<Vec<u8>>> {
+    let converted = read("api/lite", "assorted.tflite dynamic_range.tflite int8.tflite lstm.tflite variable.tflite")?;
+    // They have many operators each, and the others one or two.
+    let often = std::iter::repeat_n(converted, 4).flatten();
+    Ok(often.chain(crate::lite::CASES.values().map(|case| case.model.clone())).collect())
+}
+
+fn custom_options() -> Result<Vec<Vec<u8>>> {
+    let mut options = Vec::new();
+    for name in ["detection_regular", "landmarks", "own_op", "flex_math"] {
+        let file = crate::lite::CASES[name].model.clone().into();
+        let model = tflite::Model::parse(&file)?;
+        for operator in model.subgraph(0)?.operators() {
+            options.extend(Some(operator?.custom_options.to_vec()).filter(|bytes| !bytes.is_empty()));
+        }
+    }
+    Ok(options)
 }

@@ -174,8 +174,13 @@ pub fn tflite(bytes: &[u8]) -> Result<()> {
     for input in interpreter.get_input_details().to_vec() {
         interpreter.set_tensor(input.index(), example_of(&TensorSpec::new(input.shape(), input.dtype())))?;
     }
-    let described = interpreter.count_params().and(interpreter.get_signature_list());
+    let described = interpreter.count_params().and(interpreter.unsupported_ops());
     interpreter.invoke().and(described.map(drop))
+}
+
+/// The options of a custom operator in a `.tflite` file.
+pub fn flexbuffer(bytes: &[u8]) -> Result<()> {
+    Ok(ferroflow_formats::tflite::Flex::parse(bytes).map(drop)?)
 }
 
 /// What stands between NumPy's brackets, for reading and for writing.

@@ -37,6 +37,13 @@ impl Importer {
     pub fn call(&self, name: &str, arguments: &[Tensor], caller: &Nesting) -> Result<Tensors> {
         tensors(&self.call_lazily(name, &values(arguments.to_vec()), caller)?).map(Tensors::from)
     }
+
+    /// Dispatches a node that is no part of the graph on `inputs`, whatever inputs it names.
+    pub fn apply(&self, node: &NodeDef, inputs: &[Tensor], caller: &Nesting) -> Result<Tensors> {
+        let body = Body::new(self, &[], &[]);
+        let outputs = Scope::below(&body, caller)?.lower(node, &values(inputs.to_vec()))?;
+        tensors(&outputs).map(Tensors::from)
+    }
 }
 
 /// The names of the functions in an attribute.

@@ -68,6 +68,11 @@ pub fn is_lowered(op: &str) -> bool {
     lowering(op).is_some()
 }
 
+/// Whether there is a kernel of this name that a file may call: one of TensorFlow's, or one that the program has added.
+pub fn is_standard(op: &str) -> bool {
+    standard(op).is_some()
+}
+
 /// The op of this name that a file may hold. Ferroflow's own ops trust the passes that add them, so a file has none.
 pub(super) fn standard(op: &str) -> Option<&'static OpDef> {
     registry::find(op).filter(|def| !def.is_internal)

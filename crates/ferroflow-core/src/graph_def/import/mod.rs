@@ -21,7 +21,7 @@ use std::path::PathBuf;
 pub use body::Body;
 pub use body::Port;
 use ferroflow_formats::proto::{self, FunctionDef, NodeDef};
-pub use lowering::is_lowered;
+pub use lowering::{is_lowered, is_standard};
 pub(crate) use resources::Resources;
 use rustc_hash::FxHashMap;
 pub use scope::Scope;

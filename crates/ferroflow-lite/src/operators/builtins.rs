@@ -1,40 +1,20 @@
 //! Each builtin operator in TensorFlow's ops. The numbers are the fields of its options in the file's schema.
 
+use std::collections::BTreeSet;
+
+use super::{Rule, control, lookup, random, recurrent, stablehlo, suppression, text, variables, windows};
 use crate::import::folded;
 use crate::prelude::*;
-use crate::{recurrent, suppression, windows};
-
-pub(crate) enum Builtin {
-    /// An op with the same inputs and no options.
-    Same(&'static str),
-    /// Likewise, followed by the activation in field 0.
-    Activated(&'static str),
-    Reduction(&'static str),
-    One(fn(&Node) -> Result<Tensor>),
-    Many(fn(&Node) -> Result<Tensors>),
-}
-
-impl Builtin {
-    pub(crate) fn run(&self, node: &Node) -> Result<Tensors> {
-        match *self {
-            Self::Same(name) => node.call(name)?.outputs(),
-            Self::Activated(name) => node.activated(0, node.call(name)?.output()).into_tensors(),
-            Self::Reduction(name) => node.call(name)?.attr("keep_dims", node.flag(0)?).outputs(),
-            Self::One(rule) => rule(node).into_tensors(),
-            Self::Many(rule) => rule(node),
-        }
-    }
-}
 
 /// The ops whose names differ from the operators' only in their case and underscores.
-const ALIKE: &str = "Abs AddN Atan2 BatchToSpaceND BitwiseXor BroadcastArgs BroadcastTo Ceil Cos Elu Equal Exp ExpandDims Fill Floor \
-    FloorMod GatherNd Greater GreaterEqual Imag Less LessEqual Log LogSoftmax LogicalAnd LogicalNot LogicalOr MatrixDiag \
-    MatrixSetDiag Maximum Minimum Neg NotEqual Pad PadV2 Pow Range Rank Real Relu Relu6 ReverseV2 RightShift Round Rsqrt ScatterNd \
-    SegmentSum Select SelectV2 Sign Sin Slice SpaceToBatchND Sqrt Square SquaredDifference Tanh Tile Transpose \
-    UnsortedSegmentMax UnsortedSegmentMin UnsortedSegmentProd UnsortedSegmentSum Where ZerosLike";
+const ALIKE: &str = "Abs AddN Atan2 BatchToSpaceND BitwiseXor BroadcastArgs BroadcastTo Ceil Cos Elu Equal Exp \
+    ExpandDims Fill Floor FloorMod GatherNd Greater GreaterEqual Less LessEqual Log LogSoftmax LogicalAnd LogicalNot \
+    LogicalOr MatrixDiag MatrixSetDiag Maximum Minimum Neg NotEqual Pad Pow Range Rank Relu Relu6 ReverseV2 \
+    RightShift Round Rsqrt ScatterNd SegmentSum Select SelectV2 Sign Sin Slice SpaceToBatchND Sqrt Square \
+    SquaredDifference Tanh Tile Transpose Where ZerosLike";
 
-pub(crate) fn find(name: &str) -> Option<Builtin> {
-    use Builtin::{Activated, Many, One, Reduction, Same};
+pub(super) fn find(name: &str) -> Option<Rule> {
+    use Rule::{Activated, Many, One, Reduction, Same, StableHlo};
     Some(match name {
         "ADD" => Activated("AddV2"),
         "SUB" => Activated("Sub"),
@@ -50,8 +30,16 @@ pub(crate) fn find(name: &str) -> Option<Builtin> {
         "FLOOR_DIV" => One(floor_div),
         "LOGISTIC" => Same("Sigmoid"),
         "QUANTIZE" | "DEQUANTIZE" => One(|node| folded(node.input(0)?, |x| tf::cast(x, DType::Float32))),
+        // A sparse constant is made dense as it is read.
+        "DENSIFY" => One(|node| node.input(0).cloned()),
+        "FAKE_QUANT" => One(|node| {
+            let call = node.call("FakeQuantWithMinMaxArgs")?.attr("min", node.float(0)?).attr("max", node.float(1)?);
+            call.attr("num_bits", node.int(2)?).attr("narrow_range", node.flag(3)?).output()
+        }),
         "CAST" => One(cast),
         "BITCAST" => One(|node| tf::bitcast(node.input(0)?, node.output_dtype(0)?)),
+        "REAL" => One(|node| math::real(node.input(0)?)),
+        "IMAG" => One(|node| math::imag(node.input(0)?)),
         "COMPLEX_ABS" => One(|node| tf::abs(node.input(0)?)),
 
         "RELU_N1_TO_1" => One(|node| tf::clip_by_value(node.input(0)?, -1, 1)),
@@ -75,6 +63,7 @@ pub(crate) fn find(name: &str) -> Option<Builtin> {
         "DEPTHWISE_CONV_2D" => One(windows::depthwise),
         "TRANSPOSE_CONV" => One(windows::transposed),
         "CONV_3D" => One(windows::volumetric),
+        "CONV_3D_TRANSPOSE" => One(windows::transposed_volumetric),
         "MAX_POOL_2D" => One(|node| node.activated(5, windows::pool(node, "MaxPool", node.input(0)?))),
         "AVERAGE_POOL_2D" => One(|node| node.activated(5, windows::pool(node, "AvgPool", node.input(0)?))),
         "L2_POOL_2D" => {
@@ -82,14 +71,17 @@ pub(crate) fn find(name: &str) -> Option<Builtin> {
         }
         "RESIZE_BILINEAR" => One(|node| windows::resize(node, "ResizeBilinear", 2)),
         "RESIZE_NEAREST_NEIGHBOR" => One(|node| windows::resize(node, "ResizeNearestNeighbor", 0)),
-        "UNIDIRECTIONAL_SEQUENCE_LSTM" => One(recurrent::lstm),
-        "UNIDIRECTIONAL_SEQUENCE_RNN" => One(recurrent::rnn),
-        "RFFT2D" => One(|node| node.call("RFFT2D")?.output()),
+        "RFFT2D" => Same("RFFT2D"),
 
-        "RESHAPE" => One(|node| match node.optional(1).filter(|shape| shape.rank() == Some(1)) {
-            Some(shape) => tf::reshape(node.input(0)?, shape),
-            None => tf::reshape(node.input(0)?, node.operator.options.vector::<i32>(0)?),
-        }),
+        "RNN" => One(recurrent::rnn_step),
+        "UNIDIRECTIONAL_SEQUENCE_RNN" => One(recurrent::rnn),
+        "BIDIRECTIONAL_SEQUENCE_RNN" => Many(recurrent::bidirectional_rnn),
+        "LSTM" => Many(recurrent::lstm_step),
+        "UNIDIRECTIONAL_SEQUENCE_LSTM" => One(recurrent::lstm),
+        "BIDIRECTIONAL_SEQUENCE_LSTM" => Many(recurrent::bidirectional_lstm),
+        "SVDF" => One(recurrent::svdf),
+
+        "RESHAPE" => One(reshape),
         "SQUEEZE" => {
             One(|node| node.call("Squeeze")?.attr("squeeze_dims", node.operator.options.vector::<i32>(0)?).output())
         }
@@ -98,18 +90,19 @@ pub(crate) fn find(name: &str) -> Option<Builtin> {
         "PACK" => One(|node| tf::stack(node.inputs()?, node.int(1)?.into())),
         "UNPACK" => Many(|node| node.call("Unpack")?.attr("num", node.int(0)?).attr("axis", node.int(1)?).outputs()),
         "SPLIT" => Many(|node| {
-            op("Split").input(scalar(node, 0)).input(node.input(1)?).attr("num_split", node.int(0)?).outputs()
+            op("Split").input(node.scalar(0)).input(node.input(1)?).attr("num_split", node.int(0)?).outputs()
         }),
         "SPLIT_V" => Many(|node| {
             op("SplitV")
                 .inputs([node.input(0)?, node.input(1)?])
-                .input(scalar(node, 2))
+                .input(node.scalar(2))
                 .attr("num_split", node.int(0)?)
                 .outputs()
         }),
         "STRIDED_SLICE" => One(strided_slice),
         "GATHER" => One(|node| node.call("GatherV2")?.input(node.int(0)?).attr("batch_dims", node.int(1)?).output()),
         "EMBEDDING_LOOKUP" => One(|node| tf::gather(node.input(1)?, node.input(0)?, ())),
+        "PADV2" => One(|node| op("PadV2").inputs([node.input(0)?, node.input(1)?]).input(node.scalar(2)).output()),
         "MIRROR_PAD" => One(|node| {
             node.call("MirrorPad")?.attr("mode", if node.flag(0)? { "SYMMETRIC" } else { "REFLECT" }).output()
         }),
@@ -118,14 +111,18 @@ pub(crate) fn find(name: &str) -> Option<Builtin> {
         "REVERSE_SEQUENCE" => One(|node| {
             node.call("ReverseSequence")?.attr("seq_dim", node.int(0)?).attr("batch_dim", node.int(1)?).output()
         }),
-        "ONE_HOT" => One(|node| node.call("OneHot")?.attr("axis", node.int(0)?).output()),
-        "CUMSUM" => {
-            One(|node| node.call("Cumsum")?.attr("exclusive", node.flag(0)?).attr("reverse", node.flag(1)?).output())
-        }
+        "ONE_HOT" => One(|node| {
+            let call = op("OneHot").input(node.input(0)?).inputs([1, 2, 3].map(|index| node.scalar(index)));
+            call.attr("axis", node.int(0)?).output()
+        }),
+        "CUMSUM" => One(|node| {
+            let call = op("Cumsum").input(node.input(0)?).input(node.scalar(1));
+            call.attr("exclusive", node.flag(0)?).attr("reverse", node.flag(1)?).output()
+        }),
         "ARG_MAX" => One(|node| extreme(node, "ArgMax")),
         "ARG_MIN" => One(|node| extreme(node, "ArgMin")),
         "TOPK_V2" => Many(|node| {
-            let call = op("TopKV2").input(node.input(0)?).input(scalar(node, 1));
+            let call = op("TopKV2").input(node.input(0)?).input(node.scalar(1));
             call.attr("index_type", node.output_dtype(1)?).outputs()
         }),
         "NON_MAX_SUPPRESSION_V4" => Many(|node| suppression::non_max_suppression(node, false)),
@@ -137,38 +134,48 @@ pub(crate) fn find(name: &str) -> Option<Builtin> {
         }
         "DYNAMIC_UPDATE_SLICE" => One(update_slice),
 
-        "IF" => Many(|node| {
-            let arguments =
-                (1..node.operator.inputs.len()).map(|index| node.stored(index)).collect::<Result<Vec<_>>>()?;
-            tf::cond(scalar(node, 0), || node.subgraph(0, &arguments), || node.subgraph(1, &arguments))
-        }),
-        "WHILE" => Many(|node| {
-            let first = (0..node.operator.inputs.len()).map(|index| node.stored(index)).collect::<Result<Vec<_>>>()?;
-            tf::while_loop(
-                |state: &Tensors| tf::reshape(node.subgraph(0, state), [0; 0]),
-                |state| node.subgraph(1, &state),
-                first,
-            )
-        }),
-        "CALL_ONCE" => Many(|node| {
-            let is_first = node.loaded.initialized.lock().insert(node.int(0)? as usize);
-            if is_first { tf::init_scope(|| node.subgraph(0, &[])) } else { Ok(Tensors::new()) }
-        }),
-        // A variable's handle is its name.
-        "VAR_HANDLE" => {
-            One(|node| tf::constant(node.operator.options.text(0)? + "/" + &node.operator.options.text(1)?))
-        }
-        "READ_VARIABLE" => One(|node| variable(node, None)?.read_value()),
-        "ASSIGN_VARIABLE" => {
-            Many(|node| variable(node, node.optional(1))?.assign(node.input(1)?).map(|()| Tensors::new()))
-        }
+        "UNSORTED_SEGMENT_SUM" => One(|node| by_segment(node, "UnsortedSegmentSum")),
+        "UNSORTED_SEGMENT_PROD" => One(|node| by_segment(node, "UnsortedSegmentProd")),
+        "UNSORTED_SEGMENT_MAX" => One(|node| by_segment(node, "UnsortedSegmentMax")),
+        "UNSORTED_SEGMENT_MIN" => One(|node| by_segment(node, "UnsortedSegmentMin")),
+
+        "HASHTABLE" => One(lookup::table),
+        "HASHTABLE_IMPORT" => Same("LookupTableImportV2"),
+        "HASHTABLE_FIND" => One(lookup::find),
+        "HASHTABLE_SIZE" => One(|node| tf::reshape(node.call("LookupTableSizeV2")?.output(), [1])),
+        "HASHTABLE_LOOKUP" => Many(lookup::sorted_lookup),
+        "EMBEDDING_LOOKUP_SPARSE" => One(lookup::sparse_embedding),
+        "LSH_PROJECTION" => One(lookup::hash_projection),
+        "SKIP_GRAM" => One(text::skip_grams),
+
+        "RANDOM_UNIFORM" => One(|node| random::floats(node, random::UNIFORM)),
+        "RANDOM_STANDARD_NORMAL" => One(|node| random::floats(node, random::NORMAL)),
+        "MULTINOMIAL" => One(random::multinomial),
+        "STABLEHLO_RNG_BIT_GENERATOR" => Many(random::bits),
+
+        "STABLEHLO_ADD" => StableHlo("add"),
+        "STABLEHLO_MULTIPLY" => StableHlo("multiply"),
+        "STABLEHLO_MAXIMUM" => StableHlo("maximum"),
+        "STABLEHLO_MINIMUM" => StableHlo("minimum"),
+        "STABLEHLO_AND" => StableHlo("and"),
+        "STABLEHLO_SHIFT_LEFT" => StableHlo("shift_left"),
+        "STABLEHLO_PAD" => One(stablehlo::pad),
+        "STABLEHLO_GATHER" => One(stablehlo::gather),
+        "STABLEHLO_SCATTER" => One(stablehlo::scatter),
+        "STABLEHLO_REDUCE_WINDOW" => One(stablehlo::reduce_window),
+        "REDUCE_WINDOW" => One(stablehlo::reduce_plain_window),
+        "DILATE" => One(stablehlo::dilate),
+
+        "IF" => Many(control::branch),
+        "WHILE" => Many(control::repeat),
+        "CALL_ONCE" => Many(control::call_once),
+        "STABLEHLO_CASE" => Many(control::case),
+        "STABLEHLO_COMPOSITE" => Many(control::composite),
+        "VAR_HANDLE" => One(variables::handle),
+        "READ_VARIABLE" => One(variables::read),
+        "ASSIGN_VARIABLE" => Many(variables::assign),
         _ => Same(ALIKE.split_whitespace().find(|op| op.eq_ignore_ascii_case(&name.replace('_', "")))?),
     })
-}
-
-/// An input of one element, which the file may give any rank.
-fn scalar(node: &Node, index: usize) -> Result<Tensor> {
-    tf::reshape(node.input(index)?, [0; 0])
 }
 
 /// TensorFlow Lite clamps float32 to these three types, where TensorFlow wraps it around.
@@ -193,16 +200,40 @@ fn floor_div(node: &Node) -> Result<Tensor> {
 fn mean(node: &Node) -> Result<Tensor> {
     let x = node.input(0)?;
     let wide = if x.dtype().is_integer() { tf::cast(x, DType::Int64)? } else { x.clone() };
-    tf::cast(op("Mean").input(wide).input(node.input(1)?).attr("keep_dims", node.flag(0)?).output(), x.dtype())
+    tf::cast(reduce(node, "Mean", &wide), x.dtype())
+}
+
+/// Unlike TensorFlow, TensorFlow Lite lets an axis be named twice.
+pub(super) fn reduce(node: &Node, name: &str, x: &Tensor) -> Result<Tensor> {
+    let mut axes = node.input(1)?.clone();
+    if let (Some(rank), Ok(given)) = (x.rank(), axes.as_slice::<i32>()) {
+        let from_start = |&axis: &i32| if (-(rank as i32)..0).contains(&axis) { axis + rank as i32 } else { axis };
+        axes = tf::constant(Vec::from_iter(BTreeSet::from_iter(given.iter().map(from_start))))?;
+    }
+    op(name).input(x).input(axes).attr("keep_dims", node.flag(0)?).output()
+}
+
+fn by_segment(node: &Node, name: &str) -> Result<Tensor> {
+    op(name).inputs([node.input(0)?, node.input(1)?]).input(node.scalar(2)).output()
+}
+
+fn reshape(node: &Node) -> Result<Tensor> {
+    let x = node.input(0)?;
+    if let Some(shape) = node.optional(1).filter(|shape| shape.rank() == Some(1)) {
+        return tf::reshape(x, shape);
+    }
+    // Old files spell the shape of a scalar as one zero.
+    let shape = node.operator.options.vector::<i32>(0)?;
+    tf::reshape(x, if shape == [0] { Vec::new() } else { shape })
 }
 
 fn extreme(node: &Node, name: &str) -> Result<Tensor> {
-    op(name).input(node.input(0)?).input(scalar(node, 1)).attr("output_type", node.output_dtype(0)?).output()
+    op(name).input(node.input(0)?).input(node.scalar(1)).attr("output_type", node.output_dtype(0)?).output()
 }
 
 fn fully_connected(node: &Node) -> Result<Tensor> {
-    ensure!(!node.flag(1)?, "shuffled weights are not supported");
-    let (x, weights) = (node.input(0)?, node.input(1)?);
+    let x = node.input(0)?;
+    let weights = &if node.flag(1)? { unshuffled(node)? } else { node.input(1)?.clone() };
     let rows = tf::reshape(x, [-1, weights.shape().dim(1)? as i64]);
     let product = tf::matmul(rows, weights, tf::linalg::MatMul::new().transpose_b(true));
     let output = node.activated(0, node.optional(2).into_iter().fold(product, tf::add))?;
@@ -210,6 +241,16 @@ fn fully_connected(node: &Node) -> Result<Tensor> {
         return Ok(output);
     }
     tf::reshape(output, tf::concat([tf::shape(x, ())?.slice(s![..-1]), tf::shape(weights, ())?.slice(s![..1])], 0))
+}
+
+/// Weights that are stored in tiles of 4 by 16, with their top bits flipped.
+fn unshuffled(node: &Node) -> Result<Tensor> {
+    let [units, width] = node.sizes(1)?;
+    let grid = node.grid(1)?.ok_or_else(|| error!(InvalidArgument, "shuffled weights must be quantised"))?;
+    folded(node.input(1)?, |weights| {
+        let tiles = tf::reshape(tf::bitwise::bitwise_xor(grid.integers(weights), 0x80), [units / 4, width / 16, 4, 16]);
+        grid.real(&tf::reshape(tf::transpose(tiles, [0, 2, 1, 3]), [units, width])?)
+    })
 }
 
 fn strided_slice(node: &Node) -> Result<Tensor> {
@@ -231,21 +272,4 @@ fn update_slice(node: &Node) -> Result<Tensor> {
         .input(tf::ones_like(sizes))
         .input(part)
         .output()
-}
-
-/// The variable that input 0 names. Its first assignment makes it.
-fn variable(node: &Node, assigned: Option<&Tensor>) -> Result<tf::Variable> {
-    let (name, mut variables) =
-        (node.input(0)?.item::<tf::ByteString>()?.to_str()?.to_owned(), node.loaded.variables.lock());
-    if let Some(first) = assigned.filter(|_| !variables.contains_key(&name)) {
-        let options = tf::VariableOptions::new().name(&*name).trainable(false);
-        variables.insert(
-            name.clone(),
-            tf::init_scope(|| tf::Variable::with_options(tf::zeros(first.shape(), first.dtype()), options))?,
-        );
-    }
-    variables
-        .get(&name)
-        .cloned()
-        .ok_or_else(|| error!(FailedPrecondition, "variable {name:?} is read before it is assigned"))
 }

@@ -20,7 +20,7 @@ fn finished(node: &Node, call: OpBuilder, bias: usize, activation: usize) -> Res
     node.activated(activation, node.optional(bias).into_iter().fold(call.output(), tf::add))
 }
 
-pub(crate) fn convolution(node: &Node) -> Result<Tensor> {
+pub(super) fn convolution(node: &Node) -> Result<Tensor> {
     // Left to the compiler, which keeps only the packed filter. Done now, the graph would hold a copy beside the file's.
     let filter = tf::transpose(node.input(1)?, [1, 2, 3, 0]);
     finished(
@@ -31,7 +31,7 @@ pub(crate) fn convolution(node: &Node) -> Result<Tensor> {
     )
 }
 
-pub(crate) fn depthwise(node: &Node) -> Result<Tensor> {
+pub(super) fn depthwise(node: &Node) -> Result<Tensor> {
     let (x, filter) = (node.input(0)?, node.input(1)?);
     let [height, width, channels] =
         [filter.shape().dim(1)?, filter.shape().dim(2)?, x.shape().dim(3)?].map(|size| size as i64);
@@ -44,7 +44,7 @@ pub(crate) fn depthwise(node: &Node) -> Result<Tensor> {
     )
 }
 
-pub(crate) fn transposed(node: &Node) -> Result<Tensor> {
+pub(super) fn transposed(node: &Node) -> Result<Tensor> {
     let filter = tf::transpose(node.input(1)?, [1, 2, 0, 3]);
     finished(
         node,
@@ -54,17 +54,26 @@ pub(crate) fn transposed(node: &Node) -> Result<Tensor> {
     )
 }
 
-pub(crate) fn volumetric(node: &Node) -> Result<Tensor> {
+/// The options give the steps in depth, across and down.
+fn sliding_in_3d(node: &Node, name: &str) -> Result<OpBuilder> {
     let step = |field| node.operator.options.get(field, 1);
     let steps = |field| Result::<_>::Ok([1, step(field)?, step(field + 2)?, step(field + 1)?, 1]);
-    let call = op("Conv3D").inputs([node.input(0)?, node.input(1)?]).attr("padding", padding(node)?);
-    finished(node, call.attr("strides", steps(1)?).attr("dilations", steps(5)?), 2, 4)
+    Ok(op(name).attr("padding", padding(node)?).attr("strides", steps(1)?).attr("dilations", steps(5)?))
 }
 
-pub(crate) fn pool(node: &Node, name: &str, x: &Tensor) -> Result<Tensor> {
+pub(super) fn volumetric(node: &Node) -> Result<Tensor> {
+    finished(node, sliding_in_3d(node, "Conv3D")?.inputs([node.input(0)?, node.input(1)?]), 2, 4)
+}
+
+pub(super) fn transposed_volumetric(node: &Node) -> Result<Tensor> {
+    let call = sliding_in_3d(node, "Conv3DBackpropInputV2")?;
+    finished(node, call.inputs([node.input(0)?, node.input(1)?, node.input(2)?]), 3, 4)
+}
+
+pub(super) fn pool(node: &Node, name: &str, x: &Tensor) -> Result<Tensor> {
     sliding(node, name)?.attr("ksize", steps(node, 3)?).input(x).output()
 }
 
-pub(crate) fn resize(node: &Node, name: &str, field: usize) -> Result<Tensor> {
+pub(super) fn resize(node: &Node, name: &str, field: usize) -> Result<Tensor> {
     node.call(name)?.attr("align_corners", node.flag(field)?).attr("half_pixel_centers", node.flag(field + 1)?).output()
 }

@@ -6,16 +6,15 @@
 use crate::prelude::*;
 
 /// The indices of the chosen boxes, with `is_soft` their scores, and how many they are.
-pub(crate) fn non_max_suppression(node: &Node, is_soft: bool) -> Result<Tensors> {
-    let scalar = |index: usize| tf::reshape(node.input(index)?, [0; 0]);
-    let sigma = if is_soft { scalar(5)? } else { tf::constant(0f32)? };
+pub(super) fn non_max_suppression(node: &Node, is_soft: bool) -> Result<Tensors> {
+    let sigma = if is_soft { node.scalar(5)? } else { tf::constant(0f32)? };
     let most = tf::reshape(node.input(2)?, [1])?;
     let zeros = |zero: Result<Tensor>| op("Fill").input(&most).input(zero).output();
     // A call on the host returns tensors like those that it is given, so the last three stand for the results.
     let given = [
         node.input(0)?.clone(),
         node.input(1)?.clone(),
-        tf::stack([scalar(3)?, scalar(4)?, sigma], 0)?,
+        tf::stack([node.scalar(3)?, node.scalar(4)?, sigma], 0)?,
         zeros(tf::constant(0))?,
         zeros(tf::constant(0f32))?,
         tf::constant(0)?,
@@ -56,7 +55,7 @@ fn suppress(given: &[Tensor]) -> Result<Vec<Tensor>> {
     Ok([&given[..3], &results].concat())
 }
 
-fn intersection_over_union(first: [f32; 4], second: [f32; 4]) -> f32 {
+pub(super) fn intersection_over_union(first: [f32; 4], second: [f32; 4]) -> f32 {
     let span =
         |corners: [f32; 4], axis: usize| (corners[axis].min(corners[axis + 2]), corners[axis].max(corners[axis + 2]));
     let shared_length =

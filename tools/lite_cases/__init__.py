@@ -1,0 +1,1 @@
+"""Small .tflite models of each operator, with the outputs that LiteRT gives."""
