@@ -13,6 +13,7 @@ from .trial import Case, Trial, padded, randomized
 CLASSES = 4
 REQUIRED = {
     "fn": lambda k: k.losses.cosine_similarity,
+    "normalizer": [1.0, 2.0, 0.0, 4.0],
     "num_classes": CLASSES,
     "precision": 0.3,
     "recall": 0.5,
@@ -36,7 +37,7 @@ def classes(k: Any) -> list[type]:
 
 
 def trial(k: Any, cls: type, options: Options, setting: str, rng: np.random.Generator) -> Trial:
-    is_masked, is_sparse = setting == "masked", "Sparse" in cls.__name__
+    is_masked, is_sparse = setting == "masked", re.search("Sparse|Circle|Generalized", cls.__name__)
     x = rng.normal(size=(3, 5, 4) if is_masked else (6, 4)).astype("float32")
     labels = rng.integers(0, CLASSES, x.shape[:-1])
     targets = labels if is_sparse else np.eye(CLASSES)[labels]

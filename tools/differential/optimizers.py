@@ -16,6 +16,7 @@ REQUIRED = {
     "first_decay_steps": 2,
     "initial_learning_rate": 0.1,
     "inner_optimizer": lambda k: k.optimizers.Adam(0.05),
+    "optimizer_map": lambda k: k.optimizers.OptimizerMap(k.optimizers.SGD(0.05), {".*/bias": k.optimizers.Adam(0.05)}),
     "values": [0.1, 0.2, 0.05],
 }
 # The legacy optimizers take these as keywords that their signatures do not show.
@@ -40,13 +41,13 @@ def classes(k: Any) -> list[type]:
 def optimizer(k: Any, family: str, cls: type, options: Options) -> Any:
     if family == "schedules":
         return k.optimizers.SGD(instance(k, cls, options, REQUIRED))
-    rate = {} if "LossScale" in cls.__name__ else {"learning_rate": 0.05}
+    rate = {} if cls.__name__ in ("LossScaleOptimizer", "MultiOptimizer") else {"learning_rate": 0.05}
     return instance(k, cls, rate | options, REQUIRED)
 
 
 def trial(k: Any, make_optimizer: Callable[[], Any], is_resumed: bool, rng: np.random.Generator) -> Trial:
     """The embedding gets a sparse gradient, in which rows repeat and some are left out."""
-    layers = [k.layers.Embedding(7, 2), k.layers.Flatten(), k.layers.Dense(3, "tanh"), k.layers.Dense(1)]
+    layers = [k.layers.Embedding(7, 2), k.layers.Flatten(), k.layers.Dense(3, "tanh", name="hidden"), k.layers.Dense(1)]
     model = randomized(k.Sequential([k.Input((3,), dtype="int32"), *layers]), rng)
     model.compile(make_optimizer(), "mse", run_eagerly=True)
     targets = rng.normal(size=(4, 1)).astype("float32")

@@ -10,6 +10,7 @@ Options = dict[str, Any]
 # set to 0.3.
 VALUES: dict[str, list[Any]] = {
     "activation": [None, "hard_sigmoid"],
+    "adam_lr_ratio": [0.5],
     "attention_axes": [1, -2],
     "average": ["micro", "macro", "weighted"],
     "axes": [1, -1, (1, 1), (-1, 2)],
@@ -28,8 +29,10 @@ VALUES: dict[str, list[Any]] = {
     "decay_steps": [2.5],
     "depth_multiplier": [2],
     "dilation_rate": [2, (1, 2)],
+    "dynamic_growth_steps": [2],
     "ema_overwrite_frequency": [2],
     "encoding": ["latin-1"],
+    "exclude_layers": [["hidden"]],
     "fft_length": [8],
     "fill_mode": ["constant"],
     "flash_attention": [False],
@@ -59,6 +62,7 @@ VALUES: dict[str, list[Any]] = {
     "mean": [0.5],
     "merge_mode": ["sum", "mul", "ave", None],
     "ngrams": [2, (2,)],
+    "ns_steps": [2],
     "num_labels": [4],
     "num_mel_bins": [2],
     "num_oov_indices": [3],
@@ -132,8 +136,7 @@ UNTRIED = {
     "noise_shape num_chains num_ops saturation_factor scale seed value_range width_factor",
     "they only give first values": "idf_weights initializer weights",
     "they do not change what is computed": "args dtype kwargs name self",
-    "a class or flag that is refused needs them": "adam_lr_ratio exclude_layers ns_steps quantization_config "
-    "dynamic_growth_steps shape",
+    "a class or flag that is refused needs them": "quantization_config shape",
 }
 
 

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use ferroflow_core::{self as tf, Result, Tensor, TensorSpec, Tensors};
+use ferroflow_formats::{FileKind, sniff};
 use ferroflow_keras as keras;
 
 use crate::{Description, Entry, Layer, Model, Port, Selection, Signature};
@@ -12,6 +13,17 @@ pub(crate) fn open(path: &Path) -> Result<keras::Model> {
     let model = keras::models::load_model(path, keras::saving::LoadModel::new().compile(false))?;
     model.inputs().map_err(|error| error.of(&path.display().to_string()))?;
     Ok(model)
+}
+
+/// What the compile settings in the file of a model that opens need of Python, each with its kind and name.
+///
+/// # Errors
+/// If the file is a damaged one of Keras.
+pub fn missing_for_training(path: &Path) -> Result<Vec<(&'static str, String)>> {
+    if !matches!(sniff(path)?, FileKind::Keras | FileKind::Hdf5 | FileKind::Folder) {
+        return Ok(Vec::new());
+    }
+    Ok(keras::saving::missing_objects(path)?.into_iter().map(|object| (object.kind, object.name)).collect())
 }
 
 fn by_position(prefix: &str, tensors: &Tensors) -> Vec<Port> {

@@ -16,7 +16,7 @@ pub use entry::{Entry, Port, Selection};
 use ferroflow_core::{Result, bail};
 use ferroflow_formats::{FileKind, sniff};
 use ferroflow_lite::Interpreter;
-pub use keras::named_inputs;
+pub use keras::{missing_for_training, named_inputs};
 
 /// A model that has been loaded.
 pub trait Model {

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use crate::schema::Schema;
 
-/// Show a model's inputs, outputs, layers, size and unsupported ops
+/// Show a model's inputs, outputs, layers, size, and what it needs that cannot run
 #[derive(clap::Args)]
 pub struct Inspect {
     /// A SavedModel folder, or a .keras, .h5, .tflite or frozen .pb file
@@ -27,8 +27,16 @@ impl Inspect {
         let model = ferroflow_model::open(&self.model)?;
         let description = model.describe().with_context(|| self.model.display().to_string())?;
         let schema = Schema::of(&*model)?;
-        let text =
-            if self.json { format!("{:#}\n", as_json(&description, &schema)) } else { as_text(&description, &schema)? };
+        let missing = ferroflow_model::missing_for_training(&self.model)?;
+        let text = if self.json {
+            let mut report = as_json(&description, &schema);
+            report["missing_for_training"] =
+                missing.iter().map(|(kind, name)| json!({"kind": kind, "name": name})).collect();
+            format!("{report:#}\n")
+        } else {
+            let lines = missing.iter().map(|(kind, name)| format!("training needs the unknown {kind} {name:?}\n"));
+            as_text(&description, &schema)? + &String::from_iter(lines)
+        };
         Ok(std::io::stdout().write_all(text.as_bytes())?)
     }
 }

@@ -64,6 +64,20 @@ fn inspect_and_bench_print_json() -> Result {
 }
 
 #[test]
+fn inspect_names_the_python_code_that_a_keras_file_needs() -> Result {
+    let folder = Folder::new()?;
+    let fixture = |name: &str| std::fs::read(format!("{}/../ferroflow/tests/{name}", env!("CARGO_MANIFEST_DIR")));
+    folder.write("code.keras", fixture("keras/records/python_code.keras")?)?;
+    folder.refuses("inspect code.keras", &["\"twice\"", "\"shift\", \"scale\"", "\"gap\"", ").export("])?;
+
+    folder.write("loss.keras", fixture("data/versions/own_loss_3.16.keras")?)?;
+    assert!(folder.run("inspect loss.keras")?.contains("training needs the unknown loss \"dice\""));
+    let described: Value = serde_json::from_str(&folder.run("inspect loss.keras --json")?)?;
+    assert_eq!(described["missing_for_training"], json!([{"kind": "loss", "name": "dice"}]));
+    Ok(())
+}
+
+#[test]
 fn a_closed_pipe_ends_quietly() -> Result {
     let folder = Folder::new()?;
     assert!(folder.run("completions bash")?.contains("--batch-size"));

@@ -5,7 +5,7 @@ mod functions;
 pub use functions::*;
 use serde_json::Value;
 
-use crate::config::{Origin, describe, registered_class};
+use crate::config::{Described, Origin, describe, registered_class};
 use crate::engine::dtypes::as_float;
 use crate::engine::notes::with_logits;
 use crate::prelude::*;
@@ -189,6 +189,12 @@ fn keras2_hard_sigmoid_as_layers() -> Result<Value> {
 }
 
 impl AnyActivation {
+    /// Whether a function in a file is built in, or has a layer registered for it.
+    pub(crate) fn is_known(function: &Described) -> bool {
+        let is_built_in = function.origin == Origin::Keras && Activation::from(function.class).check().is_ok();
+        is_built_in || registered_class::<dyn Layer>(function.class).is_some()
+    }
+
     /// A function by its name. A layer that is registered under that name stands in for one of the user's own.
     fn of_function(saved: &Value) -> Result<Self> {
         let function = describe(saved)?;

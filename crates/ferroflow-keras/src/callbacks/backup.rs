@@ -126,7 +126,7 @@ impl Callback for BackupAndRestore {
             return Ok(());
         }
         let progress = Metadata::default().with(EPOCHS_DONE, (epoch + 1).to_string());
-        training.model().save_weights_with(&self.backup_dir.join(BACKUP), &progress)
+        training.model().save_weights_and_metadata(&self.backup_dir.join(BACKUP), &progress)
     }
 
     fn on_train_end(&mut self, logs: &Logs, training: &mut Training) -> Result<()> {

@@ -48,7 +48,7 @@ impl ModelCheckpoint {
     /// Takes over the best figure of the run that this one resumes. A file that may be of another run is copied aside.
     fn remember_earlier_best(&mut self, training: &Training) -> Result<()> {
         let (path, is_resumed) = (self.filepath.as_path(), training.initial_epoch > 0);
-        if !path.is_file() || !is_resumed && training.model().optimizer()?.iterations()? == 0 {
+        if !path.is_file() || !is_resumed && training.model().optimizer()?.batches_seen()? == 0 {
             return Ok(());
         }
         let noted = Metadata::of_file(path).ok().flatten().filter(|_| is_resumed);
@@ -133,7 +133,7 @@ impl Callback for ModelCheckpoint {
         }
         let model = training.model();
         if self.save_weights_only {
-            model.save_weights_with(&path, &metadata)
+            model.save_weights_and_metadata(&path, &metadata)
         } else {
             model.save_with(&path, &metadata)
         }

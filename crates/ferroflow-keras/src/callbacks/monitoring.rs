@@ -27,7 +27,8 @@ impl Direction {
     fn of_name(name: &str) -> Option<Self> {
         const FALLING: &str =
             "loss error crossentropy hinge divergence poisson false mae mse mape msle rmse bce kld logcosh wrapper";
-        const RISING: &str = "acc accuracy auc precision recall score io iou similarity true sensitivity specificity";
+        const RISING: &str =
+            "acc accuracy auc precision recall score io iou similarity true sensitivity specificity correlation";
         let is_among = |words: &str| name.split('_').any(|part| words.split(' ').any(|word| word == part));
         [(FALLING, -1.0), (RISING, 1.0)].into_iter().find(|(words, _)| is_among(words)).map(|(_, sign)| Self(sign))
     }

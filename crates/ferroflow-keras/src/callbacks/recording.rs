@@ -124,7 +124,7 @@ impl Callback for TensorBoard {
 
     fn on_train_batch_end(&mut self, _: usize, logs: &Logs, training: &mut Training) -> Result<()> {
         if self.update_freq > 0 {
-            let step = training.model().optimizer()?.iterations()?;
+            let step = training.model().optimizer()?.batches_seen()?;
             for (name, value) in logs.iter().filter(|_| step % self.update_freq as u64 == 0).collect::<Vec<_>>() {
                 self.writer(false)?.scalar(&format!("batch_{name}"), value, step as i64)?;
             }
@@ -134,7 +134,9 @@ impl Callback for TensorBoard {
 
     fn on_epoch_end(&mut self, epoch: usize, logs: &mut Logs, training: &mut Training) -> Result<()> {
         let (mut figures, model) = (logs.clone(), training.model());
-        figures.insert("learning_rate", model.optimizer()?.get_learning_rate()?);
+        if model.optimizer()?.has_one_rate() {
+            figures.insert("learning_rate", model.optimizer()?.get_learning_rate()?);
+        }
         for (name, value) in figures.iter() {
             let validated = name.strip_prefix("val_");
             let tag = format!("epoch_{}", validated.unwrap_or(name));

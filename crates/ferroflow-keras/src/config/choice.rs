@@ -1,13 +1,11 @@
 //! Objects that are chosen by name: in an argument such as `"he_normal"`, or by their class in a file.
 
-use std::any::{Any, TypeId};
-use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
-use parking_lot::RwLock;
 use serde_json::{Value, json};
 
+use super::registry::{registered, without_package};
 use super::{Described, Origin, describe};
 use crate::prelude::*;
 
@@ -26,22 +24,6 @@ pub trait Family: Send + Sync + 'static {
     fn class_and_config(&self) -> (String, Result<Config>);
 
     fn check_options(&self) -> Result<()>;
-}
-
-/// Users' classes, as the [`Maker`] of each family.
-static REGISTERED: RwLock<BTreeMap<(TypeId, String), Box<dyn Any + Send + Sync>>> = RwLock::new(BTreeMap::new());
-
-pub(crate) fn register<T: Family + ?Sized>(class: &str, make: Maker<T>) {
-    REGISTERED.write().insert((TypeId::of::<T>(), without_package(class).to_owned()), Box::new(make));
-}
-
-/// Python registers classes as `package>Class`.
-fn without_package(class: &str) -> &str {
-    class.rsplit('>').next().unwrap_or(class)
-}
-
-fn registered<T: Family + ?Sized>(class: &str) -> Option<Maker<T>> {
-    REGISTERED.read().get(&(TypeId::of::<T>(), class.to_owned()))?.downcast_ref().copied()
 }
 
 /// The name under which users registered a class of their own for `class`, if they did.

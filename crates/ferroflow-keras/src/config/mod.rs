@@ -2,13 +2,14 @@
 
 mod choice;
 mod macros;
+pub(crate) mod registry;
 mod saved;
 mod values;
 
 use std::fmt;
 
 pub use choice::Choice;
-pub(crate) use choice::{Family, is_known, register, registered_class, revive, serialized};
+pub(crate) use choice::{Family, is_known, registered_class, revive, serialized};
 pub(crate) use macros::{configurable, configured, described, family, named_enum, parameter};
 pub(crate) use saved::{Described, Origin, describe};
 use serde_json::{Map, Value};

@@ -1,5 +1,7 @@
 //! What a layer has at hand while it makes its weights.
 
+use std::sync::OnceLock;
+
 use crate::constraints::AnyConstraint;
 use crate::dialect::Dialect;
 use crate::initializers::AnyInitializer;
@@ -46,6 +48,13 @@ impl Weight {
 pub(crate) struct WeightRules {
     pub regularizer: Option<AnyRegularizer>,
     pub constraint: Option<AnyConstraint>,
+    /// Its name after those of the layers around its own, once a model has been compiled or trained with it.
+    pub path: OnceLock<String>,
+}
+
+/// Keras's `path` of a weight, by which some optimizers choose among weights.
+pub(crate) fn path_of(weight: &Variable) -> &str {
+    weight.note::<WeightRules>().and_then(|rules| rules.path.get()).map_or(weight.name(), String::as_str)
 }
 
 impl BuildContext {
@@ -107,7 +116,7 @@ impl BuildContext {
         let value = crate::initializers::first_value(initializer.get()?, shape.dims()?, dtype, fans)?;
         let options = tf::VariableOptions::new().name(format!("{}/{name}", self.path)).trainable(trainable);
         let weight = Variable::with_options(value, options.dtype(dtype).shape(shape))?;
-        weight.set_note(WeightRules { regularizer, constraint });
+        weight.set_note(WeightRules { regularizer, constraint, path: OnceLock::new() });
         Ok(weight)
     }
 }

@@ -15,7 +15,7 @@ mod shared;
 pub(crate) mod symbolic;
 
 pub use build::{BuildContext, Weight};
-pub(crate) use build::{WeightRules, built};
+pub(crate) use build::{WeightRules, built, path_of};
 pub(crate) use call::Argument;
 pub use call::Call;
 pub use context::CallContext;

@@ -128,6 +128,9 @@ aliases! {
     ConvTranspose: Conv1DTranspose 1, Conv2DTranspose 2, Conv3DTranspose 3;
     DepthwiseConv: DepthwiseConv1D 1, DepthwiseConv2D 2;
     SeparableConv: SeparableConv1D 1, SeparableConv2D 2;
+    Conv: Convolution1D 1, Convolution2D 2, Convolution3D 3;
+    ConvTranspose: Convolution1DTranspose 1, Convolution2DTranspose 2, Convolution3DTranspose 3;
+    SeparableConv: SeparableConvolution1D 1, SeparableConvolution2D 2;
 }
 
 /// How a convolution's window moves over an input whose channels are last.

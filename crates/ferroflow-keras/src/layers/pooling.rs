@@ -79,4 +79,8 @@ aliases! {
     AveragePooling: AveragePooling1D 1, AveragePooling2D 2, AveragePooling3D 3;
     GlobalMaxPooling: GlobalMaxPooling1D 1, GlobalMaxPooling2D 2, GlobalMaxPooling3D 3;
     GlobalAveragePooling: GlobalAveragePooling1D 1, GlobalAveragePooling2D 2, GlobalAveragePooling3D 3;
+    MaxPooling: MaxPool1D 1, MaxPool2D 2, MaxPool3D 3;
+    AveragePooling: AvgPool1D 1, AvgPool2D 2, AvgPool3D 3;
+    GlobalMaxPooling: GlobalMaxPool1D 1, GlobalMaxPool2D 2, GlobalMaxPool3D 3;
+    GlobalAveragePooling: GlobalAvgPool1D 1, GlobalAvgPool2D 2, GlobalAvgPool3D 3;
 }

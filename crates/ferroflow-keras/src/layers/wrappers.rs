@@ -1,23 +1,34 @@
 //! Layers made from a closure or from another layer.
 
 use std::fmt;
+use std::sync::Arc;
 
 use super::BatchNormalization;
 use super::prelude::*;
+use crate::config::registry::look_up;
 
 type Body = dyn Fn(&Tensors) -> Result<Tensors> + Send + Sync;
 
-/// A closure as a layer without weights. A model that holds one cannot be saved as a Keras file.
-#[derive(Module)]
+/// A closure as a layer without weights. A model that holds one cannot be saved as a Keras file, unless the closure
+/// [stands in](crate::saving::CustomObjects::lambda) for a file's Python code.
+#[derive(Clone, Module)]
 pub struct Lambda {
     #[module(skip)]
-    body: Box<Body>,
+    body: Arc<Body>,
+    /// The config of the layer that it stands in for.
+    saved: Option<Config>,
 }
 
 impl Lambda {
     /// Makes a layer of `body`.
     pub fn new<R: IntoTensors>(body: impl Fn(&Tensors) -> R + Send + Sync + 'static) -> Self {
-        Self { body: Box::new(move |inputs| body(inputs).into_tensors()) }
+        Self { body: Arc::new(move |inputs| body(inputs).into_tensors()), saved: None }
+    }
+
+    /// What the user gave for a file's layer of this class and name, if that is a `Lambda`.
+    pub(crate) fn stand_in(class: &str, name: Option<&str>, saved: &Config) -> Option<Self> {
+        let given: Self = look_up(name.filter(|_| class == "Lambda")?)?;
+        Some(Self { saved: Some(saved.clone()), ..given })
     }
 }
 
@@ -27,7 +38,9 @@ impl Layer for Lambda {
     }
 
     fn config(&self) -> Result<Config> {
-        Err(error!(Unimplemented, "a Lambda's closure cannot be saved; write it as a Layer and register that"))
+        let unsaved =
+            || error!(Unimplemented, "a Lambda's closure cannot be saved; write it as a Layer and register that");
+        self.saved.clone().ok_or_else(unsaved)
     }
 }
 
@@ -35,8 +48,7 @@ impl FromConfig for Lambda {
     fn from_config(_: &Config) -> Result<Self> {
         Err(error!(
             Unimplemented,
-            "a Lambda layer holds Python code, which is never run. {}; or write it as a Layer, and register that as \"Lambda\"",
-            crate::saving::EXPORT_HINT
+            "a Lambda layer holds Python code, which is never run; CustomObjects takes a stand-in"
         ))
     }
 }

@@ -2,10 +2,12 @@
 
 mod probabilistic;
 mod regression;
+mod structured;
 pub(crate) mod weighting;
 
 pub use probabilistic::*;
 pub use regression::*;
+pub use structured::*;
 
 use crate::backend::mask_of;
 use crate::config::{described, family};
@@ -95,7 +97,7 @@ family! {
     BinaryCrossentropy, BinaryFocalCrossentropy, CategoricalCrossentropy, CategoricalHinge, CosineSimilarity, Dice, Hinge,
     Huber, KLDivergence, LogCosh, MeanAbsoluteError, MeanAbsolutePercentageError, MeanSquaredError,
     MeanSquaredLogarithmicError, Poisson, SparseCategoricalCrossentropy, SquaredHinge, CategoricalFocalCrossentropy,
-    SigmoidFocalCrossEntropy, Tversky;
+    SigmoidFocalCrossEntropy, Tversky, CTC, CategoricalGeneralizedCrossEntropy, Circle, SparseCategoricalFocalCrossentropy;
     "bce" = BinaryCrossentropy, "kld" = KLDivergence, "kullback_leibler_divergence" = KLDivergence,
     "mae" = MeanAbsoluteError, "mape" = MeanAbsolutePercentageError, "mse" = MeanSquaredError,
     "msle" = MeanSquaredLogarithmicError, "huber_loss" = Huber, "cosine_proximity" = CosineSimilarity,

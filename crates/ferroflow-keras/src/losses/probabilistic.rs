@@ -130,13 +130,51 @@ losses! {
         with_mask(&tf::where_(&counts, values, 0)?, Some(&counts))
     }, {
         fn check_targets(&self, y_true: &Tensor, y_pred: &TensorShape) -> Result<()> {
-            let Some(classes) = y_pred.get(self.axis) else { return Ok(()) };
-            let labels = tf::cast(y_true, DType::Int64)?;
-            let is_wrong = |label: &&i64| !(0..classes as i64).contains(label) && Some(**label) != self.ignore_class;
-            match labels.as_slice()?.iter().find(is_wrong) {
-                Some(label) => bail!("the label {label} is out of range for {classes} classes"),
-                None => Ok(()),
-            }
+            check_labels(y_true, y_pred.get(self.axis), self.ignore_class)
+        }
+    };
+
+    /// [`CategoricalFocalCrossentropy`] against class numbers. One that is out of range gives NaN.
+    SparseCategoricalFocalCrossentropy {
+        /// The weight of all classes, or of each; 0.25 by default.
+        alpha: crate::layers::Numbers as into = 0.25.into(),
+        /// How strongly easy samples are discounted; 2 by default.
+        gamma: f64 = 2.0,
+        /// Whether the predictions are logits rather than probabilities.
+        from_logits: bool = false,
+        /// A class whose samples do not count, such as -1.
+        ignore_class: i64 as some = None,
+        /// The axis of the classes; the last by default.
+        axis: i64 = -1,
+    } |loss, y_true, y_pred| {
+        let scores = classes_last(y_pred, loss.axis)?;
+        let labels = if y_true.rank() == y_pred.rank() { classes_last(y_true, loss.axis)? } else { y_true.clone() };
+        let labels = tf::cast(sparse_labels(&labels, &scores), DType::Int64)?;
+        let targets = one_hot_like(&labels, &scores)?;
+        let focal = CategoricalFocalCrossentropy::new().alpha(loss.alpha.clone()).gamma(loss.gamma);
+        let values = focal.from_logits(loss.from_logits).per_sample(&targets, &scores)?;
+        let values = tf::where_(tf::reduce_max(targets, -1)?.greater(0), values, f64::NAN)?;
+        let Some(ignored) = loss.ignore_class else { return Ok(values) };
+        let counts = labels.not_equal(ignored)?;
+        with_mask(&tf::where_(&counts, values, 0)?, Some(&counts))
+    }, {
+        fn check_targets(&self, y_true: &Tensor, y_pred: &TensorShape) -> Result<()> {
+            check_labels(y_true, y_pred.get(self.axis), self.ignore_class)
+        }
+    };
+
+    /// `(1 - p^q) / q` for the probability `p` of the class that the target numbers. It bears wrong labels well.
+    CategoricalGeneralizedCrossEntropy {
+        /// Towards 0 this is the cross-entropy, and towards 1 the absolute error; 0.5 by default.
+        q: f64 = 0.5,
+    } |loss, y_true, y_pred| {
+        ensure!(loss.q > 0.0 && loss.q < 1.0, "q must be between 0 and 1, not {}", loss.q);
+        let labels = tf::cast(sparse_labels(y_true, y_pred), DType::Int64)?;
+        let right = tf::reduce_sum(one_hot_like(&labels, y_pred)? * y_pred, -1)?;
+        ((1.0 - tf::pow(right, loss.q)?) / loss.q).eval()
+    }, {
+        fn check_targets(&self, y_true: &Tensor, y_pred: &TensorShape) -> Result<()> {
+            check_labels(y_true, y_pred.get(-1), None)
         }
     };
 
@@ -149,6 +187,27 @@ losses! {
 
     /// The mean of `y_pred - y_true * log(y_pred)`.
     Poisson {} |_, y_true, y_pred| mean_of(y_true, y_pred, |t, p| &p - t * math::log(&p + epsilon()));
+}
+
+fn check_labels(y_true: &Tensor, classes: Option<usize>, ignored: Option<i64>) -> Result<()> {
+    let Some(classes) = classes else { return Ok(()) };
+    let labels = tf::cast(y_true, DType::Int64)?;
+    let is_wrong = |label: &&i64| !(0..classes as i64).contains(label) && Some(**label) != ignored;
+    match labels.as_slice()?.iter().find(is_wrong) {
+        Some(label) => bail!("the label {label} is out of range for {classes} classes"),
+        None => Ok(()),
+    }
+}
+
+/// Class numbers as targets in the shape and dtype of `scores`.
+fn one_hot_like(labels: &Tensor, scores: &Tensor) -> Result<Tensor> {
+    let targets = tf::one_hot(labels, crate::layers::geometry::size_of(scores, -1), scores.dtype())?;
+    let (of_true, of_pred) = (labels.shape(), scores.shape());
+    ensure!(
+        targets.shape().is_compatible_with(of_pred),
+        "class numbers of shape {of_true} do not fit predictions of shape {of_pred}"
+    );
+    Ok(targets)
 }
 
 fn clipped(probabilities: impl IntoTensor) -> Result<Tensor> {

@@ -30,7 +30,15 @@ mean_metrics! {
     SparseTopKCategoricalAccuracy {
         /// 5 by default.
         k: usize = 5,
-    } |metric, y_true, y_pred| top_k_matches(y_true, y_pred, metric.k);
+        /// Whether the predictions are class numbers with the most likely first, rather than scores.
+        from_sorted_ids: bool = false,
+    } |metric, y_true, y_pred| {
+        if !metric.from_sorted_ids {
+            return top_k_matches(y_true, y_pred, metric.k);
+        }
+        let labels = tf::expand_dims(sparse_labels(y_true, y_pred), -1)?;
+        tf::reduce_any(y_pred.slice(s![..., ..metric.k])?.equal(labels), -1)
+    };
 }
 
 fn binary_matches(y_true: &Tensor, y_pred: &Tensor, threshold: f64) -> Result<Tensor> {

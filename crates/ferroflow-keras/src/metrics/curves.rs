@@ -25,7 +25,7 @@ configurable! {
             name: String as into = "auc".into(),
             /// How many evenly spaced thresholds approximate the curve; 200 by default.
             num_thresholds: usize = 200,
-            /// `"ROC"`, the default, or `"PR"`.
+            /// `"ROC"`, the default, `"PR"`, or `"PRGAIN"` for the gains in precision and recall.
             curve: String as into = "ROC".into(),
             /// `"interpolation"`, the default, `"minoring"` or `"majoring"`.
             summation_method: String as into = "interpolation".into(),
@@ -58,7 +58,8 @@ impl AUC {
             "ROC" => ((1.0 - counts.specificity()?).eval()?, counts.recall()?),
             "PR" if self.summation_method == "interpolation" => return interpolated_strips(counts),
             "PR" => (counts.recall()?, counts.precision()?),
-            other => bail!("unknown curve {other:?}; it must be one of ROC, PR"),
+            "PRGAIN" => gains(counts)?,
+            other => bail!("unknown curve {other:?}; it must be one of ROC, PR, PRGAIN"),
         };
         let ((x0, x1), (y0, y1)) = (neighbours(&x)?, neighbours(&y)?);
         let heights = match self.summation_method.as_str() {
@@ -69,6 +70,15 @@ impl AUC {
         };
         ((x0 - x1) * heights?).eval()
     }
+}
+
+/// How far recall and precision exceed those of always saying yes (Flach and Kull, 2015).
+fn gains(counts: &Counts) -> Result<(Tensor, Tensor)> {
+    let Counts { true_positives, false_positives, true_negatives, false_negatives } = counts;
+    let odds = math::divide_no_nan(true_positives + false_negatives, true_negatives + false_positives)?;
+    let gain = |mistakes: &Tensor| (1.0 - &odds * math::divide_no_nan(mistakes, true_positives)).eval();
+    let recall_gain = tf::where_(true_positives.equal(0), 0, tf::maximum(gain(false_negatives), 0))?;
+    Ok((recall_gain, gain(false_positives)?))
 }
 
 fn neighbours(values: &Tensor) -> Result<(Tensor, Tensor)> {

@@ -66,3 +66,32 @@ mean_metrics! {
         same_rank(y_true, y_pred).and_then(|(t, p)| math::squared_difference(t, p))
     }, then tf::sqrt;
 }
+
+configurable! {
+    /// The mean of `|y_true - y_pred| / normalizer`, as in Keras 2. Keras 3 cannot load it.
+    MeanRelativeError {
+        new(normalizer: crate::layers::Numbers as into)
+        options {
+            /// Its key in the logs.
+            name: String as into = "mean_relative_error".into(),
+        }
+        state { mean: super::Mean, }
+    }
+}
+
+impl super::Metric for MeanRelativeError {
+    configured!();
+
+    fn update_state(&self, y_true: &Tensor, y_pred: &Tensor, sample_weight: Option<&Tensor>) -> Result<()> {
+        self.mean.update_with(y_true, y_pred, sample_weight, |y_true, y_pred| {
+            let (truth, predicted) = same_rank(y_true, y_pred)?;
+            let (errors, normalizer) =
+                same_rank(&tf::abs(truth - predicted)?, &self.normalizer.tensor(y_pred.dtype())?)?;
+            math::divide_no_nan(errors, normalizer)
+        })
+    }
+
+    fn result(&self) -> Result<Tensor> {
+        self.mean.result()
+    }
+}

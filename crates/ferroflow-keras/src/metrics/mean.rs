@@ -18,6 +18,12 @@ pub struct Sum {
     state: State,
 }
 
+/// The mean of each element over all the tensors of one shape that it is given, as in Keras 2.
+#[derive(Debug, Default, Module)]
+pub struct MeanTensor {
+    state: State,
+}
+
 type Reducer = fn(Tensor, Vec<i64>) -> Result<Tensor>;
 
 /// One weighted value and one weight for each sample. Further axes are reduced.
@@ -50,7 +56,7 @@ macro_rules! trackers {
                 Self::default()
             }
 
-            /// Takes values into account. Their first axis, if they have one, is that of the samples.
+            /// Takes values into account. For a mean or a sum, their first axis is that of the samples.
             ///
             /// # Errors
             /// If they are not numbers.
@@ -71,13 +77,13 @@ macro_rules! trackers {
             /// # Errors
             /// What an op returns.
             pub fn reset_state(&self) -> Result<()> {
-                self.variables().iter().try_for_each(|variable| variable.assign(0))
+                self.variables().iter().try_for_each(|variable| variable.assign(tf::zeros_like(variable)))
             }
         }
     )*};
 }
 
-trackers!(Mean, Sum);
+trackers!(Mean, MeanTensor, Sum);
 
 impl Mean {
     fn update(&self, values: &Tensor, weights: Option<&Tensor>) -> Result<()> {
@@ -123,5 +129,25 @@ impl Sum {
     pub fn result(&self) -> Result<Tensor> {
         let [total] = self.state.get(&[])?;
         tf::cast(total, floatx())
+    }
+}
+
+impl MeanTensor {
+    fn update(&self, values: &Tensor, weights: Option<&Tensor>) -> Result<()> {
+        let [total, count] = self.state.get(values.shape().dims()?)?;
+        ensure!(total.shape() == values.shape(), "the values had shape {}, and now {}", total.shape(), values.shape());
+        let values = tf::cast(values, total.dtype())?;
+        let weights = super::confusion::element_weights(weights, &values, &values)?;
+        total.assign_add(values * &weights).and_then(|()| count.assign_add(weights))
+    }
+
+    /// The means so far.
+    ///
+    /// # Errors
+    /// If it has seen no values, and so has no shape.
+    pub fn result(&self) -> Result<Tensor> {
+        let [total, count] =
+            self.state.made().ok_or_else(|| error!(FailedPrecondition, "it has seen no values yet"))?;
+        tf::cast(math::divide_no_nan(total, count), floatx())
     }
 }

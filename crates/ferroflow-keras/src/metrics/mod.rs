@@ -3,6 +3,7 @@
 mod accuracy;
 mod classes;
 mod confusion;
+mod correlation;
 mod curves;
 mod losses;
 mod mean;
@@ -14,9 +15,10 @@ mod wrapper;
 pub use accuracy::*;
 pub use classes::*;
 pub use confusion::{FalseNegatives, FalsePositives, Precision, Recall, TrueNegatives, TruePositives};
+pub use correlation::*;
 pub use curves::*;
 pub use losses::*;
-pub use mean::{Mean, Sum};
+pub use mean::{Mean, MeanTensor, Sum};
 pub use overlap::*;
 pub use r2::*;
 pub(crate) use state::State;
@@ -86,7 +88,7 @@ family! {
     MeanSquaredLogarithmicError, Poisson, Precision, Recall, RootMeanSquaredError, SparseCategoricalCrossentropy,
     SquaredHinge, AUC, BinaryIoU, F1Score, FBetaScore, FalseNegatives, FalsePositives, HammingLoss, IoU, MeanIoU,
     PrecisionAtRecall, R2Score, RecallAtPrecision, SensitivityAtSpecificity, SpecificityAtSensitivity, TrueNegatives,
-    TruePositives;
+    TruePositives, ConcordanceCorrelation, PearsonCorrelation, OneHotIoU, OneHotMeanIoU, MeanRelativeError;
     "acc" = Accuracy, "bce" = BinaryCrossentropy, "kld" = KLDivergence, "logcosh" = LogCoshError,
     "mae" = MeanAbsoluteError, "mape" = MeanAbsolutePercentageError, "mse" = MeanSquaredError,
     "msle" = MeanSquaredLogarithmicError,

@@ -33,7 +33,7 @@ fn mean(state: &State, classes: usize, targets: Option<&[usize]>) -> Result<Tens
 }
 
 macro_rules! overlaps {
-    ($($(#[$doc:meta])* $name:ident $arguments:tt |$metric:pat_param| $targets:expr;)*) => {$(
+    ($($(#[$doc:meta])* $name:ident $arguments:tt $takes_numbers:literal |$metric:pat_param| $targets:expr;)*) => {$(
         configurable! {
             $(#[$doc])*
             $name {
@@ -43,10 +43,10 @@ macro_rules! overlaps {
                     name: String as into = snake_case(stringify!($name)),
                     /// Targets of this class are left out.
                     ignore_class: i64 as some = None,
-                    /// Whether the targets are class numbers, as by default, rather than one-hot.
-                    sparse_y_true: bool = true,
-                    /// Whether the predictions are class numbers, as by default, rather than scores.
-                    sparse_y_pred: bool = true,
+                    /// Whether the targets are class numbers rather than one-hot; by default unless the metric's name says one-hot.
+                    sparse_y_true: bool = $takes_numbers,
+                    /// Whether the predictions are class numbers rather than scores; by default likewise.
+                    sparse_y_pred: bool = $takes_numbers,
                     /// The axis of the classes; the last by default.
                     axis: i64 = -1,
                 }
@@ -55,7 +55,21 @@ macro_rules! overlaps {
         }
 
         impl Metric for $name {
-            configured!();
+            fn class_name(&self) -> String {
+                // Keras's one-hot metrics have no such option, and the plain ones do the same with it.
+                let class = Self::declared_class();
+                if self.sparse_y_true { class.replace("OneHot", "") } else { class }
+            }
+
+            fn config(&self) -> Result<Config> {
+                let mut config = self.declared_config()?;
+                config.0.retain(|key, _| key != "sparse_y_true" || $takes_numbers || self.sparse_y_true);
+                Ok(config)
+            }
+
+            fn check_options(&self) -> Result<()> {
+                self.check_declared()
+            }
 
             fn update_state(&self, y_true: &Tensor, y_pred: &Tensor, sample_weight: Option<&Tensor>) -> Result<()> {
                 let numbers = |x: &Tensor, is_sparse| if is_sparse { Ok(x.clone()) } else { tf::argmax(x, self.axis) };
@@ -74,9 +88,13 @@ macro_rules! overlaps {
 
 overlaps! {
     /// The mean intersection over union of some classes.
-    IoU(num_classes: usize, target_class_ids: Vec<usize> as into) |metric| Some(&metric.target_class_ids);
+    IoU(num_classes: usize, target_class_ids: Vec<usize> as into) true |metric| Some(&metric.target_class_ids);
     /// The mean intersection over union of all classes.
-    MeanIoU(num_classes: usize) |_| None;
+    MeanIoU(num_classes: usize) true |_| None;
+    /// [`IoU`] for one-hot targets and scores.
+    OneHotIoU(num_classes: usize, target_class_ids: Vec<usize> as into) false |metric| Some(&metric.target_class_ids);
+    /// [`MeanIoU`] for one-hot targets and scores.
+    OneHotMeanIoU(num_classes: usize) false |_| None;
 }
 
 configurable! {

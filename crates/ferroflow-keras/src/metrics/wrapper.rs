@@ -74,7 +74,9 @@ pub(crate) fn from_saved(saved: &Value) -> Result<AnyMetric> {
         return of_loss(&function, described.config.get("name")?);
     }
     let is_loss = described.config.contains("reduction") && is_known::<dyn Loss>(&described);
-    match described.is_function {
+    let names_only_a_loss =
+        saved.is_string() && !is_known::<dyn Metric>(&described) && is_known::<dyn Loss>(&described);
+    match described.is_function || names_only_a_loss {
         true => of_function(described),
         false if is_loss => of_loss(saved, described.config.get("name")?),
         false => AnyMetric::from_json(saved),
@@ -86,7 +88,7 @@ fn of_loss(loss: &Value, name: Option<String>) -> Result<AnyMetric> {
     Ok(name.into_iter().fold(wrapper, MeanMetricWrapper::name).into())
 }
 
-/// Keras's only functions for metrics are the accuracies and the losses. `recall`, say, is one of the user's own.
+/// Keras's only functions for metrics are the accuracies, correlations and losses. `recall`, say, is one of the user's own.
 fn of_function(mut function: Described) -> Result<AnyMetric> {
     let name = function.config.get::<Option<String>>("name")?.unwrap_or_else(|| function.class.to_owned());
     function.config.put("name", &name)?;
@@ -98,7 +100,7 @@ fn of_function(mut function: Described) -> Result<AnyMetric> {
         function.config.put("reduction", &losses::Reduction::None)?;
         return Ok(MeanMetricWrapper::new(AnyLoss::of(revive(&function)?)).name(name).into());
     }
-    if !is_loss && !function.class.ends_with("accuracy") {
+    if !is_loss && !["accuracy", "correlation"].iter().any(|kind| function.class.ends_with(kind)) {
         function.origin = Origin::User;
     }
     revive(&function).map(AnyMetric::of)

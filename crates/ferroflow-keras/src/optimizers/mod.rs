@@ -1,158 +1,33 @@
 //! Optimizers: how gradients change weights.
 
 mod apply;
+mod catalog;
+mod elementwise;
+mod layerwise;
 mod restoring;
-mod rules;
 pub mod schedules;
+mod settings;
 mod state;
+mod update;
+mod wrappers;
 
 use std::fmt;
 
+pub use catalog::{
+    Adadelta, Adafactor, Adagrad, Adam, AdamW, Adamax, Ftrl, Lamb, Lion, Muon, Nadam, RMSprop, SGD, ScheduleFreeAdamW,
+};
 use parking_lot::Mutex;
 use regex::RegexSet;
-pub use rules::{Adadelta, Adagrad, Adam, AdamW, Adamax, Lion, Nadam, RMSprop, SGD};
 use schedules::LearningRate;
-use serde_json::Value;
+use settings::Settings;
 pub use state::Slot;
 use tf::Gradient;
 use tf::internal::{Deferred, Saved};
+pub use update::{Update, UpdateRule};
+pub use wrappers::{LossScaleOptimizer, MultiOptimizer, OptimizerMap};
 
-use crate::config::{describe, described, revive, serialized};
 use crate::dialect::Dialect;
 use crate::prelude::*;
-use crate::saving::{note_dialect, noted_dialect};
-
-/// How one weight follows its gradient. [`Optimizer`] adds all else: the learning rate, clipping, decay and state.
-///
-/// ```
-/// use ferroflow::keras::optimizers::{Optimizer, Update, UpdateRule};
-/// use ferroflow as tf;
-///
-/// struct SignDescent;
-///
-/// impl UpdateRule for SignDescent {
-///     fn update_step(&self, update: &Update) -> tf::Result<()> {
-///         update.variable().assign_sub(update.learning_rate() * tf::sign(update.gradient()))
-///     }
-/// }
-///
-/// let optimizer = Optimizer::from_rule(SignDescent).learning_rate(0.5);
-/// let w = tf::Variable::new(3f32)?;
-/// optimizer.minimize(|| tf::square(&w), [&w])?;
-/// assert_eq!(w.item::<f32>()?, 2.5);
-/// # tf::Result::<()>::Ok(())
-/// ```
-pub trait UpdateRule: Send + Sync + 'static {
-    /// The state that the rule keeps for each weight, in the order that [`Update::slots`] has.
-    fn slots(&self) -> Vec<Slot> {
-        Vec::new()
-    }
-
-    /// Updates one weight and its slots. It may be traced.
-    ///
-    /// # Errors
-    /// What an op returns.
-    fn update_step(&self, update: &Update) -> Result<()>;
-
-    /// Runs once in each step before the weights are updated, given the step's number from 1 and the
-    /// [shared](Slot::shared) slots.
-    ///
-    /// # Errors
-    /// What an op returns.
-    fn begin_step(&self, step: &Tensor, shared: &[Variable]) -> Result<()> {
-        let _ = (step, shared);
-        Ok(())
-    }
-
-    /// The learning rate unless another is set.
-    fn default_learning_rate(&self) -> f64 {
-        0.001
-    }
-
-    /// Makes a built-in rule follow an older Keras.
-    #[doc(hidden)]
-    fn set_dialect(&mut self, _: Dialect) {}
-
-    /// Whether TensorFlow had a sparse kernel for the rule, which touched only the rows that were given.
-    #[doc(hidden)]
-    fn had_sparse_kernel(&self) -> bool {
-        false
-    }
-
-    described!();
-}
-
-/// One weight's part in one step.
-#[derive(Debug)]
-pub struct Update {
-    gradient: Gradient,
-    variable: Variable,
-    learning_rate: Tensor,
-    step: Tensor,
-    slots: Vec<Variable>,
-}
-
-impl Update {
-    /// The gradient, after clipping. It may be sparse, and turns dense where it is used as a tensor.
-    pub fn gradient(&self) -> &Gradient {
-        &self.gradient
-    }
-
-    /// The weight.
-    pub fn variable(&self) -> &Variable {
-        &self.variable
-    }
-
-    /// This step's learning rate, in the weight's dtype.
-    pub fn learning_rate(&self) -> &Tensor {
-        &self.learning_rate
-    }
-
-    /// This step's number from 1, in the weight's dtype.
-    pub fn step(&self) -> &Tensor {
-        &self.step
-    }
-
-    /// The weight's state: one variable for each of the rule's [slots](UpdateRule::slots).
-    pub fn slots(&self) -> &[Variable] {
-        &self.slots
-    }
-}
-
-/// What all optimizers have.
-#[derive(Clone, Default)]
-struct Settings {
-    weight_decay: Option<f64>,
-    clipnorm: Option<f64>,
-    global_clipnorm: Option<f64>,
-    clipvalue: Option<f64>,
-    use_ema: bool,
-    ema_momentum: f64,
-    ema_overwrite_frequency: Option<usize>,
-}
-
-macro_rules! saved_settings {
-    ($($name:ident)*) => {
-        impl Settings {
-            fn new() -> Self {
-                Self { ema_momentum: 0.99, ..Self::default() }
-            }
-
-            fn config(&self) -> Result<Config> {
-                Config::from_entries(vec![$((stringify!($name), self.$name.to_json())),*])
-            }
-
-            /// Takes the settings out of an optimizer's config.
-            fn take(config: &mut Config) -> Result<Self> {
-                let settings = Self { $($name: config.get_or(stringify!($name), || Self::new().$name)?,)* };
-                $(config.0.shift_remove(stringify!($name));)*
-                Ok(settings)
-            }
-        }
-    };
-}
-
-saved_settings!(weight_decay clipnorm global_clipnorm clipvalue use_ema ema_momentum ema_overwrite_frequency);
 
 /// An [`UpdateRule`] with its settings and state. The built-in optimizers are names for it.
 ///
@@ -239,6 +114,10 @@ impl<R: UpdateRule> Optimizer<R> {
         ema_momentum: f64,
         /// Replaces the weights by their average after every so many steps.
         ema_overwrite_frequency: usize,
+        /// Divides the gradients by this, as [`scale_loss`](Self::scale_loss) multiplies the loss by it.
+        loss_scale_factor: f64,
+        /// Changes the weights only after every so many batches, by the mean of their gradients.
+        gradient_accumulation_steps: usize,
     }
 
     /// Spares from weight decay each weight whose own name, such as `bias`, has a match of one of these regular
@@ -255,10 +134,11 @@ impl<R: UpdateRule> Optimizer<R> {
 impl<R: AsRule + ?Sized> Optimizer<R> {
     fn boxed(rule: Box<R>) -> Self {
         let learning_rate = R::as_rule(&rule).default_learning_rate().into();
+        let weight_decay = R::as_rule(&rule).default_weight_decay();
         Self {
             common: Common {
                 learning_rate,
-                settings: Settings::new(),
+                settings: Settings { weight_decay, ..Settings::new() },
                 undecayed: Ok(RegexSet::empty()),
                 dialect: Dialect::default(),
                 state: Mutex::new(None),
@@ -284,6 +164,22 @@ impl<R: AsRule + ?Sized> Optimizer<R> {
         self.common.apply(self.rule(), pairs.collect())
     }
 
+    /// The loss whose gradients [`apply_gradients`](Self::apply_gradients) expects. That is the loss itself, unless this
+    /// is a [`LossScaleOptimizer`] or has a `loss_scale_factor`.
+    ///
+    /// # Errors
+    /// If the loss is no number.
+    pub fn scale_loss(&self, loss: impl IntoTensor) -> Result<Tensor> {
+        let loss = loss.into_tensor()?;
+        match self.rule().as_wrapper() {
+            Some(wrapper) if wrapper.scales_loss() => {
+                let shared = self.common.with_state(self.rule(), &[], |state| state.shared.clone())?;
+                tf::multiply(&loss, tf::cast(wrappers::loss_scale(&shared), loss.dtype()))
+            }
+            _ => self.common.settings.loss_scale_factor.into_iter().try_fold(loss, tf::multiply),
+        }
+    }
+
     /// Computes `loss` under a tape, takes one step on `weights`, and returns the loss.
     ///
     /// # Errors
@@ -296,7 +192,7 @@ impl<R: AsRule + ?Sized> Optimizer<R> {
         let weights: Vec<Variable> = weights.into_iter().map(|weight| weight.borrow().clone()).collect();
         let tape = tf::GradientTape::new();
         let loss = loss().into_tensor()?;
-        self.apply_gradients(tape.gradient(&loss, &weights)?.into_iter().zip(&weights))?;
+        self.apply_gradients(tape.gradient(self.scale_loss(&loss)?, &weights)?.into_iter().zip(&weights))?;
         Ok(loss)
     }
 
@@ -308,36 +204,50 @@ impl<R: AsRule + ?Sized> Optimizer<R> {
         self.common.with_state(self.rule(), weights, |_| ())
     }
 
-    /// The state in Keras's order: the number of steps, the learning rate unless it follows a schedule, and the slots.
+    /// The state in Keras's order: the number of batches, the learning rate unless it follows a schedule, the slots, and
+    /// the state of the optimizers inside it.
     ///
     /// # Errors
     /// If there is no memory for it.
     pub fn variables(&self) -> Result<Vec<Variable>> {
-        self.common.with_state(self.rule(), &[], state::State::variables)
+        let mut variables = self.common.with_state(self.rule(), &[], state::State::variables)?;
+        for (_, inner) in wrappers::inside(self.rule()) {
+            variables.extend(inner.variables()?);
+        }
+        Ok(variables)
     }
 
-    /// The number of steps taken.
+    /// The number of steps taken. With `gradient_accumulation_steps`, a step has several batches.
     ///
     /// # Errors
     /// While tracing.
     pub fn iterations(&self) -> Result<u64> {
-        Ok(self.common.with_state(self.rule(), &[], |state| state.iterations.clone())?.item::<i64>()?.cast_unsigned())
+        let (common, _) = self.unscaled();
+        Ok(self.batches_seen()? / common.settings.accumulated_batches().unwrap_or(1) as u64)
+    }
+
+    /// How often it has taken gradients.
+    pub(crate) fn batches_seen(&self) -> Result<u64> {
+        let (common, rule) = self.unscaled();
+        Ok(common.with_state(rule, &[], |state| state.iterations.clone())?.item::<i64>()?.cast_unsigned())
     }
 
     /// The learning rate of the next step.
     ///
     /// # Errors
-    /// While tracing.
+    /// While tracing, and for a [`MultiOptimizer`].
     pub fn get_learning_rate(&self) -> Result<f64> {
-        tf::cast(self.common.current_rate(self.rule()), DType::Float64)?.item()
+        let (common, rule) = self.with_one_rate()?;
+        tf::cast(common.current_rate(rule), DType::Float64)?.item()
     }
 
     /// Changes the learning rate, for traced steps too.
     ///
     /// # Errors
-    /// If it follows a schedule.
+    /// If it follows a schedule, and for a [`MultiOptimizer`].
     pub fn set_learning_rate(&self, learning_rate: f64) -> Result<()> {
-        let variable = self.common.with_state(self.rule(), &[], |state| state.learning_rate.clone())?;
+        let (common, rule) = self.with_one_rate()?;
+        let variable = common.with_state(rule, &[], |state| state.learning_rate.clone())?;
         variable
             .ok_or_else(|| error!(FailedPrecondition, "the learning rate follows a schedule, so it cannot be set"))?
             .assign(learning_rate)
@@ -348,22 +258,36 @@ impl<R: AsRule + ?Sized> Optimizer<R> {
     /// # Errors
     /// What an op returns.
     pub fn finalize_variable_values(&self) -> Result<()> {
+        wrappers::inside(self.rule()).iter().try_for_each(|(_, inner)| inner.finalize_variable_values())?;
         let averages = self.common.with_state(self.rule(), &[], state::State::averages)?;
         averages.iter().try_for_each(|(weight, average)| weight.assign(average))
     }
 
-    /// The settings, under Keras's names.
-    ///
-    /// # Errors
-    /// If the rule or schedule cannot be saved.
-    pub fn get_config(&self) -> Result<Config> {
-        let mut config = Config::new().with("name", self.name())?;
-        match &self.common.learning_rate.schedule() {
-            Some(schedule) => config.put("learning_rate", *schedule)?,
-            None => config.put("learning_rate", &self.get_learning_rate()?)?,
+    /// The optimizers inside a [`LossScaleOptimizer`] or a [`MultiOptimizer`], whose default comes last.
+    pub fn optimizers(&self) -> Vec<&Optimizer> {
+        wrappers::inside(self.rule()).into_iter().map(|(_, inner)| inner).collect()
+    }
+
+    /// Whether it is a [`LossScaleOptimizer`].
+    pub(crate) fn scales_loss(&self) -> bool {
+        self.rule().as_wrapper().is_some_and(wrappers::Wrapper::scales_loss)
+    }
+
+    /// The optimizer inside a [`LossScaleOptimizer`], and any other itself.
+    fn unscaled(&self) -> (&Common, &dyn UpdateRule) {
+        match self.optimizers().first().filter(|_| self.scales_loss()) {
+            Some(inner) => inner.unscaled(),
+            None => (&self.common, self.rule()),
         }
-        config.0.extend(self.common.settings.config()?.0.into_iter().chain(self.rule().config()?.0));
-        Ok(config)
+    }
+
+    pub(crate) fn has_one_rate(&self) -> bool {
+        self.unscaled().1.as_wrapper().is_none()
+    }
+
+    fn with_one_rate(&self) -> Result<(&Common, &dyn UpdateRule)> {
+        ensure!(self.has_one_rate(), "a MultiOptimizer has no one learning rate; use those of its optimizers()");
+        Ok(self.unscaled())
     }
 
     /// Whether it has state for any weight.
@@ -384,7 +308,7 @@ impl<R: AsRule + ?Sized> Optimizer<R> {
 impl<R: AsRule + Send + Sync + ?Sized> Module for Optimizer<R> {
     fn visit(&self, visitor: &mut dyn FnMut(&str, &dyn Module)) {
         let variables = self.common.state.lock().as_ref().map(state::State::variables);
-        state::Listed(variables.unwrap_or_default()).visit(visitor);
+        state::Listed(variables.unwrap_or_default(), self.rule()).visit(visitor);
     }
 
     fn deferred(&self) -> Option<&Deferred> {
@@ -402,32 +326,6 @@ impl<R: AsRule + ?Sized> fmt::Debug for Optimizer<R> {
     }
 }
 
-impl ConfigValue for Optimizer {
-    fn to_json(&self) -> Result<Value> {
-        let mut entry = serialized::<dyn UpdateRule>(&self.rule.class_name(), self.get_config()?);
-        note_dialect(&mut entry, self.dialect());
-        Ok(entry)
-    }
-
-    fn from_json(value: &Value) -> Result<Self> {
-        let mut saved = describe(value)?;
-        let settings = Settings::take(&mut saved.config)?;
-        let rate = saved.config.0.shift_remove("learning_rate");
-        let mut optimizer = Self::boxed(revive(&saved)?);
-        optimizer.common.dialect = noted_dialect(value)?;
-        optimizer.rule.set_dialect(optimizer.common.dialect);
-        if let Some(rate) = rate {
-            optimizer.common.learning_rate = LearningRate::from_json(&rate)?;
-        }
-        // AdamW alone decays weights by default.
-        let is_default_adamw = saved.class.eq_ignore_ascii_case("adamw") && !value["config"].is_object();
-        let weight_decay =
-            settings.weight_decay.or(AdamW::new().common.settings.weight_decay.filter(|_| is_default_adamw));
-        optimizer.common.settings = Settings { weight_decay, ..settings };
-        Ok(optimizer)
-    }
-}
-
 /// What `compile` takes: any optimizer, or Keras's name for one.
 #[derive(Debug)]
 pub struct AnyOptimizer(pub(crate) Result<Optimizer>);
@@ -435,6 +333,12 @@ pub struct AnyOptimizer(pub(crate) Result<Optimizer>);
 impl<R: UpdateRule> From<Optimizer<R>> for AnyOptimizer {
     fn from(Optimizer { common, rule }: Optimizer<R>) -> Self {
         Self(Ok(Optimizer { common, rule }))
+    }
+}
+
+impl From<Optimizer> for AnyOptimizer {
+    fn from(optimizer: Optimizer) -> Self {
+        Self(Ok(optimizer))
     }
 }
 

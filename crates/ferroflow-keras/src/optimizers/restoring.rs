@@ -2,8 +2,8 @@
 
 use tf::internal::{Deferred, Saved};
 
-use super::state::LIST;
-use super::{AnyOptimizer, AsRule, Optimizer};
+use super::state::{LIST, State, is_placeholder};
+use super::{AnyOptimizer, AsRule, Optimizer, wrappers};
 use crate::dialect::{Dialect, Quirk};
 use crate::prelude::*;
 
@@ -21,7 +21,7 @@ impl<R: AsRule + ?Sized> Optimizer<R> {
         // Keras numbers the names of later optimizers, and users may choose any.
         let kind = saved.map(|name| name.trim_end_matches(|letter: char| letter.is_ascii_digit() || letter == '_'));
         let Some(Ok(other)) = kind.map(|kind| AnyOptimizer::from(kind).0) else { return Ok(()) };
-        let (own, other) = (self.rule().class_name(), other.rule().class_name());
+        let (own, other) = (self.unscaled().1.class_name(), other.rule().class_name());
         let [own_family, other_family] = [&own, &other].map(|class| if class == "AdamW" { "Adam" } else { class });
         ensure!(own_family == other_family, "the file has the state of {other}, but the optimizer is {own}; {advice}");
         Ok(())
@@ -38,10 +38,59 @@ impl Optimizer {
         }
     }
 
-    /// The variables to save for a model with these trainable weights. Before the first step, slots say nothing.
+    /// The variables to save for a model with these trainable weights.
     pub(crate) fn saved_variables(&self, weights: &[Variable]) -> Result<Vec<Variable>> {
-        let weights = if self.iterations()? == 0 { &[] } else { weights };
-        self.common.with_state(self.rule(), weights, |state| state.variables_for(weights, true))
+        self.listed(self.worth_saving(weights)?)
+    }
+
+    /// Before the first batch, slots say nothing. A scale of the loss may have changed in a step that was skipped.
+    fn worth_saving<'a>(&self, weights: &'a [Variable]) -> Result<&'a [Variable]> {
+        let has_begun = self.batches_seen()? > 0 || self.scales_loss() && self.is_built();
+        Ok(if has_begun { weights } else { &[] })
+    }
+
+    /// Its own variables for these weights, and then those of the optimizers inside it.
+    fn listed(&self, weights: &[Variable]) -> Result<Vec<Variable>> {
+        let mut variables = self.common.with_state(self.rule(), weights, |state| state.variables_for(weights, true))?;
+        for (_, inner, share) in wrappers::shares(self.rule(), weights)? {
+            variables.extend(inner.listed(&share)?);
+        }
+        Ok(variables)
+    }
+
+    /// The path, name and variables of this optimizer and of each inside it, which Keras stores once more.
+    pub(crate) fn saved_lists(&self, weights: &[Variable]) -> Result<Vec<(String, String, Vec<Variable>)>> {
+        let mut pending = vec![("optimizer/".to_owned(), self, self.worth_saving(weights)?.to_vec())];
+        let mut lists = Vec::new();
+        while let Some((path, optimizer, weights)) = pending.pop() {
+            let shares = wrappers::shares(optimizer.rule(), &weights)?.into_iter();
+            pending.extend(shares.map(|(field, inner, share)| (format!("{path}{field}/"), inner, share)));
+            lists.push((path, optimizer.name(), optimizer.listed(&weights)?));
+        }
+        Ok(lists)
+    }
+
+    /// [`matched_state`](Self::matched_state) for an optimizer with others inside it.
+    fn matched_nested(
+        &self,
+        weights: &[Variable],
+        saved: &[Tensor],
+        layout: Dialect,
+    ) -> Result<Vec<(Variable, Tensor)>> {
+        let is_fresh = saved.len() == self.listed(&[])?.len() && saved.first().is_some_and(is_zero);
+        if saved.is_empty() || is_fresh {
+            return Ok(Vec::new());
+        }
+        ensure!(saved.len() == self.listed(weights)?.len(), "{MISFIT}");
+        let own = self.common.with_state(self.rule(), weights, |state| state.variables_for(weights, true))?;
+        let (values, mut rest) = saved.split_at(own.len());
+        let mut pairs = paired(own, values.to_vec())?;
+        for (_, inner, share) in wrappers::shares(self.rule(), weights)? {
+            let (values, later) = rest.split_at(inner.listed(&share)?.len());
+            pairs.extend(inner.matched_state(&share, values, layout)?);
+            rest = later;
+        }
+        Ok(pairs)
     }
 
     /// Each variable with its value in a saved state, which is listed as `layout` lists it.
@@ -51,8 +100,10 @@ impl Optimizer {
         saved: &[Tensor],
         layout: Dialect,
     ) -> Result<Vec<(Variable, Tensor)>> {
+        if self.rule().as_wrapper().is_some() {
+            return self.matched_nested(weights, saved, layout);
+        }
         let is_keras2 = layout.has(Quirk::StateLacksLearningRate);
-        let is_zero = |count: &Tensor| count.equal(0).and_then(|is| is.item()).unwrap_or(false);
         let has_no_slots = saved.iter().all(|value| value.rank() == Some(0)) && (is_keras2 || saved.len() <= 2);
         if has_no_slots && saved.first().is_none_or(is_zero) {
             return Ok(Vec::new());
@@ -64,21 +115,15 @@ impl Optimizer {
         let mut values = saved.to_vec();
         if is_keras2 {
             variables.retain(|variable| !counters[1..].contains(variable) && !shared.contains(variable));
+            variables.retain(|variable| !is_placeholder(variable));
             let may_list_unused = is_slot_by_slot || self.rule().slots().is_empty();
             drop_unlisted(&mut variables, &mut values, if may_list_unused { weights.len() } else { 0 });
         } else if layout.has(Quirk::SharedSlotsComeFirst) {
-            let averages = if self.common.settings.use_ema { weights.len() } else { 0 };
-            let first_slot = counters.len() + averages;
+            let common_slots = self.common.with_state(self.rule(), &[], State::common_slot_count)?;
+            let first_slot = counters.len() + common_slots * weights.len();
             variables[first_slot..].sort_by_key(|variable| !shared.contains(variable));
         }
-        let fits = |(variable, value): (&Variable, &Tensor)| variable.shape() == value.shape();
-        ensure!(
-            variables.len() == values.len() && variables.iter().zip(&values).all(fits),
-            "the optimizer's saved state is for other trainable weights, or another optimizer; {COMPILE_ANEW}"
-        );
-        let pair =
-            |(variable, value): (Variable, Tensor)| tf::cast(value, variable.dtype()).map(|value| (variable, value));
-        let mut pairs = variables.into_iter().zip(values).map(pair).collect::<Result<Vec<_>>>()?;
+        let mut pairs = paired(variables, values)?;
         if let Some((_, steps)) = pairs.first().filter(|(first, _)| is_keras2 && *first == counters[0]) {
             let replayed = self.replayed(&shared, steps.item()?)?;
             pairs.extend(shared.into_iter().zip(replayed));
@@ -96,7 +141,20 @@ impl Optimizer {
     }
 }
 
-const COMPILE_ANEW: &str = "compile the model anew to start with a fresh one";
+const MISFIT: &str = "the optimizer's saved state is for other trainable weights, or another optimizer; compile the \
+                      model anew to start with a fresh one";
+
+fn is_zero(count: &Tensor) -> bool {
+    count.equal(0).and_then(|is| is.item()).unwrap_or(false)
+}
+
+/// Each variable with its value, in its dtype.
+fn paired(variables: Vec<Variable>, values: Vec<Tensor>) -> Result<Vec<(Variable, Tensor)>> {
+    let fits = |(variable, value): (&Variable, &Tensor)| variable.shape() == value.shape();
+    ensure!(variables.len() == values.len() && variables.iter().zip(&values).all(fits), "{MISFIT}");
+    let pair = |(variable, value): (Variable, Tensor)| tf::cast(value, variable.dtype()).map(|value| (variable, value));
+    variables.into_iter().zip(values).map(pair).collect()
+}
 
 /// Lines up the step count and the slots with what Keras 2 lists: perhaps no count, perhaps more scalars after it, and
 /// at the end perhaps `unused` slots that its settings never read.

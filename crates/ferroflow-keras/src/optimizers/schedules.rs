@@ -20,7 +20,7 @@ pub trait Schedule: Send + Sync + 'static {
 
 family! {
     chosen Schedule "learning-rate schedule" in "keras.optimizers.schedules":
-    CosineDecay, ExponentialDecay, InverseTimeDecay, PiecewiseConstantDecay, PolynomialDecay;
+    CosineDecay, CosineDecayRestarts, ExponentialDecay, InverseTimeDecay, PiecewiseConstantDecay, PolynomialDecay;
 }
 
 /// What an optimizer's `learning_rate` takes: a number or a [`Schedule`].
@@ -120,6 +120,19 @@ configurable! {
         }
     }
 
+    /// Falls along half a cosine, and then starts again, each time perhaps for longer and from lower down.
+    CosineDecayRestarts {
+        new(initial_learning_rate: f64, first_decay_steps: Steps as into)
+        options {
+            /// Each period is this many times as long as the one before; 2 by default.
+            t_mul: f64 = 2.0,
+            /// Each period starts at this many times the height of the one before; 1 by default.
+            m_mul: f64 = 1.0,
+            /// The share of the first rate that is left at the end of a period; 0 by default.
+            alpha: f64 = 0.0,
+        }
+    }
+
     /// `values[0]` up to and with step `boundaries[0]`, then `values[1]`, and so on.
     PiecewiseConstantDecay { new(boundaries: Vec<usize> as into, values: Vec<f64> as into) }
 }
@@ -175,6 +188,26 @@ impl Schedule for CosineDecay {
         let (start, rise) = (self.initial_learning_rate, self.warmup_steps);
         let Some(peak) = self.warmup_target else { return decayed(step, start) };
         tf::where_(step.less(rise), step / rise * (peak - start) + start, decayed(&(step - rise).eval()?, peak))
+    }
+}
+
+impl Schedule for CosineDecayRestarts {
+    configured!();
+
+    fn call(&self, step: &Tensor) -> Result<Tensor> {
+        let (elapsed, growth) = (periods(step, self.first_decay_steps, false)?, self.t_mul);
+        let (restarts, done) = if growth == 1.0 {
+            let restarts = tf::floor(&elapsed)?;
+            (restarts.clone(), elapsed - restarts)
+        } else {
+            // The periods' lengths are a geometric series.
+            let log_growth = math::log(tf::cast(growth, step.dtype()))?;
+            let restarts = tf::floor(math::log(1.0 - &elapsed * (1.0 - growth))? / log_growth)?;
+            let length = tf::pow(growth, &restarts)?;
+            (restarts, (elapsed - (1.0 - &length) / (1.0 - growth)) / &length)
+        };
+        let height = tf::pow(self.m_mul, restarts)? * (tf::cos(done * PI)? + 1) * 0.5;
+        ((height * (1.0 - self.alpha) + self.alpha) * self.initial_learning_rate).eval()
     }
 }
 

@@ -1,8 +1,10 @@
 //! An optimizer's variables.
 
 use std::collections::HashMap;
+use std::fmt;
+use std::sync::Arc;
 
-use super::{Common, UpdateRule};
+use super::{Common, UpdateRule, wrappers};
 use crate::prelude::*;
 
 /// State that an [`UpdateRule`] keeps, such as a weight's momentum.
@@ -14,12 +16,40 @@ pub struct Slot {
     is_shared: bool,
     /// Keras lists some slots in turns for each weight, and others after all of those before them.
     is_paired: bool,
+    starter: Option<Starter>,
+}
+
+/// What a slot starts as for one weight.
+pub(super) enum Start {
+    Value(Tensor),
+    /// The weight has no such slot.
+    Absent,
+    /// The weight has no such slot, but Keras 3 lists a zero in its place.
+    Placeholder,
+}
+
+type StartFn = dyn Fn(&Variable) -> Result<Start> + Send + Sync;
+
+#[derive(Clone)]
+struct Starter(Arc<StartFn>);
+
+impl fmt::Debug for Starter {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("<depends on the weight>")
+    }
+}
+
+/// Marks the variable of a [`Start::Placeholder`].
+struct Placeholder;
+
+pub(super) fn is_placeholder(variable: &Variable) -> bool {
+    variable.note::<Placeholder>().is_some()
 }
 
 impl Slot {
     /// A variable in the shape of each weight, which starts as zeros.
     pub fn new(name: impl Into<String>) -> Self {
-        Self { name: name.into(), initial_value: 0.0, is_shared: false, is_paired: false }
+        Self { name: name.into(), initial_value: 0.0, is_shared: false, is_paired: false, starter: None }
     }
 
     /// Starts from this value instead.
@@ -35,28 +65,53 @@ impl Slot {
     pub(super) fn paired(self) -> Self {
         Self { is_paired: true, ..self }
     }
+
+    pub(super) fn starting(self, start: impl Fn(&Variable) -> Result<Start> + Send + Sync + 'static) -> Self {
+        Self { starter: Some(Starter(Arc::new(start))), ..self }
+    }
+
+    fn variable_for(&self, owner: &str, weight: &Variable) -> Result<Option<Variable>> {
+        let start = match &self.starter {
+            Some(Starter(start)) => start(weight)?,
+            None => Start::Value(tf::fill(tf::shape(weight, ()), tf::cast(self.initial_value, weight.dtype()))?),
+        };
+        let name = format!("{}_{}", weight.name().replace('/', "_"), self.name);
+        match start {
+            Start::Value(value) => variable(owner, &name, value).map(Some),
+            Start::Absent => Ok(None),
+            Start::Placeholder => {
+                let zero = variable(owner, &name, 0i32)?;
+                zero.set_note(Placeholder);
+                Ok(Some(zero))
+            }
+        }
+    }
 }
 
 pub(super) struct State {
     pub iterations: Variable,
     pub learning_rate: Option<Variable>,
-    /// The moving average, if there is one, and then the rule's.
+    /// The moving average and the sum of a step's gradients, if there are any, and then the rule's.
     slots: Vec<Slot>,
     has_averages: bool,
+    has_accumulators: bool,
     pub shared: Vec<Variable>,
     weights: Vec<Variable>,
-    /// One variable for each slot.
-    by_weight: HashMap<Variable, Vec<Variable>>,
+    /// One entry for each slot.
+    by_weight: HashMap<Variable, Vec<Option<Variable>>>,
 }
 
 pub(super) const LIST: &str = "_variables";
 
 /// An optimizer's variables as a checkpoint names them.
-pub(super) struct Listed(pub Vec<Variable>);
+pub(super) struct Listed<'a>(pub Vec<Variable>, pub &'a dyn UpdateRule);
 
-impl Module for Listed {
+impl Module for Listed<'_> {
     fn visit(&self, visitor: &mut dyn FnMut(&str, &dyn Module)) {
         visitor(LIST, &self.0);
+        for (path, inner) in wrappers::inside(self.1) {
+            visitor(&path.replace('/', "_"), inner);
+        }
     }
 }
 
@@ -67,7 +122,10 @@ fn variable(owner: &str, name: &str, value: impl IntoTensor) -> Result<Variable>
 impl State {
     fn new(common: &Common, rule: &dyn UpdateRule) -> Result<Self> {
         let (owner, has_averages) = (rule.class_name().to_lowercase(), common.settings.use_ema);
-        let slots: Vec<_> = has_averages.then(|| Slot::new("average")).into_iter().chain(rule.slots()).collect();
+        let has_accumulators = common.settings.accumulated_batches().is_some();
+        let average = Slot::new("average").starting(|weight| weight.read_value().map(Start::Value));
+        let own = [has_averages.then_some(average), has_accumulators.then(|| Slot::new("gradient_accumulator"))];
+        let slots: Vec<_> = own.into_iter().flatten().chain(rule.slots()).collect();
         let shared = slots
             .iter()
             .filter(|slot| slot.is_shared)
@@ -82,6 +140,7 @@ impl State {
             shared: shared.collect::<Result<_>>()?,
             slots,
             has_averages,
+            has_accumulators,
             weights: Vec::new(),
             by_weight: HashMap::new(),
         })
@@ -89,17 +148,8 @@ impl State {
 
     fn admit(&mut self, owner: &str, weight: &Variable) -> Result<()> {
         let mut shared = self.shared.iter().cloned();
-        let make = |slot: &Slot| match slot.is_shared.then(|| shared.next()).flatten() {
-            Some(shared) => Ok(shared),
-            None => {
-                let value = tf::fill(tf::shape(weight, ()), tf::cast(slot.initial_value, weight.dtype()));
-                variable(owner, &format!("{}_{}", weight.name().replace('/', "_"), slot.name), value)
-            }
-        };
+        let make = |slot: &Slot| if slot.is_shared { Ok(shared.next()) } else { slot.variable_for(owner, weight) };
         let slots: Vec<_> = self.slots.iter().map(make).collect::<Result<_>>()?;
-        if self.has_averages {
-            slots[0].assign(weight)?;
-        }
         self.by_weight.insert(weight.clone(), slots);
         self.weights.push(weight.clone());
         Ok(())
@@ -111,12 +161,27 @@ impl State {
 
     /// The rule's slots for a weight that has been admitted.
     pub(super) fn slots_of(&self, weight: &Variable) -> Vec<Variable> {
-        self.by_weight[weight][usize::from(self.has_averages)..].to_vec()
+        let slots = self.by_weight[weight][self.common_slot_count()..].iter().flatten();
+        slots.filter(|slot| !is_placeholder(slot)).cloned().collect()
+    }
+
+    /// How many slots come before the rule's.
+    pub(super) fn common_slot_count(&self) -> usize {
+        usize::from(self.has_averages) + usize::from(self.has_accumulators)
     }
 
     pub(super) fn averages(&self) -> Vec<(Variable, Variable)> {
         let averaged = self.weights.iter().filter(|_| self.has_averages);
-        averaged.map(|weight| (weight.clone(), self.by_weight[weight][0].clone())).collect()
+        averaged.filter_map(|weight| Some((weight.clone(), self.by_weight[weight][0].clone()?))).collect()
+    }
+
+    /// The sums of the gradients of some admitted weights, where gradients are accumulated.
+    pub(super) fn accumulators_of(&self, weights: &[Variable]) -> Vec<Variable> {
+        weights.iter().filter_map(|weight| self.by_weight[weight][usize::from(self.has_averages)].clone()).collect()
+    }
+
+    pub(super) fn accumulators(&self) -> Vec<Variable> {
+        self.accumulators_of(&self.weights)
     }
 
     pub(super) fn variables(&self) -> Vec<Variable> {
@@ -129,7 +194,8 @@ impl State {
         let mut first = 0;
         for group in self.slots.chunk_by(|_, next| pairs && next.is_paired) {
             let owners = weights.iter().take(if group[0].is_shared { 1 } else { usize::MAX });
-            variables.extend(owners.flat_map(|weight| &self.by_weight[weight][first..first + group.len()]).cloned());
+            let slots = owners.flat_map(|weight| &self.by_weight[weight][first..first + group.len()]);
+            variables.extend(slots.flatten().cloned());
             first += group.len();
         }
         variables
@@ -148,27 +214,28 @@ impl Common {
         tf::init_scope(|| {
             let state = match &mut *guard {
                 Some(state) => state,
-                vacant => vacant.insert(State::new(self, rule)?),
+                vacant => vacant.insert(self.check(rule).and_then(|()| State::new(self, rule))?),
             };
             for weight in weights {
                 if !state.by_weight.contains_key(weight) {
                     state.admit(&rule.class_name().to_lowercase(), weight)?;
                 }
             }
-            self.resume_restore(state)?;
+            wrappers::shares(rule, weights)?.iter().try_for_each(|(_, inner, share)| inner.build(share))?;
+            self.resume_restore(state, rule)?;
             Ok(read(state))
         })
     }
 
     /// Takes over what a checkpoint has for the state. That goes by position, so the slots must be made all at once.
-    fn resume_restore(&self, state: &State) -> Result<()> {
+    fn resume_restore(&self, state: &State, rule: &dyn UpdateRule) -> Result<()> {
         let Some(saved_count) = self.deferred.inspect(|saved| saved.variable_names(LIST).len()) else { return Ok(()) };
         let (counters, all) = (state.variables_for(&[], true), state.variables());
         if saved_count <= counters.len() {
-            return self.deferred.fill(&Listed(counters));
+            return self.deferred.fill(&Listed(counters, rule));
         }
         if !state.has_weights() {
-            return self.deferred.fill_so_far(&Listed(counters));
+            return self.deferred.fill_so_far(&Listed(counters, rule));
         }
         ensure!(
             saved_count == all.len(),
@@ -176,6 +243,6 @@ impl Common {
              it has more weights to train, build it for all of them first",
             all.len()
         );
-        self.deferred.fill(&Listed(all))
+        self.deferred.fill(&Listed(all, rule))
     }
 }

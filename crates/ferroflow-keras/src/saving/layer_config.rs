@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use super::{DIALECT, graph_reader, json, note_dialect, noted_dialect};
 use crate::config::{Described, Family, describe, registered_class, revive, serialized};
 use crate::engine::{InputLayer, naming};
+use crate::layers::Lambda;
 use crate::models::functional::Functional;
 use crate::models::sequential::Stack;
 use crate::prelude::*;
@@ -100,7 +101,7 @@ impl AnyLayer {
         let own = self.read().config().map_err(|error| error.context(format_args!("layer {:?}", self.name())))?;
         config.0.extend(own.0);
         let class = self.class_name();
-        if <dyn Layer>::BUILT_IN.iter().any(|(built_in, _)| *built_in == class) {
+        if self.state().class.is_none() && <dyn Layer>::BUILT_IN.iter().any(|(built_in, _)| *built_in == class) {
             config.0.retain(|key, value| !is_refused_by_keras(&class, key, value));
         }
         Ok(config)
@@ -109,7 +110,10 @@ impl AnyLayer {
     /// The layer's class with `config`, as a file lists it.
     pub(super) fn entry(&self, config: Config) -> Result<Value> {
         let mut entry = serialized::<dyn Layer>(&self.class_name(), config);
-        if self.get::<Functional>().is_some() {
+        if self.state().class.is_some() {
+            // A class of one load is no longer registered, and may have the name of a built-in one.
+            (entry["module"], entry["registered_name"]) = (Value::Null, self.class_name().into());
+        } else if self.get::<Functional>().is_some() {
             entry["module"] = "keras.src.models.functional".into();
         } else if self.get::<Stack>().is_some() {
             (entry["module"], entry["registered_name"]) = ("keras".into(), Value::Null);
@@ -170,7 +174,10 @@ impl AnyLayer {
         } else {
             let mut own = config.clone();
             own.0.retain(|key, _| !COMMON_KEYS.contains(&key.as_str()));
-            revive(&Described { config: own, ..*saved })?
+            match Lambda::stand_in(class, name.as_deref(), &own) {
+                Some(stand_in) => Box::new(stand_in),
+                None => revive(&Described { config: own, ..*saved })?,
+            }
         };
         let layer = Self::wrap(layer, name);
         naming::reserve(layer.name());
@@ -178,7 +185,7 @@ impl AnyLayer {
         let trainable = config.get_or("trainable", || true)?;
         {
             let mut state = layer.state();
-            state.class = registered.map(str::to_owned);
+            state.class = registered.filter(|_| layer.get::<Lambda>().is_none()).map(str::to_owned);
             state.dtype = config.get_or("dtype", crate::backend::floatx)?;
             state.activity_regularizer = config.get("activity_regularizer")?;
             state.built_for = input_specs;

@@ -8,10 +8,10 @@ use tf::internal::{UNPACKED_BYTES, map_weights};
 
 use super::json::{self, items};
 use super::metadata::{self, Metadata};
+use super::missing::{Missing, MissingObject};
 use super::package::Package;
-use super::unknown::refuse_unknown_layers;
-use super::weights::{self, Saved, Store, by_class, by_layer, tracked};
-use super::{CONFIG_ENTRY, METADATA_ENTRY, agreement, compile_config, legacy, vocabularies};
+use super::weights::{self, Saved, Store, by_class, by_layer, shards, tracked};
+use super::{CONFIG_ENTRY, CustomObjects, METADATA_ENTRY, agreement, compile_config, legacy, vocabularies};
 use crate::dialect::{Dialect, Quirk};
 use crate::layers::saved_model;
 use crate::models::functional::Functional;
@@ -24,7 +24,10 @@ options! {
     LoadModel {
         /// Whether to restore what the model was compiled with, and its optimizer's state.
         compile: bool = true,
+        /// What stands in for the file's Python code.
+        custom_objects: CustomObjects = CustomObjects::new(),
     }
+    from CustomObjects => custom_objects
 }
 
 options! {
@@ -50,6 +53,11 @@ pub(super) struct Contents {
 
 impl Contents {
     pub(super) fn open(path: &Path) -> Result<Self> {
+        if shards::is_index(path) {
+            let shards = shards::open(path)?;
+            let (model, compile, weights) = (Value::Null, Value::Null, Box::new(by_class::Reader::new(&shards)?));
+            return Ok(Self { version: None, model, compile, metadata: None, weights, package: None });
+        }
         match sniff(path)? {
             FileKind::Keras | FileKind::Zip => Self::of_package(Package::open(path)?),
             FileKind::Folder if path.join(CONFIG_ENTRY).is_file() => Self::of_package(Package::open(path)?),
@@ -64,7 +72,7 @@ impl Contents {
     fn of_package(mut package: Package) -> Result<Self> {
         let mut parsed = |name| json::parse(&String::from_utf8_lossy(&package.read(name)?));
         let (model, metadata) = (parsed(CONFIG_ENTRY)?, parsed(METADATA_ENTRY)?);
-        let weights = Box::new(by_class::Reader::new(&package.weights()?)?);
+        let weights = Box::new(by_class::Reader::new(&[package.weights()?])?);
         let (version, compile) = (Option::from_json(&metadata["keras_version"])?, model["compile_config"].clone());
         let metadata = Metadata::from_json(&metadata[metadata::KEY]);
         Ok(Self { version, model, compile, metadata, weights, package: Some(package) })
@@ -76,7 +84,7 @@ impl Contents {
         let parsed = |name| text(name).map_or(Ok(Value::Null), json::parse);
         let weights: Box<dyn Store> = match by_layer::Reader::new(&root)? {
             Some(reader) => Box::new(reader),
-            None => Box::new(by_class::Reader::new(&root)?),
+            None => Box::new(by_class::Reader::new(&[root.clone()])?),
         };
         let version = text("keras_version").map(str::to_owned);
         let metadata = Metadata::from_json(&parsed(metadata::KEY)?);
@@ -104,9 +112,41 @@ impl Contents {
 /// ```
 ///
 /// # Errors
-/// If the file is damaged or of another kind, or a layer is neither built in nor [registered](super::register_layer).
+/// If the file is damaged or of another kind, or its layers need what is neither built in nor among the
+/// [`CustomObjects`]. The error then lists [all of that](missing_objects).
 pub fn load_model(path: impl AsRef<Path>, options: impl Into<LoadModel>) -> Result<Model> {
-    in_file(path.as_ref(), load(path.as_ref(), &options.into()))
+    let (path, options) = (path.as_ref(), options.into());
+    in_file(path, options.custom_objects.scope(|| load(path, &options)))
+}
+
+/// Everything in a model's file that is neither built in nor registered: its author's Python code, and operations that do
+/// not run here. Inside [`CustomObjects::scope`], what those stand in for is not missing.
+///
+/// # Errors
+/// If the file is damaged or of another kind.
+pub fn missing_objects(path: impl AsRef<Path>) -> Result<Vec<MissingObject>> {
+    let find = || {
+        let Contents { version, model: mut config, compile, .. } = Contents::open(path.as_ref())?;
+        let dialect = translate(&mut config, version.as_deref())?;
+        Ok(with_settings(Missing::in_model(&config), compile, dialect).into_objects())
+    };
+    in_file(path.as_ref(), find())
+}
+
+/// Brings a model's config to the current form, and tells whose it was.
+fn translate(config: &mut Value, version: Option<&str>) -> Result<Dialect> {
+    let dialect = legacy::dialect_of(version, config)?;
+    agreement::lift_refusal(config);
+    legacy::translate(config, dialect)?;
+    Ok(dialect)
+}
+
+/// Adds what the compile settings lack. If they cannot be read at all, that is reported when they are needed.
+fn with_settings(missing: Missing, mut settings: Value, dialect: Dialect) -> Missing {
+    match legacy::translate_compile(&mut settings, dialect, &[]) {
+        Ok(()) => missing.with_settings(&settings),
+        Err(_) => missing,
+    }
 }
 
 pub(super) fn in_file<T>(path: &Path, result: Result<T>) -> Result<T> {
@@ -116,9 +156,14 @@ pub(super) fn in_file<T>(path: &Path, result: Result<T>) -> Result<T> {
 
 fn load(path: &Path, options: &LoadModel) -> Result<Model> {
     let Contents { version, model: mut config, compile, metadata, weights, package } = Contents::open(path)?;
-    ensure!(!config.is_null(), "this HDF5 file has no model; if it holds weights, build the model and load_weights");
-    let dialect = legacy::dialect_of(version.as_deref(), &mut config)?;
-    let mut model = saved_model::beside(path, || initializers::skipped(|| revive(config, dialect)))?;
+    ensure!(!config.is_null(), "this file has no model; if it holds weights, build the model and load_weights");
+    let dialect = translate(&mut config, version.as_deref())?;
+    let missing = Missing::in_model(&config);
+    if !missing.is_empty() {
+        let is_of_keras_2 = dialect.has(Quirk::WritesKeras2Configs);
+        return Err(with_settings(missing, compile, dialect).refusal(Some(path), is_of_keras_2));
+    }
+    let mut model = saved_model::beside(path, || initializers::skipped(|| revive(config)))?;
     weights::assign(weights::matched(&model, &*weights, &LoadWeights::new())?)?;
     if let Some(mut package) = package {
         vocabularies::read(&model, &mut package)?;
@@ -128,7 +173,9 @@ fn load(path: &Path, options: &LoadModel) -> Result<Model> {
         legacy::freeze_nested(&model);
     }
     if options.compile && compile.as_object().is_some_and(|settings| !settings.is_empty()) {
-        let state = weights.optimizer_state(&model)?;
+        let optimizer = compile.get("optimizer").unwrap_or(&compile["optimizer_config"]);
+        let scales_loss = optimizer["class_name"] == "LossScaleOptimizer" && !dialect.has(Quirk::WritesKeras2Configs);
+        let state = weights.optimizer_state(&model, scales_loss)?;
         if let Err(error) = restore_training(&mut model, compile, &state, dialect) {
             model.trainer.not_restored = Some(error);
         }
@@ -139,6 +186,7 @@ fn load(path: &Path, options: &LoadModel) -> Result<Model> {
 fn restore_training(model: &mut Model, mut settings: Value, state: &[Saved], dialect: Dialect) -> Result<()> {
     let outputs = model.with_graph(|graph| graph.output_names()).unwrap_or_default();
     legacy::translate_compile(&mut settings, dialect, &outputs)?;
+    Missing::default().with_settings(&settings).check_settings()?;
     model.compile_with(compile_config::read(&settings)?)?;
     let optimizer = model.optimizer()?;
     // A file written here has the current layout, whatever the optimizer's dialect.
@@ -149,11 +197,8 @@ fn restore_training(model: &mut Model, mut settings: Value, state: &[Saved], dia
     Ok(())
 }
 
-/// A model from its config, with its layers in the config's order.
-fn revive(mut config: Value, dialect: Dialect) -> Result<Model> {
-    agreement::lift_refusal(&mut config);
-    legacy::translate(&mut config, dialect)?;
-    refuse_unknown_layers(&config)?;
+/// A model from its translated config, with its layers in the config's order.
+fn revive(mut config: Value) -> Result<Model> {
     warn_of_mixed_precision(&mut config);
     let model = Model::from_layer(AnyLayer::from_json(&config)?);
     let build = &config["build_config"];
@@ -199,9 +244,16 @@ fn in_own_order(model: Model) -> Model {
 /// # Errors
 /// If the text is no model's config, or a layer is neither built in nor registered.
 pub fn model_from_json(text: &str) -> Result<Model> {
-    let mut config = json::parse(text)?;
-    let dialect = legacy::dialect_of(None, &mut config)?;
-    revive(config, dialect).map(in_own_order)
+    of_architecture(json::parse(text)?)
+}
+
+fn of_architecture(mut config: Value) -> Result<Model> {
+    let dialect = translate(&mut config, None)?;
+    let missing = Missing::in_model(&config);
+    if !missing.is_empty() {
+        return Err(missing.refusal(None, dialect.has(Quirk::WritesKeras2Configs)));
+    }
+    revive(config).map(in_own_order)
 }
 
 /// A model of the same architecture, with new layers and fresh weights, and not compiled.
@@ -209,11 +261,11 @@ pub fn model_from_json(text: &str) -> Result<Model> {
 /// # Errors
 /// If the model could not be saved and loaded.
 pub fn clone_model(model: &Model) -> Result<Model> {
-    revive(model.architecture()?, Dialect::default()).map(in_own_order)
+    of_architecture(model.architecture()?)
 }
 
 impl Model {
-    /// Sets the weights from a `.weights.h5`, `.h5` or `.keras` file, or a SavedModel of Keras 2, that was written
+    /// Sets the weights from a `.weights.h5`, `.weights.json`, `.h5` or `.keras` file, or a SavedModel of Keras 2, that was written
     /// from a model of the same architecture. As in Keras, the optimizer's state comes too if this model's
     /// optimizer has taken a step or was [built](crate::optimizers::Optimizer::build). A fresh one is left alone.
     ///
@@ -233,7 +285,8 @@ impl Model {
         let has_state = !options.by_name && !options.skip_mismatch && !layout.has(Quirk::StateLacksLearningRate);
         let matched_state = |optimizer: &'_ Optimizer| {
             optimizer.check_saved_name(weights.optimizer_name()?.as_deref(), "compile anew for a fresh one")?;
-            weights::matched_state(optimizer, &self.trainable_weights(), &weights.optimizer_state(self)?, layout)
+            let state = weights.optimizer_state(self, optimizer.scales_loss())?;
+            weights::matched_state(optimizer, &self.trainable_weights(), &state, layout)
         };
         let built = self.optimizer().ok().filter(|optimizer| has_state && optimizer.is_built());
         let state = built.map(matched_state).transpose()?;

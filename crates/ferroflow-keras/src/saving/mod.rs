@@ -11,10 +11,10 @@ mod layer_config;
 mod legacy;
 mod load;
 mod metadata;
+mod missing;
 mod package;
 mod registration;
 mod save;
-mod unknown;
 mod vocabularies;
 mod weights;
 
@@ -23,12 +23,13 @@ use serde_json::Value;
 use crate::dialect::Dialect;
 use crate::prelude::Result;
 
-pub use load::{LoadModel, LoadWeights, clone_model, load_model, model_from_json};
+pub use load::{LoadModel, LoadWeights, clone_model, load_model, missing_objects, model_from_json};
+pub use missing::MissingObject;
 pub use registration::*;
+pub use save::SaveWeights;
 
 pub(crate) use graph_writer::{functional_config, sequential_config};
 pub(crate) use metadata::Metadata;
-pub(crate) use unknown::EXPORT_HINT;
 
 /// The version that files written here claim, which tells readers whose conventions they follow.
 const KERAS_VERSION: &str = "3.16.0";

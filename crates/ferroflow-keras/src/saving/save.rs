@@ -7,10 +7,19 @@ use serde_json::{Value, json};
 
 use super::load::{Contents, in_file};
 use super::metadata::{self, Metadata};
-use super::weights::{by_class, by_layer};
+use super::weights::{by_class, by_layer, shards};
 use super::{CONFIG_ENTRY, KERAS_VERSION, METADATA_ENTRY, OWN_MARK, WEIGHTS_ENTRY, compile_config, json};
 use crate::Model;
 use crate::prelude::*;
+
+options! {
+    /// The options of [`Model::save_weights_with`].
+    SaveWeights {
+        /// Spreads the weights over files of at most so many GiB each. The name then ends in `.weights.json`, and is that of
+        /// their index.
+        max_shard_size: f64 as some = None,
+    }
+}
 
 impl Model {
     /// Saves the architecture, the weights, what the model was compiled with and its optimizer's state, for
@@ -35,10 +44,22 @@ impl Model {
     /// # Errors
     /// If the name has another ending or is that of a whole model, or the file cannot be written.
     pub fn save_weights(&self, path: impl AsRef<Path>) -> Result<()> {
-        self.save_weights_with(path.as_ref(), &Metadata::default())
+        self.save_weights_with(path, ())
     }
 
-    pub(crate) fn save_weights_with(&self, path: &Path, metadata: &Metadata) -> Result<()> {
+    /// [`save_weights`](Self::save_weights) with Python's keyword arguments.
+    ///
+    /// # Errors
+    /// As `save_weights`, and if one weight is bigger than a shard.
+    pub fn save_weights_with(&self, path: impl AsRef<Path>, options: impl Into<SaveWeights>) -> Result<()> {
+        let path = path.as_ref();
+        match options.into().max_shard_size {
+            Some(max_shard_size) => in_file(path, shards::write(self, path, max_shard_size)),
+            None => self.save_weights_and_metadata(path, &Metadata::default()),
+        }
+    }
+
+    pub(crate) fn save_weights_and_metadata(&self, path: &Path, metadata: &Metadata) -> Result<()> {
         in_file(path, self.write_weights(path, metadata))
     }
 
@@ -106,7 +127,10 @@ impl Model {
 
     fn write_weights(&self, path: &Path, metadata: &Metadata) -> Result<()> {
         let name = path.to_string_lossy();
-        ensure!(name.ends_with(".h5") || name.ends_with(".hdf5"), "the name must end in .weights.h5");
+        ensure!(
+            name.ends_with(".h5") || name.ends_with(".hdf5"),
+            "the name must end in .weights.h5, or with max_shard_size in .weights.json"
+        );
         let holds_model = path.is_file() && Contents::open(path).is_ok_and(|contents| !contents.model.is_null());
         ensure!(!holds_model, "this file holds a whole model, which weights alone would replace; choose another name");
         let mut root =

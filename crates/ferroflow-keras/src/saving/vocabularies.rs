@@ -1,9 +1,7 @@
 //! The vocabularies that Keras learns with `adapt`, which its files keep beside the config.
 
-use ferroflow_formats::hdf5::Tree;
-
 use super::package::Package;
-use super::weights::by_class::paths;
+use super::weights::by_class::{Vars, paths};
 use crate::AnyLayer;
 use crate::layers::TextVectorization;
 use crate::prelude::*;
@@ -12,15 +10,17 @@ use crate::prelude::*;
 pub(super) const IDF_WEIGHTS: &str = "idf_weights";
 
 /// The config has the whole vocabulary, but Keras looks for the weights of `"tf_idf"` here all the same.
-pub(super) fn write(model: &AnyLayer, root: &mut Tree) -> Result<()> {
+pub(super) fn groups(model: &AnyLayer) -> Result<Vec<Vars>> {
+    let mut groups = Vec::new();
     for (path, layer) in paths(model) {
         let Some(weights) = layer.idf_weights()? else { continue };
         let inner = layer.get::<TextVectorization>().map(|_| "_lookup_layer/");
         for owner in [""].into_iter().chain(inner) {
-            root.group(&format!("{path}{owner}vars")).set_dataset(IDF_WEIGHTS, tf::internal::to_raw(&weights)?);
+            let arrays = vec![(IDF_WEIGHTS.to_owned(), weights.clone())];
+            groups.push(Vars { path: format!("{path}{owner}vars"), owner: None, arrays });
         }
     }
-    Ok(())
+    Ok(groups)
 }
 
 pub(super) fn read(model: &AnyLayer, package: &mut Package) -> Result<()> {

@@ -6,12 +6,16 @@ use tf::internal::{Deferred, Role};
 
 use super::per_output::PerOutput;
 use super::{LossWeights, Losses, Metrics, Trainer};
+use crate::AnyLayer;
 use crate::Model;
+use crate::engine::WeightRules;
 use crate::engine::naming::numbered;
 use crate::losses::AnyLoss;
 use crate::metrics::{AnyMetric, FittingAccuracy};
+use crate::models::functional::Functional;
 use crate::optimizers::{AnyOptimizer, Optimizer};
 use crate::prelude::*;
+use rustc_hash::FxHashSet;
 
 /// The arguments of [`Model::compile_with`].
 #[derive(Debug)]
@@ -185,9 +189,30 @@ impl Model {
             compiled.objectives.settle(&names)?;
         }
         let Trainer { custom_train_step, custom_test_step, awaited_optimizer, .. } = std::mem::take(&mut self.trainer);
+        self.note_paths();
         compiled.optimizer.take_over(&awaited_optimizer.0);
         self.trainer = Trainer { compiled: Some(compiled), custom_train_step, custom_test_step, ..Trainer::default() };
         Ok(())
+    }
+
+    /// Tells each weight its path. Keras builds the layers of a functional model before that has a name.
+    pub(super) fn note_paths(&self) {
+        let mut pending = vec![(String::new(), AnyLayer::clone(self))];
+        let mut seen = FxHashSet::default();
+        while let Some((outer, layer)) = pending.pop() {
+            if !seen.insert(layer.address()) {
+                continue;
+            }
+            let parts = layer.parts();
+            for (_, weight) in &parts.variables {
+                if let Some(WeightRules { path, .. }) = weight.note() {
+                    path.get_or_init(|| format!("{outer}{}", weight.name()));
+                }
+            }
+            let is_named = layer.get::<Functional>().is_none();
+            let prefix = if is_named { format!("{outer}{}/", layer.name()) } else { outer };
+            pending.extend(parts.layers.into_iter().rev().map(|(_, inner)| (prefix.clone(), inner)));
+        }
     }
 
     pub(crate) fn compiled(&self) -> Result<&Compiled> {

@@ -199,7 +199,7 @@ impl Model {
             progress::announce(options.verbose, epoch, options.epochs);
             callbacks.each(|callback, training| callback.on_epoch_begin(epoch, training))?;
             let mut progress = Progress::new(options.verbose, steps);
-            let steps_done = optimizer.iterations()?;
+            let steps_done = optimizer.batches_seen()?;
             let number = self.trainer.epochs.next(epoch, steps_done);
             logs = replica.with_shared_stream(number, || {
                 // An epoch that was cut short leaves the rest of its pass to the next.
@@ -214,7 +214,7 @@ impl Model {
                 rest = replica.any(options.steps_per_epoch.is_some() && batches.peek().is_some())?.then_some(batches);
                 Result::<_>::Ok(logs)
             })?;
-            self.trainer.epochs.end(number, steps_done, optimizer.iterations()?);
+            self.trainer.epochs.end(number, steps_done, optimizer.batches_seen()?);
             replica.end_epoch(self)?;
             let next_validated = (epoch + 1).next_multiple_of(options.validation_freq);
             callbacks.end_steps(validation.is_some() && next_validated > epoch + 1 && next_validated <= options.epochs);

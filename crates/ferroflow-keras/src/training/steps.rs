@@ -198,10 +198,16 @@ impl Model {
             self.name()
         );
         let losses = self.losses_by_name(batch, &y_pred)?;
+        let scaled_loss = tape.as_ref().map(|_| self.optimizer()?.scale_loss(&losses[0].1)).transpose()?;
         tape.iter().for_each(tf::GradientTape::stop);
         self.update_metrics(batch, &y_pred)?;
-        if let Some(tape) = tape {
-            self.optimizer()?.apply_gradients(tape.gradient(&losses[0].1, &weights)?.into_iter().zip(&weights))?;
+        if let Some((tape, loss)) = tape.zip(scaled_loss) {
+            let optimizer = self.optimizer()?;
+            if !optimizer.is_built() {
+                // The weights may have been made in this very call.
+                self.note_paths();
+            }
+            optimizer.apply_gradients(tape.gradient(loss, &weights)?.into_iter().zip(&weights))?;
         }
         Tensors::named(losses.into_iter().map(|(name, loss)| (name, tf::reduce_mean(loss, ()))))
     }

@@ -16,17 +16,14 @@ use crate::versions::fixture;
 fn a_user_s_layer_is_not_taken_for_a_built_in_one() {
     for file in ["own_layers_3.16.keras", "own_layers_2.21.h5"] {
         let message = load_model(fixture(file), ()).unwrap_err().to_string();
-        assert!(
-            message.contains(r#"unknown layer "Softmax", "Pooler""#) && message.contains("model.export()"),
-            "{message}"
-        );
+        assert!(message.contains(r#"unknown layer "Softmax", "Pooler""#) && message.contains(").export("), "{message}");
         assert!(!message.contains("Dense"), "{message}");
     }
 }
 
 #[test]
 fn a_user_s_function_is_not_taken_for_a_built_in_one() -> Result<()> {
-    assert_invalid(load_model(fixture("own_activation_3.16.keras"), ()), "\"mish\" is Python code");
+    assert_invalid(load_model(fixture("own_activation_3.16.keras"), ()), "unknown activation \"mish\"");
     for version in ["3.16.keras", "2.21.h5"] {
         for (kind, name) in [("loss", "dice"), ("metric", "recall")] {
             let model = load_model(fixture(&format!("own_{kind}_{version}")), ())?;

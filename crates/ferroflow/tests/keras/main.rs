@@ -4,13 +4,17 @@ mod augmenting;
 mod callbacks;
 mod calls;
 mod checkpoints;
+mod custom_objects;
 mod fitting;
 mod formats;
 mod layers;
 mod loading;
+mod names;
 mod operations;
+mod optimizers;
 mod parts;
 mod records;
+mod shards;
 #[allow(dead_code, reason = "the tests of the API use the rest")]
 #[path = "../api/support.rs"]
 mod support;

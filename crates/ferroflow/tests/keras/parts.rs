@@ -4,7 +4,7 @@ use ferroflow::keras::initializers::{self as init, Initializer};
 use ferroflow::keras::{self, Fit, backend, constraints, layers::*, metrics, regularizers};
 use ferroflow::{self as tf, IntoTensors, Module, Result, Tensors};
 
-use crate::support::{assert_close, numbers};
+use crate::support::{assert_close, assert_invalid, numbers};
 
 #[test]
 fn initializers_have_keras_spreads() -> Result<()> {
@@ -90,6 +90,12 @@ fn samples_classes_and_outputs_are_weighted() -> Result<()> {
 
 #[test]
 fn trackers_accumulate() -> Result<()> {
+    let each = keras::metrics::MeanTensor::new();
+    each.update_state([[1f32, 2.], [3., 4.]])?;
+    each.update_state_weighted([[5f32, 6.], [9., 9.]], [3f32, 0.])?;
+    assert_close(each.result(), [[4., 5.], [3., 4.]]);
+    assert_invalid(each.update_state([1f32]), "had shape");
+
     let (mean, sum) = (metrics::Mean::new(), metrics::Sum::new());
     mean.update_state([1f32, 2.])?;
     mean.update_state_weighted([9f32], [2f32])?;

@@ -1,5 +1,5 @@
-//! Every layer, loss, metric and optimizer against what real Keras computed in `tools/keras_records.py` and
-//! `tools/keras_layer_records.py`.
+//! Every layer, loss, metric and optimizer against what real Keras computed in `tools/keras_records.py`,
+//! `tools/keras_layer_records.py` and `tools/keras_training_records.py`.
 
 use std::sync::LazyLock;
 
@@ -12,7 +12,8 @@ pub static RECORDS: LazyLock<Value> = LazyLock::new(|| {
         serde_json::from_reader(std::io::BufReader::new(flate2::read::GzDecoder::new(bytes))).unwrap()
     };
     let mut records = read(include_bytes!("records/records.json.gz"));
-    for (kind, more) in read(include_bytes!("records/layers.json.gz")).as_object().unwrap() {
+    let others = [read(include_bytes!("records/layers.json.gz")), read(include_bytes!("records/training.json.gz"))];
+    for (kind, more) in others.iter().flat_map(|other| other.as_object().unwrap()) {
         match records[kind].as_array_mut() {
             Some(known) => known.extend_from_slice(list(more)),
             None => records[kind] = more.clone(),
@@ -37,7 +38,7 @@ pub fn tensor(stored: &Value) -> Tensor {
     .unwrap()
 }
 
-fn tensors(stored: &Value) -> Vec<Tensor> {
+pub fn tensors(stored: &Value) -> Vec<Tensor> {
     list(stored).iter().map(tensor).collect()
 }
 

@@ -76,6 +76,7 @@ mutation_tests! {
     example: 1000 of protobuf bytes, records()?;
     keras_config: 600 of json, [configs()?, layer_configs()?].concat();
     keras_file: 100 of bytes, read("data/keras", "regression_keras2.h5 regression_keras3.keras time_major_keras2.h5")?;
+    keras_shards: 60 of json bytes, read("keras/records/shards", "model.weights.json")?;
     keras_metadata: 60 of protobuf, read("data/keras", "regression_keras2/keras_metadata.pb")?;
     tflite: 3000 of words words bytes, lite_models()?;
     flexbuffer: 3000 of bytes, custom_options()?;

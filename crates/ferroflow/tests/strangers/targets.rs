@@ -162,6 +162,13 @@ pub fn keras_file(bytes: &[u8]) -> Result<()> {
     in_folder(None, "model", bytes, |folder| predict(&keras::models::load_model(folder.join("model"), ())?))
 }
 
+/// A `.weights.json`, beside the shards that Keras wrote.
+pub fn keras_shards(bytes: &[u8]) -> Result<()> {
+    let model = keras::sequential![keras::Input::new([2]), keras::layers::Dense::new(3), keras::layers::Dense::new(1)]?;
+    let index = "model.weights.json";
+    in_folder(Some("keras/records/shards"), index, bytes, |folder| model.load_weights(folder.join(index), ()))
+}
+
 /// `keras_metadata.pb`, which holds the configs of a SavedModel that Keras 2 wrote.
 pub fn keras_metadata(bytes: &[u8]) -> Result<()> {
     let original = Some("data/keras/regression_keras2");

@@ -51,6 +51,14 @@ pub(crate) fn exists(class: &str) -> bool {
     definitions::find(class).is_ok()
 }
 
+/// The name of the operation or plain op in an entry, if it does not run here.
+pub(crate) fn unsupported(entry: &Value) -> Option<&str> {
+    match entry["class_name"].as_str()? {
+        RAW_OP => entry["config"]["op"].as_str().filter(|op| !raw::exists(op)),
+        class => Some(class).filter(|class| !exists(class)),
+    }
+}
+
 /// Whether an entry among a model's layers is an operation. In `.h5` files only the lack of layers' options tells.
 pub(crate) fn is_operation(entry: &Value) -> bool {
     match entry["module"].as_str() {

@@ -195,3 +195,7 @@ pub(super) fn revive(
         None => Ok(outputs),
     }
 }
+
+pub(super) fn exists(op_type: &str) -> bool {
+    tf::raw_ops::names().contains(&op_type)
+}

@@ -83,7 +83,7 @@ pub(super) fn upgrade(entry: &mut Value) -> Result<()> {
     let class = match entry["class_name"].as_str() {
         Some("TFOpLambda" | "SlicingOpLambda") => {
             let function = String::from_json(&entry["config"]["function"])?;
-            let (class, changes) = operation_for(&function)?;
+            let (class, changes) = operation_for(&function);
             let calls = children(&mut entry["inbound_nodes"]).into_iter();
             calls.filter_map(|call| call["kwargs"].as_object_mut()).for_each(|kwargs| adapt(&class, changes, kwargs));
             entry["config"] = json!({"name": entry["name"]});
@@ -101,22 +101,23 @@ pub(super) fn upgrade(entry: &mut Value) -> Result<()> {
     Ok(())
 }
 
-fn operation_for(function: &str) -> Result<(String, &'static str)> {
+/// A function without an operation keeps its own name, under which the loader lists it among all else that is missing.
+fn operation_for(function: &str) -> (String, &'static str) {
     if function == "compat.v1.where" {
-        return Ok(("WhereV1".to_owned(), "x>x1"));
+        return ("WhereV1".to_owned(), "x>x1");
     }
     let bare = NAMESPACES.iter().fold(function, |name, namespace| name.strip_prefix(namespace).unwrap_or(name));
     if let Some(&(_, class, changes)) = FUNCTIONS.iter().find(|(name, ..)| *name == bare) {
-        return Ok((class.to_owned(), changes));
+        return (class.to_owned(), changes);
     }
     let capitalized =
         |word: &str| word.chars().take(1).flat_map(char::to_uppercase).chain(word.chars().skip(1)).collect();
     let class = bare.split('_').map(capitalized).collect::<Vec<String>>().concat();
     // Keras 2 saved an einsum without its operands, and its own functions are not all Keras 3's.
     if !operations::exists(&class) || class == "Einsum" || function.starts_with("keras.") {
-        return Err(error!(Unimplemented, "the function tf.{function} is not supported"));
+        return (format!("tf.{function}"), "");
     }
-    Ok((class, ""))
+    (class, "")
 }
 
 fn adapt(class: &str, changes: &str, kwargs: &mut Options) {

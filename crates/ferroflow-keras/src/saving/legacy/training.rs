@@ -8,6 +8,29 @@ use crate::prelude::*;
 use crate::saving::DIALECT;
 use crate::saving::json::{children, items, walk};
 
+/// What came with Keras 3, so that in a file of Keras 2 its name is that of someone else's class.
+const KERAS_3_CLASSES: [&str; 8] = [
+    "CTC",
+    "Circle",
+    "ConcordanceCorrelation",
+    "Lamb",
+    "MultiOptimizer",
+    "Muon",
+    "PearsonCorrelation",
+    "SparseCategoricalFocalCrossentropy",
+];
+
+/// Keras 2 had no functions of these names, and later users still write their own more often than not.
+const LATER_FUNCTIONS: [&str; 7] = [
+    "circle",
+    "concordance_correlation",
+    "ctc",
+    "dice",
+    "pearson_correlation",
+    "sparse_categorical_focal_crossentropy",
+    "tversky",
+];
+
 /// Rewrites the settings, and notes their dialect beside the optimizer. `outputs` are the names of the model's.
 pub(in crate::saving) fn translate_compile(
     settings: &mut Value,
@@ -17,8 +40,8 @@ pub(in crate::saving) fn translate_compile(
     let Some(settings) = settings.as_object_mut() else { return Ok(()) };
     rename(settings, "optimizer_config", "optimizer");
     let mut optimizer = settings.shift_remove("optimizer").unwrap_or_default();
-    // Everything is computed in float32 here, so no loss needs scaling.
-    if optimizer["config"].get("inner_optimizer").is_some() {
+    // Keras 3 has no place for Keras 2's way to scale a loss, which changes nothing in float32.
+    if dialect.has(Quirk::WritesKeras2Configs) && optimizer["config"].get("inner_optimizer").is_some() {
         optimizer = optimizer["config"]["inner_optimizer"].take();
     }
     if dialect.has(Quirk::FunctionsLackModules) {
@@ -39,7 +62,9 @@ pub(in crate::saving) fn translate_compile(
             let is_legacy = !options.contains_key("jit_compile");
             dialect = dialect.of_keras2_optimizer(is_legacy);
             upgrade_optimizer(&class, options, dialect)?;
-            if !is_legacy {
+            if KERAS_3_CLASSES.contains(&class.as_str()) {
+                optimizer["module"] = Value::Null;
+            } else if !is_legacy {
                 // Keras 2.11 and later register their own optimizers as users do.
                 (optimizer["class_name"], optimizer["registered_name"]) = (class.into(), Value::Null);
             }
@@ -69,11 +94,12 @@ fn upgrade_objectives(settings: &mut Options, dialect: Dialect, outputs: &[Strin
     }
 }
 
-/// Keras 2 had no functions of these names, and later users still write their own more often than not.
 fn mark_users_loss(loss: &mut Value) -> bool {
     let function = loss.as_str().or(loss["config"].as_str());
-    if let Some(name @ ("dice" | "tversky")) = function {
+    if let Some(name) = function.filter(|name| LATER_FUNCTIONS.contains(name)) {
         *loss = json!({"module": null, "class_name": "function", "config": name});
+    } else if loss["class_name"].as_str().is_some_and(|class| KERAS_3_CLASSES.contains(&class)) {
+        loss["module"] = Value::Null;
     }
     loss.get("class_name").is_none_or(|class| class == "__tuple__")
 }

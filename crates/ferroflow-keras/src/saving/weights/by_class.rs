@@ -3,7 +3,7 @@
 use ferroflow_formats::hdf5::{Group, Tree};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{LoadWeights, Match, Saved, Store, optimizer_variables, own_weights};
+use super::{LoadWeights, Match, Saved, Store, own_weights};
 use crate::engine::naming::{numbered, snake_case};
 use crate::prelude::*;
 use crate::saving::vocabularies;
@@ -68,26 +68,53 @@ fn own_match(layer: &AnyLayer, mut values: Vec<Saved>) -> Result<Match> {
     Ok(Match::of(layer, weights, values))
 }
 
+/// One `vars` group: the arrays of a layer or an optimizer.
+pub(in crate::saving) struct Vars {
+    pub path: String,
+    pub owner: Option<String>,
+    pub arrays: Vec<(String, Tensor)>,
+}
+
+impl Vars {
+    fn numbered(path: &str, owner: &str, values: Vec<Tensor>) -> Self {
+        let arrays = values.into_iter().enumerate().map(|(index, value)| (index.to_string(), value)).collect();
+        Self { path: format!("{path}vars"), owner: Some(owner.to_owned()), arrays }
+    }
+
+    /// This group in a file, which gets it if need be.
+    pub(super) fn within<'a>(&self, root: &'a mut Tree) -> &'a mut Tree {
+        self.owner.iter().fold(root.group(&self.path), |group, owner| group.set_attr("name", owner.as_str()))
+    }
+}
+
+/// All that a file holds of a model.
+pub(super) fn groups(model: &Model) -> Result<Vec<Vars>> {
+    let mut groups = Vec::new();
+    for (path, layer) in paths(model) {
+        groups.push(Vars::numbered(&path, layer.name(), own_values(&layer)?));
+    }
+    if let Ok(optimizer) = model.optimizer() {
+        for (path, name, state) in optimizer.saved_lists(&model.trainable_weights())? {
+            groups.push(Vars::numbered(&path, &name, state.iter().map(Variable::read_value).collect::<Result<_>>()?));
+        }
+    }
+    groups.extend(vocabularies::groups(model)?);
+    Ok(groups)
+}
+
 pub(in crate::saving) fn write(model: &Model) -> Result<Tree> {
     let mut root = Tree::new();
-    let mut add = |path: &str, name: &str, values: Vec<Tensor>| {
-        let group = root.group(&format!("{path}vars")).set_attr("name", name);
-        for (index, value) in values.iter().enumerate() {
-            group.set_dataset(&index.to_string(), tf::internal::to_raw(value)?);
+    for vars in groups(model)? {
+        let group = vars.within(&mut root);
+        for (name, value) in &vars.arrays {
+            group.set_dataset(name, tf::internal::to_raw(value)?);
         }
-        Result::<_>::Ok(())
-    };
-    paths(model).iter().try_for_each(|(path, layer)| add(path, layer.name(), own_values(layer)?))?;
-    if let Ok(optimizer) = model.optimizer() {
-        let state = optimizer_variables(model)?.iter().map(Variable::read_value).collect::<Result<_>>()?;
-        add("optimizer/", &optimizer.name(), state)?;
     }
-    vocabularies::write(model, &mut root)?;
     Ok(root)
 }
 
-/// The `vars` groups of a file by their [`plain`] paths.
-pub(in crate::saving) struct Reader(FxHashMap<String, Group>);
+/// The `vars` groups of a file by their [`plain`] paths. In shards, a group may have a part in each.
+pub(in crate::saving) struct Reader(FxHashMap<String, Vec<Group>>);
 
 /// A path without what differs between versions of Keras and between systems.
 fn plain(path: &str) -> String {
@@ -99,8 +126,9 @@ fn plain(path: &str) -> String {
 }
 
 impl Reader {
-    pub(in crate::saving) fn new(root: &Group) -> Result<Self> {
-        let (mut found, mut pending, mut count) = (FxHashMap::default(), vec![(String::new(), root.clone())], 0);
+    pub(in crate::saving) fn new(roots: &[Group]) -> Result<Self> {
+        let mut pending = Vec::from_iter(roots.iter().map(|root| (String::new(), root.clone())));
+        let (mut found, mut count) = (FxHashMap::<_, Vec<_>>::default(), 0);
         while let Some((path, group)) = pending.pop() {
             for name in group.groups()? {
                 count += 1;
@@ -109,7 +137,7 @@ impl Reader {
                 if name != "vars" {
                     pending.push((format!("{path}/{name}"), child));
                 } else if !child.datasets()?.is_empty() {
-                    found.insert(plain(&path), child);
+                    found.entry(plain(&path)).or_default().push(child);
                 }
             }
         }
@@ -123,9 +151,18 @@ impl Reader {
     }
 
     fn values(&self, path: &str) -> Result<Vec<Saved>> {
-        let Some(group) = self.0.get(&plain(path)) else { return Ok(Vec::new()) };
-        let count = group.datasets()?.iter().filter(|name| *name != vocabularies::IDF_WEIGHTS).count();
-        (0..count).map(|index| Saved::in_hdf5(group, &index.to_string())).collect()
+        let mut holders = FxHashMap::default();
+        for group in self.0.get(&plain(path)).into_iter().flatten() {
+            for name in group.datasets()?.into_iter().filter(|name| name != vocabularies::IDF_WEIGHTS) {
+                ensure!(holders.insert(name, group).is_none(), "the file has an array of {path} twice");
+            }
+        }
+        let value = |index: usize| {
+            let name = index.to_string();
+            let group = holders.get(&name).ok_or_else(|| error!(DataLoss, "the file lacks array {index} of {path}"))?;
+            Saved::in_hdf5(group, &name)
+        };
+        (0..holders.len()).map(value).collect()
     }
 }
 
@@ -143,12 +180,13 @@ impl Store for Reader {
         paths.iter().map(|(path, layer)| own_match(layer, self.values(path)?)).collect()
     }
 
-    fn optimizer_state(&self, _: &AnyLayer) -> Result<Vec<Saved>> {
-        self.values(self.optimizer_path())
+    fn optimizer_state(&self, _: &AnyLayer, with_scaling: bool) -> Result<Vec<Saved>> {
+        self.values(if with_scaling { "optimizer" } else { self.optimizer_path() })
     }
 
     fn optimizer_name(&self) -> Result<Option<String>> {
-        let attrs = self.0.get(&plain(self.optimizer_path())).map(Group::attrs).transpose()?;
-        Ok(attrs.and_then(|attrs| Some(attrs.get("name")?.as_str()?.to_owned())))
+        let groups = self.0.get(&plain(self.optimizer_path())).into_iter().flatten();
+        let attrs = groups.map(Group::attrs).collect::<ferroflow_formats::Result<Vec<_>>>()?;
+        Ok(attrs.iter().find_map(|attrs| Some(attrs.get("name")?.as_str()?.to_owned())))
     }
 }

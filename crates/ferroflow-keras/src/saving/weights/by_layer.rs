@@ -122,11 +122,11 @@ impl Store for Reader {
         Ok(found.into_iter().chain((!options.by_name).then_some(own)).collect())
     }
 
-    fn optimizer_state(&self, _: &AnyLayer) -> Result<Vec<Saved>> {
+    fn optimizer_state(&self, _: &AnyLayer, with_scaling: bool) -> Result<Vec<Saved>> {
         let Some(group) = optional(&self.root, OPTIMIZER_WEIGHTS)? else { return Ok(Vec::new()) };
         let mut names = names(&group, "weight_names")?.unwrap_or_default();
         // With mixed precision, the optimizer that scales the loss lists its own variables first.
         let scaling = names.iter().position(|name| name.contains("dynamic_scale")).map_or(0, |last| last + 1);
-        names.drain(scaling..).map(|name| Saved::in_hdf5(&group, &name)).collect()
+        names.drain(if with_scaling { 0 } else { scaling }..).map(|name| Saved::in_hdf5(&group, &name)).collect()
     }
 }

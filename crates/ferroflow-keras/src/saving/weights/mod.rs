@@ -3,6 +3,7 @@
 pub(super) mod by_class;
 pub(super) mod by_layer;
 mod saved;
+pub(super) mod shards;
 pub(super) mod tracked;
 
 use ferroflow_formats::RawArray;
@@ -22,8 +23,9 @@ pub(super) struct Match {
 pub(super) trait Store {
     fn matches(&self, model: &AnyLayer, options: &LoadWeights) -> Result<Vec<Match>>;
 
-    /// The optimizer's variables in the order of the file; none if it has none.
-    fn optimizer_state(&self, model: &AnyLayer) -> Result<Vec<Saved>>;
+    /// The optimizer's variables in the order of the file; none if it has none. Those of a `LossScaleOptimizer` around it
+    /// come first if they are asked for.
+    fn optimizer_state(&self, model: &AnyLayer, with_scaling: bool) -> Result<Vec<Saved>>;
 
     /// The name of the optimizer that the state belongs to, if the file says.
     fn optimizer_name(&self) -> Result<Option<String>> {

@@ -108,7 +108,7 @@ impl Store for Reader {
         leaves.map(|(layer, weights, ids)| Ok(Match::of(&layer, weights, self.values(&ids)?))).collect()
     }
 
-    fn optimizer_state(&self, model: &AnyLayer) -> Result<Vec<Saved>> {
+    fn optimizer_state(&self, model: &AnyLayer, _: bool) -> Result<Vec<Saved>> {
         let Some(optimizer) = self.child(0, "optimizer") else { return Ok(Vec::new()) };
         if let Some(ids) = self.list(optimizer, "_variables") {
             return self.values(&ids);

@@ -1,139 +1,10 @@
-//! The built-in optimizers. Each is plain ops, which a traced step fuses into one pass over a weight.
+//! The rules that update each element by itself. Each is plain ops, which a traced step fuses into one pass over a weight.
 
-use super::{Optimizer, Slot, Update, UpdateRule};
-use crate::config::family;
+use super::catalog::rule;
+use super::state::Start;
+use super::{Slot, Update, UpdateRule};
 use crate::dialect::{Dialect, Quirk};
 use crate::prelude::*;
-
-/// Declares a rule's options, and the optimizer that is its builder.
-macro_rules! optimizers {
-    ($(
-        $(#[$doc:meta])*
-        $name:ident { $($(#[$option_doc:meta])* $option:ident: $type:ty = $default:expr,)* } $(.$setting:ident($value:expr))?;
-    )*) => {
-        /// The types of the rules, which users meet only through the optimizers' names.
-        // The names are Keras's.
-        #[allow(clippy::upper_case_acronyms)]
-        mod rule {
-            use crate::prelude::*;
-
-            $(configurable!($(#[$doc])* $name { new() options { $($(#[$option_doc])* $option: $type = $default,)* } state { dialect: crate::dialect::Dialect, } });)*
-        }
-
-        $(
-            $(#[$doc])*
-            pub type $name = Optimizer<rule::$name>;
-
-            impl $name {
-                /// Makes one with Keras's defaults.
-                pub fn new() -> Self {
-                    Self::from_rule(rule::$name::new())$(.$setting($value))?
-                }
-
-                $(
-                    $(#[$option_doc])*
-                    pub fn $option(mut self, $option: $type) -> Self {
-                        *self.rule = self.rule.$option($option);
-                        self
-                    }
-                )*
-            }
-
-            impl Default for $name {
-                fn default() -> Self {
-                    Self::new()
-                }
-            }
-        )*
-
-        const _: () = {
-            use rule::{$($name),*};
-            family!(UpdateRule "optimizer" in "keras.optimizers": $($name),*;);
-        };
-    };
-}
-
-optimizers! {
-    /// Gradient descent, perhaps with momentum. Its learning rate is 0.01 by default.
-    SGD {
-        /// The share of the last step that is kept; 0 by default.
-        momentum: f64 = 0.0,
-        /// Looks ahead along the momentum.
-        nesterov: bool = false,
-    };
-    /// Divides each gradient by the root of a moving average of its square.
-    RMSprop {
-        /// The share of the average that each step keeps; 0.9 by default.
-        rho: f64 = 0.9,
-        /// The share of the last step that is kept; 0 by default.
-        momentum: f64 = 0.0,
-        /// Keeps the division finite; 1e-7 by default.
-        epsilon: f64 = 1e-7,
-        /// Divides by the gradient's spread instead.
-        centered: bool = false,
-    };
-    /// Follows moving averages of each gradient and its square.
-    Adam {
-        /// The share of the gradient's average that each step keeps; 0.9 by default.
-        beta_1: f64 = 0.9,
-        /// The same for the square; 0.999 by default.
-        beta_2: f64 = 0.999,
-        /// Keeps the division finite; 1e-7 by default.
-        epsilon: f64 = 1e-7,
-        /// Divides by the greatest average square so far.
-        amsgrad: bool = false,
-    };
-    /// [`Adam`] with a weight decay of 0.004 by default.
-    AdamW {
-        /// The share of the gradient's average that each step keeps; 0.9 by default.
-        beta_1: f64 = 0.9,
-        /// The same for the square; 0.999 by default.
-        beta_2: f64 = 0.999,
-        /// Keeps the division finite; 1e-7 by default.
-        epsilon: f64 = 1e-7,
-        /// Divides by the greatest average square so far.
-        amsgrad: bool = false,
-    }.weight_decay(0.004);
-    /// Divides each gradient by the root of the sum of its squares so far.
-    Adagrad {
-        /// Where that sum starts; 0.1 by default.
-        initial_accumulator_value: f64 = 0.1,
-        /// Keeps the division finite; 1e-7 by default.
-        epsilon: f64 = 1e-7,
-    };
-    /// Scales each gradient by the ratio of recent steps to recent gradients.
-    Adadelta {
-        /// The share of the averages that each step keeps; 0.95 by default.
-        rho: f64 = 0.95,
-        /// Keeps the division finite; 1e-7 by default.
-        epsilon: f64 = 1e-7,
-    };
-    /// [`Adam`] with a decaying maximum in place of the average square.
-    Adamax {
-        /// The share of the gradient's average that each step keeps; 0.9 by default.
-        beta_1: f64 = 0.9,
-        /// The same for the maximum; 0.999 by default.
-        beta_2: f64 = 0.999,
-        /// Keeps the division finite; 1e-7 by default.
-        epsilon: f64 = 1e-7,
-    };
-    /// [`Adam`] with Nesterov's momentum.
-    Nadam {
-        /// The share of the gradient's average that each step keeps; 0.9 by default.
-        beta_1: f64 = 0.9,
-        /// The same for the square; 0.999 by default.
-        beta_2: f64 = 0.999,
-        /// Keeps the division finite; 1e-7 by default.
-        epsilon: f64 = 1e-7,
-    };
-    /// Steps by the sign of a moving average of the gradient.
-    Lion {
-        /// The share of the average in the sign; 0.9 by default.
-        beta_1: f64 = 0.9,
-        /// The share of the average that each step keeps; 0.99 by default.
-        beta_2: f64 = 0.99,
-    };
-}
 
 /// The methods of a rule that depends on its dialect, with whether it had a sparse kernel.
 macro_rules! follows_dialect {
@@ -155,29 +26,29 @@ fn root(squares: Tensor, epsilon: f64, is_epsilon_outside: bool) -> Result<Tenso
 }
 
 /// Assigns `value` and returns it.
-fn set(slot: &Variable, value: impl IntoTensor) -> Result<Tensor> {
+pub(super) fn set(slot: &Variable, value: impl IntoTensor) -> Result<Tensor> {
     let value = value.into_tensor()?;
     slot.assign(&value)?;
     Ok(value)
 }
 
 /// Moves an average towards `value`, keeping a share of it, and returns it.
-fn average(slot: &Variable, value: impl IntoTensor, kept: f64) -> Result<Tensor> {
+pub(super) fn average(slot: &Variable, value: impl IntoTensor, kept: f64) -> Result<Tensor> {
     let old = slot.read_value()?;
     set(slot, &old + (value.into_tensor()? - &old) * (1.0 - kept))
 }
 
 /// `1 - base^step`, which corrects an average for having started at zero.
-fn filled(base: f64, step: &Tensor) -> Result<Tensor> {
+pub(super) fn filled(base: f64, step: &Tensor) -> Result<Tensor> {
     tf::subtract(1, tf::pow(base, step))
 }
 
 /// As in Keras, the rows of a sparse gradient are squared before those that repeat are added up.
-fn squared(gradient: &tf::Gradient) -> Result<Tensor> {
+pub(super) fn squared(gradient: &tf::Gradient) -> Result<Tensor> {
     gradient.clone().map(tf::square)?.to_tensor()
 }
 
-fn moments() -> Vec<Slot> {
+pub(super) fn moments() -> Vec<Slot> {
     vec![Slot::new("momentum"), Slot::new("velocity").paired()]
 }
 
@@ -233,9 +104,13 @@ fn is_wide_table(weight: &Variable) -> bool {
 }
 
 macro_rules! adams {
-    ($($name:ident),*) => {$(
+    ($($name:ident $weight_decay:expr),*) => {$(
         impl UpdateRule for rule::$name {
             configured!();
+
+            fn default_weight_decay(&self) -> Option<f64> {
+                $weight_decay
+            }
 
             fn slots(&self) -> Vec<Slot> {
                 moments().into_iter().chain(self.amsgrad.then(|| Slot::new("velocity_hat"))).collect()
@@ -261,7 +136,7 @@ macro_rules! adams {
     )*};
 }
 
-adams!(Adam, AdamW);
+adams!(Adam None, AdamW Some(0.004));
 
 impl UpdateRule for rule::Adagrad {
     configured!();
@@ -361,5 +236,62 @@ impl UpdateRule for rule::Lion {
         let gradient = gradient.to_tensor()?;
         variable.assign_sub(learning_rate * tf::sign(&slots[0] * self.beta_1 + &gradient * (1.0 - self.beta_1)))?;
         average(&slots[0], gradient, self.beta_2).map(drop)
+    }
+}
+
+impl UpdateRule for rule::Ftrl {
+    configured!();
+    follows_dialect!(|_| true);
+
+    fn slots(&self) -> Vec<Slot> {
+        vec![Slot::new("accumulator").initial_value(self.initial_accumulator_value), Slot::new("linear").paired()]
+    }
+
+    fn begin_step(&self, _: &Tensor, _: &[Variable]) -> Result<()> {
+        let strengths = [
+            self.l1_regularization_strength,
+            self.l2_regularization_strength,
+            self.l2_shrinkage_regularization_strength,
+        ];
+        ensure!(strengths.iter().all(|&strength| strength >= 0.0), "Ftrl's strengths cannot be negative");
+        ensure!(self.initial_accumulator_value >= 0.0, "initial_accumulator_value cannot be negative");
+        ensure!(self.learning_rate_power <= 0.0, "learning_rate_power cannot be positive");
+        Ok(())
+    }
+
+    fn update_step(&self, Update { gradient, variable, learning_rate, slots, .. }: &Update) -> Result<()> {
+        let stiffness = |squares: Tensor| tf::divide(tf::pow(squares, -self.learning_rate_power), learning_rate);
+        let before = stiffness(slots[0].read_value()?)?;
+        let after = stiffness(set(&slots[0], &slots[0] + squared(gradient)?)?)?;
+        let pull = gradient.to_tensor()? + variable * (2.0 * self.l2_shrinkage_regularization_strength);
+        let linear = set(&slots[1], &slots[1] + (pull - (&after - before) * variable))?;
+        let quadratic = after + (self.beta / learning_rate + 2.0 * self.l2_regularization_strength);
+        let l1 = self.l1_regularization_strength;
+        variable.assign((tf::clip_by_value(&linear, -l1, l1)? - &linear) / quadratic)
+    }
+}
+
+impl UpdateRule for rule::ScheduleFreeAdamW {
+    configured!();
+
+    fn default_learning_rate(&self) -> f64 {
+        0.0025
+    }
+
+    fn slots(&self) -> Vec<Slot> {
+        let from_weight = |weight: &Variable| weight.read_value().map(Start::Value);
+        vec![Slot::new("momentum").starting(from_weight), Slot::new("velocity").paired()]
+    }
+
+    fn update_step(&self, Update { gradient, variable, learning_rate, step, slots }: &Update) -> Result<()> {
+        let rate = (learning_rate * tf::minimum(step / self.warmup_steps.max(1), 1)).eval()?;
+        let velocity = average(&slots[1], squared(gradient)?, self.beta_2)?;
+        let spread = tf::sqrt(velocity / filled(self.beta_2, step))? + self.epsilon;
+        let fast = set(&slots[0], &slots[0] - gradient.to_tensor()? * rate / spread)?;
+        // The weight lies between the fast sequence and its mean. Keras on TensorFlow recovers that mean with the fast
+        // value after the step, and so it is here.
+        let fast_part = (&fast * (1.0 - self.beta_1)).eval()?;
+        let mean = ((variable - &fast_part) / self.beta_1).eval()?;
+        variable.assign(fast_part + (&mean + (fast - &mean) / step) * self.beta_1)
     }
 }
