@@ -30,11 +30,39 @@ def check_refusal(scratch: str) -> None:
             raise AssertionError(f"Keras loads {REFUSED} as {ending}, and would compute it otherwise")
 
 
+def check_optimizers(scratch: str) -> None:
+    """The state of optimizers whose variables have an unusual order, through a whole file and through shards."""
+    by_path = keras.optimizers.OptimizerMap(keras.optimizers.Adam(), {".*/bias": keras.optimizers.Adam(0.1)})
+    for optimizer in (
+        keras.optimizers.Adafactor(gradient_accumulation_steps=2, use_ema=True),
+        keras.optimizers.Muon(),
+        keras.optimizers.LossScaleOptimizer(keras.optimizers.Nadam(), dynamic_growth_steps=2),
+        keras.optimizers.LossScaleOptimizer(keras.optimizers.Adafactor()),
+        keras.optimizers.MultiOptimizer(by_path),
+    ):
+        model = keras.Sequential([keras.Input((2,)), keras.layers.Dense(3)])
+        model.compile(optimizer, "mse", run_eagerly=True)
+        model.fit(np.eye(3, 2), np.eye(3), batch_size=1, verbose=0)
+        original, whole, index = (f"{scratch}/{name}" for name in ("theirs.keras", "ours.keras", "ours.weights.json"))
+        model.save(original)
+        subprocess.run([sys.argv[1], "convert", original, whole], check=True)
+        subprocess.run([sys.argv[1], "convert", original, index, "--max-shard-size", str(40 / 2**30)], check=True)
+        loaded, sharded = keras.models.load_model(whole), keras.models.load_model(whole)
+        for variable in sharded.weights + sharded.optimizer.variables:
+            variable.assign(np.zeros(variable.shape))
+        sharded.load_weights(index)
+        for copy in (loaded, sharded):
+            pairs = zip(copy.weights + copy.optimizer.variables, model.weights + optimizer.variables, strict=True)
+            for got, wanted in pairs:
+                np.testing.assert_array_equal(got.numpy(), wanted.numpy(), f"{optimizer.name}: {wanted.path}")
+
+
 def main() -> None:
     expected = np.load(FOLDER / "expected.npz")
     names = sorted({key.split("/")[0] for key in expected if not key.startswith(SKIPPED)} - {REFUSED})
     with tempfile.TemporaryDirectory() as scratch:
         check_refusal(scratch)
+        check_optimizers(scratch)
         for name in names:
             inputs = [expected[key] for key in expected if key.startswith(f"{name}/input_")]
             for ending in (".keras", ".h5", ".weights.h5"):

@@ -50,6 +50,7 @@ def scorer_records() -> Record:
             scored(metrics.ConcordanceCorrelation(), logits + floats(12, 3), logits),
             scored(metrics.OneHotIoU(3, [0, 2]), hot, chances),
             scored(metrics.OneHotMeanIoU(3, ignore_class=1, sparse_y_pred=True), hot, chances.argmax(-1)),
+            scored(metrics.MeanIoU(3), np.array([255, -1, *labels[2:]]), chances.argmax(-1)),
             scored(metrics.AUC(curve="PRGAIN"), hot, (hot + 3 * chances) / 4),
             scored(metrics.SparseTopKCategoricalAccuracy(2, from_sorted_ids=True), labels, np.argsort(logits)),
             relative_record,

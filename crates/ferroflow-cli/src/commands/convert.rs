@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
-use ferroflow::keras;
+use ferroflow::keras::{self, saving::SaveWeights};
 use ferroflow_formats::{FileKind, hdf5, sniff};
 
 use crate::collisions::Paths;
@@ -19,6 +19,10 @@ pub struct Convert {
     /// A name that ends in .keras, .h5 or .weights.h5, or without an extension a folder for a SavedModel
     #[arg(value_name = "OUT")]
     target: PathBuf,
+
+    /// Spread the weights over files of at most this size; OUT then ends in .weights.json
+    #[arg(long, value_name = "GIB")]
+    max_shard_size: Option<f64>,
 }
 
 /// What is written of a model.
@@ -70,10 +74,13 @@ impl Format {
 
 impl Convert {
     pub fn execute(self) -> Result<()> {
-        let format = Format::of(&self.target)?;
         let mut paths = Paths::default();
         paths.input("the model that is converted", &self.source)?;
         paths.output("writing", &self.target)?;
-        format.save(&keras::models::load_model(&self.source, ())?, &self.target)
+        let load = || keras::models::load_model(&self.source, ());
+        match self.max_shard_size {
+            Some(size) => Ok(load()?.save_weights_with(&self.target, SaveWeights::new().max_shard_size(size))?),
+            None => Format::of(&self.target)?.save(&load()?, &self.target),
+        }
     }
 }

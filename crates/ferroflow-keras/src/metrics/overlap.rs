@@ -10,12 +10,15 @@ use crate::prelude::*;
 /// Adds class numbers to each class's intersection and union.
 fn count(state: &State, classes: usize, ignored: Option<i64>, [truth, predicted, weights]: [Tensor; 3]) -> Result<()> {
     let flat = |x: Tensor| tf::reshape(tf::cast(x, DType::Int64), [-1]);
-    let (mut truth, mut predicted, mut weights) = (flat(truth)?, flat(predicted)?, tf::reshape(weights, [-1])?);
+    let (truth, predicted) = (flat(truth)?, flat(predicted)?);
+    // As in Keras, numbers that are no class, such as the 255 of an unlabelled pixel, do not count.
+    let is_class = |numbers: &Tensor| tf::logical_and(numbers.greater_equal(0), numbers.less(classes));
+    let mut counts = tf::logical_and(is_class(&truth), is_class(&predicted))?;
     if let Some(ignored) = ignored {
-        let is_ignored = truth.equal(ignored)?;
-        let blank = |x| tf::where_(&is_ignored, 0, x);
-        (truth, predicted, weights) = (blank(truth)?, blank(predicted)?, blank(weights)?);
+        counts = tf::logical_and(counts, truth.not_equal(ignored))?;
     }
+    let blank = |x| tf::where_(&counts, x, 0);
+    let (truth, predicted, weights) = (blank(truth)?, blank(predicted)?, blank(tf::reshape(weights, [-1])?)?);
     let options = math::ConfusionMatrix::from(classes).weights(weights).dtype(DType::Float64);
     let matrix = math::confusion_matrix(truth, predicted, options)?;
     let (shared, [intersection, union]) = (tf::linalg::diag_part(&matrix, ())?, state.get(&[classes])?);

@@ -207,7 +207,7 @@ impl UpdateRule for rule::Nadam {
     follows_dialect!(|_| false);
 
     fn slots(&self) -> Vec<Slot> {
-        moments().into_iter().chain([Slot::new("u_product").initial_value(1.0).shared()]).collect()
+        moments().into_iter().chain([Slot::new("u_product").initial_value(1.0).derived()]).collect()
     }
 
     fn begin_step(&self, step: &Tensor, shared: &[Variable]) -> Result<()> {

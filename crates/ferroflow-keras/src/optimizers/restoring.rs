@@ -2,7 +2,7 @@
 
 use tf::internal::{Deferred, Saved};
 
-use super::state::{LIST, State, is_placeholder};
+use super::state::{LIST, State, is_dispensable};
 use super::{AnyOptimizer, AsRule, Optimizer, wrappers};
 use crate::dialect::{Dialect, Quirk};
 use crate::prelude::*;
@@ -40,7 +40,7 @@ impl Optimizer {
 
     /// The variables to save for a model with these trainable weights.
     pub(crate) fn saved_variables(&self, weights: &[Variable]) -> Result<Vec<Variable>> {
-        self.listed(self.worth_saving(weights)?)
+        self.listed(self.worth_saving(weights)?, false)
     }
 
     /// Before the first batch, slots say nothing. A scale of the loss may have changed in a step that was skipped.
@@ -49,11 +49,13 @@ impl Optimizer {
         Ok(if has_begun { weights } else { &[] })
     }
 
-    /// Its own variables for these weights, and then those of the optimizers inside it.
-    fn listed(&self, weights: &[Variable]) -> Result<Vec<Variable>> {
+    /// Its own variables for these weights, and then those of the optimizers inside it. `is_scaled` says whether
+    /// this one is inside a `LossScaleOptimizer`.
+    fn listed(&self, weights: &[Variable], is_scaled: bool) -> Result<Vec<Variable>> {
         let mut variables = self.common.with_state(self.rule(), weights, |state| state.variables_for(weights, true))?;
+        variables.retain(|variable| !is_scaled || !is_dispensable(variable));
         for (_, inner, share) in wrappers::shares(self.rule(), weights)? {
-            variables.extend(inner.listed(&share)?);
+            variables.extend(inner.listed(&share, is_scaled || self.scales_loss())?);
         }
         Ok(variables)
     }
@@ -65,7 +67,7 @@ impl Optimizer {
         while let Some((path, optimizer, weights)) = pending.pop() {
             let shares = wrappers::shares(optimizer.rule(), &weights)?.into_iter();
             pending.extend(shares.map(|(field, inner, share)| (format!("{path}{field}/"), inner, share)));
-            lists.push((path, optimizer.name(), optimizer.listed(&weights)?));
+            lists.push((path, optimizer.name(), optimizer.listed(&weights, self.scales_loss())?));
         }
         Ok(lists)
     }
@@ -77,16 +79,18 @@ impl Optimizer {
         saved: &[Tensor],
         layout: Dialect,
     ) -> Result<Vec<(Variable, Tensor)>> {
-        let is_fresh = saved.len() == self.listed(&[])?.len() && saved.first().is_some_and(is_zero);
+        let is_fresh = saved.len() == self.listed(&[], false)?.len() && saved.first().is_some_and(is_zero);
         if saved.is_empty() || is_fresh {
             return Ok(Vec::new());
         }
-        ensure!(saved.len() == self.listed(weights)?.len(), "{MISFIT}");
+        // One that is itself inside a `LossScaleOptimizer` can tell by the length alone.
+        let is_scaled = self.scales_loss() || saved.len() != self.listed(weights, false)?.len();
+        ensure!(saved.len() == self.listed(weights, is_scaled)?.len(), "{MISFIT}");
         let own = self.common.with_state(self.rule(), weights, |state| state.variables_for(weights, true))?;
         let (values, mut rest) = saved.split_at(own.len());
         let mut pairs = paired(own, values.to_vec())?;
         for (_, inner, share) in wrappers::shares(self.rule(), weights)? {
-            let (values, later) = rest.split_at(inner.listed(&share)?.len());
+            let (values, later) = rest.split_at(inner.listed(&share, is_scaled)?.len());
             pairs.extend(inner.matched_state(&share, values, layout)?);
             rest = later;
         }
@@ -115,23 +119,27 @@ impl Optimizer {
         let mut values = saved.to_vec();
         if is_keras2 {
             variables.retain(|variable| !counters[1..].contains(variable) && !shared.contains(variable));
-            variables.retain(|variable| !is_placeholder(variable));
+            variables.retain(|variable| !is_dispensable(variable));
             let may_list_unused = is_slot_by_slot || self.rule().slots().is_empty();
             drop_unlisted(&mut variables, &mut values, if may_list_unused { weights.len() } else { 0 });
+        } else if values.len() < variables.len() {
+            variables.retain(|variable| !is_dispensable(variable));
         } else if layout.has(Quirk::SharedSlotsComeFirst) {
             let common_slots = self.common.with_state(self.rule(), &[], State::common_slot_count)?;
             let first_slot = counters.len() + common_slots * weights.len();
             variables[first_slot..].sort_by_key(|variable| !shared.contains(variable));
         }
+        let lacks_shared = shared.iter().any(|slot| !variables.contains(slot));
         let mut pairs = paired(variables, values)?;
-        if let Some((_, steps)) = pairs.first().filter(|(first, _)| is_keras2 && *first == counters[0]) {
-            let replayed = self.replayed(&shared, steps.item()?)?;
+        if let Some((_, batches)) = pairs.first().filter(|(first, _)| lacks_shared && *first == counters[0]) {
+            let batches_per_step = self.common.settings.accumulated_batches().unwrap_or(1);
+            let replayed = self.replayed(&shared, batches.item::<i64>()? / batches_per_step as i64)?;
             pairs.extend(shared.into_iter().zip(replayed));
         }
         Ok(pairs)
     }
 
-    /// The values that the shared slots have after so many steps. Keras 2 does not always list them.
+    /// The values that the shared slots have after so many steps. Keras does not always list them.
     fn replayed(&self, shared: &[Variable], steps: i64) -> Result<Vec<Tensor>> {
         let copies = shared.iter().map(Variable::new).collect::<Result<Vec<_>>>()?;
         for step in 1..=if shared.is_empty() { 0 } else { steps.min(REPLAYED_STEPS) } {

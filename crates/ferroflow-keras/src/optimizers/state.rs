@@ -16,6 +16,7 @@ pub struct Slot {
     is_shared: bool,
     /// Keras lists some slots in turns for each weight, and others after all of those before them.
     is_paired: bool,
+    is_derived: bool,
     starter: Option<Starter>,
 }
 
@@ -39,17 +40,28 @@ impl fmt::Debug for Starter {
     }
 }
 
-/// Marks the variable of a [`Start::Placeholder`].
-struct Placeholder;
+/// Marks a variable that files may lack. Keras 3 lists it, except inside a `LossScaleOptimizer`.
+enum Dispensable {
+    Placeholder,
+    /// The count of steps tells its value.
+    Derived,
+}
 
-pub(super) fn is_placeholder(variable: &Variable) -> bool {
-    variable.note::<Placeholder>().is_some()
+pub(super) fn is_dispensable(variable: &Variable) -> bool {
+    variable.note::<Dispensable>().is_some()
 }
 
 impl Slot {
     /// A variable in the shape of each weight, which starts as zeros.
     pub fn new(name: impl Into<String>) -> Self {
-        Self { name: name.into(), initial_value: 0.0, is_shared: false, is_paired: false, starter: None }
+        Self {
+            name: name.into(),
+            initial_value: 0.0,
+            is_shared: false,
+            is_paired: false,
+            is_derived: false,
+            starter: None,
+        }
     }
 
     /// Starts from this value instead.
@@ -64,6 +76,19 @@ impl Slot {
 
     pub(super) fn paired(self) -> Self {
         Self { is_paired: true, ..self }
+    }
+
+    /// A shared slot whose value follows from the count of steps.
+    pub(super) fn derived(self) -> Self {
+        Self { is_derived: true, ..self.shared() }
+    }
+
+    fn shared_variable(&self, owner: &str) -> Result<Variable> {
+        let shared = variable(owner, &self.name, self.initial_value as f32)?;
+        if self.is_derived {
+            shared.set_note(Dispensable::Derived);
+        }
+        Ok(shared)
     }
 
     pub(super) fn starting(self, start: impl Fn(&Variable) -> Result<Start> + Send + Sync + 'static) -> Self {
@@ -81,7 +106,7 @@ impl Slot {
             Start::Absent => Ok(None),
             Start::Placeholder => {
                 let zero = variable(owner, &name, 0i32)?;
-                zero.set_note(Placeholder);
+                zero.set_note(Dispensable::Placeholder);
                 Ok(Some(zero))
             }
         }
@@ -126,10 +151,7 @@ impl State {
         let average = Slot::new("average").starting(|weight| weight.read_value().map(Start::Value));
         let own = [has_averages.then_some(average), has_accumulators.then(|| Slot::new("gradient_accumulator"))];
         let slots: Vec<_> = own.into_iter().flatten().chain(rule.slots()).collect();
-        let shared = slots
-            .iter()
-            .filter(|slot| slot.is_shared)
-            .map(|slot| variable(&owner, &slot.name, slot.initial_value as f32));
+        let shared = slots.iter().filter(|slot| slot.is_shared).map(|slot| slot.shared_variable(&owner));
         Ok(Self {
             iterations: variable(&owner, "iteration", 0i64)?,
             learning_rate: common
@@ -162,7 +184,7 @@ impl State {
     /// The rule's slots for a weight that has been admitted.
     pub(super) fn slots_of(&self, weight: &Variable) -> Vec<Variable> {
         let slots = self.by_weight[weight][self.common_slot_count()..].iter().flatten();
-        slots.filter(|slot| !is_placeholder(slot)).cloned().collect()
+        slots.filter(|slot| !matches!(slot.note(), Some(Dispensable::Placeholder))).cloned().collect()
     }
 
     /// How many slots come before the rule's.

@@ -54,6 +54,17 @@ fn weights_and_state_are_those_of_keras_across_a_save() {
     assert!(failures.is_empty(), "{}", failures.join("\n"));
 }
 
+/// Inside a `LossScaleOptimizer`, Keras's files lack Nadam's product of momenta.
+#[test]
+fn state_that_a_file_lacks_is_worked_out_again() -> Result<()> {
+    let (folder, mut model) = (tempfile::tempdir()?, model_from_json(&RECORDS["training"]["model"].to_string())?);
+    model.compile(LossScaleOptimizer::new(Nadam::new().gradient_accumulation_steps(2)), "mse", ())?;
+    train(&model, 5)?;
+    model.save(folder.path().join("model.keras"))?;
+    let loaded = load_model(folder.path().join("model.keras"), ())?;
+    compare("state", &as_floats(loaded.optimizer()?.variables()?)?, &as_floats(model.optimizer()?.variables()?)?)
+}
+
 #[test]
 fn a_step_whose_gradients_overflow_is_skipped_and_halves_the_scale() -> Result<()> {
     let optimizer = LossScaleOptimizer::new(SGD::new().learning_rate(1e-37)).initial_scale(64.0);

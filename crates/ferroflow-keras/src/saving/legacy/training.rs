@@ -114,6 +114,9 @@ fn upgrade_metric(metric: &mut Value, has_binary_accuracy: bool) -> bool {
         Some(name) if !name.contains(char::is_uppercase) => *metric = json!({"class_name": "function", "config": name}),
         _ => {}
     }
+    if metric["class_name"] == "AUC" && metric["config"]["curve"] == "PR_GAIN" {
+        metric["config"]["curve"] = "PRGAIN".into();
+    }
     if metric["class_name"] == "MeanMetricWrapper" {
         // Keras 2 saves its own metric and the loss of this name alike, and reads both as the metric.
         if metric["config"]["fn"] == "cosine_similarity" {

@@ -125,6 +125,10 @@ impl Store for Reader {
     fn optimizer_state(&self, _: &AnyLayer, with_scaling: bool) -> Result<Vec<Saved>> {
         let Some(group) = optional(&self.root, OPTIMIZER_WEIGHTS)? else { return Ok(Vec::new()) };
         let mut names = names(&group, "weight_names")?.unwrap_or_default();
+        // Alone among the optimizers before 2.11, Ftrl did not list one slot of all weights after another.
+        if names.iter().any(|name| name.ends_with("/accumulator:0")) {
+            names.sort_by_key(|name| name.ends_with("/linear:0"));
+        }
         // With mixed precision, the optimizer that scales the loss lists its own variables first.
         let scaling = names.iter().position(|name| name.contains("dynamic_scale")).map_or(0, |last| last + 1);
         names.drain(if with_scaling { 0 } else { scaling }..).map(|name| Saved::in_hdf5(&group, &name)).collect()
