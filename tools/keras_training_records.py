@@ -146,10 +146,10 @@ def save_python_code(path: Path) -> None:
     def gap(y_true: Any, y_pred: Any) -> Any:
         return abs(y_true - y_pred)
 
-    class Units(keras.initializers.Ones):  # type: ignore[misc]
+    class Units(keras.initializers.Ones):
         pass
 
-    class Steady(optimizers.schedules.LearningRateSchedule):  # type: ignore[misc]
+    class Steady(optimizers.schedules.LearningRateSchedule):
         def __call__(self, step: Any) -> float:
             return 0.1
 

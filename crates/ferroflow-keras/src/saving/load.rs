@@ -84,7 +84,7 @@ impl Contents {
         let parsed = |name| text(name).map_or(Ok(Value::Null), json::parse);
         let weights: Box<dyn Store> = match by_layer::Reader::new(&root)? {
             Some(reader) => Box::new(reader),
-            None => Box::new(by_class::Reader::new(&[root.clone()])?),
+            None => Box::new(by_class::Reader::new(std::slice::from_ref(&root))?),
         };
         let version = text("keras_version").map(str::to_owned);
         let metadata = Metadata::from_json(&parsed(metadata::KEY)?);
