@@ -26,6 +26,22 @@ def arithmetic() -> Iterator[Case]:
         Operator("ONE_HOT", [ids, *map(constant, ([3], [5.0], [1.0]))], options=table("OneHotOptions", axis=0)),
         *(Operator(f"UNSORTED_SEGMENT_{how}", [x, ids, constant([3])]) for how in ("SUM", "PROD", "MAX", "MIN")),
     )
+    yield case(
+        "scalars_and_nothing",
+        Operator("SUM", [given(2.0), constant([0])], options=kept),
+        *(Operator(name, [given(noise(2, 0)), constant([1])], options=kept) for name in ("REDUCE_MAX", "REDUCE_MIN")),
+        Operator("SELECT", [given([False]), given(1.0), given(2.0)]),
+    )
+    inputs = [ids, constant([4], "int64"), given(noise(2)), constant([9.0])]
+    yield case("sparse_to_dense", Operator("SPARSE_TO_DENSE", inputs, options=table("SparseToDenseOptions")))
+    for name, scale in [("plain", None), ("quantized", 0.3)]:
+        pair = [given(noise(2, 2) * 60, "int8") for _ in range(2)]
+        pair = [matrix.quantized(scale) if scale else matrix for matrix in pair]
+        options = table("BatchMatMulOptions", adjY=True)
+        yield case(f"wide_product_{name}", Operator("BATCH_MATMUL", pair, [Tensor("int32")], options))
+    inputs = [given(abs(noise(1, 2, 2, 1)) * 100, "uint8"), constant([3, 5])]
+    resizing = Operator("RESIZE_BILINEAR", inputs, [Tensor("uint8")], table("ResizeBilinearOptions"))
+    yield case("resize_bytes", resizing, tolerance=1)
     for name, padding, dilation, shape in [
         ("same", 0, 1, [1, 4, 3, 6, 2]),
         ("valid", 1, 1, [1, 4, 5, 7, 2]),

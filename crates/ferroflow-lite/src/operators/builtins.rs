@@ -10,7 +10,7 @@ use crate::prelude::*;
 const ALIKE: &str = "Abs AddN Atan2 BatchToSpaceND BitwiseXor BroadcastArgs BroadcastTo Ceil Cos Elu Equal Exp \
     ExpandDims Fill Floor FloorMod GatherNd Greater GreaterEqual Less LessEqual Log LogSoftmax LogicalAnd LogicalNot \
     LogicalOr MatrixDiag MatrixSetDiag Maximum Minimum Neg NotEqual Pad Pow Range Rank Relu Relu6 ReverseV2 \
-    RightShift Round Rsqrt ScatterNd SegmentSum Select SelectV2 Sign Sin Slice SpaceToBatchND Sqrt Square \
+    RightShift Round Rsqrt ScatterNd SegmentSum SelectV2 Sign Sin Slice SpaceToBatchND Sqrt Square \
     SquaredDifference Tanh Tile Transpose Where ZerosLike";
 
 pub(super) fn find(name: &str) -> Option<Rule> {
@@ -37,7 +37,7 @@ pub(super) fn find(name: &str) -> Option<Rule> {
             call.attr("num_bits", node.int(2)?).attr("narrow_range", node.flag(3)?).output()
         }),
         "CAST" => One(cast),
-        "BITCAST" => One(|node| tf::bitcast(node.input(0)?, node.output_dtype(0)?)),
+        "BITCAST" => One(|node| tf::bitcast(node.stored(0), node.output_dtype(0)?)),
         "REAL" => One(|node| math::real(node.input(0)?)),
         "IMAG" => One(|node| math::imag(node.input(0)?)),
         "COMPLEX_ABS" => One(|node| tf::abs(node.input(0)?)),
@@ -56,9 +56,7 @@ pub(super) fn find(name: &str) -> Option<Rule> {
         }),
 
         "FULLY_CONNECTED" => One(fully_connected),
-        "BATCH_MATMUL" => {
-            One(|node| node.call("BatchMatMulV2")?.attr("adj_x", node.flag(0)?).attr("adj_y", node.flag(1)?).output())
-        }
+        "BATCH_MATMUL" => One(batch_matmul),
         "CONV_2D" => One(windows::convolution),
         "DEPTHWISE_CONV_2D" => One(windows::depthwise),
         "TRANSPOSE_CONV" => One(windows::transposed),
@@ -127,7 +125,8 @@ pub(super) fn find(name: &str) -> Option<Rule> {
         }),
         "NON_MAX_SUPPRESSION_V4" => Many(|node| suppression::non_max_suppression(node, false)),
         "NON_MAX_SUPPRESSION_V5" => Many(|node| suppression::non_max_suppression(node, true)),
-        "SPARSE_TO_DENSE" => One(|node| node.call("SparseToDense")?.attr("validate_indices", node.flag(0)?).output()),
+        "SPARSE_TO_DENSE" => One(sparse_to_dense),
+        "SELECT" => One(select),
         "UNIQUE" => Many(|node| node.call("Unique")?.attr("out_idx", node.output_dtype(1)?).outputs()),
         "BUCKETIZE" => {
             One(|node| node.call("Bucketize")?.attr("boundaries", node.operator.options.vector::<f32>(0)?).output())
@@ -203,14 +202,51 @@ fn mean(node: &Node) -> Result<Tensor> {
     tf::cast(reduce(node, "Mean", &wide), x.dtype())
 }
 
-/// Unlike TensorFlow, TensorFlow Lite lets an axis be named twice.
+/// Unlike TensorFlow, TensorFlow Lite lets an axis be named twice, and takes any axes of a scalar.
 pub(super) fn reduce(node: &Node, name: &str, x: &Tensor) -> Result<Tensor> {
     let mut axes = node.input(1)?.clone();
-    if let (Some(rank), Ok(given)) = (x.rank(), axes.as_slice::<i32>()) {
-        let from_start = |&axis: &i32| if (-(rank as i32)..0).contains(&axis) { axis + rank as i32 } else { axis };
-        axes = tf::constant(Vec::from_iter(BTreeSet::from_iter(given.iter().map(from_start))))?;
+    match (x.rank(), axes.as_slice::<i32>()) {
+        (Some(0), _) => return Ok(x.clone()),
+        (Some(rank), Ok(given)) => {
+            let from_start = |&axis: &i32| if (-(rank as i32)..0).contains(&axis) { axis + rank as i32 } else { axis };
+            axes = tf::constant(Vec::from_iter(BTreeSet::from_iter(given.iter().map(from_start))))?;
+        }
+        _ => {}
     }
-    op(name).input(x).input(axes).attr("keep_dims", node.flag(0)?).output()
+    let reduced = op(name).input(x).input(axes).attr("keep_dims", node.flag(0)?).output();
+    // The greatest or least of no floats is finite there.
+    let may_be_empty = x.dtype() == DType::Float32 && x.shape().num_elements().is_none_or(|count| count == 0);
+    match name {
+        "Max" if may_be_empty => tf::maximum(reduced, f32::MIN),
+        "Min" if may_be_empty => tf::minimum(reduced, f32::MAX),
+        _ => reduced,
+    }
+}
+
+fn select(node: &Node) -> Result<Tensor> {
+    let is_lone = node.input(0)?.shape().num_elements() == Some(1);
+    let condition = if is_lone { node.scalar(0) } else { node.input(0).cloned() };
+    op("Select").input(condition).inputs([node.input(1)?, node.input(2)?]).output()
+}
+
+fn sparse_to_dense(node: &Node) -> Result<Tensor> {
+    let indices = node.input(0)?;
+    let call = op("SparseToDense").input(indices).input(tf::cast(node.input(1)?, indices.dtype()));
+    call.input(node.input(2)?).input(node.scalar(3)).attr("validate_indices", node.flag(0)?).output()
+}
+
+/// A product of int8 matrices may be asked for as int32, in steps of both their grids.
+fn batch_matmul(node: &Node) -> Result<Tensor> {
+    let is_widened = node.output_dtype(0)? == DType::Int32 && node.output(0)?.scales.is_empty();
+    let operand = |index| {
+        let x = node.input(index)?;
+        match node.grid(index)? {
+            _ if !is_widened => Ok(x.clone()),
+            Some(grid) => tf::cast(tf::round(x / &grid.scale), DType::Int32),
+            None => tf::cast(x, DType::Int32),
+        }
+    };
+    op("BatchMatMulV2").inputs([0, 1].map(operand)).attr("adj_x", node.flag(0)?).attr("adj_y", node.flag(1)?).output()
 }
 
 fn by_segment(node: &Node, name: &str) -> Result<Tensor> {

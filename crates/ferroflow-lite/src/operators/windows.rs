@@ -75,5 +75,11 @@ pub(super) fn pool(node: &Node, name: &str, x: &Tensor) -> Result<Tensor> {
 }
 
 pub(super) fn resize(node: &Node, name: &str, field: usize) -> Result<Tensor> {
-    node.call(name)?.attr("align_corners", node.flag(field)?).attr("half_pixel_centers", node.flag(field + 1)?).output()
+    let call = node.call(name)?.attr("align_corners", node.flag(field)?);
+    let resized = call.attr("half_pixel_centers", node.flag(field + 1)?).output()?;
+    // TensorFlow interpolates any pixels to float32.
+    match node.input(0)?.dtype() {
+        dtype if dtype.is_integer() && resized.dtype() != dtype => tf::cast(tf::round(resized), dtype),
+        dtype => tf::cast(resized, dtype),
+    }
 }
