@@ -136,6 +136,8 @@ def refused() -> Iterator[Case]:
     ]
     once = Operator("CALL_ONCE", [], [], table("CallOnceOptions", initSubgraphIndex=1))
     yield case("refused_mixture", once, *operators, callee, unused, calls=[])
+    saving = Graph(Operator("FlexSave", [x], options=b""))
+    yield case("signatures", Operator("NEG", [x]), saving, signatures=["infer", "save"])
 
 
 def cases() -> Iterator[Case]:

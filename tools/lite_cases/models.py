@@ -115,6 +115,13 @@ class Graph:
     def numbers(self, tensors: Sequence[Tensor | None]) -> list[int]:
         return [self.tensors.index(tensor) if tensor else -1 for tensor in tensors]
 
+    def signature(self, key: str, number: int) -> Any:
+        inputs, outputs = (
+            [table("TensorMap", name=f"{stem}{at}", tensorIndex=tensor) for at, tensor in enumerate(self.numbers(side))]
+            for stem, side in (("x", self.inputs), ("y", self.outputs))
+        )
+        return table("SignatureDef", signatureKey=key, subgraphIndex=number, inputs=inputs, outputs=outputs)
+
     def add_to(self, model: Any) -> None:
         subgraph = table("SubGraph", inputs=self.numbers(self.inputs), outputs=self.numbers(self.outputs))
         subgraph.tensors, subgraph.operators = [], []
@@ -151,13 +158,14 @@ class Case:
     calls: Sequence[Sequence[Any]] | None = None
 
 
-def case(name: str, *parts: Operator | Graph, **settings: Any) -> Case:
-    """A model of a main graph, which may be just its operators, and of other subgraphs."""
+def case(name: str, *parts: Operator | Graph, signatures: Sequence[str] = (), **settings: Any) -> Case:
+    """A model of a main graph, which may be just its operators, and of other subgraphs, which may be signatures."""
     operators = [part for part in parts if isinstance(part, Operator)]
     graphs = [Graph(*operators)] * bool(operators) + [part for part in parts if isinstance(part, Graph)]
     model = table("Model", version=3, operatorCodes=[], subgraphs=[], buffers=[table("Buffer")])
     for graph in graphs:
         graph.add_to(model)
+    model.signatureDefs = [graphs[number].signature(key, number) for number, key in enumerate(signatures)] or None
     builder = flatbuffers.Builder()
     builder.Finish(model.Pack(builder), b"TFL3")
     return Case(name, bytes(builder.Output()), [tensor.given for tensor in graphs[0].inputs], **settings)

@@ -49,6 +49,9 @@ def sparse_weights() -> Iterator[Case]:
     ]:
         stored = sparse((pruned(shape, block) * 16).astype(dtype), block, order, index_type)
         yield case(f"densify_{name}", Operator("DENSIFY", [stored], [Tensor(dtype, shape)]))
+    vast = np.zeros((4, 70_000), "float32")
+    vast[2, 9] = 1
+    yield case("densify_vast", Operator("DENSIFY", [sparse(vast, [1, 1], [0, 1])], [floats(*vast.shape)]), calls=[])
     for width in (1, 4):
         inputs = [given(noise(2, 8)), sparse(pruned([3, 8], [1, width]), [1, width], [0, 1]), constant(noise(3))]
         yield case(f"sparse_dense_{width}", Operator("FULLY_CONNECTED", inputs, options=DENSE, version=8))

@@ -170,3 +170,16 @@ fn deeply_nested_text_and_messages_are_refused() {
     let deep = node("deep", "NoOp", &[], [("_f", (0..40).fold(AttrKind::B(true), wrap))]);
     assert_fails(run(vec![deep], vec![], "deep", ()), ErrorKind::DataLoss, "recursion limit");
 }
+
+#[test]
+fn a_lite_models_sparse_weights_and_skip_grams_are_bounded() -> Result<()> {
+    targets::limit();
+    let function =
+        |name: &str| tf::lite::Interpreter::from_bytes(crate::lite::CASES[name].model.clone(), ())?.function();
+    assert_exhausted(function("densify_vast"), "the limit is 1048576");
+
+    let grams = |words: usize| function("skip_gram_skipping")?.call(tf::constant(["a ".repeat(words)])?);
+    assert_eq!(grams(100)?[0].shape(), [9 * 100 - 36]);
+    assert_exhausted(grams(10_000), "max_unpacked_bytes");
+    Ok(())
+}

@@ -86,6 +86,18 @@ fn all_that_cannot_run_is_named_at_once() -> Result<()> {
 }
 
 #[test]
+fn a_signature_needs_only_its_own_ops() -> Result<()> {
+    let (interpreter, case) = (open("signatures")?, &CASES["signatures"]);
+    let (infer, save) = (interpreter.get_signature_runner("infer")?, interpreter.get_signature_runner("save")?);
+    assert!(infer.unsupported_ops()?.is_empty());
+    assert_same(infer.call(&case.inputs[0])?.field("y0"), &case.calls[&0][0]);
+    assert_eq!(Vec::from_iter(save.unsupported_ops()?), ["FlexSave"]);
+    assert_eq!(interpreter.unsupported_ops()?, save.unsupported_ops()?);
+    assert_fails(save.call(&case.inputs[0]), ErrorKind::Unimplemented, "not supported: FlexSave");
+    Ok(())
+}
+
+#[test]
 fn an_op_that_the_program_adds_gets_the_options_as_attributes() -> Result<()> {
     assert_fails(call("own_op"), ErrorKind::Unimplemented, "Stretch (custom)");
     let attrs = ["scale: float", "offsets: list(int)", "mode: {'up', 'down'}", "twice: bool", "T: type", "wide: type"];
