@@ -1,6 +1,6 @@
 """What TensorFlow's converter makes of resources, Flex ops and users' own ops.
 
-LiteRT's package cannot run Flex ops, so the outputs of those models are TensorFlow's.
+LiteRT's package cannot run Flex ops or lists, so the outputs of those models are TensorFlow's.
 """
 
 from collections.abc import Callable, Iterator
@@ -59,6 +59,17 @@ def flex_ops() -> Iterator[Case]:
     yield flex("scatter", lambda x: scattered.rows.scatter_nd_add([[2]], x) * 2, noise(1, 2), scattered)
 
 
+def custom_lists() -> Iterator[Case]:
+    def doubled(x: Any) -> Any:
+        return tf.map_fn(lambda row: row * 2, x)
+
+    x = noise(3, 2)
+    lists = {"_experimental_lower_tensor_list_ops": False, "legalize_custom_tensor_list_ops": True}
+    model = convert(doubled, x, allow_custom_ops=True, **lists)
+    assert b"TensorListReserve" in model and b"Flex" not in model
+    yield Case("custom_lists", model, [x], calls=[[doubled(x).numpy()]])
+
+
 def variables() -> Iterator[Case]:
     owner = tf.Module()
     owner.total = tf.Variable(noise(2))
@@ -98,5 +109,5 @@ def own_op() -> Iterator[Case]:
 
 
 def cases() -> Iterator[Case]:
-    for family in (flex_ops, variables, own_op):
+    for family in (flex_ops, custom_lists, variables, own_op):
         yield from family()

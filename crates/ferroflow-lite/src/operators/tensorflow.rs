@@ -67,12 +67,7 @@ fn custom_node(node: &Node) -> Result<NodeDef> {
             }
         }
     }
-    let entries = match Flex::parse(node.operator.custom_options)? {
-        Flex::Map(entries) => entries,
-        Flex::Null => Vec::new(),
-        _ => return Err(error!(InvalidArgument, "its options are not a map of attributes")),
-    };
-    for (name, value) in entries.iter().filter(|(name, _)| !name.starts_with(b"_")) {
+    for (name, value) in options(node.operator)?.iter().filter(|(name, _)| !name.starts_with(b"_")) {
         let name = String::from_utf8_lossy(name);
         let declared = schema.attrs.iter().find(|attr| attr.name == name);
         let declared = declared.ok_or_else(|| error!(InvalidArgument, "the op declares no attribute {name:?}"))?;
@@ -81,6 +76,18 @@ fn custom_node(node: &Node) -> Result<NodeDef> {
         node_def.attr.insert(declared.name.to_owned(), write_attr(&value)?);
     }
     Ok(node_def)
+}
+
+fn options<'a>(operator: &tflite::Operator<'a>) -> Result<Vec<(&'a [u8], Flex<'a>)>> {
+    // The converter can write lists as custom operators, and gives this one a bare byte.
+    if let ("TensorListReserve", &[dtype]) = (&*operator.name, operator.custom_options) {
+        return Ok(vec![(b"element_dtype", Flex::Int(dtype.into()))]);
+    }
+    match Flex::parse(operator.custom_options)? {
+        Flex::Map(entries) => Ok(entries),
+        Flex::Null => Ok(Vec::new()),
+        _ => Err(error!(InvalidArgument, "its options are not a map of attributes")),
+    }
 }
 
 fn attribute(kind: &str, value: &Flex) -> Option<AttrValue> {
