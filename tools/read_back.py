@@ -14,6 +14,7 @@ from typing import Any
 import keras
 import numpy as np
 import tensorflow as tf
+import tensorflow_text  # noqa: F401  Importing it registers its ops.
 from tensorboard.backend.event_processing.plugin_event_accumulator import EventAccumulator
 from tensorflow.compiler.tf2xla.ops import gen_xla_ops  # noqa: F401  Importing it registers the ops of XLA.
 from tensorflow.python.framework import op_def_registry

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 from tensorflow.compiler.tf2xla.ops import gen_xla_ops
+from tensorflow.python.framework import op_def_library
 
 from .calls import Call, normal
 
@@ -39,7 +40,9 @@ def is_continuous(tensor: Any) -> bool:
 
 
 def apply(call: Call) -> Any:
-    return getattr(gen_xla_ops if call.op.startswith("Xla") else tf.raw_ops, call.op)(**call.arguments)
+    function = getattr(gen_xla_ops if call.op.startswith("Xla") else tf.raw_ops, call.op, None)
+    # The ops of TensorFlow Text are only in the registry.
+    return function(**call.arguments) if function else op_def_library.apply_op(call.op, **call.arguments)
 
 
 def compiled_by_xla(call: Call) -> list[Any]:

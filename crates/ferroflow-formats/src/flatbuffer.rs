@@ -98,6 +98,11 @@ impl<'a> Table<'a> {
         Ok(self.items(field, 1)?.1)
     }
 
+    /// The bytes of a vector of 32-bit numbers.
+    pub fn words(self, field: usize) -> Result<&'a [u8]> {
+        Ok(self.items(field, 4)?.1)
+    }
+
     /// A vector of strings, which is empty if it is absent.
     pub fn strings(self, field: usize) -> Result<Vec<&'a [u8]>> {
         self.tables(field)?.into_iter().map(|string| Ok(string.as_items(1)?.1)).collect()

@@ -45,6 +45,7 @@ mod source;
 pub mod text;
 pub mod tflite;
 pub mod tfrecord;
+pub mod tokenizers;
 pub mod wav;
 mod wire;
 

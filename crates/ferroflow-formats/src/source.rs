@@ -72,6 +72,7 @@ impl Source {
     }
 
     /// A copy of the bytes.
+    #[cfg(feature = "hdf5")]
     pub(crate) fn to_vec(&self) -> Result<Vec<u8>> {
         let mut bytes = memory::zeroed(memory::bounded(self.len, 1, isize::MAX as usize)?)?;
         self.stream().read_exact(&mut bytes)?;

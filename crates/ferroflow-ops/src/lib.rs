@@ -15,6 +15,7 @@ pub mod nn;
 pub mod quantization;
 pub mod ragged;
 pub mod random;
+mod recipe;
 mod rows;
 pub mod sets;
 pub mod signal;
@@ -49,6 +50,7 @@ fn definitions() -> Vec<OpDef> {
         signal::ops::ops,
         sparse::ops::ops,
         strings::ops::ops,
+        text::ops::ops,
         updates::ops,
         xla::ops,
     ];
@@ -56,12 +58,13 @@ fn definitions() -> Vec<OpDef> {
 }
 
 ferroflow_core::plain_data!(RaggedTensor, SparseTensor, lookup::StaticHashTable, lookup::StaticVocabularyTable);
+ferroflow_core::plain_data!(text::BertTokenizer, text::SentencepieceTokenizer, text::WordpieceTokenizer);
 
 /// What Ferroflow's other crates need of this one. It may change in any release.
 #[doc(hidden)]
 pub mod internal {
     pub use crate::io::ops::checkpoint::{read_tensor, write_tensors};
-    pub use crate::lookup::ops::table_recipe;
+    pub use crate::recipe::Recipe;
     pub use crate::rows::{Rows, stack_values};
 }
 

@@ -31,6 +31,7 @@
 //! | `download` | on | Fetching datasets and models over HTTP and HTTPS |
 //! | `image` | on | The PNG, JPEG, BMP, GIF and WebP codecs |
 //! | `linalg` | on | Solving, inverting and decomposing matrices |
+//! | `unicode-normalization` | on | The tables behind `text::normalize_utf8` and `text::case_fold_utf8` |
 //! | `unicode-script` | on | The table behind `strings::unicode_script` |
 //! | `libtensorflow` | off | TensorFlow's own C runtime as a second engine, loaded at run time |
 //! | `mpi` | off | Training across the processes of `mpirun`, with Open MPI loaded at run time |

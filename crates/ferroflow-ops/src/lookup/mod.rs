@@ -222,7 +222,7 @@ impl MutableHashTable {
 /// A table of int64 ids, in which a missing key is hashed into one of some further ids after the vocabulary's.
 #[derive(Clone, Debug)]
 pub struct StaticVocabularyTable {
-    table: StaticHashTable,
+    pub(crate) table: StaticHashTable,
     num_oov_buckets: usize,
 }
 

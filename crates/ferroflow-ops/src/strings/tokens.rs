@@ -30,10 +30,20 @@ pub(crate) fn flatten(input: impl MaybeRagged) -> Result<Flat> {
 
 impl Flat {
     /// Takes the splits of the last axis, whose rows then count as the elements.
-    fn take_rows(&mut self) -> Result<Tensor> {
+    pub(crate) fn take_rows(&mut self) -> Result<Tensor> {
         ensure!(!self.is_lone, "a scalar has no axis to join along");
         self.is_lone = self.splits.is_empty();
         self.splits.pop().map_or_else(|| (0, tf::size(&self.values, DType::Int64)).into_tensor(), Ok)
+    }
+
+    pub(crate) fn is_vector(&self) -> bool {
+        self.splits.is_empty() && !self.is_lone
+    }
+
+    /// Puts one of `values` in the place of each element.
+    pub(crate) fn with_values(self, values: Tensor) -> Result<RaggedTensor> {
+        let values = if self.is_lone { tf::reshape(values, ())? } else { values };
+        Ok(RaggedTensor(Parts { values, splits: self.splits }))
     }
 }
 

@@ -1,14 +1,79 @@
 //! Splitting words into the pieces of a vocabulary.
 
-use ferroflow_core as tf;
-use ferroflow_core::raw_ops::op;
-use ferroflow_core::{DType, Result, Tensor, cast, ensure, gather, math, s, setter, where_};
+use std::path::Path;
 
-use super::WithOffsets;
-use crate::lookup::StaticHashTable;
-use crate::ragged::{FromRows, MaybeRagged};
+use ferroflow_core::raw_ops::op;
+use ferroflow_core::{self as tf, DType, Result, Tensor, cast, ensure, gather, init_scope, math, setter};
+
+use crate::lookup::{StaticHashTable, StaticVocabularyTable, TextFileIndex, TextFileInitializer};
+use crate::ragged::MaybeRagged;
 use crate::strings::tokens::{flatten, regroup};
 use crate::{RaggedTensor, strings};
+
+/// A table from pieces to int64 ids. A reference to either kind of table converts into it.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Vocabulary {
+    /// A piece that it lacks gets its default value.
+    Plain(StaticHashTable),
+    /// A piece that it lacks gets one of its further ids.
+    WithBuckets(StaticVocabularyTable),
+}
+
+impl Vocabulary {
+    /// Reads a file such as BERT's `vocab.txt`, in which each line is a piece and its number is the id.
+    ///
+    /// # Errors
+    /// If the file cannot be read, or a line is empty or repeated.
+    pub fn from_file(path: impl AsRef<Path>) -> Result<Self> {
+        let lines = TextFileInitializer::new(
+            path,
+            DType::String,
+            TextFileIndex::WholeLine,
+            DType::Int64,
+            TextFileIndex::LineNumber,
+            (),
+        );
+        StaticVocabularyTable::new(lines, 1).map(Self::WithBuckets)
+    }
+
+    fn entries(&self) -> &StaticHashTable {
+        match self {
+            Self::Plain(table) => table,
+            Self::WithBuckets(table) => &table.table,
+        }
+    }
+
+    fn lookup(&self, pieces: Tensor) -> Result<Tensor> {
+        match self {
+            Self::Plain(table) => table.lookup(pieces),
+            Self::WithBuckets(table) => table.lookup(pieces),
+        }
+    }
+
+    /// The pieces in the order of their ids. The table never changes, so a trace can hold them as a constant.
+    fn pieces_by_id(&self) -> Result<Tensor> {
+        init_scope(|| {
+            let (pieces, ids) = self.entries().export()?;
+            let order = tf::argsort(&ids, ())?;
+            let is_dense = gather(ids, &order, ())?.to_vec::<i64>()?.into_iter().eq(0..order.count() as i64);
+            ensure!(is_dense, "detokenize needs a vocabulary whose ids are 0, 1, 2 and so on");
+            gather(pieces, order, ())
+        })
+    }
+}
+
+impl From<&StaticHashTable> for Vocabulary {
+    fn from(table: &StaticHashTable) -> Self {
+        Self::Plain(table.clone())
+    }
+}
+
+impl From<&StaticVocabularyTable> for Vocabulary {
+    fn from(table: &StaticVocabularyTable) -> Self {
+        Self::WithBuckets(table.clone())
+    }
+}
 
 /// Splits each word from the left into the longest pieces that a vocabulary has, as BERT does.
 ///
@@ -23,29 +88,38 @@ use crate::{RaggedTensor, strings};
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct WordpieceTokenizer {
-    vocabulary: StaticHashTable,
+    vocabulary: Vocabulary,
     suffix_indicator: String,
     max_bytes_per_word: usize,
+    max_chars_per_token: Option<usize>,
     token_out_type: DType,
     unknown_token: String,
+    split_unknown_characters: bool,
 }
 
 impl WordpieceTokenizer {
     /// A tokenizer for a table from strings to int64 ids, none of which is negative.
-    pub fn new(vocab_lookup_table: &StaticHashTable) -> Self {
+    pub fn new(vocab_lookup_table: impl Into<Vocabulary>) -> Self {
         Self {
-            vocabulary: vocab_lookup_table.clone(),
+            vocabulary: vocab_lookup_table.into(),
             suffix_indicator: "##".into(),
             max_bytes_per_word: 100,
+            max_chars_per_token: None,
             token_out_type: DType::Int64,
             unknown_token: "[UNK]".into(),
+            split_unknown_characters: false,
         }
     }
 
     setter!(#[doc = "What marks a piece that does not start its word; `##` by default."] suffix_indicator: String as into);
     setter!(#[doc = "A longer word is unknown; 100 by default."] max_bytes_per_word: usize);
+    setter!(#[doc = "The most characters in a piece, without its suffix indicator."] max_chars_per_token: usize as some);
     setter!(#[doc = "int64, which is the default, or int32 for ids; string for the pieces."] token_out_type: DType);
-    setter!(#[doc = "What stands for a word that cannot be split; `[UNK]` by default."] unknown_token: String as into);
+    setter!(
+        /// What stands for a word that cannot be split; `[UNK]` by default. If it is empty, the word stands for itself.
+        unknown_token: String as into
+    );
+    setter!(#[doc = "Whether only the characters that start no piece are unknown, not their whole word."] split_unknown_characters: bool);
 
     /// The pieces of each word, along a new last axis.
     ///
@@ -59,59 +133,51 @@ impl WordpieceTokenizer {
     ///
     /// # Errors
     /// As for [`tokenize`](Self::tokenize).
-    pub fn tokenize_with_offsets(&self, input: impl MaybeRagged) -> Result<WithOffsets> {
-        let input = flatten(input)?;
+    pub fn tokenize_with_offsets(&self, input: impl MaybeRagged) -> Result<super::WithOffsets> {
         let dtype = self.token_out_type;
         let is_allowed = matches!(dtype, DType::Int32 | DType::Int64 | DType::String);
         ensure!(is_allowed, "token_out_type must be int64, int32 or string, not {dtype}");
-        let words = &input.values;
-        let lengths = cast(strings::length(&input.values, ()), DType::Int64)?;
-        let (ends_by_start, is_unknown) = self.cut(words, &lengths)?;
-
-        let places = tf::where_true(ends_by_start.greater(0))?;
-        let (rows, starts) = (places.slice(s![.., 0])?, places.slice(s![.., 1])?);
-        let ends = tf::gather_nd(ends_by_start, places)?;
-        let pieces = self.pieces(&gather(words, &rows, ())?, &starts, &(&ends - &starts).eval()?);
-        let pieces = where_(gather(is_unknown, &rows, ()), &*self.unknown_token, pieces)?;
-        let tokens = if dtype == DType::String { pieces } else { cast(self.vocabulary.lookup(pieces), dtype)? };
-        let count = tf::size(words, DType::Int64);
-        let grouped = RaggedTensor::from_value_rowids(&tokens, rows, FromRows::new().nrows(count))?;
-        Ok([tokens, starts, ends].map(|values| regroup(&input, grouped.row_splits(), values)).into())
+        let words = flatten(input)?;
+        let [pieces, splits, starts, ends] = op("WordpieceTokenizeWithOffsets")
+            .input(&words.values)
+            .input(self.vocabulary.entries().resource_handle())
+            .attr("suffix_indicator", &*self.suffix_indicator)
+            .attr("max_bytes_per_word", self.max_bytes_per_word.min(i32::MAX as usize))
+            .attr("max_chars_per_token", self.max_chars_per_token.unwrap_or(0).min(i32::MAX as usize))
+            .attr("use_unknown_token", !self.unknown_token.is_empty())
+            .attr("unknown_token", &*self.unknown_token)
+            .attr("split_unknown_characters", self.split_unknown_characters)
+            .attr("output_row_partition_type", "row_splits")
+            .unpack()?;
+        let tokens = if dtype == DType::String { pieces } else { cast(self.vocabulary.lookup(pieces)?, dtype)? };
+        Ok([tokens, starts, ends].map(|values| regroup(&words, &splits, values)).into())
     }
 
-    /// Parts of words as the vocabulary would spell them. All three arguments have one shape.
-    fn pieces(&self, words: &Tensor, starts: &Tensor, lengths: &Tensor) -> Result<Tensor> {
-        let marks = where_(starts.greater(0), &*self.suffix_indicator, "");
-        strings::join([marks, strings::substr(words, starts, lengths, ())], "")
+    /// The words that the ids along the last axis spell. An id past the vocabulary is the unknown token.
+    ///
+    /// # Errors
+    /// If the vocabulary's ids have gaps, or an id is negative.
+    pub fn detokenize(&self, token_ids: impl MaybeRagged) -> Result<RaggedTensor> {
+        let mut ids = flatten(token_ids)?;
+        let row_splits = ids.take_rows().map_err(|error| error.of("detokenize"))?;
+        let known = self.vocabulary.pieces_by_id()?;
+        let unknown = if self.unknown_token.is_empty() { "[UNK]" } else { &self.unknown_token };
+        let within = math::minimum(cast(&ids.values, DType::Int64), known.count());
+        let pieces = gather(tf::concat([known, tf::constant([unknown])?], 0), within, ())?;
+        let rows = RaggedTensor::from_row_splits(&pieces, row_splits)?;
+        let join = op("UnsortedSegmentJoin").input(pieces).input(rows.value_rowids()).input(rows.nrows());
+        let spaced = join.attr("separator", " ").output();
+        let suffix = format!(" {}", regex::escape(&self.suffix_indicator));
+        let joined = strings::regex_replace(strings::regex_replace(spaced, suffix, "", ()), "^ +| +$", "", ())?;
+        let words = strings::split(joined, " ")?;
+        Ok(regroup(&ids, words.row_splits(), words.flat_values().clone()))
     }
 
-    /// For each word and each of its bytes, the end of the piece that starts there or else 0; and which words are
-    /// unknown, and so one piece.
-    fn cut(&self, words: &Tensor, lengths: &Tensor) -> Result<(Tensor, Tensor)> {
-        let is_too_long = lengths.greater(self.max_bytes_per_word.min(i32::MAX as usize) as i64)?;
-        let column = |vector: &Tensor| tf::expand_dims(vector, 1);
-        let wanted = column(&where_(&is_too_long, 0i64, lengths)?)?;
-        let places = tf::range(math::maximum(math::reduce_max(&wanted, ()), 1)?)?;
-        let sizes = (&places + 1).eval()?;
-        let zeros = tf::zeros_like(&wanted + &places)?;
-        let words = tf::broadcast_to(column(words), tf::shape(&zeros, ()))?;
-
-        // Each round cuts one piece off every word. A word that has none to cut jumps past its end.
-        let step = |(starts, ends): (Tensor, Tensor)| {
-            let within = (math::minimum(&starts, &wanted) + &zeros).eval()?;
-            let candidates = self.pieces(&words, &within, &(&sizes + &zeros).eval()?)?;
-            let ids = op("LookupTableFindV2").input(self.vocabulary.resource_handle()).input(candidates).input(-1i64);
-            let reached = (&starts + &sizes).eval()?;
-            let fits = math::logical_and(ids.output()?.greater_equal(0), reached.less_equal(&wanted));
-            let end = math::reduce_max(where_(fits, reached, &zeros), math::Reduce::from(1).keepdims(true))?;
-            let next = where_(starts.less(&wanted), where_(end.greater(0), &end, &wanted + 1), &starts)?;
-            Ok((next, where_(starts.equal(&places), end, ends)?))
-        };
-        let has_more = |(starts, _): &(Tensor, Tensor)| math::reduce_any(starts.less(&wanted), ());
-        let (reached, ends) = tf::while_loop(has_more, step, (tf::zeros_like(&wanted)?, zeros.clone()))?;
-
-        let is_unknown = math::logical_or(is_too_long, reached.greater(&wanted)?.slice(s![.., 0]))?;
-        let whole = where_(places.equal(0), column(lengths), &zeros);
-        Ok((where_(column(&is_unknown), whole, ends)?, is_unknown))
+    /// The number of ids.
+    pub fn vocab_size(&self) -> Result<Tensor> {
+        match &self.vocabulary {
+            Vocabulary::Plain(table) => table.size(),
+            Vocabulary::WithBuckets(table) => table.size(),
+        }
     }
 }

@@ -11,10 +11,11 @@ use ferroflow_core::internal::graphs::{
 use ferroflow_core::raw_ops::op;
 use ferroflow_core::{
     self as tf, AttrValue, ConcreteFunction, DType, IntoTensor, Module, Result, Tensor, Tensors, Variable, ensure,
-    error, init_scope,
+    init_scope,
 };
 use ferroflow_formats::atomic;
 use ferroflow_formats::proto::{self, NodeDef, SavedObjectKind};
+use ferroflow_ops::internal::Recipe;
 use rustc_hash::FxHashMap;
 
 use super::load::{INIT_OP_KEY, METADATA_FILE};
@@ -103,7 +104,7 @@ fn describe(
         }
     }
     let mut saver = Saver::new(module, &variables)?;
-    handles.iter().try_for_each(|handle| saver.add_table(handle))?;
+    handles.iter().try_for_each(|handle| saver.add_resource(handle))?;
     let map = saver.objects.add(0, "signatures", Kind::Saved(user_object("signature_map")));
     signatures.iter().try_for_each(|(key, function)| saver.add_signature(map, key, function))?;
     saver.finish()
@@ -250,13 +251,12 @@ impl Saver {
         Ok(())
     }
 
-    /// Adds a table as a resource with the functions that make and fill it, unless the handle is known.
-    fn add_table(&mut self, handle: &Tensor) -> Result<()> {
+    /// Adds a table or a tokenizer as a resource with the functions that make and fill it, unless the handle is known.
+    fn add_resource(&mut self, handle: &Tensor) -> Result<()> {
         if self.handles.contains_key(&handle.id()) {
             return Ok(());
         }
-        let (maker, contents) = ferroflow_ops::internal::table_recipe(handle)
-            .ok_or_else(|| error!(Unimplemented, "only variables and tables can be saved"))??;
+        let Recipe { maker, entries } = Recipe::of(handle)?;
         let object = self.objects.add(
             0,
             &format!("_table_{}", self.handles.len()),
@@ -272,12 +272,10 @@ impl Saver {
         let call = self.add_function(object, "_create_resource", &create, Vec::new())?;
         self.nodes.push(node(&format!("resource_{object}"), "Identity", [call], [("T", DType::Resource.into())])?);
         let fill = trace(&|| {
-            op("LookupTableImportV2")
-                .input(handle)
-                .inputs(&contents)
-                .run()
-                .and_then(|_| 1.into_tensor())
-                .map(Tensors::from)
+            if let Some(entries) = &entries {
+                op("LookupTableImportV2").input(handle).inputs(entries).run()?;
+            }
+            1.into_tensor().map(Tensors::from)
         })?;
         let call = self.add_function(object, "_initialize", &fill, Vec::new())?;
         self.initializers.push(format!("^{call}"));

@@ -39,4 +39,5 @@ mod support;
 mod tape;
 mod tensors;
 mod text;
+mod tokenizers;
 mod variable;

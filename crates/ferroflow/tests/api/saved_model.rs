@@ -145,7 +145,7 @@ fn a_wrong_or_damaged_folder_says_what_is_wrong() -> Result<()> {
 }
 
 /// Saves a signature, and checks that it loads here; `tools/read_back.py` checks that it loads in TensorFlow.
-fn assert_saves(
+pub fn assert_saves(
     name: &str,
     inputs: &Tensors,
     outputs: &Tensors,

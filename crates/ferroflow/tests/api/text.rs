@@ -58,7 +58,8 @@ fn wordpieces_are_the_longest_that_the_vocabulary_has() -> Result<()> {
     assert_same(tokens.flat_values(), ["they", "##'", "##re", "great", "##est", "[UNK]", "é", "##é", "[UNK]"]);
     assert_same(tokens.row_lengths(), [3i64, 2, 1, 0, 2, 1]);
     assert_same(starts.flat_values(), [0i64, 4, 5, 0, 5, 0, 0, 2, 0]);
-    assert_same(ends.flat_values(), [4i64, 5, 7, 5, 8, 7, 2, 4, 11]);
+    // As in Python, a word that is too long ends where "[UNK]" would.
+    assert_same(ends.flat_values(), [4i64, 5, 7, 5, 8, 7, 2, 4, 5]);
 
     let traced = tf::function(|lines: tf::Tensor| {
         Ok(ids.tokenize(text::WhitespaceTokenizer::new().tokenize(lines)?)?.flat_values().clone())

@@ -6,6 +6,7 @@ mod text_file;
 
 use buckets::Buckets;
 use table::Table;
+pub(crate) use table::Words;
 
 use crate::prelude::*;
 
@@ -67,7 +68,16 @@ pub(crate) fn ops() -> Vec<OpDef> {
 const PAIRS: &str = "(table_handle: resource, keys: Tin, values: Tout)";
 
 fn table<'a>(call: &'a Call) -> Result<&'a Table> {
-    call.input(0).object().ok_or_else(|| error!(InvalidArgument, "the resource is not a lookup table"))
+    table_of(call.input(0))
+}
+
+fn table_of(handle: &Tensor) -> Result<&Table> {
+    handle.object().ok_or_else(|| error!(InvalidArgument, "the resource is not a lookup table"))
+}
+
+/// Lends the keys of a vocabulary to a tokenizer.
+pub(crate) fn read_words<R>(handle: &Tensor, read: impl FnOnce(&Words) -> Result<R>) -> Result<R> {
+    table_of(handle)?.read_words(read)
 }
 
 fn hinted<'a>(args: &Args<'a>) -> Option<&'a Table> {
@@ -120,7 +130,7 @@ fn writer(name: &'static str, signature: &'static str, write: fn(&Table, &Tensor
 }
 
 /// If the handle is a table's: an op that makes an empty one like it, and its keys and values.
-pub fn table_recipe(handle: &Tensor) -> Option<Result<(Op, [Tensor; 2])>> {
+pub(crate) fn table_recipe(handle: &Tensor) -> Option<Result<(Op, [Tensor; 2])>> {
     let table: &Table = handle.object()?;
     let make = || {
         if table.buckets.is_some() {

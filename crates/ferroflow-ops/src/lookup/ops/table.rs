@@ -27,6 +27,21 @@ pub(super) struct Table {
 type Cells = SmallVec<[Cell; 1]>;
 type Entries = HashMap<Cells, Cells>;
 
+/// The keys of a table from strings to ids. As in TensorFlow Text, one whose id is -1 counts as absent.
+pub(crate) struct Words<'a>(&'a Entries);
+
+impl Words<'_> {
+    pub(crate) fn contains(&self, word: &ByteString) -> bool {
+        self.0.get(&[Cell::Text(word.clone())][..]).is_some_and(|id| id[..] != [Cell::Bits(-1)])
+    }
+
+    /// The length in bytes of the longest, which takes a pass over all.
+    pub(crate) fn longest(&self) -> usize {
+        let len = |cell: &Cell| if let Cell::Text(text) = cell { text.len() } else { 0 };
+        self.0.keys().flatten().map(len).max().unwrap_or(0)
+    }
+}
+
 impl Table {
     pub(super) fn new(dtypes: [DType; 2], row: &[usize], is_mutable: bool, buckets: Option<Buckets>) -> Self {
         Self { dtypes, row: row.into(), is_mutable, buckets, entries: RwLock::new(is_mutable.then(Entries::new)) }
@@ -94,6 +109,11 @@ impl Table {
 
     fn read<R>(&self, read: impl FnOnce(&Entries) -> Result<R>) -> Result<R> {
         read(self.entries.read().as_ref().ok_or_else(|| error!(FailedPrecondition, "the table is not initialized"))?)
+    }
+
+    pub(super) fn read_words<R>(&self, read: impl FnOnce(&Words) -> Result<R>) -> Result<R> {
+        self.check_dtypes([DType::String, DType::Int64])?;
+        self.read(|entries| read(&Words(entries)))
     }
 
     pub(super) fn find(&self, keys: &Tensor, default: &Tensor) -> Result<Tensor> {

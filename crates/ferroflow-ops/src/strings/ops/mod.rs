@@ -3,9 +3,9 @@
 mod editing;
 pub(crate) mod hashing;
 pub(crate) mod numbers;
-mod patterns;
+pub(crate) mod patterns;
 mod splitting;
-mod unicode;
+pub(crate) mod unicode;
 
 use ferroflow_core::ByteString;
 use ferroflow_core::internal::ops::Stored;
@@ -27,7 +27,7 @@ fn map<T: Stored>(call: &Call, mut function: impl FnMut(&ByteString) -> Result<T
 }
 
 /// An op that makes one string of each.
-fn each_string(name: &'static str, function: fn(&Call, &[u8]) -> Result<ByteString>) -> OpDef {
+pub(crate) fn each_string(name: &'static str, function: fn(&Call, &[u8]) -> Result<ByteString>) -> OpDef {
     OpDef::new(name, "(input: string) -> (output: string)")
         .shape_of_input(0)
         .kernel(move |call| map(call, |string| function(call, string)))

@@ -36,14 +36,12 @@ pub(super) fn ops() -> Vec<OpDef> {
 }
 
 fn full_match(call: &Call, pattern: &[u8]) -> Result<Tensor> {
-    // Compiled bare first, so that an unbalanced bracket cannot pair up with those around it.
-    compile(pattern, ["", ""])?;
-    let regex = compile(pattern, [r"\A(?:", r")\z"])?;
+    let regex = compile_full_match(pattern)?;
     map(call, |text| Ok(u8::from(regex.is_match(text))))
 }
 
 fn replace(call: &Call, pattern: &[u8], rewrite: &[u8]) -> Result<Tensor> {
-    let regex = compile(pattern, ["", ""])?;
+    let regex = compile(pattern)?;
     let limit = if call.flag("replace_global") { usize::MAX } else { 1 };
     map(call, |text| {
         let mut result = Vec::with_capacity(text.len());
@@ -76,7 +74,18 @@ fn expand(rewrite: &[u8], groups: &Captures, result: &mut Vec<u8>) -> Result<()>
     Ok(())
 }
 
-fn compile(pattern: &[u8], [before, after]: [&str; 2]) -> Result<Arc<Regex>> {
+pub(crate) fn compile(pattern: &[u8]) -> Result<Arc<Regex>> {
+    compile_between(pattern, ["", ""])
+}
+
+/// An expression that matches only a whole text.
+pub(crate) fn compile_full_match(pattern: &[u8]) -> Result<Arc<Regex>> {
+    // Compiled bare first, so that an unbalanced bracket cannot pair up with those around it.
+    compile(pattern)?;
+    compile_between(pattern, [r"\A(?:", r")\z"])
+}
+
+fn compile_between(pattern: &[u8], [before, after]: [&str; 2]) -> Result<Arc<Regex>> {
     static CACHE: Mutex<BTreeMap<String, Arc<Regex>>> = Mutex::new(BTreeMap::new());
     let pattern = str::from_utf8(pattern).map_err(|_| error!(InvalidArgument, "the pattern is not UTF-8"))?;
     let translated = [before, &translate(pattern), after].concat();

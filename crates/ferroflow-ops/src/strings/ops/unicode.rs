@@ -41,23 +41,25 @@ pub(super) fn ops() -> Vec<OpDef> {
         .attrs(ERRORS)
         .attrs(INPUT)
         .attrs(OUTPUT),
-        OpDef::new("UnicodeScript", "(input: int32) -> (output: int32)").shape_of_input(0).kernel(scripts),
+        OpDef::new("UnicodeScript", "(input: int32) -> (output: int32)")
+            .shape_of_input(0)
+            .kernel(|call| Tensor::from_vec(scripts_of(call.input(0).data())?, call.output_dims(0))),
     ]
 }
 
 #[cfg(feature = "unicode-script")]
 #[allow(deprecated, reason = "the op's results are ICU's own numbers, which have no other accessor")]
-fn scripts(call: &mut Call) -> Result<Tensor> {
+pub(crate) fn scripts_of(points: &[i32]) -> Result<Vec<i32>> {
     let table = icu_properties::CodePointMapData::<icu_properties::props::Script>::new();
     let script = |&point: &i32| match point {
         0..=0x10_ffff => table.get32(point.cast_unsigned()).to_icu4c_value().into(),
         _ => -1,
     };
-    Tensor::from_vec(call.input(0).data().iter().map(script).collect::<Vec<i32>>(), call.output_dims(0))
+    Ok(points.iter().map(script).collect())
 }
 
 #[cfg(not(feature = "unicode-script"))]
-fn scripts(_: &mut Call) -> Result<Tensor> {
+pub(crate) fn scripts_of(_: &[i32]) -> Result<Vec<i32>> {
     Err(error!(Unimplemented, "it needs Ferroflow's cargo feature \"unicode-script\""))
 }
 
