@@ -67,8 +67,18 @@ impl<'a> FastWordpiece<'a> {
     /// The length and id of the longest piece that `text` starts with, at the start of a word or within one.
     pub fn longest_piece(&self, text: &[u8], is_suffix: bool) -> Option<(usize, i32)> {
         let start = if is_suffix { self.suffix_root } else { Node::ROOT };
-        // A value holds a flag for suffixes, 22 bits of id, and 8 of length.
-        self.trie.prefixes(start, text).last().map(|(len, value)| (len, (value >> 8 & 0x3f_ffff) as i32))
+        self.trie.prefixes(start, text).last().map(|(len, value)| (len, Self::id_in(value)))
+    }
+
+    /// The length and id of each piece of the word that is the suffix indicator, for which the trie has no place.
+    pub fn pieces_of_suffix_indicator(&self) -> Result<Vec<(usize, i32)>> {
+        let values = self.root.words(8)?.as_chunks().0.iter().copied().map(u32::from_le_bytes);
+        Ok(values.map(|value| ((value & 0xff) as usize + 1, Self::id_in(value))).collect())
+    }
+
+    /// A value holds a flag for suffixes, 22 bits of id, and 8 of the length less one.
+    fn id_in(value: u32) -> i32 {
+        (value >> 8 & 0x3f_ffff) as i32
     }
 
     /// Each piece without its suffix indicator, and whether it has one, in the order of the ids.

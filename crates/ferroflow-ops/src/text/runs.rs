@@ -21,10 +21,11 @@ fn changes(values: &Tensor) -> Result<Tensor> {
     math::not_equal(concat([&edge, values], 0), concat([values, &edge], 0))
 }
 
-/// Splits strings into runs of characters of one class. White space is a class of its own.
+/// Splits strings into runs of characters of one class. `classify` gets the code points, and marks for the white space among
+/// them. A run that has nothing but dropped white space is no token, and a token neither starts nor ends with it.
 fn runs(
     input: impl MaybeRagged,
-    classify: fn(&Tensor) -> Result<Tensor>,
+    classify: impl FnOnce(&Tensor, &Tensor) -> Result<Tensor>,
     keeps_whitespace: bool,
 ) -> Result<WithOffsets> {
     let texts = flatten(input)?;
@@ -32,18 +33,30 @@ fn runs(
     let (codes, starts, rows) = (characters.flat_values(), offsets.flat_values(), characters.value_rowids()?);
     let is_space = math::reduce_any(math::equal(tf::expand_dims(codes, 1), WHITESPACE), 1)?;
     let is_new_row = changes(&rows)?;
-    let is_kept = math::logical_or(!&is_space, keeps_whitespace)?;
-    let is_boundary = math::logical_or(changes(&where_(is_space, -2, classify(codes))?), &is_new_row)?;
-    let [is_first, is_last] = [s![..-1], s![1..]].map(|side| math::logical_and(is_boundary.slice(side), &is_kept));
+    let is_new_run = math::logical_or(changes(&classify(codes, &is_space)?), &is_new_row)?;
+    let run_ids = tf::cumsum(cast(is_new_run.slice(s![..-1]), DType::Int64), ())?;
     let lengths = gather(cast(strings::length(&texts.values, ()), DType::Int64), &rows, ());
-    let ends = where_(is_new_row.slice(s![1..]), lengths, concat([starts, &[0i64].into_tensor()?], 0)?.slice(s![1..]));
+    let ends = where_(is_new_row.slice(s![1..]), lengths, concat([starts, &[0i64].into_tensor()?], 0)?.slice(s![1..]))?;
 
-    let starts = boolean_mask(starts, is_first.clone(), ())?;
-    let rows = boolean_mask(rows, is_first, ())?;
-    let ends = boolean_mask(ends, is_last, ())?;
+    let kept = tf::reshape(tf::where_true(math::logical_or(!&is_space, keeps_whitespace)), [-1])?;
+    let is_boundary = changes(&gather(run_ids, &kept, ())?)?;
+    let firsts = boolean_mask(&kept, is_boundary.slice(s![..-1]), ())?;
+    let lasts = boolean_mask(&kept, is_boundary.slice(s![1..]), ())?;
+    let (starts, ends) = (gather(starts, &firsts, ())?, gather(ends, lasts, ())?);
+    let rows = gather(rows, firsts, ())?;
     let tokens = strings::substr(gather(&texts.values, &rows, ()), &starts, &ends - &starts, ())?;
     let grouped = RaggedTensor::from_value_rowids(&tokens, rows, FromRows::new().nrows(characters.nrows()))?;
     Ok([tokens, starts, ends].map(|values| regroup(&texts, grouped.row_splits(), values)).into())
+}
+
+/// White space has the script of punctuation and digits, so where it is dropped it does not part those.
+fn script_runs(input: impl MaybeRagged, keeps_whitespace: bool) -> Result<WithOffsets> {
+    if keeps_whitespace {
+        return runs(input, |codes, is_space| where_(is_space, -2, strings::unicode_script(codes)), true);
+    }
+    let (tokens, starts, ends) = runs(input, |codes, _| strings::unicode_script(codes), false)?;
+    let joined = strings::regex_replace(tokens.flat_values(), r"[\t-\r\x{85}\p{Z}]", "", ())?;
+    Ok((tokens.with_flat_values(joined)?, starts, ends))
 }
 
 macro_rules! tokenizer {
@@ -82,7 +95,7 @@ macro_rules! tokenizer {
 #[non_exhaustive]
 pub struct WhitespaceTokenizer {}
 
-/// Splits at white space, and wherever the script changes, which parts punctuation from letters too.
+/// Splits wherever the script changes. Punctuation, digits and white space share one script, and white space is dropped.
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct UnicodeScriptTokenizer {
@@ -93,9 +106,5 @@ impl UnicodeScriptTokenizer {
     setter!(#[doc = "Whether each run of white space is a token too."] keep_whitespace: bool);
 }
 
-tokenizer!(WhitespaceTokenizer, |_tokenizer, input| runs(input, |codes| tf::zeros_like(codes), false));
-tokenizer!(UnicodeScriptTokenizer, |tokenizer, input| runs(
-    input,
-    |codes| strings::unicode_script(codes),
-    tokenizer.keep_whitespace
-));
+tokenizer!(WhitespaceTokenizer, |_tokenizer, input| runs(input, |_, is_space| cast(is_space, DType::Int32), false));
+tokenizer!(UnicodeScriptTokenizer, |tokenizer, input| script_runs(input, tokenizer.keep_whitespace));

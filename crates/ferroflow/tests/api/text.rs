@@ -22,6 +22,10 @@ fn tokens_end_at_white_space_or_at_a_change_of_script() -> Result<()> {
         UnicodeScriptTokenizer::new().keep_whitespace(true).tokenize([[" a  b"]])?.flat_values(),
         [" ", "a", "  ", "b"],
     );
+    let (tokens, starts, ends) = UnicodeScriptTokenizer::new().tokenize_with_offsets(["Hello, (world) 1 2 "])?;
+    assert_same(tokens.flat_values(), ["Hello", ",(", "world", ")12"]);
+    assert_same(starts.flat_values(), [0i64, 5, 8, 13]);
+    assert_same(ends.flat_values(), [5i64, 8, 13, 18]);
     assert_same(WhitespaceTokenizer::new().tokenize([""])?.row_lengths(), [0i64]);
     Ok(())
 }

@@ -81,7 +81,8 @@ mutation_tests! {
     tflite: 3000 of words words bytes, lite_models()?;
     flexbuffer: 3000 of bytes, custom_options()?;
     stablehlo: 600 of bytes, modules("dense scan scan_0.9.0 scatter_add take conv_transposed_3 odd_pool argmax sort");
-    tokenizer: 800 of protobuf words bytes, read("api/text", "unigram.model bpe.model word.model char.model fast_encoder.bin fast_decoder.bin fast_wordpiece.bin")?;
+    fast_tokenizer: 800 of words bytes, read("api/text", "fast_encoder.bin fast_decoder.bin fast_wordpiece.bin")?;
+    sentencepiece: 400 of protobuf bytes, read("api/text", "unigram.model bpe.model word.model char.model")?;
     slice: 2000 of index, [b"..., 1:-1, ::-2".to_vec()];
     media: 1000 of bytes, pictures_and_sounds()?;
 }

@@ -205,14 +205,21 @@ pub fn media(bytes: &[u8]) -> Result<()> {
     any([header, tf::image::decode_image(&contents, 3).map(drop), tf::audio::decode_wav(&contents, ()).map(drop)])
 }
 
-/// A SentencePiece model, or that of one of TensorFlow Text's fast ops.
-pub fn tokenizer(bytes: &[u8]) -> Result<()> {
-    let texts = tf::constant(["The ﬁne  Café's<sep> 日本 foxes!", "", "others"])?;
-    let (model, ids, splits) = (tf::constant(bytes)?, [3, 0, 9], [0i64, 3]);
-    let sentencepiece = |nbest_size| {
+const TEXTS: [&str; 3] = ["The ﬁne  Café's<sep> 日本 foxes!", "", "others"];
+
+/// A SentencePiece model.
+pub fn sentencepiece(bytes: &[u8]) -> Result<()> {
+    let round_trip = |nbest_size| {
         let tokenizer = tf::text::SentencepieceTokenizer::new(bytes)?.nbest_size(nbest_size).add_eos(true);
-        tokenizer.detokenize(tokenizer.tokenize_with_offsets(&texts)?.0).map(drop)
+        tokenizer.detokenize(tokenizer.tokenize_with_offsets(TEXTS)?.0).map(drop)
     };
+    any([0, 4, -1].map(round_trip))
+}
+
+/// The model of one of TensorFlow Text's fast ops.
+pub fn fast_tokenizer(bytes: &[u8]) -> Result<()> {
+    let (model, texts) = (tf::constant(bytes)?, tf::constant(TEXTS)?);
+    let (ids, splits) = ([3, 0, 9], [0i64, 3]);
     let op = tf::raw_ops::op;
     let encoder = op("TFText>FastSentencepieceTokenize").input(&model).input(&texts).input(0).input(0f32);
     let fast = [
@@ -222,7 +229,7 @@ pub fn tokenizer(bytes: &[u8]) -> Result<()> {
         op("TFText>FastWordpieceDetokenize").input(ids).input(splits).input(&model),
         op("FastBertNormalize").input(&texts).input(&model).attr("get_offsets", true),
     ];
-    any([0, 4, -1].map(sentencepiece).into_iter().chain(fast.map(|call| call.run().map(drop))))
+    any(fast.map(|call| call.run().map(drop)))
 }
 
 /// A StableHLO module, which is called on each set of inputs that a seed takes.

@@ -10,6 +10,8 @@ use super::{map, starts_character};
 use crate::prelude::*;
 
 const CACHED_PATTERNS: usize = 64;
+/// RE2 takes a Unicode class that is repeated some hundred times, which is past the `regex` crate's default.
+const COMPILED_BYTES: usize = 32 << 20;
 
 pub(super) fn ops() -> Vec<OpDef> {
     let with_scalars = |args: &Args| {
@@ -92,7 +94,7 @@ fn compile_between(pattern: &[u8], [before, after]: [&str; 2]) -> Result<Arc<Reg
     if let Some(regex) = CACHE.lock().get(&translated) {
         return Ok(regex.clone());
     }
-    let regex = RegexBuilder::new(&translated).octal(true).build();
+    let regex = RegexBuilder::new(&translated).octal(true).size_limit(COMPILED_BYTES).build();
     let regex = Arc::new(regex.map_err(|cause| error!(InvalidArgument, "invalid pattern {pattern:?}: {cause}"))?);
     let mut cache = CACHE.lock();
     if cache.len() >= CACHED_PATTERNS {
@@ -131,6 +133,8 @@ fn translate(pattern: &str) -> String {
             r"\b" | r"\B" => result += &format!("(?-u:{token})"),
             r"\C" => result += "(?s-u:.)",
             r"\<" | r"\>" => result += &token[1..],
+            _ if token.starts_with(r"\p{^") => result += &token.replacen("p{^", "P{", 1),
+            _ if token.starts_with(r"\P{^") => result += &token.replacen("P{^", "p{", 1),
             _ if token.starts_with(r"\Q") => {
                 result += &regex::escape(token[2..].strip_suffix(r"\E").unwrap_or(&token[2..]))
             }

@@ -24,9 +24,10 @@ pub(super) fn ops() -> Vec<OpDef> {
 
 fn tokenize(call: &mut Call) -> Result<[Tensor; 5]> {
     let model = FastWordpiece::read(call.input(1).bytes())?;
+    let of_indicator = model.pieces_of_suffix_indicator()?;
     let rows = TokenRows::of(call.input(0), |text| {
         let words = if model.is_end_to_end { words(text) } else { std::iter::once(0..text.len()).collect() };
-        Ok(words.into_iter().flat_map(|word| split(&model, text, word)).collect())
+        Ok(words.into_iter().flat_map(|word| split(&model, &of_indicator, text, word)).collect())
     })?;
     let int64 = DType::Int64;
     Ok([rows.texts()?, rows.ids(int64)?, rows.splits(int64)?, rows.starts(int64)?, rows.ends(int64)?])
@@ -58,7 +59,7 @@ fn words(text: &[u8]) -> Vec<Range<usize>> {
 }
 
 /// The longest pieces of a word, from the left, or else the unknown token.
-fn split(model: &FastWordpiece, text: &[u8], word: Range<usize>) -> Vec<Token> {
+fn split(model: &FastWordpiece, of_indicator: &[(usize, i32)], text: &[u8], word: Range<usize>) -> Vec<Token> {
     let unknown = || vec![Token { text: model.unknown_token.into(), id: model.unknown_id, span: word.clone() }];
     if word.len() > model.max_bytes_per_token {
         return unknown();
@@ -67,7 +68,15 @@ fn split(model: &FastWordpiece, text: &[u8], word: Range<usize>) -> Vec<Token> {
     let mut start = word.start;
     while start < word.end {
         let is_suffix = start > word.start;
-        let Some((len, id)) = model.longest_piece(&text[start..word.end], is_suffix) else { return unknown() };
+        let found = if text[word.clone()] == *model.suffix_indicator {
+            of_indicator
+                .get(tokens.len())
+                .copied()
+                .filter(|&(len, id)| id != model.unknown_id && len <= word.end - start)
+        } else {
+            model.longest_piece(&text[start..word.end], is_suffix)
+        };
+        let Some((len, id)) = found else { return unknown() };
         let span = start..start + len;
         // Punctuation that the vocabulary lacks is in the trie all the same, under the unknown id.
         let piece = if id == model.unknown_id { model.unknown_token } else { &text[span.clone()] };

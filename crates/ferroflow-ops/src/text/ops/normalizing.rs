@@ -130,7 +130,7 @@ fn fast_bert_normalize(call: &mut Call) -> Result<[Tensor; 3]> {
     let (offsets, splits) = if call.flag("get_offsets") {
         (offsets.into_tensor()?, splits_of(texts.iter().map(|text| text.len() + 1), DType::Int64)?)
     } else {
-        (Tensor::zeros(DType::Int64, &[0])?, Tensor::zeros(DType::Int64, &[0])?)
+        (Tensor::zeros(DType::Int64, &[0])?, Tensor::zeros(DType::Int64, &[texts.len() + 1])?)
     };
     Ok([texts.into_tensor()?, offsets, splits])
 }

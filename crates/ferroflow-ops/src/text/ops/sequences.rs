@@ -15,7 +15,7 @@ pub(super) fn ops() -> Vec<OpDef> {
             "(input_values: string, input_row_splits: RAGGED_RANK * Tsplits) \
              -> (output_values: string, output_row_splits: RAGGED_RANK * Tsplits)",
         )
-        .attrs("width: int; axis: int; string_separator: string; Tsplits in index = int64")
+        .attrs("width: int; axis: int; string_separator: string; RAGGED_RANK: int = 0; Tsplits in index = int64")
         .shape(ngram_shapes)
         .kernel(ngrams),
         OpDef::new(

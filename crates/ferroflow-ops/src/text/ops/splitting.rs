@@ -93,11 +93,16 @@ fn whitespace_split(call: &mut Call) -> Result<[Tensor; 4]> {
     };
     let rows = TokenRows::of(call.input(0), |text| {
         let mut words: Vec<Range<usize>> = Vec::new();
-        for (span, _) in characters(text).filter(|(_, character)| !character.is_some_and(is_space)) {
+        let mut is_in_word = false;
+        for (span, character) in characters(text) {
+            let is_letter = !character.is_some_and(is_space);
             match words.last_mut() {
-                Some(word) if word.end == span.start => word.end = span.end,
-                _ => words.push(span),
+                // TensorFlow leaves all but the last byte of a wide space in the word, and models have learned those words.
+                Some(word) if is_in_word => word.end = span.end - usize::from(!is_letter),
+                _ if is_letter => words.push(span),
+                _ => {}
             }
+            is_in_word = is_letter;
         }
         Ok(words.into_iter().map(|word| Token::part(text, word)).collect())
     })?;

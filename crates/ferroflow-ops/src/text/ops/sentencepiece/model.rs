@@ -164,7 +164,7 @@ impl Model {
         let spec = &self.normalizer.spec;
         let entry = |piece: &[u8]| self.vocabulary.piece(self.vocabulary.id_of(piece));
         let is_byte = |piece: &ByteString| entry(piece).kind() == PieceType::Byte;
-        let mut strips_space = spec.add_dummy_prefix() || spec.remove_extra_whitespaces();
+        let strips_space = spec.add_dummy_prefix() || spec.remove_extra_whitespaces();
         let mut text = Vec::new();
         for run in pieces.chunk_by(|left, right| is_byte(left) && is_byte(right)) {
             let (piece, entry) = (&run[0][..], entry(&run[0]));
@@ -175,7 +175,6 @@ impl Model {
                 PieceType::Unknown => text.extend(piece),
                 _ => {
                     let stripped = piece.strip_prefix(SPACE_SYMBOL).filter(|_| strips_space && text.is_empty());
-                    strips_space &= stripped.is_none() || spec.remove_extra_whitespaces();
                     append_with_spaces(stripped.unwrap_or(piece), &mut text);
                 }
             }

@@ -1,0 +1,2 @@
+#![no_main]
+ferroflow_fuzz::fuzz!(sentencepiece);

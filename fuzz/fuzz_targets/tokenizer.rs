@@ -1,2 +1,0 @@
-#![no_main]
-ferroflow_fuzz::fuzz!(tokenizer);
