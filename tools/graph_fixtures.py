@@ -186,6 +186,26 @@ def write_older_ops() -> None:
     record("older_ops", {"x": x}, values)
 
 
+def write_curvature() -> None:
+    """Second derivatives as TensorFlow spells them, through a branch inside a loop."""
+
+    def step(index: Any, value: Any) -> Any:
+        return index + 1, tf.cond(index > 0, lambda: tf.tanh(value) * value, lambda: value * value)
+
+    def serve(x: Any) -> dict[str, Any]:
+        with tf.GradientTape() as outer:
+            outer.watch(x)
+            with tf.GradientTape() as inner:
+                inner.watch(x)
+                y = tf.while_loop(lambda index, _: index < 2, step, (0, x))[1]
+            slope = inner.gradient(y, x)
+        return {"curvature": outer.gradient(slope, x)}
+
+    function = tf.function(serve).get_concrete_function(tf.TensorSpec([None, 2], tf.float32, "x"))
+    tf.saved_model.save(tf.Module(), str(DATA / "curvature"), function)
+    record("curvature", {"x": X}, function(tf.constant(X)))
+
+
 def main() -> None:
     shutil.rmtree(DATA, ignore_errors=True)
     DATA.mkdir()
@@ -195,6 +215,7 @@ def main() -> None:
     write_traces()
     write_mixed()
     write_older_ops()
+    write_curvature()
 
 
 if __name__ == "__main__":

@@ -238,6 +238,14 @@ fn ops_of_old_and_quantisation_aware_graphs_give_tensorflow_s_values() -> Result
 }
 
 #[test]
+fn a_saved_second_derivative_passes_through_a_branch_in_a_loop() -> Result<()> {
+    let model = saved_model::load(fixture("curvature"), ())?;
+    let curvature = model.signature("serving_default")?.call(recorded("curvature.inputs")?)?;
+    assert_close(&curvature[0], &recorded("curvature.outputs")?[0]);
+    Ok(())
+}
+
+#[test]
 fn a_restored_function_picks_its_trace_by_every_argument_and_default() -> Result<()> {
     let (model, x) = (saved_model::load(fixture("traces"), ())?, tf::constant(10f32)?);
     let k = |k: i32| saved_model::Keywords::new().with("k", k);

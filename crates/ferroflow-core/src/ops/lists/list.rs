@@ -123,7 +123,14 @@ pub(crate) fn with_item_shape_of(handle: &Tensor, other: &Tensor) -> Tensor {
     }
 }
 
-/// A list of as many zeros.
+/// A list of as many zeros. Items that are lists, or lie in an optional, have no shape in common, so each keeps its place.
 pub(crate) fn emptied(handle: &Tensor) -> Result<Tensor> {
-    Ok(List { items: OrdMap::new(), ..List::of(handle)?.clone() }.into_handle())
+    let list = List::of(handle)?;
+    let zeros = |(&position, item): (&usize, &Tensor)| match item.dtype() {
+        DType::Resource => Ok((position, item.clone())),
+        _ => Ok((position, tf::zeros_like(item)?)),
+    };
+    let items =
+        if list.dtype == DType::Variant { list.items.iter().map(zeros).collect::<Result<_>>()? } else { OrdMap::new() };
+    Ok(List { items, ..list.clone() }.into_handle())
 }

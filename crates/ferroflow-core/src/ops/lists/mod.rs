@@ -313,8 +313,17 @@ fn add(call: &mut Call) -> Result<Tensor> {
     let (mut sum, other) = if a.items.len() >= b.items.len() { (a.clone(), b) } else { (b.clone(), a) };
     for (&position, item) in other.items.iter().filter(|(_, item)| !item.is_zero_variant()) {
         let earlier = sum.items.get(&position).filter(|earlier| !earlier.is_zero_variant());
-        let total = earlier.map_or(Ok(item.clone()), |earlier| math::add(earlier, item))?;
-        sum.set(position as i64, total, true)?;
+        let total = match earlier {
+            None => item.clone(),
+            Some(earlier) if item.dtype() == DType::Variant => op("TensorListAdd").inputs([earlier, item]).output()?,
+            Some(earlier) => math::add(earlier, item)?,
+        };
+        if sum.dtype == DType::Variant {
+            sum.len = sum.len.max(position + 1);
+            sum.store(position, total)?;
+        } else {
+            sum.set(position as i64, total, true)?;
+        }
     }
     Ok(sum.into_handle())
 }
