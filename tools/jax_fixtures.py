@@ -143,6 +143,13 @@ def sum_pool(x: Any, *window: Any) -> Any:
     return lax.reduce_window(x, 0.0, lax.add, *window)
 
 
+def pools(x: Any, sizes: tuple[int, ...]) -> list[Any]:
+    strides = tuple(min(size, 2) for size in sizes)
+    return [
+        lax.reduce_window(x, start, how, sizes, strides, "SAME") for start, how in [(0.0, lax.add), (-np.inf, lax.max)]
+    ]
+
+
 def reductions() -> Iterator[Case]:
     yield Case("reductions", "b,n,3", lambda x: [x.std(1), x.prod((0, 2)), x.max(), x.min(-1, initial=-0.5)], True)
     yield Case("argmax", "b,n,3", lambda x: [x.argmax(1), x.round().argmin(-1), x.argmax(), jnp.log(x).argmax(0)])
@@ -158,6 +165,9 @@ def reductions() -> Iterator[Case]:
     yield Case("odd_pool", "b,7", lambda x: maximum_pool(x, (1, 3), (1, 2), [(0, 0), (2, 1)], (1, 2), (1, 3)))
     yield Case("sort", "b,n", lambda x: [jnp.sort(jnp.log(x)), jnp.argsort(x.round(), 0), x.argsort(descending=True)])
     yield Case("sort_by_two_keys", "int32:b,n b,n", lambda x, y: lax.sort((x % 2, y.round(), y), num_keys=2))
+    yield Case("top_k_of_nans", "b,6", lambda x: lax.top_k(x.at[:, 1].set(-np.nan), 2))
+    yield Case("volumes", "b,5,4,6,2", partial(pools, sizes=(1, 2, 3, 2, 1)), True)
+    yield Case("open_images", "b,n,n,2", partial(pools, sizes=(1, 3, 3, 1)))
     yield Case("top_k", "b,6", lambda x: [*lax.top_k(x, 2), *lax.approx_max_k(x, 3), jnp.median(x, 1)])
 
 
@@ -196,7 +206,9 @@ def programs() -> Iterator[Case]:
 
 def refused() -> Iterator[Case]:
     def unsupported(x: Any) -> Any:
-        return jnp.linalg.inv(x), jax.grad(lambda y: maximum_pool(y, (2, 2), (1, 1), "VALID").sum())(x)
+        pooling_gradient = jax.grad(lambda y: maximum_pool(y, (2, 2), (1, 1), "VALID").sum())(x)
+        narrow = x.astype(jnp.float8_e4m3fn).astype(x.dtype)
+        return jnp.linalg.inv(x), pooling_gradient, narrow, x.at[jnp.array([0, 0])].apply(jnp.sin)
 
     yield Case("unsupported", "3,3", unsupported)
     yield Case("equal_sizes", "b,2 b", lambda x, y: x.sum(1) + y)

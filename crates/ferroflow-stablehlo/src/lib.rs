@@ -26,9 +26,13 @@ fn definitions() -> Vec<OpDef> {
     vec![call.inlined(Inlining { dispatch, unsupported })]
 }
 
+fn is_too_old(op: &Op) -> bool {
+    op.int("version") < FIRST_VERSION || !op.text_list("dim_args_spec").is_empty()
+}
+
 fn dispatch(op: &Op, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
-    let version = op.int("version");
-    if version < FIRST_VERSION || !op.text_list("dim_args_spec").is_empty() {
+    if is_too_old(op) {
+        let version = op.int("version");
         return Err(error!(Unimplemented, "version {version} is not supported; export the model with a newer JAX"));
     }
     let module = bytecode::read(op.raw_text("module"))?;
@@ -47,6 +51,9 @@ fn platform_index(op: &Op) -> Result<Option<Tensor>> {
 }
 
 fn unsupported(op: &Op) -> Vec<String> {
+    if is_too_old(op) {
+        return vec![format!("XlaCallModule of version {}", op.int("version"))];
+    }
     // A module that cannot be read says why when it is called.
     bytecode::read(op.raw_text("module")).map(|module| lowering::unsupported(&module)).unwrap_or_default()
 }

@@ -5,6 +5,9 @@ use std::rc::Rc;
 use ferroflow_core::{self as tf, DType, Error, Result, Tensor, TensorShape, TensorSpec, error};
 use rustc_hash::FxHashMap;
 
+/// How the error for a type ends, after the words that name it.
+pub(crate) const NOT_SUPPORTED: &str = " are not supported";
+
 /// Numbers a value within its module.
 pub(crate) type ValueId = usize;
 

@@ -18,7 +18,7 @@ pub(super) fn find(operator: &tflite::Operator) -> Option<Rule> {
         ("MaxPoolingWithArgmax2D", _) => Many(segmentation::pool_with_argmax),
         ("MaxUnpooling2D", _) => One(segmentation::unpool),
         ("Resampler", _) => One(landmarks::resample),
-        // MediaPipe runs their first versions only on GPUs.
+        // Their first versions have other options.
         ("Landmarks2TransformMatrix", 2) => One(landmarks::crop_matrix),
         ("TransformLandmarks", 2) => One(landmarks::transform_points),
         ("TransformTensorBilinear", 2) => One(landmarks::transform_image),

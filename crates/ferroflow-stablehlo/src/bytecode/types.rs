@@ -4,6 +4,7 @@ use ferroflow_core::{DType, Error, Result, TensorShape, TensorSpec, error};
 
 use super::cursor::{Cursor, damaged, entry};
 use super::tables::{Encoding, Tables};
+use crate::module::NOT_SUPPORTED;
 
 const COMPLEX: u64 = 1;
 const FLOAT32: u64 = 4;
@@ -19,13 +20,13 @@ fn unsupported(code: u64) -> Error {
     let what = match code {
         6 | 7 | 27..=29 | 35..=40 => "floats of 8 bits or fewer",
         10 | 15 | 31 | 32 => "integers of 4 bits or fewer",
-        22 => "tokens, which order a module's side effects,",
+        22 => "tokens for side effects",
         23 => "tuples",
         24 | 30 => "quantised types",
         25 => "tensors of unknown rank",
-        _ => return error!(Unimplemented, "StableHLO's type number {code} is not supported"),
+        _ => return error!(Unimplemented, "values of StableHLO's type number {code}{NOT_SUPPORTED}"),
     };
-    error!(Unimplemented, "StableHLO's {what} are not supported")
+    error!(Unimplemented, "StableHLO's {what}{NOT_SUPPORTED}")
 }
 
 impl<'a> Tables<'a> {
@@ -33,7 +34,7 @@ impl<'a> Tables<'a> {
     fn kind_of_type(&self, index: usize) -> Result<(u64, Cursor<'a>)> {
         let mut entry = *entry(&self.types, index)?;
         if entry.encoding != Encoding::Vhlo {
-            return Err(error!(Unimplemented, "the module has a type that is not StableHLO's"));
+            return Err(error!(Unimplemented, "types that are not StableHLO's{NOT_SUPPORTED}"));
         }
         Ok((entry.bytes.unsigned()?, entry.bytes))
     }

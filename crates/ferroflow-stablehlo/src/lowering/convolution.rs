@@ -1,11 +1,12 @@
 //! Convolutions with their axes in any order, and the batch norm that may follow one.
 
 use ferroflow_core::raw_ops::op;
-use ferroflow_core::{self as tf, Result, Tensor, ensure, error, math};
+use ferroflow_core::{self as tf, Result, Tensor, TensorSpec, ensure, math};
 
 use super::scope::Call;
 use super::sizes::{self, axis_vector, fixed, permuted, unpermuted, vector};
 use super::slicing::{Padding, padded};
+use crate::module::Operation;
 
 /// A convolution as TensorFlow lays one out: the channels last, and two or three spatial axes.
 struct Convolution {
@@ -17,11 +18,16 @@ struct Convolution {
     groups: i64,
 }
 
+pub(super) fn limitation(operation: &Operation, result: &TensorSpec) -> Option<&'static str> {
+    if result.shape().rank() > Some(5) {
+        return Some("over more than three axes");
+    }
+    (operation.attributes.integer("batch_group_count").ok()? != 1).then_some("with groups in the batch")
+}
+
 pub(super) fn convolution(call: &Call) -> Result<Tensor> {
     let rank = call.value(0)?.rank()?;
-    if !(2..=5).contains(&rank) || call.integer("batch_group_count")? != 1 {
-        return Err(error!(Unimplemented, "more than three spatial axes, and groups in the batch, are not supported"));
-    }
+    ensure!((2..=5).contains(&rank) && call.integer("batch_group_count")? == 1, "its input does not suit its result");
     let spatial_count = rank - 2;
     let axis = |name: &str| call.axis(name, rank).map(|axis| vec![axis]);
     let channels_last = |of: &str| -> Result<Vec<usize>> {

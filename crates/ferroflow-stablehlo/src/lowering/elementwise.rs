@@ -166,13 +166,16 @@ fn float_format(dtype: DType) -> (i64, i64) {
     }
 }
 
+/// The dtype that has the precision to which `reduce_precision` rounds values of `dtype`.
+pub(super) fn reduced_dtype(attributes: &Attributes, dtype: DType) -> Option<DType> {
+    let (exponent, mantissa) = float_format(dtype);
+    let bits = |name| attributes.integer(name).ok();
+    let wanted = (bits("exponent_bits")?.min(exponent), bits("mantissa_bits")?.min(mantissa));
+    [dtype, DType::Float32, DType::BFloat16].into_iter().find(|&narrow| float_format(narrow) == wanted)
+}
+
 fn reduce_precision(call: &Call, x: &Tensor) -> Result<Tensor> {
-    let (exponent, mantissa) = float_format(x.dtype());
-    let wanted = (call.integer("exponent_bits")?.min(exponent), call.integer("mantissa_bits")?.min(mantissa));
-    let candidates = [x.dtype(), DType::Float32, DType::BFloat16];
-    let narrow = candidates.into_iter().find(|&dtype| float_format(dtype) == wanted);
-    let narrow =
-        narrow.ok_or_else(|| error!(Unimplemented, "only float32's and bfloat16's precision are supported"))?;
+    let narrow = reduced_dtype(call, x.dtype()).ok_or_else(|| error!(Unimplemented, "no dtype has that precision"))?;
     tf::cast(tf::cast(x, narrow), x.dtype())
 }
 

@@ -1,13 +1,14 @@
 //! `gather` and `scatter`, which read or write one window of a tensor for each index.
 
 use ferroflow_core::raw_ops::op;
-use ferroflow_core::{self as tf, DType, Result, Tensor, ensure, error, math};
+use ferroflow_core::{self as tf, DType, Result, Tensor, TensorSpec, ensure, math};
 
 use super::reduction::{Combination, combination};
 use super::scope::Call;
 use super::sizes::{self, fixed, other_axes, permuted, unpermuted, vector};
-use super::slicing::{along, clamped};
+use super::slicing::clamped;
 use super::value::rank;
+use crate::module::Operation;
 
 /// What an op calls the attributes that lay out its windows.
 struct Names {
@@ -136,11 +137,16 @@ fn is_known_equal(a: &Tensor, b: &Tensor) -> bool {
     sizes::known(a).is_some_and(|a| sizes::known(b) == Some(a))
 }
 
+pub(super) fn limitation(scatter: &Operation, result: &TensorSpec) -> Option<&'static str> {
+    if scatter.results.len() > 1 {
+        return Some("into several tensors at once");
+    }
+    let is_plain = combination(scatter.regions.first()?, result.dtype()).is_some();
+    (!is_plain && !scatter.attributes.flag("unique_indices").ok()?).then_some("by a function, without unique_indices")
+}
+
 /// A window that would reach outside the operand is left out.
 pub(super) fn scatter(call: &Call) -> Result<Tensor> {
-    if call.operands.len() != 3 {
-        return Err(error!(Unimplemented, "a scatter into several tensors at once is not supported"));
-    }
     let (operand, updates) = (call.tensor(0)?, call.tensor(2)?);
     let layout = Layout::of(call, &SCATTER, rank(updates.shape())?)?;
     let sizes = sizes::sizes(&operand)?;
@@ -156,14 +162,13 @@ pub(super) fn scatter(call: &Call) -> Result<Tensor> {
     let row_count = sizes::product(&sizes_of(&addressed))?;
     let row_len = sizes::product(&sizes_of(&spanned))?;
     let targets = target_rows(&layout, &addressed, &sizes, &window, &row_count)?;
+    let inside = tf::reshape(tf::where_true(tf::less(&targets, &row_count)), [-1])?;
 
     let order = [addressed, spanned].concat();
     let rows = tf::reshape(permuted(&operand, &order), vector(&[row_count.clone(), row_len.clone()]))?;
     let update_shape = vector(&[tf::size(&targets, ())?, row_len]);
     let updates = tf::reshape(permuted(&updates, &layout.stack_order(&order)), update_shape)?;
-    // One more row takes what is left out.
-    let rows = write_rows(call, &tf::pad(rows, [[0, 1], [0, 0]], ())?, &targets, &updates)?;
-    let rows = along(&rows, 0, &fixed(0)?, &row_count, &fixed(1)?)?;
+    let rows = write_rows(call, &rows, &tf::gather(targets, &inside, ())?, &tf::gather(updates, inside, ())?)?;
     unpermuted(&tf::reshape(rows, vector(&sizes_of(&order)))?, &order)
 }
 
@@ -204,11 +209,11 @@ fn write_rows(call: &Call, rows: &Tensor, targets: &Tensor, updates: &Tensor) ->
         Some(Combination::Product) => {
             return tf::multiply(rows, math::unsorted_segment_prod(updates, targets, sizes::size(rows, 0)));
         }
-        None if call.flag("unique_indices")? => {
+        // No row is written twice, as `limitation` has checked.
+        None => {
             let new = call.scope.run_vectorized(body, &[tf::gather(rows, targets, ())?, updates.clone()])?;
             return op("TensorScatterUpdate").inputs([rows, &indices]).inputs(new).output();
         }
-        None => return Err(error!(Unimplemented, "it combines updates in a way that needs unique_indices=True")),
     };
     op(name).inputs([rows, &indices, updates]).output()
 }

@@ -20,12 +20,12 @@ mod windows;
 
 use std::collections::BTreeSet;
 
-use ferroflow_core::{Result, Tensor, error};
+use ferroflow_core::{ErrorKind, Result, Tensor, error};
 use rustc_hash::FxHashSet;
 use scope::{Call, Scope};
 use value::Value;
 
-use crate::module::{Module, Operation};
+use crate::module::{Module, NOT_SUPPORTED, Operation};
 
 /// How an operation is dispatched.
 #[derive(Clone, Copy)]
@@ -91,16 +91,35 @@ fn describe(operation: &Operation) -> String {
     }
 }
 
-/// The operations without a rule in the main function and in all that it calls.
+/// What an operation that has a rule asks for beyond it.
+fn limitation(operation: &Operation) -> Option<&'static str> {
+    let result = operation.results.first()?.spec.as_ref().ok()?;
+    match &*operation.name {
+        "convolution" | "dynamic_conv" => convolution::limitation(operation, result),
+        "scatter" => indexing::limitation(operation, result),
+        "reduce_precision" => elementwise::reduced_dtype(&operation.attributes, result.dtype())
+            .is_none()
+            .then_some("to another precision than float32's or bfloat16's"),
+        _ => None,
+    }
+}
+
+/// The operations and types that cannot run, in the main function and in all that it calls.
 pub(crate) fn unsupported(module: &Module) -> Vec<String> {
     let mut pending = Vec::from_iter(module.function("main"));
     let mut seen = FxHashSet::default();
     let mut names = BTreeSet::new();
     while let Some(block) = pending.pop() {
+        let computing = |operation: &&Operation| !matches!(rule_for(operation), Some(Rule::Identity));
+        let results = block.operations.iter().filter(computing).flat_map(|operation| &operation.results);
+        let refusals = block.parameters.iter().chain(results).filter_map(|value| value.spec.as_ref().err());
+        let refusals = refusals.filter(|refusal| refusal.kind() == ErrorKind::Unimplemented);
+        names.extend(refusals.map(|refusal| refusal.message().trim_end_matches(NOT_SUPPORTED).to_owned()));
         for operation in &block.operations {
             if rule_for(operation).is_none() {
                 names.insert(describe(operation));
             }
+            names.extend(limitation(operation).map(|limitation| format!("{} {limitation}", describe(operation))));
             let called = control::callee(operation).into_iter().chain(operation.attributes.called_functions());
             pending.extend(called.filter(|name| seen.insert(*name)).flat_map(|name| module.function(name)));
             pending.extend(&operation.regions);

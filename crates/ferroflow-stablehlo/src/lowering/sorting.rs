@@ -112,7 +112,12 @@ pub(super) fn top_k(call: &Call) -> Result<Vec<Tensor>> {
         Some(count) => tf::cast(count.whole(), DType::Int32)?,
         None => fixed(call.nested("composite_attributes").or_else(|_| call.nested("mhlo.attributes"))?.integer("k")?)?,
     };
-    Ok(op("TopKV2").input(call.tensor(0)).input(count).outputs()?.into())
+    // XLA's order is total, so a NaN whose sign bit is set comes last.
+    let x = call.tensor(0)?;
+    let keys = if x.dtype().is_floating() { ordered_bits(&x)? } else { x.clone() };
+    let [_, positions] = op("TopKV2").input(keys).input(count).unpack()?;
+    let batch_dims = rank(x.shape())?.saturating_sub(1);
+    Ok(vec![op("GatherV2").inputs([&x, &positions]).input(-1).attr("batch_dims", batch_dims).output()?, positions])
 }
 
 /// XLA's CPU answers it exactly too. The operands are values, their positions, an initial value for each, and perhaps `k`.

@@ -33,8 +33,13 @@ const IDLE: PlainWindow = PlainWindow { size: 1, stride: 1, before: 0, after: 0 
 impl Window {
     fn plain(&self) -> Option<PlainWindow> {
         let [before, after, interior] = self.padding.known()?;
-        let window = PlainWindow { size: known(&self.size)?, stride: known(&self.stride)?, before, after };
-        (interior == 0 && known(&self.dilation)? == 1).then_some(window)
+        self.unpadded().filter(|_| interior == 0).map(|window| PlainWindow { before, after, ..window })
+    }
+
+    /// The window over an input that has its padding already.
+    fn unpadded(&self) -> Option<PlainWindow> {
+        let window = PlainWindow { size: known(&self.size)?, stride: known(&self.stride)?, ..IDLE };
+        (known(&self.dilation)? == 1).then_some(window)
     }
 }
 
@@ -57,6 +62,11 @@ pub(super) fn reduce_window(call: &Call) -> Result<Vec<Tensor>> {
     let paddings = Vec::from_iter(windows.iter().map(|window| window.padding.clone()));
     let pad = |(input, initial): (&Tensor, &Tensor)| padded(input, initial, &paddings);
     let mut reduced = inputs.iter().zip(&reducer.initial).map(pad).collect::<Result<Vec<_>>>()?;
+    if let Some((how, plain)) = how.zip(windows.iter().map(Window::unpadded).collect::<Option<Vec<_>>>())
+        && let Some(result) = pooled(&reduced[0], how, &plain)
+    {
+        return Ok(vec![result?]);
+    }
     for (axis, window) in windows.iter().enumerate() {
         if known(&window.size) != Some(1) {
             reduced = by_doubling(reduced, axis, window, &reducer)?;
@@ -94,7 +104,7 @@ fn cumulative(x: &Tensor, how: Combination, windows: &[PlainWindow]) -> Option<R
     (window == forward || window == backward).then(scan)
 }
 
-/// A pooling of sequences or images.
+/// A pooling of sequences, of images, or of volumes that have their padding already.
 fn pooled(x: &Tensor, how: Combination, windows: &[PlainWindow]) -> Option<Result<Tensor>> {
     let fits = |window: &PlainWindow| [window.before, window.after].iter().all(|edge| (0..window.size).contains(edge));
     let is_pooling = matches!(how, Combination::Sum | Combination::Max) && x.dtype().is_floating();
@@ -108,6 +118,9 @@ fn pooled(x: &Tensor, how: Combination, windows: &[PlainWindow]) -> Option<Resul
         }
         [IDLE, _, _, IDLE] => Some(pool(x, how, windows, "NHWC")),
         [IDLE, IDLE, _, _] => Some(pool(x, how, windows, "NCHW")),
+        [IDLE, _, _, _, IDLE] if windows.iter().all(|window| window.before == 0 && window.after == 0) => {
+            Some(pool(x, how, windows, "NDHWC"))
+        }
         _ => None,
     }
 }
@@ -117,12 +130,16 @@ fn pool(images: &Tensor, how: Combination, windows: &[PlainWindow], data_format:
     let strides = Vec::from_iter(windows.iter().map(|window| window.stride));
     let amounts = Vec::from_iter(windows.iter().flat_map(|window| [window.before, window.after]));
     let call = |name| op(name).attr("ksize", sizes.clone()).attr("strides", strides).attr("data_format", data_format);
-    if how == Combination::Max {
+    let is_volume = windows.len() == 5;
+    if how == Combination::Max && is_volume {
+        return call("MaxPool3D").input(images).attr("padding", "VALID").output();
+    } else if how == Combination::Max {
         return call("MaxPool").input(images).attr("padding", "EXPLICIT").attr("explicit_paddings", amounts).output();
     }
     let images = tf::pad(images, tf::reshape(amounts, [-1, 2]), ())?;
     let count: f64 = sizes.iter().map(|&size| size as f64).product();
-    tf::multiply(call("AvgPool").input(images).attr("padding", "VALID").output(), count)
+    let mean = call(if is_volume { "AvgPool3D" } else { "AvgPool" });
+    tf::multiply(mean.input(images).attr("padding", "VALID").output(), count)
 }
 
 /// Reduces every window along one axis. Runs of 1, 2, 4 and more elements are each made from two of the last length, and

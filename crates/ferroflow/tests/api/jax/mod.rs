@@ -97,7 +97,12 @@ fn sizes_that_do_not_fit_the_symbols_are_refused() -> Result<()> {
 #[test]
 fn all_that_is_not_supported_is_named_at_once() -> Result<()> {
     let case = &CASES["unsupported"];
-    let names = ["stablehlo.custom_call @lapack_sgetrf_ffi", "stablehlo.select_and_scatter"];
+    let names = [
+        "stablehlo.custom_call @lapack_sgetrf_ffi",
+        "stablehlo.select_and_scatter",
+        "stablehlo.scatter by a function, without unique_indices",
+        "StableHLO's floats of 8 bits or fewer",
+    ];
     names.iter().for_each(|name| assert_fails(case.call(&case.runs[0].inputs), ErrorKind::Unimplemented, name));
 
     let attrs = [("version", AttrKind::I(10)), ("module", AttrKind::S(case.module.clone()))];
