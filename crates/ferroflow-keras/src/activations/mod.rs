@@ -3,13 +3,16 @@
 mod functions;
 
 pub use functions::*;
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use crate::config::{Described, Origin, describe, registered_class};
+use crate::config::{Origin, describe, registered_class};
 use crate::engine::dtypes::as_float;
 use crate::engine::notes::with_logits;
 use crate::prelude::*;
 use crate::{AnyLayer, Layer};
+
+/// The module under which Keras saves a function of `keras.ops`.
+const OPERATIONS: &str = "keras.ops";
 
 named_enum! {
     /// A built-in activation.
@@ -128,6 +131,8 @@ pub struct AnyActivation(Chosen);
 #[derive(Clone, Debug)]
 enum Chosen {
     Function(Activation),
+    /// A function of `keras.ops`, by its name.
+    Operation(String),
     Layer(AnyLayer),
 }
 
@@ -141,6 +146,7 @@ impl AnyActivation {
     pub fn apply(&self, x: impl IntoTensor) -> Result<Tensor> {
         match &self.0 {
             Chosen::Function(function) => function.apply(x),
+            Chosen::Operation(name) => crate::ops::call_unary(name, x),
             Chosen::Layer(layer) => layer.apply(x.into_tensor()).into_tensor(),
         }
     }
@@ -173,7 +179,7 @@ impl Module for AnyActivation {
 
     fn role(&self) -> tf::internal::Role<'_> {
         match &self.0 {
-            Chosen::Function(_) => tf::internal::Role::Absent,
+            Chosen::Function(_) | Chosen::Operation(_) => tf::internal::Role::Absent,
             Chosen::Layer(layer) => layer.role(),
         }
     }
@@ -185,14 +191,15 @@ fn keras2_hard_sigmoid_as_layers() -> Result<Value> {
     layers.add(crate::layers::Rescaling::new(0.2).offset(0.5).name("slope"))?;
     layers.add(crate::layers::ReLU::new().max_value(1.0).name("limits"))?;
     let config = layers.get_config()?.0;
-    Ok(serde_json::json!({"module": "keras", "class_name": "Sequential", "config": config, "registered_name": null}))
+    Ok(json!({"module": "keras", "class_name": "Sequential", "config": config, "registered_name": null}))
 }
 
 impl AnyActivation {
     /// Whether a function in a file is built in, or has a layer registered for it.
-    pub(crate) fn is_known(function: &Described) -> bool {
-        let is_built_in = function.origin == Origin::Keras && Activation::from(function.class).check().is_ok();
-        is_built_in || registered_class::<dyn Layer>(function.class).is_some()
+    pub(crate) fn is_known(saved: &Value) -> bool {
+        let is_registered =
+            describe(saved).is_ok_and(|function| registered_class::<dyn Layer>(function.class).is_some());
+        is_registered || Self::of_function(saved).is_ok_and(|function| function.check().is_ok())
     }
 
     /// A function by its name. A layer that is registered under that name stands in for one of the user's own.
@@ -206,6 +213,11 @@ impl AnyActivation {
             function.origin != Origin::User,
             "the activation {name:?} is Python code of the model's author; write it as a Layer, and register that as {name:?}"
         );
+        // Alone among the operations that have a namesake here, `gelu` has other defaults.
+        let has_namesake = name != "gelu" && Activation::from(name).check().is_ok();
+        if saved["module"] == OPERATIONS && !has_namesake && crate::ops::definitions::of_function(name).is_ok() {
+            return Ok(Self(Chosen::Operation(name.to_owned())));
+        }
         Activation::from_json(&name.into()).map(Self::from)
     }
 }
@@ -215,6 +227,9 @@ impl ConfigValue for AnyActivation {
         match &self.0 {
             Chosen::Function(Activation::Keras2HardSigmoid) => keras2_hard_sigmoid_as_layers(),
             Chosen::Function(function) => function.to_json(),
+            Chosen::Operation(name) => {
+                Ok(json!({"module": OPERATIONS, "class_name": "function", "config": name, "registered_name": name}))
+            }
             Chosen::Layer(layer) => layer.to_json(),
         }
     }
@@ -233,7 +248,7 @@ impl ConfigValue for AnyActivation {
     fn check(&self) -> Result<()> {
         match &self.0 {
             Chosen::Function(function) => function.check(),
-            Chosen::Layer(_) => Ok(()),
+            Chosen::Operation(_) | Chosen::Layer(_) => Ok(()),
         }
     }
 }

@@ -11,13 +11,14 @@ struct Windows {
 }
 
 impl Windows {
-    fn new(input: usize, output: usize) -> Result<Self> {
-        ensure!(input > 0, "a spatial axis of the input is empty");
-        let longest = input.div_ceil(output) + usize::from(!input.is_multiple_of(output));
-        let range = |count: usize| tf::cast(tf::range(size(count)?), DType::Int64);
-        let edges = (tf::expand_dims(range(output), 1)? * input).eval()?;
+    fn new(x: &Tensor, axis: i64, output: usize) -> Result<Self> {
+        ensure!(x.shape().get(axis) != Some(0), "a spatial axis of the input is empty");
+        let input = tf::cast(size_of(x, axis), DType::Int64)?;
+        let range = |count: Result<Tensor>| tf::cast(tf::range(tf::cast(count, DType::Int32)?), DType::Int64);
+        let edges = (tf::expand_dims(range(size(output)), 1)? * &input).eval()?;
         let first = math::floordiv(&edges, output)?;
-        let last = math::floordiv(edges + (input - 1), output)?;
+        let last = math::floordiv(edges + input - 1, output)?;
+        let longest = (tf::reduce_max(&last - &first, ())? + 1).eval();
         let positions = tf::add(first, range(longest))?;
         Ok(Self { is_own: positions.less_equal(&last)?, positions: tf::minimum(positions, last)? })
     }
@@ -39,7 +40,7 @@ pub(crate) fn pool(
     reduce: fn(Tensor, Tensor, i64) -> Result<Tensor>,
 ) -> Result<Tensor> {
     for (axis, &output) in (1..).zip(sizes) {
-        let Windows { positions, is_own } = Windows::new(x.shape().dim(axis)?, output)?;
+        let Windows { positions, is_own } = Windows::new(&x, axis, output)?;
         let later_axes = axis..sizes.len() as i64 + 1;
         let is_own = later_axes.into_iter().try_fold(is_own, |marks, _| tf::expand_dims(marks, -1))?;
         x = reduce(tf::gather(x, positions, axis)?, is_own, axis + 1)?;
@@ -50,7 +51,7 @@ pub(crate) fn pool(
 macro_rules! adaptive_poolings {
     ($($name:ident $reduce:ident $rule:ident $what:literal;)*) => {$(
         configurable! {
-            #[doc = concat!("Takes the ", $what, " of so many windows along each of `N` spatial axes, whose sizes must be known.")]
+            #[doc = concat!("Takes the ", $what, " of so many windows along each of `N` spatial axes.")]
             $name<const N> {
                 class = format!("{}{N}D", stringify!($name));
                 new(output_size: Sizes<N> as into)

@@ -155,7 +155,7 @@ impl Arguments<'_> {
         self.as_float(&self.x()?)
     }
 
-    fn as_float(&self, x: &Tensor) -> Result<Tensor> {
+    pub(crate) fn as_float(&self, x: &Tensor) -> Result<Tensor> {
         if gives_float64(x.dtype(), self.dialect) { tf::cast(x, DType::Float64) } else { as_float(x) }
     }
 

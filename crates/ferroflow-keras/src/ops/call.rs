@@ -62,6 +62,13 @@ pub(super) fn call(
     run().map_err(|error| error.context(format_args!("the operation {class}")))
 }
 
+/// Calls the function of this name on one tensor, with its defaults.
+pub(crate) fn call_unary(name: &str, x: impl IntoTensor) -> Result<Tensor> {
+    let definition = definitions::of_function(name)?;
+    let parameter = definition.parameters(0).next().unwrap_or_default();
+    call(definition.class, vec![(parameter, Given::one(x))], Keywords::new(), &[]).into_tensor()
+}
+
 /// Sorts the arguments into plain values, as a file would hold them, and tensors.
 struct Binder {
     definition: &'static Definition,

@@ -27,6 +27,7 @@ pub(crate) mod indexing;
 mod keywords;
 
 pub(crate) use arguments::{Arguments, Bound, operand_index, placeholder};
+pub(crate) use call::call_unary;
 pub use functions::*;
 pub use keywords::Keywords;
 

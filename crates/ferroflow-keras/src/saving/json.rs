@@ -8,7 +8,7 @@ use crate::prelude::*;
 /// Stands for infinity, which JSON lacks. It becomes infinite again as a `float32`.
 pub(crate) const HUGE: f64 = 1e308;
 
-/// Parses JSON with Python's `Infinity` and `NaN`. The latter becomes a string, which no number accepts.
+/// Parses JSON with Python's `Infinity` and `NaN`. The latter becomes a string, which only a tensor takes for a number.
 pub(crate) fn parse(text: &str) -> Result<Value> {
     let (mut standard, mut rest) = (String::with_capacity(text.len()), text);
     let (mut is_quoted, mut is_escaped) = (false, false);
@@ -72,7 +72,7 @@ pub(crate) fn to_tensor(value: &Value) -> Result<Tensor> {
     let cells = || level.iter().copied();
     let tensor = if let Some(numbers) = cells().map(Value::as_i64).collect() {
         Tensor::from_vec::<i64>(numbers, dims)
-    } else if let Some(numbers) = cells().map(Value::as_f64).collect() {
+    } else if let Some(numbers) = cells().map(|cell| cell.as_f64().or((cell == "NaN").then_some(f64::NAN))).collect() {
         Tensor::from_vec::<f64>(numbers, dims)
     } else if let Some(flags) = cells().map(Value::as_bool).collect() {
         Tensor::from_vec::<bool>(flags, dims)

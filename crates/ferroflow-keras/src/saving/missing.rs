@@ -126,7 +126,7 @@ impl Missing {
             Some("constraint") => self.object::<dyn Constraint>(value),
             Some("activation") if value["config"].is_object() => self.layer(value),
             Some("activation") => {
-                let unknown = describe(value).ok().filter(|function| !AnyActivation::is_known(function));
+                let unknown = describe(value).ok().filter(|_| !AnyActivation::is_known(value));
                 unknown.into_iter().for_each(|function| self.add("activation", function.class));
             }
             _ => {}

@@ -8,7 +8,7 @@ use ferroflow::{self as tf, ErrorKind, Result, Tensor, Tensors, s};
 
 use crate::augmenting::named;
 use crate::records::{RECORDS, compare, list, tensor};
-use crate::support::assert_close;
+use crate::support::{assert_close, assert_invalid};
 
 fn in_training() -> Call {
     Call::new().training(true)
@@ -151,5 +151,24 @@ fn an_exported_model_is_a_layer_that_trains_and_loads_only_from_beside_its_file(
     let refusal = load_model(elsewhere.path().join("outer.keras"), ()).unwrap_err();
     assert_eq!(refusal.kind(), ErrorKind::PermissionDenied);
     assert_eq!(model_from_json(&model.to_json()?).unwrap_err().kind(), ErrorKind::PermissionDenied);
+    Ok(())
+}
+
+#[test]
+fn lora_inside_an_attention_is_not_saved_where_it_would_not_open() -> Result<()> {
+    let (x, attention) = (keras::Input::new([3, 4]), MultiHeadAttention::new(2, 2).shared());
+    let model = keras::Model::new(&x, attention.apply([&x, &x])?)?;
+    attention.layers()[0].enable_lora(1)?;
+    let folder = tempfile::tempdir()?;
+    assert_invalid(model.save(folder.path().join("model.h5")), "LoRA");
+    assert!(!folder.path().join("model.h5").exists());
+    Ok(())
+}
+
+#[test]
+fn adaptive_pooling_takes_any_size() -> Result<()> {
+    let model = keras::sequential![keras::Input::new([-1, 1]), AdaptiveAveragePooling1D::new(2)]?;
+    assert_close(model.predict_on_batch(tf::constant([[[1f32], [2.], [6.]]])), [[[1.5], [4.]]]);
+    assert_close(model.predict_on_batch(tf::constant([[[1f32], [2.], [6.], [8.]]])), [[[1.5], [7.]]]);
     Ok(())
 }

@@ -7,6 +7,7 @@ use ferroflow::keras::{self, Model, layers::*};
 use ferroflow::{self as tf, ErrorKind, Result};
 use ferroflow_formats::archive::{Compression, Reader, Writer};
 use ferroflow_formats::hdf5::Tree;
+use serde_json::json;
 
 use crate::support::{assert_close, assert_fails, assert_invalid};
 use crate::training::doubler;
@@ -165,5 +166,36 @@ fn dropout_in_older_json_follows_the_model() -> Result<()> {
     let model = model_from_json(&std::fs::read_to_string(fixture("dropout_3.10.json"))?)?;
     let dropped = model.apply_with(tf::ones([50, 2], ()), keras::Call::new().training(true))?;
     assert_close(tf::reduce_min(&dropped[0], ()), 0f32);
+    Ok(())
+}
+
+/// The JSON of a model of one layer on inputs of size 1, as a `.h5` file holds it.
+fn json_around(version: &str, class: &str, config: serde_json::Value) -> String {
+    let input = json!({"class_name": "InputLayer", "config": {"name": "x", "batch_shape": [null, 1]}});
+    let layers = json!([input, {"class_name": class, "config": config}]);
+    json!({"class_name": "Sequential", "config": {"name": "model", "layers": layers}, "keras_version": version})
+        .to_string()
+}
+
+#[test]
+fn names_that_came_later_or_belong_to_an_application_are_the_user_s() {
+    let activation = json_around("2.21.0", "Activation", json!({"name": "last", "activation": "squareplus"}));
+    assert_invalid(model_from_json(&activation), "unknown activation \"squareplus\"");
+
+    let depth = |name| json!({"name": name, "trainable": true, "drop_path_rate": 0.5});
+    assert_invalid(model_from_json(&json_around("2.21.0", "StochasticDepth", depth("own"))), "StochasticDepth");
+    assert!(model_from_json(&json_around("2.21.0", "StochasticDepth", depth("block_stochastic_depth"))).is_ok());
+}
+
+#[test]
+fn a_function_of_keras_ops_is_an_activation_with_its_own_defaults() -> Result<()> {
+    for (name, expected) in [("gelu", -0.003_637_4), ("sin", -0.141_12), ("abs", 3.)] {
+        let function =
+            json!({"module": "keras.ops", "class_name": "function", "config": name, "registered_name": name});
+        let model =
+            model_from_json(&json_around("3.16.0", "Activation", json!({"name": "last", "activation": function})))?;
+        let again = model_from_json(&model.to_json()?)?;
+        assert_close(again.predict_on_batch(tf::constant([[-3f32]])), [[expected]]);
+    }
     Ok(())
 }

@@ -123,3 +123,21 @@ fn a_function_between_layers_is_trained_through_and_saved() -> Result<()> {
     assert_eq!(revived.predict(&x, ())?[0].to_vec::<f32>()?, model.predict(&x, ())?[0].to_vec::<f32>()?);
     Ok(())
 }
+
+#[test]
+fn narrow_dtypes_widen_where_keras_widens_them() -> Result<()> {
+    let row = tf::constant([[100i8, 100]])?;
+    assert_eq!(ops::matmul(&row, tf::transpose(&row, ()))?.to_vec::<i32>()?, [20_000]);
+    assert_eq!(ops::square([true, false])?.to_vec::<i32>()?, [1, 0]);
+    assert_eq!(ops::divide([1i64], [4i64])?.to_vec::<f64>()?, [0.25]);
+    Ok(())
+}
+
+#[test]
+fn shapes_stay_known_beside_unknown_sizes() -> Result<()> {
+    assert_eq!(ops::squeeze(keras::Input::new([1, 3]), ())?.shape().to_string(), "(None, 3)");
+    let padding = Keywords::new().pad_to_aspect_ratio(true);
+    let resized = ops::image::resize(keras::Input::new([-1, -1, 3]), [4, 4], padding)?;
+    assert_eq!(resized.shape().to_string(), "(None, 4, 4, 3)");
+    Ok(())
+}

@@ -10,7 +10,7 @@ definitions! { |a|
         View "x | dtype" view(&a.x()?, a.or("dtype", a.x()?.dtype())?);
         BroadcastTo "x | shape" tf::broadcast_to(a.x(), a.vector("shape"));
         ExpandDims "x | axis" expand_dims(a.x()?, a.get("axis")?);
-        Squeeze "x | axis" tf::squeeze(a.x(), a.or("axis", Vec::<i64>::new())?);
+        Squeeze "x | axis" squeeze(a.x()?, a.get("axis")?);
         Transpose "x | axes" transpose(a.x()?, a.get("axes")?);
         Swapaxes "x | axis1 axis2" swap_axes(a.x()?, a.get("axis1")?, a.get("axis2")?);
         Moveaxis "x | source destination" move_axes(&a.x()?, a.get("source")?, a.get("destination")?);
@@ -41,6 +41,13 @@ fn view(x: &Tensor, dtype: DType) -> Result<Tensor> {
     sizes[last] = math::floordiv(&sizes[last] * size(old), size(new))?;
     let pieces = if new > old { tf::reshape(x, [-1, (new / old) as i32]) } else { flat(x) };
     reshaped(tf::bitcast(pieces, dtype), &sizes)
+}
+
+/// Without axes it drops those that are known to have size 1, so that a batch of one keeps its axis.
+fn squeeze(x: Tensor, axes: Option<Vec<i64>>) -> Result<Tensor> {
+    let Some(rank) = x.rank() else { return tf::squeeze(x, axes.unwrap_or_default()) };
+    let axes = axes.unwrap_or_else(|| (0..rank as i64).filter(|&axis| x.shape().get(axis) == Some(1)).collect());
+    if axes.is_empty() { Ok(x) } else { tf::squeeze(x, axes) }
 }
 
 fn expand_dims(x: Tensor, axes: Vec<i64>) -> Result<Tensor> {

@@ -10,7 +10,7 @@ use crate::engine::dtypes::as_float;
 
 definitions! { |a|
     in Some("numpy") => {
-        Absolute | Abs "x" tf::abs(a.x());
+        Absolute | Abs "x" absolute(a.x()?);
         Fabs "x" tf::abs(a.float());
         Arccos "x" tf::acos(a.float());
         Arccosh "x" tf::acosh(a.float());
@@ -41,7 +41,7 @@ definitions! { |a|
         Sinc "x" sinc(&a.float()?);
         Sinh "x" tf::sinh(a.float());
         Sqrt "x" tf::sqrt(a.float());
-        Square "x" tf::square(a.x());
+        Square "x" square(a.x()?);
         Tan "x" tf::tan(a.float());
         Tanh "x" tf::tanh(a.float());
         Trunc "x" truncated(a.x()?);
@@ -128,6 +128,14 @@ definitions! { |a|
     }
 }
 
+fn absolute(x: Tensor) -> Result<Tensor> {
+    if x.dtype() == DType::Bool { Ok(x) } else { tf::abs(x) }
+}
+
+fn square(x: Tensor) -> Result<Tensor> {
+    if x.dtype() == DType::Bool { tf::cast(x, DType::Int32) } else { tf::square(x) }
+}
+
 fn sinc(x: &Tensor) -> Result<Tensor> {
     let is_zero = x.equal(0)?;
     let angle = tf::where_(&is_zero, 1, x * PI)?;
@@ -170,7 +178,7 @@ fn sign_bit(x: &Tensor) -> Result<Tensor> {
 }
 
 fn divide(a: &Arguments, x: &Tensor, y: &Tensor) -> Result<Tensor> {
-    if a.keeps_dtypes() { tf::divide(x, y) } else { tf::divide(as_float(x), as_float(y)) }
+    if a.keeps_dtypes() { tf::divide(x, y) } else { tf::divide(a.as_float(x), a.as_float(y)) }
 }
 
 fn floor_divide(a: &Arguments, x: &Tensor, y: &Tensor) -> Result<Tensor> {

@@ -54,6 +54,18 @@ impl Definition {
 }
 
 pub(crate) fn find(class: &str) -> Result<&'static Definition> {
+    let found = all().find(|definition| definition.class == class);
+    found.ok_or_else(|| error!(Unimplemented, "the operation {class} is not supported"))
+}
+
+/// The operation behind a function of `keras.ops`, such as `log_softmax`.
+pub(crate) fn of_function(name: &str) -> Result<&'static Definition> {
+    let class = name.replace('_', "");
+    let found = all().find(|definition| definition.module.is_some() && definition.class.eq_ignore_ascii_case(&class));
+    found.ok_or_else(|| error!(Unimplemented, "the function keras.ops.{name} is not supported"))
+}
+
+fn all() -> impl Iterator<Item = &'static Definition> {
     let families = [
         activations::DEFINITIONS,
         arranging::DEFINITIONS,
@@ -76,8 +88,7 @@ pub(crate) fn find(class: &str) -> Result<&'static Definition> {
         tensorflow::DEFINITIONS,
         windows::DEFINITIONS,
     ];
-    let found = families.into_iter().flatten().find(|definition| definition.class == class);
-    found.ok_or_else(|| error!(Unimplemented, "the operation {class} is not supported"))
+    families.into_iter().flatten()
 }
 
 /// Declares a file's `DEFINITIONS`: for each operation its classes, its signature and what it computes.

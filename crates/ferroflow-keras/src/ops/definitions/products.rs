@@ -23,6 +23,9 @@ definitions! { |a|
 }
 
 fn matmul(a: &Arguments, x: &Tensor, y: &Tensor) -> Result<Tensor> {
+    if x.dtype() == DType::Int8 && !a.keeps_dtypes() {
+        return matmul(a, &tf::cast(x, DType::Int32)?, &tf::cast(y, DType::Int32)?);
+    }
     if x.rank() == Some(1) || y.rank() == Some(1) {
         return dot(x, y);
     }

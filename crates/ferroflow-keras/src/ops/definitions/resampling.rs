@@ -57,11 +57,9 @@ fn padded_to_aspect(images: &Tensor, wanted: [usize; 2], filler: f64) -> Result<
         math::floordiv(tf::maximum(needed - size_of(images, axis as i64 + 1), 0), 2)
     };
     let margins = tf::stack([size(0), margin(0), margin(1), size(0)], 0)?;
-    tf::pad(
-        images,
-        tf::stack([&margins, &margins], 1),
-        tf::Pad::new().constant_values(tf::cast(filler, images.dtype())),
-    )
+    let options = tf::Pad::new().constant_values(tf::cast(filler, images.dtype()));
+    let padded = tf::pad(images, tf::stack([&margins, &margins], 1), options);
+    tf::ensure_shape(padded, [images.shape().get(0), None, None, images.shape().get(3)])
 }
 
 /// Each row of `transforms` maps an output pixel to where it is read.

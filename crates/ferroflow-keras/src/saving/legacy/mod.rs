@@ -57,6 +57,13 @@ const KERAS_3_ONLY: &str = "AdaptiveAveragePooling1D AdaptiveAveragePooling2D Ad
     RandomErasing RandomGaussianBlur RandomGrayscale RandomHue RandomInvert RandomPerspective RandomPosterization \
     RandomSaturation RandomSharpness RandomShear ReversibleEmbedding STFTSpectrogram Solarization TernaryDense";
 
+/// The same for activations.
+const KERAS_3_ACTIVATIONS: &str = "celu glu hard_shrink hard_silu hard_swish hard_tanh log_sigmoid soft_shrink \
+    sparse_plus sparse_sigmoid sparsemax squareplus tanh_shrink";
+
+/// Layers that only ConvNeXt makes, with the ending of the names that it gives them.
+const TELLTALE_NAMES: [(&str, &str); 2] = [("LayerScale", "_layer_scale"), ("StochasticDepth", "_stochastic_depth")];
+
 /// The dialect of a whole config. One that was written here notes the dialects of its parts instead.
 pub(super) fn dialect_of(version: Option<&str>, model: &mut Value) -> Result<Dialect> {
     match version.or(model["keras_version"].as_str()) {
@@ -100,11 +107,13 @@ pub(super) fn translate(model: &mut Value, dialect: Dialect) -> Result<()> {
     Ok(())
 }
 
-/// A `.h5` file does not say whose a class is, so only its options can tell.
+/// A `.h5` file does not say whose a class is, so only its options and its name can tell.
 fn mark_users_layer(entry: &mut Value) -> bool {
     let lacks = |&(class, option): &(&str, &str)| entry["class_name"] == class && entry["config"].get(option).is_none();
-    if entry.get("module").is_none() && entry["config"].get("trainable").is_some() && TELLTALE_OPTIONS.iter().any(lacks)
-    {
+    let name = entry["config"]["name"].as_str().unwrap_or_default();
+    let is_misnamed = |&(class, ending): &(&str, &str)| entry["class_name"] == class && !name.ends_with(ending);
+    let is_told = TELLTALE_OPTIONS.iter().any(lacks) || TELLTALE_NAMES.iter().any(is_misnamed);
+    if entry.get("module").is_none() && entry["config"].get("trainable").is_some() && is_told {
         entry["module"] = Value::Null;
     }
     true
@@ -151,8 +160,12 @@ fn rename(options: &mut Options, old: &str, new: &str) {
 
 fn upgrade_common(class: &str, options: &mut Options) {
     for (key, value) in options.iter_mut() {
-        if key.ends_with("activation") && (*value == "hard_sigmoid" || value["config"] == "hard_sigmoid") {
+        let activation = value.as_str().or(value["config"].as_str()).filter(|_| key.ends_with("activation"));
+        if activation == Some("hard_sigmoid") {
             *value = "keras2_hard_sigmoid".into();
+        } else if let Some(name) = activation.filter(|&name| KERAS_3_ACTIVATIONS.split(' ').any(|later| later == name))
+        {
+            *value = json!({"module": null, "class_name": "function", "config": name});
         } else if let ("name", Value::String(name)) = (key.as_str(), value) {
             *name = layer_name(name);
         }

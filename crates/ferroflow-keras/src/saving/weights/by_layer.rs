@@ -4,8 +4,10 @@ use ferroflow_formats::hdf5::{Attr, Group, Tree};
 use rustc_hash::FxHashSet;
 
 use super::{
-    LoadWeights, Match, Saved, Store, layers_with_weights, optimizer_variables, own_weights, stored, trainable_first,
+    LoadWeights, Match, Saved, Store, by_class, layers_with_weights, optimizer_variables, own_weights, stored,
+    trainable_first,
 };
+use crate::layers::{GroupQueryAttention, MultiHeadAttention};
 use crate::prelude::*;
 use crate::saving::{KERAS_VERSION, legacy};
 use crate::{AnyLayer, Model};
@@ -40,12 +42,23 @@ pub(in crate::saving) fn write_weights(model: &Model) -> Result<Tree> {
 }
 
 pub(in crate::saving) fn write_model(model: &Model) -> Result<Tree> {
+    refuse_unrecorded_lora(model)?;
     let mut root = stamped();
     *root.group(MODEL_WEIGHTS) = write_weights(model)?;
     if model.optimizer().is_ok() {
         fill(root.group(OPTIMIZER_WEIGHTS), &optimizer_variables(model)?)?;
     }
     Ok(root)
+}
+
+/// The file would hold factors that the config of an attention does not mention, so that it could not be opened.
+fn refuse_unrecorded_lora(model: &AnyLayer) -> Result<()> {
+    for (_, layer) in by_class::paths(model) {
+        let is_attention = layer.get::<MultiHeadAttention>().is_some() || layer.get::<GroupQueryAttention>().is_some();
+        let is_unrecorded = is_attention && layer.layers().iter().any(|inner| inner.read().adapter().is_some());
+        ensure!(!is_unrecorded, "a .h5 file cannot hold LoRA inside {:?}; save a .keras file", layer.name());
+    }
+    Ok(())
 }
 
 fn top_level_weights(model: &AnyLayer) -> Vec<Variable> {
