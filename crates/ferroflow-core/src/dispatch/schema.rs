@@ -35,7 +35,7 @@ pub struct Arg {
     pub length: Option<usize>,
 }
 
-/// Indices are into [`Schema::attrs`].
+/// Indices are into the attributes of the schema.
 #[derive(Clone, Copy, PartialEq)]
 pub enum ArgType {
     /// Always this dtype.

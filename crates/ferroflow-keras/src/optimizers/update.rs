@@ -8,7 +8,8 @@ use crate::config::described;
 use crate::dialect::Dialect;
 use crate::prelude::*;
 
-/// How one weight follows its gradient. [`Optimizer`] adds all else: the learning rate, clipping, decay and state.
+/// How one weight follows its gradient. [`Optimizer`](super::Optimizer) adds all else: the learning rate,
+/// clipping, decay and state.
 ///
 /// ```
 /// use ferroflow::keras::optimizers::{Optimizer, Update, UpdateRule};

@@ -1,6 +1,6 @@
 //! Attention and its gradient, in memory that is linear in the length.
 //!
-//! The scores are never stored whole. A [`Tile`] of queries meets the keys one block at a time, and keeps a running
+//! The scores are never stored whole. A tile of queries meets the keys one block at a time, and keeps a running
 //! maximum and sum for each softmax, as in FlashAttention (Dao et al., 2022). The gradient computes the scores again.
 //!
 //! A block of scores has a row for each key and a column for each query. Each softmax then runs down one lane of the
