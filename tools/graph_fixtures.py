@@ -206,6 +206,18 @@ def write_curvature() -> None:
     record("curvature", {"x": X}, function(tf.constant(X)))
 
 
+def write_wrapped_keras() -> None:
+    """A Keras 3 layer in a plain module, whose restore op fills only copies of the variables."""
+    module = tf.Module()
+    module.dense = tf.keras.layers.Dense(
+        1, kernel_initializer=tf.keras.initializers.Constant(2), bias_initializer="ones"
+    )
+    module.dense.build((None, 2))
+    serve = tf.function(lambda x: {"y": module.dense(x)})
+    function = serve.get_concrete_function(tf.TensorSpec([None, 2], tf.float32, "x"))
+    tf.saved_model.save(module, str(DATA / "wrapped_keras"), function)
+
+
 def main() -> None:
     shutil.rmtree(DATA, ignore_errors=True)
     DATA.mkdir()
@@ -216,6 +228,7 @@ def main() -> None:
     write_mixed()
     write_older_ops()
     write_curvature()
+    write_wrapped_keras()
 
 
 if __name__ == "__main__":

@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
-use ferroflow_core::internal::graphs::{Body, FileAccess, Importer, Scope, Value};
+use ferroflow_core::internal::graphs::{Body, FileAccess, Importer, Port, Scope, Value};
 use ferroflow_core::{
     ConcreteFunction, IntoTensor, Module, Result, Tensor, Variable, bail, error, init_scope, options,
 };
 use ferroflow_formats::proto::{self, AssetFileDef, CollectionKind, MetaGraphDef, TensorEncoding};
 use ferroflow_formats::{FileKind, bundle, read_regular, sniff};
 use ferroflow_ops::internal::read_tensor;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 pub(super) const INIT_OP_KEY: &str = "__saved_model_init_op";
 /// TensorFlow leaves this folder to other tools, and reads nothing of its own from it.
@@ -91,6 +91,24 @@ fn choose(mut graphs: Vec<MetaGraphDef>, wanted: Option<&[String]>) -> Result<Me
 
 pub(super) fn tensor_name(info: &proto::TensorInfo) -> Option<&str> {
     if let Some(TensorEncoding::Name(name)) = &info.encoding { Some(name) } else { None }
+}
+
+/// Given a Keras 3 model, `tf.saved_model.save` writes a restore op that fills a copy of each variable, which nothing reads.
+/// The copy's initial value tells whose it is.
+fn restore_originals_for_copies(body: &Body, restore: Port, scope: &mut Scope) -> Result<()> {
+    let restored: FxHashSet<&str> = body.ancestors(&[restore], &[]).into_iter().map(|node| &*node.name).collect();
+    for assignment in body.nodes.iter().filter(|node| node.op == "AssignVariableOp") {
+        let [copy, initial_value, ..] = &assignment.input[..] else { continue };
+        let read = body.port(initial_value).ok().and_then(|port| body.nodes.get(port.node));
+        let original = read.filter(|read| read.op == "ReadVariableOp").and_then(|read| read.input.first());
+        if let Some(original) =
+            original.filter(|&original| restored.contains(&**copy) && !restored.contains(&**original))
+        {
+            let handle = scope.fetch(body.port(original)?);
+            scope.feed(body.port(copy)?, handle.map(Value::Tensor));
+        }
+    }
+    Ok(())
 }
 
 impl Loaded {
@@ -175,7 +193,11 @@ impl Loaded {
         *resources.checkpoint.lock() = Some(Box::new(move |key, slice| read_tensor(&checkpoint.0, key, slice)));
         let mut scope = self.scope(body)?;
         scope.feed(body.port(&saver.filename_tensor_name)?, "".into_tensor().map(Value::Tensor));
-        scope.run(body.port(&saver.restore_op_name)?.node)?;
+        let restore = body.port(&saver.restore_op_name)?;
+        if self.meta.object_graph_def.is_some() {
+            restore_originals_for_copies(body, restore, &mut scope)?;
+        }
+        scope.run(restore.node)?;
         *resources.checkpoint.lock() = None;
 
         let holders: FxHashMap<_, _> =
@@ -213,7 +235,7 @@ impl Loaded {
         }
         trainable.iter().for_each(|variable| variable.set_trainable(true));
         let listed = self.listed_variables("variables").unwrap_or_default();
-        let mut seen = rustc_hash::FxHashSet::default();
+        let mut seen = FxHashSet::default();
         self.variables = listed
             .iter()
             .chain(self.objects.values())

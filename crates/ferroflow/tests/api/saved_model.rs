@@ -246,6 +246,14 @@ fn a_saved_second_derivative_passes_through_a_branch_in_a_loop() -> Result<()> {
 }
 
 #[test]
+fn keras_3_s_variables_are_restored_inside_a_plain_module() -> Result<()> {
+    let model = saved_model::load(fixture("wrapped_keras"), ())?;
+    assert_close(model.signature("serving_default")?.call(tf::constant([[1f32, 2.]])), [[7.]]);
+    assert_eq!(model.variables().len(), 2);
+    Ok(())
+}
+
+#[test]
 fn a_restored_function_picks_its_trace_by_every_argument_and_default() -> Result<()> {
     let (model, x) = (saved_model::load(fixture("traces"), ())?, tf::constant(10f32)?);
     let k = |k: i32| saved_model::Keywords::new().with("k", k);
