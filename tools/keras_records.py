@@ -268,6 +268,8 @@ def scorer_records() -> dict[str, Any]:
             *common(losses),
             *(scored(loss, hot, chances) for loss in own_losses),
             scored(losses.SparseCategoricalCrossentropy(ignore_class=1), labels, chances),
+            scored(losses.SparseCategoricalCrossentropy(ignore_class=1, label_smoothing=0.2), labels, chances),
+            scored(losses.SparseCategoricalCrossentropy(from_logits=True, label_smoothing=0.2), labels, logits),
         ],
         "metrics": [
             *common(metrics),

@@ -174,7 +174,20 @@ macro_rules! losses {
         }
 
         impl super::Loss for $name {
-            configured!();
+            fn class_name(&self) -> String {
+                Self::declared_class()
+            }
+
+            /// Before 3.16, Keras refuses `label_smoothing` for class numbers, even if it is 0.
+            fn config(&self) -> Result<Config> {
+                let mut config = self.declared_config()?;
+                config.0.retain(|key, value| key != "label_smoothing" || *value != 0.0);
+                Ok(config)
+            }
+
+            fn check_options(&self) -> Result<()> {
+                self.check_declared()
+            }
 
             fn per_sample(&self, $y_true: &Tensor, $y_pred: &Tensor) -> Result<Tensor> {
                 let $loss = self;

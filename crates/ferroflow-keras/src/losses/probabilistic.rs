@@ -5,6 +5,7 @@ use super::{Loss, losses};
 use crate::backend::{epsilon, with_mask};
 use crate::dialect::{Dialect, Quirk};
 use crate::engine::notes::logits_of;
+use crate::layers::Axes;
 use crate::prelude::*;
 
 losses! {
@@ -14,11 +15,11 @@ losses! {
         from_logits: bool = false,
         /// Moves the targets this far towards one half.
         label_smoothing: f64 = 0.0,
-        /// The axis to average over; the last by default.
-        axis: i64 = -1,
+        /// The axes to average over; the last by default.
+        axis: Axes as some_into = Some((-1).into()),
     } |loss, y_true, y_pred| {
         let (values, ..) = binary_crossentropy(y_true, y_pred, loss.from_logits, loss.label_smoothing)?;
-        tf::reduce_mean(values, loss.axis)
+        tf::reduce_mean(values, loss.axis.as_ref().map_or_else(tf::Reduce::new, Axes::dropped))
     };
 
     /// [`BinaryCrossentropy`] that counts easy samples less. With class balancing it is the sigmoid focal cross-entropy.
@@ -33,14 +34,15 @@ losses! {
         from_logits: bool = false,
         /// Moves the targets this far towards one half.
         label_smoothing: f64 = 0.0,
-        /// The axis to average over; the last by default.
-        axis: i64 = -1,
+        /// The axes to average over; the last by default.
+        axis: Axes as some_into = Some((-1).into()),
     } |loss, y_true, y_pred| {
         let (values, t, p) = binary_crossentropy(y_true, y_pred, loss.from_logits, loss.label_smoothing)?;
         let p = if loss.from_logits { tf::sigmoid(p)? } else { p };
         let focal = values * tf::pow(1.0 - (&t * &p + (1.0 - &t) * (1.0 - &p)), loss.gamma);
         let balance = &t * loss.alpha + (1.0 - &t) * (1.0 - loss.alpha);
-        tf::reduce_mean(if loss.apply_class_balancing { focal * balance } else { focal }, loss.axis)
+        let values = if loss.apply_class_balancing { focal * balance } else { focal };
+        tf::reduce_mean(values, loss.axis.as_ref().map_or_else(tf::Reduce::new, Axes::dropped))
     };
 
     /// The balanced [`BinaryFocalCrossentropy`], summed over the classes, as in TensorFlow Addons. Keras itself cannot
@@ -117,6 +119,8 @@ losses! {
         ignore_class: i64 as some = None,
         /// The axis of the classes; the last by default.
         axis: i64 = -1,
+        /// Moves the targets this far towards the uniform distribution.
+        label_smoothing: f64 = 0.0,
     } |loss, y_true, y_pred| {
         let logits = match known_logits(y_pred, loss.from_logits) {
             Some(logits) => classes_last(logits, loss.axis)?,
@@ -124,9 +128,17 @@ losses! {
         };
         let labels = if y_true.rank() == y_pred.rank() { classes_last(y_true, loss.axis)? } else { y_true.clone() };
         let labels = tf::cast(sparse_labels(&labels, &logits), DType::Int64)?;
-        let Some(ignored) = loss.ignore_class else { return nn::sparse_softmax_cross_entropy_with_logits(labels, logits) };
+        let against = |labels: Tensor| {
+            let values = nn::sparse_softmax_cross_entropy_with_logits(labels, &logits)?;
+            if loss.label_smoothing <= 0.0 {
+                return Ok(values);
+            }
+            let uniform = against_uniform(&classes_last(y_pred, loss.axis)?, loss.from_logits)?;
+            (values * (1.0 - loss.label_smoothing) + uniform * loss.label_smoothing).eval()
+        };
+        let Some(ignored) = loss.ignore_class else { return against(labels) };
         let counts = labels.not_equal(ignored)?;
-        let values = nn::sparse_softmax_cross_entropy_with_logits(tf::where_(&counts, labels, 0), logits);
+        let values = against(tf::where_(&counts, labels, 0)?);
         with_mask(&tf::where_(&counts, values, 0)?, Some(&counts))
     }, {
         fn check_targets(&self, y_true: &Tensor, y_pred: &TensorShape) -> Result<()> {
@@ -257,4 +269,14 @@ pub(super) fn scores_for(loss: &dyn Loss, y_pred: &Tensor, dialect: Dialect) -> 
         Some(logits) => nn::softmax(logits, loss.config()?.get::<i64>("axis")?),
         None => Ok(y_pred.clone()),
     }
+}
+
+/// The cross-entropy against the uniform distribution over the last axis.
+fn against_uniform(scores: &Tensor, are_logits: bool) -> Result<Tensor> {
+    let log_probabilities = if are_logits {
+        nn::log_softmax(scores, ())
+    } else {
+        math::log(clipped(scores / tf::reduce_sum(scores, tf::Reduce::from(-1).keepdims(true))))
+    };
+    tf::negative(tf::reduce_mean(log_probabilities, -1))
 }

@@ -61,15 +61,9 @@ impl ValueRange {
     }
 }
 
-impl From<[f64; 2]> for ValueRange {
-    fn from(ends: [f64; 2]) -> Self {
+impl<T: Into<Vec<f64>>> From<T> for ValueRange {
+    fn from(ends: T) -> Self {
         Self(ends.into())
-    }
-}
-
-impl From<Vec<f64>> for ValueRange {
-    fn from(ends: Vec<f64>) -> Self {
-        Self(ends)
     }
 }
 
