@@ -1,9 +1,9 @@
-//! Adam's update of a table whose gradient is a list of rows.
+//! Adam's update.
 
-/// `m += (g - m) * momentum_rate`, `v += (g² - v) * velocity_rate`, and `table -= m * rate / (sqrt(v) + epsilon)`.
+/// `m += (g - m) * momentum_rate`, `v += (g² - v) * velocity_rate`, and `weights -= m * rate / (sqrt(v) + epsilon)`.
 ///
-/// As in Keras, the rows of the gradient are squared before those that repeat are added up, and the averages of all other
-/// rows decay.
+/// Where a gradient is a list of rows, they are squared before those that repeat are added up, as in Keras, and the averages
+/// of all other rows decay.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Adam {
     /// The share of the gradient's average that a step replaces: `1 - beta_1`.

@@ -1,4 +1,4 @@
-//! Adam's update of an embedding table.
+//! Adam's update in one pass, from a whole gradient or from some rows of an embedding table's.
 //!
 //! A row that has had a gradient keeps moving, since its averages decay. One whose averages are still zero stays exactly
 //! as it is, so only the others are touched.
@@ -10,7 +10,7 @@ use crate::parallel::{self, part};
 use crate::scratch::Scratch;
 use crate::shared::Shared;
 use crate::simd::dispatch;
-use crate::simd::vector::{lanes, load, map, store};
+use crate::simd::vector::{Vector, lanes, lanes_of, load, map, store};
 
 /// A table and its two averages, which have its shape.
 pub struct Table<'a> {
@@ -24,7 +24,39 @@ pub struct Table<'a> {
     pub velocity: &'a mut [f32],
 }
 
-/// One step of [`Adam`].
+/// One step of [`Adam`] at this learning `rate`. The arrays are the weights and their two averages, as long as the gradient.
+pub fn update_all(settings: Adam, rate: f32, gradient: &[f32], arrays: [&mut [f32]; 3]) {
+    let len = gradient.len();
+    assert!(arrays.iter().all(|array| array.len() == len), "the gradient does not match the weights");
+    let arrays = arrays.map(Shared::new);
+    let task_len = len.div_ceil(parallel::tasks_for(len)).next_multiple_of(64).max(1);
+    parallel::for_each(len.div_ceil(task_len), &|task| {
+        let gradient = &gradient[task * task_len..len.min((task + 1) * task_len)];
+        // SAFETY: tasks take ranges apart.
+        let [weights, momenta, velocities] =
+            arrays.each_ref().map(|array| unsafe { array.piece_mut(task * task_len, gradient.len()) });
+        dispatch!(simd => for at in (0..gradient.len()).step_by(lanes_of(simd)) {
+            let terms = load(simd, &gradient[at..]);
+            let arrays = [&mut weights[at..], &mut momenta[at..], &mut velocities[at..]];
+            update_vector(simd, settings, rate, [terms, terms * terms], arrays);
+        });
+    });
+}
+
+/// Updates the first vector of each array, given the gradient and its square.
+#[inline(always)]
+fn update_vector<S: Simd>(simd: S, settings: Adam, rate: f32, [sum, square]: [Vector<S>; 2], arrays: [&mut [f32]; 3]) {
+    let [weights, momenta, velocities] = arrays;
+    let (momentum, velocity) = (load(simd, momenta), load(simd, velocities));
+    let momentum = momentum + (sum - momentum) * settings.momentum_rate;
+    let velocity = velocity + (square - velocity) * settings.velocity_rate;
+    let step = momentum * rate / (velocity.sqrt() + settings.epsilon);
+    store::<S>(momentum, momenta);
+    store::<S>(velocity, velocities);
+    store::<S>(load(simd, weights) - step, weights);
+}
+
+/// One step of [`Adam`] for a table.
 pub struct RowUpdate<'a> {
     /// What is computed.
     pub settings: Adam,
@@ -101,7 +133,7 @@ impl RowUpdate<'_> {
 
     #[inline(always)]
     fn update_row<S: Simd>(&self, simd: S, given: &[[usize; 2]], sums: &mut [f32], rows: [&mut [f32]; 3]) {
-        let ([weights, momenta, velocities], Adam { momentum_rate, velocity_rate, epsilon }) = (rows, self.settings);
+        let [weights, momenta, velocities] = rows;
         let (sums, squares) = sums.split_at_mut(weights.len());
         if !given.is_empty() {
             sums.fill(0.);
@@ -115,13 +147,8 @@ impl RowUpdate<'_> {
         for at in (0..weights.len()).step_by(lanes::<S>()) {
             let (sum, square): (&[f32], &[f32]) =
                 if given.is_empty() { (&[], &[]) } else { (&sums[at..], &squares[at..]) };
-            let (momentum, velocity) = (load(simd, &momenta[at..]), load(simd, &velocities[at..]));
-            let momentum = momentum + (load(simd, sum) - momentum) * momentum_rate;
-            let velocity = velocity + (load(simd, square) - velocity) * velocity_rate;
-            let step = momentum * self.rate / (velocity.sqrt() + epsilon);
-            store::<S>(momentum, &mut momenta[at..]);
-            store::<S>(velocity, &mut velocities[at..]);
-            store::<S>(load(simd, &weights[at..]) - step, &mut weights[at..]);
+            let arrays = [&mut weights[at..], &mut momenta[at..], &mut velocities[at..]];
+            update_vector(simd, self.settings, self.rate, [load(simd, sum), load(simd, square)], arrays);
         }
     }
 }
@@ -141,6 +168,19 @@ mod tests {
             velocity[at] += (terms.map(|term| term * term).sum::<f32>() - velocity[at]) * velocity_rate;
             weights[at] -= momentum[at] * update.rate / (velocity[at].sqrt() + epsilon);
         }
+    }
+
+    #[test]
+    fn a_whole_gradient_is_a_list_of_one_row() {
+        check(30, |rng| {
+            let len = pick(rng, &[1, 16, 77, 70_001]);
+            let mut arrays = [integers(rng, len), integers(rng, len), vec![0.25; len]];
+            let (mut want, gradient) = (arrays.clone(), integers(rng, len));
+            let settings = Adam { momentum_rate: 0.1, velocity_rate: 0.001, epsilon: 1e-7 };
+            update_all(settings, 0.01, &gradient, arrays.each_mut().map(Vec::as_mut_slice));
+            naive(&RowUpdate { settings, rate: 0.01, rows: &[0], gradient: &gradient }, len, &mut want);
+            assert_eq!(arrays, want);
+        });
     }
 
     #[test]

@@ -1,4 +1,4 @@
-//! The rules that update each element by itself. Each is plain ops, which a traced step fuses into one pass over a weight.
+//! The rules that update each element by itself. Most are plain ops, which a traced step fuses into one pass over a weight.
 
 use super::catalog::rule;
 use super::state::Start;
@@ -118,9 +118,8 @@ macro_rules! adams {
 
             fn update_step(&self, Update { gradient, variable, learning_rate, step, slots }: &Update) -> Result<()> {
                 let rate = (learning_rate * tf::sqrt(filled(self.beta_2, step)) / filled(self.beta_1, step)).eval()?;
-                if let Some(rows) = gradient.as_indexed_slices().filter(|_| is_wide_table(variable) && !self.amsgrad) {
-                    let call = op("FusedSparseAdam").inputs([variable, &slots[0], &slots[1]].map(Variable::handle));
-                    let call = call.inputs([rows.indices(), rows.values(), &rate]).attr("epsilon", self.epsilon);
+                if !self.amsgrad && let Some(call) = fused_adam(gradient, variable, slots) {
+                    let call = call.input(&rate).attr("epsilon", self.epsilon);
                     let call = call.attr("momentum_rate", 1.0 - self.beta_1).attr("velocity_rate", 1.0 - self.beta_2);
                     return call.outputs().map(drop);
                 }
@@ -137,6 +136,18 @@ macro_rules! adams {
 }
 
 adams!(Adam None, AdamW Some(0.004));
+
+/// The op that makes Adam's whole update of this variable, if there is one, with its inputs up to the rate.
+fn fused_adam(gradient: &tf::Gradient, variable: &Variable, slots: &[Variable]) -> Option<tf::raw_ops::OpBuilder> {
+    let handles = [variable, &slots[0], &slots[1]].map(Variable::handle);
+    if let Some(rows) = gradient.as_indexed_slices() {
+        return is_wide_table(variable)
+            .then(|| op("FusedSparseAdam").inputs(handles).inputs([rows.indices(), rows.values()]));
+    }
+    let whole = gradient.to_tensor().ok()?;
+    let fits = variable.dtype() == DType::Float32 && whole.shape().is_compatible_with(variable.shape());
+    fits.then(|| op("FusedAdam").inputs(handles).input(whole))
+}
 
 impl UpdateRule for rule::Adagrad {
     configured!();

@@ -1,10 +1,10 @@
-//! Adam's update of an embedding table, from a gradient that is a list of rows.
+//! Adam's update in one pass.
 //!
-//! `FusedSparseAdam(table, momentum, velocity, indices, values, rate)` is an [`Adam`], whose fields are its attributes. The
-//! first three inputs are variables. It leaves alone the rows whose averages are zero, which the rule would not change.
+//! Each op is an [`Adam`], whose fields are its attributes, and its first three inputs are variables. `FusedAdam` takes a whole
+//! gradient. `FusedSparseAdam` takes a list of rows, and leaves alone those whose averages are zero, which would not change.
 
 use ferroflow_ir::adam::Adam;
-use ferroflow_kernels::adam::{MovingRows, RowUpdate, Table};
+use ferroflow_kernels::adam::{self, MovingRows, RowUpdate, Table};
 use parking_lot::Mutex;
 
 use super::run_expansion;
@@ -12,6 +12,10 @@ use crate::dispatch::Op;
 use crate::ops::prelude::*;
 use crate::ops::rows::{self, Skip};
 use crate::ops::variables::variable;
+use crate::value::variable::VariableCell;
+
+const GRADIENT: usize = 3;
+const DENSE_RATE: usize = 4;
 
 const INDICES: usize = 3;
 const VALUES: usize = 4;
@@ -29,6 +33,13 @@ struct Known {
 
 pub(super) fn ops() -> Vec<OpDef> {
     vec![
+        OpDef::new("FusedAdam", "(weights: resource, momentum: resource, velocity: resource, gradient: float32, rate: float32)")
+            .attrs("momentum_rate: float; velocity_rate: float; epsilon: float")
+            .shape(|args| Ok(args.ranked::<0>(DENSE_RATE).map(drop)?))
+            .kernel(update_all)
+            .writes_state()
+            .not_differentiable()
+            .expands_to(|adam, inputs| expanded(adam, inputs, &inputs[GRADIENT], &inputs[DENSE_RATE], None)),
         OpDef::new(
             "FusedSparseAdam",
             "(table: resource, momentum: resource, velocity: resource, indices: Tindices, values: float32, rate: float32)",
@@ -39,10 +50,10 @@ pub(super) fn ops() -> Vec<OpDef> {
             ensure!(dim::agree(count, rows), "there are {count} indices for {rows} rows");
             Ok(())
         })
-        .kernel(update)
+        .kernel(update_rows)
         .writes_state()
         .not_differentiable()
-        .expands_to(expanded),
+        .expands_to(|adam, inputs| expanded(adam, inputs, &inputs[VALUES], &inputs[RATE], Some(&inputs[INDICES]))),
     ]
 }
 
@@ -54,10 +65,34 @@ fn settings(op: &Op) -> Adam {
     }
 }
 
-fn update(call: &mut Call) -> Result<Vec<Tensor>> {
+fn cells<'a>(call: &'a Call) -> Result<[&'a VariableCell; 3]> {
     let cells = [variable(call.input(0))?, variable(call.input(1))?, variable(call.input(2))?];
     let are_apart = (0..3).all(|index| !std::ptr::eq(cells[index], cells[(index + 1) % 3]));
-    ensure!(are_apart, "the table and its averages must be three variables");
+    ensure!(are_apart, "the weights and their averages must be three variables");
+    Ok(cells)
+}
+
+/// Checks the variables' values, and makes them safe to overwrite.
+fn prepare(arrays: [&mut Tensor; 3], shape: &TensorShape) -> Result<()> {
+    for array in arrays {
+        let fits = array.dtype() == DType::Float32 && array.shape() == shape;
+        ensure!(fits, "the variables must be float32 of shape {shape}, not {}", array.spec());
+        array.unshare()?;
+    }
+    Ok(())
+}
+
+fn update_all(call: &mut Call) -> Result<Vec<Tensor>> {
+    let (gradient, rate) = (call.input(GRADIENT), call.input(DENSE_RATE).data::<f32>()[0]);
+    let [mut weights, mut momentum, mut velocity] = cells(call)?.map(|cell| cell.write());
+    prepare([&mut weights, &mut momentum, &mut velocity], gradient.shape())?;
+    let arrays = [weights.data_mut(), momentum.data_mut(), velocity.data_mut()];
+    adam::update_all(settings(call), rate, gradient.data(), arrays);
+    Ok(Vec::new())
+}
+
+fn update_rows(call: &mut Call) -> Result<Vec<Tensor>> {
+    let cells = cells(call)?;
     let (settings, width) = (settings(call), call.input(VALUES).dims()[1]);
     // Otherwise a row whose averages are zero would not stay as it is.
     let rests = settings.epsilon > 0.0 && settings.momentum_rate.is_finite() && settings.velocity_rate.is_finite();
@@ -66,11 +101,7 @@ fn update(call: &mut Call) -> Result<Vec<Tensor>> {
 
     let [mut weights, mut momentum, mut velocity] = cells.map(|cell| cell.write());
     let shape = TensorShape::from([weights.dims().first().copied().unwrap_or(0), width]);
-    for array in [&mut *weights, &mut *momentum, &mut *velocity] {
-        let fits = array.dtype() == DType::Float32 && *array.shape() == shape;
-        ensure!(fits, "the variables must be float32 of shape {shape}, not {}", array.spec());
-        array.unshare()?;
-    }
+    prepare([&mut weights, &mut momentum, &mut velocity], &shape)?;
     let rows = rows::positions(call.input(INDICES), &shape.raw()[..1], Skip::Nothing)?;
 
     let table =
@@ -88,17 +119,27 @@ fn update(call: &mut Call) -> Result<Vec<Tensor>> {
     Ok(Vec::new())
 }
 
-fn expanded(adam: &Op, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
+/// With `rows`, the gradient is those rows of the whole one.
+fn expanded(
+    adam: &Op,
+    inputs: &[Tensor],
+    gradient: &Tensor,
+    rate: &Tensor,
+    rows: Option<&Tensor>,
+) -> Result<Vec<Tensor>> {
     let Adam { momentum_rate, velocity_rate, epsilon } = settings(adam);
     let average = |handle: &Tensor, terms: &Tensor, rate: f32| {
         let old = op("ReadVariableOp").input(handle).attr("dtype", DType::Float32).output()?;
-        let sums = math::unsorted_segment_sum(terms, &inputs[INDICES], tf::shape(&old, ())?.slice(s![0]))?;
+        let sums = match rows {
+            Some(rows) => math::unsorted_segment_sum(terms, rows, tf::shape(&old, ())?.slice(s![0]))?,
+            None => terms.clone(),
+        };
         let new = (&old + (sums - &old) * rate).eval()?;
         op("AssignVariableOp").inputs([handle, &new]).run().map(|_| new)
     };
-    let momentum = average(&inputs[1], &inputs[VALUES], momentum_rate)?;
-    let velocity = average(&inputs[2], &tf::square(&inputs[VALUES])?, velocity_rate)?;
-    let step = momentum * &inputs[RATE] / (tf::sqrt(velocity)? + epsilon);
+    let momentum = average(&inputs[1], gradient, momentum_rate)?;
+    let velocity = average(&inputs[2], &tf::square(gradient)?, velocity_rate)?;
+    let step = momentum * rate / (tf::sqrt(velocity)? + epsilon);
     op("AssignSubVariableOp").input(&inputs[0]).input(step).run()?;
     Ok(Vec::new())
 }
