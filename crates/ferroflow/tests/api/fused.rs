@@ -142,3 +142,25 @@ fn shapes_that_do_not_fit_are_refused() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn adam() -> Result<()> {
+    let variables = [1f32, 0.5, 0.25].map(|value| tf::Variable::new([[value; 3]; 2]));
+    let variables = variables.into_iter().collect::<Result<Vec<_>>>()?;
+    let step = tf::function(|gradient: Tensor| {
+        let update = |name| {
+            let call = op(name).inputs(variables.iter().map(tf::Variable::handle)).attr("epsilon", 1e-3);
+            call.attr("momentum_rate", 0.1).attr("velocity_rate", 0.2)
+        };
+        update("FusedAdam").input(&gradient).input(0.5f32).outputs()?;
+        update("FusedSparseAdam").input([1, 1]).input(&gradient).input(0.5f32).outputs()?;
+        tf::stack(variables.iter().map(tf::Variable::read_value), 0)
+    });
+    let step = step.get_concrete_function([TensorSpec::new([2, 3], DType::Float32)])?;
+    let folder = tempfile::tempdir()?;
+    tf::saved_model::save(&variables, &folder, [("serving_default", step.clone())])?;
+    let exported = tf::saved_model::load(&folder, ())?.signature("serving_default")?;
+    let gradient = tf::constant([[1f32, -2., 0.], [3., 0.5, -1.]])?;
+    assert_close(step.call(&gradient)?, &exported.call(&gradient)?[0]);
+    Ok(())
+}
