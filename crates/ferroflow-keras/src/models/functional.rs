@@ -52,6 +52,21 @@ impl Node {
     pub(crate) fn parents(&self) -> impl Iterator<Item = usize> {
         self.sources.iter().filter_map(Source::node)
     }
+
+    /// The nodes whose masks it takes off, as an attention or as a model that hands its input straight to one.
+    fn parents_that_lose_masks(&self, context: &CallContext) -> Vec<usize> {
+        let layer = &self.action.layer;
+        if layer.get::<MultiHeadAttention>().is_some() {
+            let strips = context.scope.dialect_of(layer).has(Quirk::AttentionStripsMasks);
+            return self.parents().filter(|_| strips).collect();
+        }
+        let through = |inner: &Functional| {
+            let losers = inner.nodes.iter().flat_map(|node| node.parents_that_lose_masks(context));
+            let inputs = losers.filter(|&node| node < inner.inputs.len());
+            inputs.filter_map(|input| self.sources.get(input)?.node()).collect()
+        };
+        layer.with_graph(through).unwrap_or_default()
+    }
 }
 
 impl Source {
@@ -255,13 +270,8 @@ impl Layer for Functional {
                 .filter(|&parent| self.nodes[parent].last_reader == position)
                 .for_each(|parent| values[parent] = Tensors::new());
             values.push(node.action.run(flat, &context.scope)?);
-            let layer = &node.action.layer;
-            if context.scope.dialect_of(layer).has(Quirk::AttentionStripsMasks)
-                && layer.get::<MultiHeadAttention>().is_some()
-            {
-                for parent in node.parents() {
-                    values[parent] = values[parent].map(|value| notes::with_mask(value, None))?;
-                }
+            for parent in node.parents_that_lose_masks(context) {
+                values[parent] = values[parent].map(|value| notes::with_mask(value, None))?;
             }
         }
         self.outputs.repack(self.results.iter().map(|source| fetch(&values, source)).collect::<Result<Vec<_>>>()?)

@@ -199,3 +199,21 @@ fn a_function_of_keras_ops_is_an_activation_with_its_own_defaults() -> Result<()
     }
     Ok(())
 }
+
+#[test]
+fn keras_s_attention_takes_a_mask_off_from_inside_a_model_too() -> Result<()> {
+    let steps = keras::Input::new([2, 1]);
+    let inner = Model::new(&steps, MultiHeadAttention::new(1, 1).apply([&steps, &steps])?)?;
+    let x = keras::Input::new([2, 1]);
+    let masked = Masking::new().apply(&x)?;
+    let attended = Flatten::new().apply(inner.apply(&masked)?)?;
+    let model = Model::new(&x, [&attended[0], &GlobalAveragePooling1D::new().apply(&masked)?[0]])?;
+    let mean = |model: &Model| model.predict_on_batch(tf::constant([[[4f32], [0.]]])).map(|outputs| outputs[1].clone());
+    assert_close(mean(&model), [[4.]]);
+
+    let mut config: serde_json::Value = serde_json::from_str(&model.to_json()?).unwrap();
+    config.as_object_mut().unwrap().retain(|key, _| !key.starts_with("ferroflow"));
+    config["keras_version"] = "3.16.0".into();
+    assert_close(mean(&model_from_json(&config.to_string())?), [[2.]]);
+    Ok(())
+}
