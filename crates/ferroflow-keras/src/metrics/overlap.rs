@@ -35,6 +35,16 @@ fn mean(state: &State, classes: usize, targets: Option<&[usize]>) -> Result<Tens
     tf::cast(math::divide_no_nan(tf::reduce_sum(ratios, ()), tf::reduce_sum(present, ())), floatx())
 }
 
+/// The targets in the rank of the scores. Class numbers in their place are refused, since they would have a lone maximum.
+fn one_hot_targets(y_true: &Tensor, y_pred: &Tensor) -> Result<Tensor> {
+    let (of_true, of_pred) = (y_true.shape(), y_pred.shape());
+    if of_true.rank().zip(of_pred.rank()).is_none_or(|(targets, scores)| targets >= scores) {
+        return Ok(y_true.clone());
+    }
+    ensure!(of_pred.get(-1) == Some(1), "targets of shape {of_true} are not one-hot for scores of shape {of_pred}");
+    tf::expand_dims(y_true, -1)
+}
+
 macro_rules! overlaps {
     ($($(#[$doc:meta])* $name:ident $arguments:tt $takes_numbers:literal |$metric:pat_param| $targets:expr;)*) => {$(
         configurable! {
@@ -75,6 +85,8 @@ macro_rules! overlaps {
             }
 
             fn update_state(&self, y_true: &Tensor, y_pred: &Tensor, sample_weight: Option<&Tensor>) -> Result<()> {
+                let are_both_one_hot = !self.sparse_y_true && !self.sparse_y_pred;
+                let y_true = &if are_both_one_hot { one_hot_targets(y_true, y_pred)? } else { y_true.clone() };
                 let numbers = |x: &Tensor, is_sparse| if is_sparse { Ok(x.clone()) } else { tf::argmax(x, self.axis) };
                 let (truth, predicted) = (numbers(y_true, self.sparse_y_true)?, numbers(y_pred, self.sparse_y_pred)?);
                 let weights = element_weights(sample_weight, y_pred, &predicted)?;

@@ -147,3 +147,12 @@ fn evaluation_and_prediction_take_callbacks_and_weights() -> Result<()> {
     assert_eq!(model.train_on_batch(&x, &y, keras::OnBatch::new().sample_weight(&weights))?.get("loss")?, 1.);
     Ok(())
 }
+
+#[test]
+fn a_one_hot_iou_refuses_class_numbers() -> Result<()> {
+    use ferroflow::keras::metrics::{Metric, OneHotMeanIoU};
+
+    let (labels, scores) = (tf::constant([0f32, 1.])?, tf::constant([[0.9f32, 0.1], [0.2, 0.8]])?);
+    crate::support::assert_invalid(OneHotMeanIoU::new(2).update_state(&labels, &scores, None), "one-hot");
+    Ok(())
+}
