@@ -20,6 +20,7 @@ CORE = ROOT / "crates/ferroflow-core/src"
 CRATES = [
     "ir formats numerics macros mpi",
     "kernels libtensorflow",
+    "gpu",
     "core",
     "ops fetch stablehlo",
     "saved data numpy lite",

@@ -82,7 +82,7 @@ pub enum Binary {
 }
 
 /// One line of a [`Formula`]. It reads earlier values by their numbers. A flag is 1 or 0.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Hash)]
 pub enum Instruction {
     /// A function of one value.
     Unary(Unary, usize),
@@ -115,7 +115,7 @@ impl Instruction {
 }
 
 /// A computation on one element of each input. Values are numbered: first the inputs, and then the instructions.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Hash)]
 pub struct Formula {
     /// How many inputs there are.
     pub inputs: usize,

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 /// Tap `t` of output `o` reads input `o * stride + t * dilation - pad_before`, or padding if there is none such.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Window {
     /// The input's length.
     pub input: usize,

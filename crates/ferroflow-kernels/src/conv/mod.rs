@@ -18,7 +18,7 @@ use crate::window::Window;
 use crate::{Epilogue, Number, Packed, Weights};
 
 /// The geometry of a convolution, whose filter has shape `[rows.size, cols.size, in_channels / groups, out_channels]`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Conv {
     /// The number of images.
     pub batch: usize,

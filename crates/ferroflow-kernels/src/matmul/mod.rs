@@ -14,7 +14,7 @@ use crate::number::is;
 use crate::{Epilogue, Number, Packed, Weights};
 
 /// The shape of a product: `a` is `[m, k]` and `b` is `[k, n]`, each after its transposition, and the result `[m, n]`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Product {
     /// The result's rows.
     pub m: usize,

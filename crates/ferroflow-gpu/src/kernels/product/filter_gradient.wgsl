@@ -1,0 +1,18 @@
+// A batch is a group, a row a tap and an input channel, and a term an output pixel.
+
+fn a_address(batch: u32, row: u32, term: u32) -> u32 {
+    let pixel = source_of(term, row / INS);
+    return select((pixel * GROUPS + batch) * INS + row % INS, NOWHERE, pixel == NOWHERE);
+}
+
+fn b_address(batch: u32, column: u32, term: u32) -> u32 {
+    return (term * GROUPS + batch) * OUTS + column;
+}
+
+fn row_start(batch: u32, row: u32) -> u32 {
+    return (row * GROUPS + batch) * OUTS;
+}
+
+fn first_column(batch: u32) -> u32 {
+    return batch * OUTS;
+}
