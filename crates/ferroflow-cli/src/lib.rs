@@ -39,9 +39,9 @@ struct Cli {
     #[arg(long, global = true, value_name = "FILE")]
     libtensorflow: Option<std::path::PathBuf>,
 
-    /// Where to compute: CPU, or with TensorFlow's library TF_CPU or a GPU:N that it has
-    #[arg(long, global = true, value_name = "NAME", default_value = "CPU")]
-    device: String,
+    /// Where to compute: CPU, GPU or GPU:N, or with TensorFlow's library TF_CPU or TF_GPU:N [default: $FERROFLOW_DEVICE, or CPU]
+    #[arg(long, global = true, value_name = "NAME")]
+    device: Option<String>,
 }
 
 impl Cli {
@@ -51,7 +51,10 @@ impl Cli {
             ferroflow::config::threading::set_intra_op_parallelism_threads(threads.get());
         }
         self.libtensorflow.iter().try_for_each(ferroflow::config::load_libtensorflow)?;
-        ferroflow::device(&self.device, || Ok(self.command.execute()))?
+        match &self.device {
+            Some(device) => ferroflow::device(device, || Ok(self.command.execute()))?,
+            None => self.command.execute(),
+        }
     }
 }
 

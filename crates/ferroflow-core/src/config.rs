@@ -7,7 +7,7 @@ use crate::{Result, ensure, error};
 
 /// A device that [`device`](crate::device()) can name.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct PhysicalDevice(&'static str);
+pub struct PhysicalDevice(&'static str, Option<&'static str>);
 
 impl PhysicalDevice {
     /// Such as `/device:GPU:0`.
@@ -15,7 +15,12 @@ impl PhysicalDevice {
         self.0
     }
 
-    /// `CPU` for the native engine, `TF_CPU` for the CPU under TensorFlow's runtime, or a type such as `GPU`.
+    /// What a GPU's driver calls it, such as `NVIDIA H100 80GB HBM3`.
+    pub fn model(&self) -> Option<&str> {
+        self.1
+    }
+
+    /// `CPU` or `GPU`. TensorFlow's runtime has a `TF_CPU`, and its GPUs are `TF_GPU` if there are native ones too.
     pub fn device_type(&self) -> &str {
         self.0.split(':').nth(1).unwrap_or_default()
     }
@@ -33,7 +38,7 @@ impl PhysicalDevice {
 /// If `FERROFLOW_LIBTENSORFLOW` names a library that cannot be loaded.
 pub fn list_physical_devices<'a>(device_type: impl Into<Option<&'a str>>) -> Result<Vec<PhysicalDevice>> {
     let wanted = device_type.into();
-    let all = backend::all()?.into_iter().map(|device| PhysicalDevice(device.name()));
+    let all = backend::all()?.into_iter().map(|device| PhysicalDevice(device.name(), device.model()));
     Ok(all.filter(|device| wanted.is_none_or(|wanted| wanted.eq_ignore_ascii_case(device.device_type()))).collect())
 }
 
@@ -56,14 +61,14 @@ pub fn set_visible_devices<'a>(devices: &[PhysicalDevice], device_type: impl Int
     Ok(())
 }
 
-/// Whether a GPU's memory is taken as it is needed, rather than all at once. It is, unless the environment variable
-/// `TF_FORCE_GPU_ALLOW_GROWTH` was `false` when the runtime was loaded.
+/// Whether a GPU's memory is taken as it is needed, rather than all at once. It is, unless the GPU is one of TensorFlow's
+/// runtime and the environment variable `TF_FORCE_GPU_ALLOW_GROWTH` was `false` when that was loaded.
 ///
 /// # Errors
 /// If the device is not a GPU.
 pub fn get_memory_growth(device: &PhysicalDevice) -> Result<bool> {
-    ensure!(device.device_type() == "GPU", "memory growth is a setting of GPUs, not of {}", device.name());
-    Ok(backend::GROWS_MEMORY.load(Relaxed))
+    ensure!(device.device_type().ends_with("GPU"), "memory growth is a setting of GPUs, not of {}", device.name());
+    Ok(device.model().is_some() || backend::GROWS_MEMORY.load(Relaxed))
 }
 
 /// Requires that a GPU's memory is taken as it is needed, or all at once.
@@ -76,6 +81,9 @@ pub fn get_memory_growth(device: &PhysicalDevice) -> Result<bool> {
 pub fn set_memory_growth(device: &PhysicalDevice, enable: bool) -> Result<()> {
     if get_memory_growth(device)? == enable {
         return Ok(());
+    }
+    if device.model().is_some() {
+        return Err(error!(Unimplemented, "{} always takes its memory as it is needed", device.name()));
     }
     Err(error!(
         FailedPrecondition,
@@ -90,8 +98,8 @@ pub fn set_log_device_placement(enabled: bool) {
     backend::IS_LOGGED.store(enabled, Relaxed);
 }
 
-/// Requires equal results from equal inputs and seeds. The native engine always gives them, on any number of threads.
-/// From now on a device of TensorFlow's runtime is refused unless `TF_DETERMINISTIC_OPS` is 1.
+/// Requires equal results from equal inputs and seeds. The CPU always gives them, on any number of threads. From now on
+/// a GPU chooses its kernels by sizes alone and not by timing, and a device of TensorFlow's runtime is refused unless `TF_DETERMINISTIC_OPS` is 1.
 pub fn enable_op_determinism() {
     backend::IS_DETERMINISTIC.store(true, Relaxed);
 }

@@ -3,6 +3,8 @@
 pub use inventory;
 
 pub use crate::api::control::sweep;
+#[cfg(feature = "gpu")]
+pub use crate::backend::gpu::lose_gpu;
 pub use crate::backend::on_host;
 pub use crate::dispatch::copies::OwnStream;
 pub use crate::dispatch::registry::{OpFamily, differentiable_ops, op_summaries};

@@ -90,11 +90,32 @@ impl Unfused {
     }
 }
 
-/// The kernels that ran on one thread. It prints as a table by op, or with `{:#}` by node, and then what did not fuse.
+/// A call that left a GPU for the CPU.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Trip {
+    op: &'static str,
+    reason: Cow<'static, str>,
+}
+
+impl Trip {
+    /// The type of the op.
+    pub fn op(&self) -> &str {
+        self.op
+    }
+
+    /// Why it did not stay on the GPU.
+    pub fn reason(&self) -> &str {
+        &self.reason
+    }
+}
+
+/// The kernels that ran on one thread. It prints as a table by op, or with `{:#}` by node, and then what did not fuse and
+/// what left a GPU.
 #[derive(Clone, Debug)]
 pub struct Profile {
     events: Vec<Event>,
     unfused: BTreeSet<Unfused>,
+    trips: Vec<Trip>,
     compilations: usize,
     began: Instant,
     /// The time of all events so far, each counted once.
@@ -105,11 +126,13 @@ thread_local! {
     static ACTIVE: RefCell<Option<Profile>> = const { RefCell::new(None) };
 }
 
-/// Runs `work`, and times each kernel of the plans that it runs on this thread. Eager ops are not included.
+/// Runs `work`, and times each kernel of the plans that it runs on this thread. Eager ops are not included, but
+/// their trips from a GPU to the CPU are.
 pub fn profile<R>(work: impl FnOnce() -> R) -> (R, Profile) {
     let blank = Profile {
         events: Vec::new(),
         unfused: BTreeSet::new(),
+        trips: Vec::new(),
         compilations: 0,
         began: Instant::now(),
         total: Duration::ZERO,
@@ -129,6 +152,11 @@ fn record(change: impl FnOnce(&mut Profile)) {
 
 pub(crate) fn record_compilation() {
     record(|profile| profile.compilations += 1);
+}
+
+#[cfg(feature = "gpu")]
+pub(crate) fn record_trip(op: &'static str, reason: Cow<'static, str>) {
+    record(|profile| profile.trips.push(Trip { op, reason }));
 }
 
 #[inline]
@@ -164,8 +192,9 @@ impl Span {
         }
     }
 
-    pub(crate) fn end(self) {
-        let duration = self.began.elapsed();
+    /// `on_device` is the time that a GPU measured, if one ran the kernel.
+    pub(crate) fn end(self, on_device: Option<Duration>) {
+        let duration = on_device.unwrap_or_else(|| self.began.elapsed());
         record(|profile| {
             let own = duration.saturating_sub(profile.total.saturating_sub(self.total_before));
             profile.total += own;
@@ -183,6 +212,11 @@ impl Profile {
     /// What was left unfused in the plans that ran.
     pub fn unfused(&self) -> impl Iterator<Item = &Unfused> {
         self.unfused.iter()
+    }
+
+    /// Each call that left a GPU for the CPU, in order.
+    pub fn trips(&self) -> &[Trip] {
+        &self.trips
     }
 
     /// How many plans were compiled meanwhile.
@@ -216,6 +250,12 @@ impl fmt::Display for Profile {
             let Unfused { kind, reason, node } = alike[0];
             let others = if alike.len() > 1 { format!(" and {} more", alike.len() - 1) } else { String::new() };
             write!(f, "\nNot fused: the {kind} at {node}{others}, because {reason}.")?;
+        }
+        let mut trips = Vec::from_iter(&self.trips);
+        trips.sort_unstable();
+        for alike in trips.chunk_by(|a, b| a == b) {
+            let times = if alike.len() > 1 { format!(", {} times", alike.len()) } else { String::new() };
+            write!(f, "\nA trip to the CPU: {}{times}, because {}.", alike[0].op, alike[0].reason)?;
         }
         Ok(())
     }

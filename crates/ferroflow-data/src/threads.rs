@@ -29,7 +29,7 @@ pub(crate) fn one_stage_deeper<R: Send>(work: impl FnOnce() -> Result<R> + Send)
     let outcome = if depth < STAGES_PER_STACK {
         catch_unwind(AssertUnwindSafe(work))
     } else {
-        thread::scope(|scope| match thread::Builder::new().spawn_scoped(scope, work) {
+        thread::scope(|scope| match thread::Builder::new().spawn_scoped(scope, || tf::internal::on_host(work)) {
             Ok(thread) => thread.join(),
             Err(cause) => Ok(Err(error!(ResourceExhausted, "cannot start a thread for a long pipeline: {cause}"))),
         })
@@ -51,7 +51,8 @@ impl<C> Workers<C> {
     }
 
     fn spawn(&mut self, name: &str, work: impl FnOnce() + Send + 'static) -> Result<()> {
-        let thread = thread::Builder::new().name(format!("ferroflow-{name}")).spawn(work);
+        // A pipeline prepares batches beside the GPU, whatever the default device is.
+        let thread = thread::Builder::new().name(format!("ferroflow-{name}")).spawn(|| tf::internal::on_host(work));
         self.threads.push(thread.map_err(|cause| error!(ResourceExhausted, "{name}: cannot start a thread: {cause}"))?);
         Ok(())
     }

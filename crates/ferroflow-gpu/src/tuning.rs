@@ -15,7 +15,9 @@ use crate::shader::Key;
 use crate::{Adapter, Gpu, Result, Stream};
 
 pub(crate) struct Tuning {
-    is_enabled: AtomicBool,
+    /// A software adapter's times say nothing that is worth the wait.
+    is_software: bool,
+    is_repeatable: AtomicBool,
     /// Each line is a problem, a tab, and the name of the variant that won.
     file: Option<PathBuf>,
     on_file: FxHashMap<String, String>,
@@ -33,11 +35,11 @@ impl Tuning {
         let text = file.as_ref().and_then(|file| std::fs::read_to_string(file).ok()).unwrap_or_default();
         let lines = text.lines().filter_map(|line| line.split_once('\t'));
         let on_file = lines.map(|(problem, winner)| (problem.to_owned(), winner.to_owned())).collect();
-        Self { is_enabled: (!adapter.is_software()).into(), file, on_file, chosen: Mutex::default() }
+        Self { is_software: adapter.is_software(), is_repeatable: false.into(), file, on_file, chosen: Mutex::default() }
     }
 
     pub(crate) fn is_enabled(&self) -> bool {
-        self.is_enabled.load(Ordering::Relaxed)
+        !self.is_software && !self.is_repeatable.load(Ordering::Relaxed)
     }
 
     fn append(&self, line: &str) -> std::io::Result<()> {
@@ -48,10 +50,9 @@ impl Tuning {
 }
 
 impl Gpu {
-    /// Whether variants are chosen by timing, as they are at first on any hardware. Otherwise the sizes alone choose, and so
-    /// the order of every sum.
-    pub fn set_tuning(&self, is_enabled: bool) {
-        self.tuning.is_enabled.store(is_enabled, Ordering::Relaxed);
+    /// Whether the sizes alone choose among variants, and so the order of every sum. At first timing does.
+    pub fn set_repeatable(&self, is_repeatable: bool) {
+        self.tuning.is_repeatable.store(is_repeatable, Ordering::Relaxed);
     }
 }
 

@@ -58,6 +58,8 @@ pub use ferroflow_saved::{compat, saved_model, train};
 /// What the code from Ferroflow's macros calls, and what its own tests look at. It may change in any release.
 #[doc(hidden)]
 pub mod internal {
+    #[cfg(feature = "gpu")]
+    pub use ferroflow_core::internal::lose_gpu;
     pub use ferroflow_core::internal::{differentiable_ops, from_raw, is_lowered, offer, op_of, op_summaries, to_raw};
 }
 

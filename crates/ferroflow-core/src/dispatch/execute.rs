@@ -11,6 +11,12 @@ pub(crate) fn execute(op: &Op, inputs: &mut [Tensor], specs: &[TensorSpec]) -> R
     {
         return Ok(outputs);
     }
+    run_kernel(op, inputs, specs)
+}
+
+/// [`execute`] with the inputs where they are.
+#[inline]
+pub(crate) fn run_kernel(op: &Op, inputs: &mut [Tensor], specs: &[TensorSpec]) -> Result<Outputs> {
     let kernel = op.def.kernel.as_ref().ok_or_else(|| error!(FailedPrecondition, "it only exists in graphs"))?;
     if op.def.is_pure() && specs.iter().all(|spec| spec.shape.num_elements() == Some(0)) {
         return specs.iter().map(|spec| Tensor::allocate(spec.dtype, spec.shape.raw())).collect();

@@ -33,6 +33,8 @@ pub use def::Outputs;
 pub use def::Shapes;
 pub(crate) use def::{Derivative, GradientRule, Hints, Specs, View};
 pub(crate) use execute::execute;
+#[cfg(feature = "gpu")]
+pub(crate) use execute::run_kernel;
 pub use gradient::Gradient;
 pub(crate) use infer::{Inference, implied_attr, infer, output_dtypes};
 pub use operation::{EagerOperation, Operation, op_of};

@@ -5,9 +5,10 @@ use std::panic::Location;
 use super::NDArray;
 use super::promotion::own_dtype;
 use crate::dispatch::context::{self, Context};
+use crate::dispatch::placer;
 use crate::{IntoTensor, Result, autodiff, error};
 
-/// Runs ops at once, even while tracing, with the caller's line in any error.
+/// Runs ops at once and on the CPU, even while tracing, with the caller's line in any error.
 ///
 /// The tapes go on recording, which is how [`array`] can tell that a value comes from one that they watch.
 #[track_caller]
@@ -18,7 +19,7 @@ pub fn eagerly<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
         refuses_variables: outer.refuses_variables || outer.graph.is_some(),
         ..Context::default()
     });
-    context::replacing(inner, work).map_err(|error| error.at(location))
+    context::replacing(inner, || placer::on_host(work)).map_err(|error| error.at(location))
 }
 
 /// [`eagerly`] for work that gives one array.

@@ -8,9 +8,7 @@ pub(super) fn ops() -> Vec<OpDef> {
     vec![
         gather("Gather", "(params: Tparams, indices: Tindices) -> (output: Tparams)", |_| Ok((Some(0), 0)))
             .attrs("validate_indices: bool = true"),
-        gather("GatherV2", "(params: Tparams, indices: Tindices, axis: Taxis) -> (output: Tparams)", |args| {
-            Ok((args.scalar(2)?, args.int("batch_dims")))
-        })
+        gather("GatherV2", "(params: Tparams, indices: Tindices, axis: Taxis) -> (output: Tparams)", given_axes)
         .attrs("batch_dims: int = 0; Taxis in index"),
         OpDef::new("GatherNd", "(params: Tparams, indices: Tindices) -> (output: Tparams)")
             .attrs("Tparams in data; Tindices in int16 | index")
@@ -24,7 +22,7 @@ pub(super) fn ops() -> Vec<OpDef> {
 
 pub(super) const BAD_INDICES_POLICY: &str = "bad_indices_policy: string = ''";
 
-pub(super) fn skipped_indices(op: &crate::dispatch::Op) -> Result<Skip> {
+pub(crate) fn skipped_indices(op: &crate::dispatch::Op) -> Result<Skip> {
     match op.given("bad_indices_policy").map_or("", |_| op.text("bad_indices_policy")) {
         "" | "DEFAULT" | "ERROR" => Ok(Skip::Nothing),
         "IGNORE" => Ok(Skip::Both),
@@ -35,17 +33,12 @@ pub(super) fn skipped_indices(op: &crate::dispatch::Op) -> Result<Skip> {
 /// The axis, if it is known, and the number of batch axes.
 type Axes = (Option<i64>, i64);
 
+pub(crate) fn given_axes(args: &Args) -> Result<Axes> {
+    Ok((args.scalar(2)?, args.int("batch_dims")))
+}
+
 fn gather(name: &'static str, signature: &'static str, axes: fn(&Args) -> Result<Axes>) -> OpDef {
-    let resolve = move |args: &Args| {
-        let ((axis, batch_dims), params, indices) = (axes(args)?, args.at_least(0, 1)?, args.dims(1)?);
-        let batch_dims = batch_axes(batch_dims, indices.len())?;
-        let axis = axis.ok_or_else(|| Stop::of_rank(params.len() + indices.len() - batch_dims - 1))?;
-        // Axis 0 is the default, which with batch axes means the first after them.
-        Inferred::Ok(Gather {
-            axis: if axis == 0 { batch_dims } else { resolve_axis(axis, params.len())? },
-            batch_dims,
-        })
-    };
+    let resolve = move |args: &Args| Gather::of(args, axes(args)?);
     OpDef::new(name, signature)
         .attrs("Tparams in data; Tindices in int16 | index")
         .shape(move |args| Ok(resolve(args)?.dims(args.dims(0)?, args.dims(1)?)?))
@@ -63,7 +56,7 @@ fn gather(name: &'static str, signature: &'static str, axes: fn(&Args) -> Result
 }
 
 /// The number of batch axes, given one that may count from the back of the indices' `rank`.
-pub(super) fn batch_axes(batch_dims: i64, rank: usize) -> Result<usize> {
+pub(crate) fn batch_axes(batch_dims: i64, rank: usize) -> Result<usize> {
     let resolved = if batch_dims < 0 { batch_dims + rank as i64 } else { batch_dims };
     ensure!(
         (0..=rank as i64).contains(&resolved),
@@ -72,13 +65,28 @@ pub(super) fn batch_axes(batch_dims: i64, rank: usize) -> Result<usize> {
     Ok(resolved as usize)
 }
 
-pub(super) struct Gather {
+pub(crate) struct Gather {
     pub axis: usize,
     pub batch_dims: usize,
 }
 
 impl Gather {
-    pub(super) fn dims(&self, params: &[usize], indices: &[usize]) -> Result<Dims> {
+    pub(crate) fn of(args: &Args, (axis, batch_dims): Axes) -> Inferred<Self> {
+        let (params, indices) = (args.at_least(0, 1)?, args.dims(1)?);
+        let batch_dims = batch_axes(batch_dims, indices.len())?;
+        let axis = axis.ok_or_else(|| Stop::of_rank(params.len() + indices.len() - batch_dims - 1))?;
+        // Axis 0 is the default, which with batch axes means the first after them.
+        Ok(Self { axis: if axis == 0 { batch_dims } else { resolve_axis(axis, params.len())? }, batch_dims })
+    }
+
+    /// A shape as `[batch, outer, rows, inner]`, of which rows are picked.
+    pub(crate) fn sizes(&self, params: &[usize]) -> [usize; 4] {
+        let (batch, rest) = params.split_at(self.batch_dims);
+        let [outer, rows, inner] = super::region::around(rest, self.axis - self.batch_dims);
+        [batch.iter().product(), outer, rows, inner]
+    }
+
+    pub(crate) fn dims(&self, params: &[usize], indices: &[usize]) -> Result<Dims> {
         let Self { axis, batch_dims } = *self;
         ensure!(
             batch_dims <= axis && axis < params.len(),
@@ -101,10 +109,8 @@ impl Gather {
 
     pub(super) fn run(&self, params: &Tensor, indices: &Tensor) -> Result<Tensor> {
         let dims = self.dims(params.dims(), indices.dims())?;
-        let (batch, rest) = params.dims().split_at(self.batch_dims);
-        let [outer, size, inner] = super::region::around(rest, self.axis - self.batch_dims);
-        let positions = rows::positions(indices, &[size], Skip::Nothing)?;
-        rows::gather(params, [batch.iter().product(), outer, size, inner], &positions, &dims)
+        let sizes = self.sizes(params.dims());
+        rows::gather(params, sizes, &rows::positions(indices, &sizes[2..3], Skip::Nothing)?, &dims)
     }
 }
 

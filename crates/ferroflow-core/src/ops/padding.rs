@@ -45,10 +45,10 @@ pub(super) fn ops() -> Vec<OpDef> {
 }
 
 /// How many elements lie before and after each axis, or [`dim::UNKNOWN`].
-pub(super) type Borders = SmallVec<[[usize; 2]; 5]>;
+pub(crate) type Borders = SmallVec<[[usize; 2]; 5]>;
 
 /// The rows of an input that is a matrix of two columns.
-pub(super) fn borders(args: &Args, input: usize) -> Inferred<Borders> {
+pub(crate) fn borders(args: &Args, input: usize) -> Inferred<Borders> {
     let [rows, columns] = args.ranked(input)?;
     ensure!(dim::agree(columns, 2), "{} must have two columns, not {columns}", args.input_name(input));
 

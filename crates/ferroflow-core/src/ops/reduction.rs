@@ -35,7 +35,7 @@ fn reduction(name: &'static str, signature: &'static str, how: Combine) -> OpDef
         .kernel(move |call| reduce(how, call.input(0), &reduced_axes(&call.args())?, call.output_dims(0)))
 }
 
-fn reduced_axes(args: &Args) -> Inferred<Dims> {
+pub(crate) fn reduced_axes(args: &Args) -> Inferred<Dims> {
     let rank = args.dims(0)?.len();
     Ok(distinct_axes(&args.ints(1).ok_or_else(Stop::unknown)?, rank)?)
 }
@@ -54,11 +54,11 @@ fn reduced_dims(args: &Args) -> Inferred<Dims> {
         .collect())
 }
 
-/// Reduces an eager tensor along distinct axes, to a tensor of shape `dims`.
-pub(super) fn reduce(how: Combine, x: &Tensor, axes: &[usize], dims: &[usize]) -> Result<Tensor> {
+/// Reducing distinct axes of a shape, as passes that each reduce the middle of three sizes.
+pub(crate) fn passes(dims: &[usize], axes: &[usize]) -> SmallVec<[[usize; 3]; 2]> {
     // Neighbouring axes that are both reduced or both kept act as one.
     let (mut runs, mut is_reduced) = (Dims::new(), SmallVec::<[bool; 8]>::new());
-    for (axis, &size) in x.dims().iter().enumerate().filter(|(_, size)| **size != 1) {
+    for (axis, &size) in dims.iter().enumerate().filter(|(_, size)| **size != 1) {
         match runs.last_mut() {
             Some(run) if is_reduced.last() == Some(&axes.contains(&axis)) => *run *= size,
             _ => {
@@ -67,12 +67,21 @@ pub(super) fn reduce(how: Combine, x: &Tensor, axes: &[usize], dims: &[usize]) -
             }
         }
     }
-    let mut partial: Option<Tensor> = None;
+    let mut passes = SmallVec::new();
     // The longest run goes first, which leaves the least for the later passes.
     while let Some(run) = (0..runs.len()).filter(|&run| is_reduced[run]).max_by_key(|&run| runs[run]) {
-        let sizes = around(&runs, run);
+        passes.push(around(&runs, run));
         (runs[run], is_reduced[run]) = (1, false);
-        let mut output = Tensor::allocate(x.dtype(), if is_reduced.contains(&true) { &runs } else { dims })?;
+    }
+    passes
+}
+
+/// Reduces an eager tensor along distinct axes, to a tensor of shape `dims`.
+pub(super) fn reduce(how: Combine, x: &Tensor, axes: &[usize], dims: &[usize]) -> Result<Tensor> {
+    let (passes, mut partial) = (passes(x.dims(), axes), None::<Tensor>);
+    for (pass, &sizes) in passes.iter().enumerate() {
+        let left = [sizes[0], sizes[2]];
+        let mut output = Tensor::allocate(x.dtype(), if pass + 1 < passes.len() { &left } else { dims })?;
         reduce_middle(how, partial.as_ref().unwrap_or(x), sizes, &mut output)?;
         partial = Some(output);
     }

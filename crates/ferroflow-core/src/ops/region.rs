@@ -81,6 +81,16 @@ impl Region {
         Self { dims, offset: self.offset, strides }
     }
 
+    #[cfg(feature = "gpu")]
+    pub(crate) fn offset(&self) -> usize {
+        self.offset
+    }
+
+    /// The size and the stride of each axis.
+    pub(crate) fn axes(&self) -> impl DoubleEndedIterator<Item = (usize, isize)> {
+        self.dims.iter().copied().zip(self.strides.iter().copied())
+    }
+
     fn is_contiguous(&self) -> bool {
         let mut axes = self.dims.iter().zip(&self.strides).rev().filter(|(size, _)| **size != 1);
         axes.try_fold(1, |run, (&size, &stride)| (stride == run).then(|| run * size as isize)).is_some()
@@ -92,7 +102,13 @@ impl Region {
     }
 
     /// The elements of `source` here, as a tensor of shape `dims`. One run of them is shared rather than copied.
+    ///
+    /// A tensor that is only on a GPU is read there.
     pub(crate) fn read(&self, source: &Tensor, dims: &[usize]) -> Result<Tensor> {
+        if let Some(resident) = source.only_resident().filter(|_| !dims.contains(&0)) {
+            let in_place = resident.read_strided(self.offset, &Vec::from_iter(self.axes()), dims);
+            return in_place.unwrap_or_else(|| self.read(source.at_home()?, dims));
+        }
         if self.is_contiguous() && !dims.contains(&0) {
             return Ok(source.view(self.offset, dims));
         }

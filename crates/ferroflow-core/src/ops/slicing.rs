@@ -119,12 +119,17 @@ pub(super) fn check_assignment(args: &Args, shape: &TensorShape) -> Result<()> {
 
 /// Writes a strided op's input 4 to the part that it selects of `target`, which changes only if this succeeds.
 pub(super) fn assign(args: &Args, target: &mut Tensor) -> Result<()> {
-    let mut selection = Selection::new(args, target.shape())?;
-    check_broadcast(args.input(4).dims(), &mut selection.dims)?;
+    let (part, dims) = assigned_part(args, target.dims())?;
     target.unshare()?;
-    let part = selection.region(target.dims());
-    let value = Region::whole(args.input(4).dims()).broadcast(&selection.dims);
+    let value = Region::whole(args.input(4).dims()).broadcast(&dims);
     region::copy(args.input(4), &value.squeeze(), target, &part.squeeze())
+}
+
+/// The part that a strided op selects of a tensor of shape `dims`, and the shape that its input 4 is broadcast to.
+pub(crate) fn assigned_part(args: &Args, dims: &[usize]) -> Result<(Region, Dims)> {
+    let mut selection = Selection::new(args, &dims.into())?;
+    check_broadcast(args.input(4).dims(), &mut selection.dims)?;
+    Ok((selection.region(dims), selection.dims))
 }
 
 /// What an index picks out of a tensor.

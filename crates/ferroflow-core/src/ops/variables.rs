@@ -162,7 +162,7 @@ fn accumulation(name: &'static str, loops: Loops) -> OpDef {
 }
 
 /// The shape of the rows that a scatter updates in a variable of `shape`. The updates have it too, or are a scalar.
-fn updated_dims(args: &Args, shape: &TensorShape) -> Inferred<Dims> {
+pub(crate) fn updated_dims(args: &Args, shape: &TensorShape) -> Inferred<Dims> {
     shape.rank().ok_or_else(Stop::unknown)?;
     let dims = Gather { axis: 0, batch_dims: 0 }.dims(shape.raw(), args.dims(1)?)?;
     let given = args.dims(2)?;

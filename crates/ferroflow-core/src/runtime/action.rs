@@ -6,6 +6,7 @@ use ferroflow_ir::Step;
 use smallvec::SmallVec;
 
 use crate::backend::cpu::{Kernel, kernel_of};
+use crate::backend::{Accelerator, Target};
 use crate::compile::{Analysis, Binding, Output, expansion, work_of};
 use crate::dispatch::{Args, Op, Outputs, Specs, View, execute, infer, placer};
 use crate::graph::{Edge, Node, Program};
@@ -23,6 +24,9 @@ enum Work {
     Kernel(Arc<dyn Kernel>),
     /// A step that the back end has no kernel for.
     Expand(Step),
+    /// An op on an accelerator, and whether the specs of its outputs are known.
+    Offload(&'static dyn Accelerator, bool),
+    OffloadStep(&'static dyn Accelerator, Step),
     /// Each output is a run of one input's elements, from its own start.
     Views {
         input: usize,
@@ -52,14 +56,16 @@ fn bound_specs(outputs: &[Output], binding: &Binding) -> Specs {
 
 impl Action {
     /// Without an analysis, only what the node was traced with is known of it.
-    pub(super) fn of(program: &Program, analysis: Option<&Analysis>, index: usize) -> Self {
+    pub(super) fn of(program: &Program, analysis: Option<&Analysis>, index: usize, target: Target) -> Self {
         let node = &program.nodes[index];
         let known = analysis
             .filter(|analysis| analysis.is_checked(index))
             .and_then(|analysis| OutputSpecs::of(analysis, index));
-        let work = match (kernel_of(node), work_of::<Step>(node)) {
-            (Some(kernel), _) => Work::Kernel(kernel.clone()),
-            (_, Some(step)) => Work::Expand(step.clone()),
+        let work = match (target, kernel_of(node), work_of::<Step>(node)) {
+            (Some(device), _, Some(step)) => Work::OffloadStep(device, step.clone()),
+            (Some(device), _, None) => Work::Offload(device, known.is_some() || node.is_checked),
+            (_, Some(kernel), _) => Work::Kernel(kernel.clone()),
+            (_, _, Some(step)) => Work::Expand(step.clone()),
             _ if known.is_some() => views(program, node).unwrap_or(Work::Execute),
             _ if node.is_checked => Work::Execute,
             _ => Work::CheckAndExecute,
@@ -84,6 +90,8 @@ impl Action {
         match &self.work {
             Work::CheckAndExecute => infer(op, inputs).and_then(|checked| execute(op, inputs, &checked.specs)),
             Work::Expand(step) => expansion::run(step, inputs, &binding.sizes, specs),
+            Work::Offload(device, is_checked) => device.run_op(op, inputs, is_checked.then_some(specs)),
+            Work::OffloadStep(device, step) => device.run_step(step, inputs, &binding.sizes, specs),
             Work::Kernel(kernel) => {
                 if placer::installed().is_some() {
                     backend::bring_home(op, inputs)?;

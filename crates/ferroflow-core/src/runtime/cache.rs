@@ -14,6 +14,7 @@ use parking_lot::Mutex;
 use super::DEFAULT;
 use super::plan::Plan;
 use super::thread_choice::ThreadChoice;
+use crate::backend::{Target, current_target};
 use crate::compile::Binding;
 use crate::dispatch::Outputs;
 use crate::dispatch::route::Inputs;
@@ -92,33 +93,39 @@ impl Plans {
     pub(crate) fn run(&self, program: &Program, arguments: impl ExactSizeIterator<Item = Tensor>) -> Result<Outputs> {
         let arguments: Inputs = arguments.collect();
         let bound = self.plan_for(program, &arguments)?;
+        if let Some(device) = bound.plan.target {
+            let mut arguments = arguments;
+            let mut run = || bound.plan.run(std::mem::take(&mut arguments), &bound.plan.weights()?, &bound.binding);
+            return device.as_one_submission(&mut run);
+        }
         let weights = bound.plan.weights()?;
         let run = || bound.plan.run(arguments, &weights, &bound.binding);
         parallel::as_caller(|| DEFAULT.in_workspace(|| bound.threads.run(run)))
     }
 
     fn plan_for(&self, program: &Program, arguments: &[Tensor]) -> Result<Arc<BoundPlan>> {
-        match self.known(arguments) {
-            Some(bound) if bound.is_outgrown() => self.exact(program, arguments),
+        let target = current_target()?;
+        match self.known(arguments, target) {
+            Some(bound) if bound.is_outgrown() => self.exact(program, arguments, target),
             Some(bound) => Ok(bound),
             None => {
                 let _turn = self.compiling.lock();
-                let shared = self.known(arguments).or_else(|| self.generalized(program, arguments));
-                shared.map_or_else(|| self.exact(program, arguments), Ok)
+                let shared = self.known(arguments, target).or_else(|| self.generalized(program, arguments, target));
+                shared.map_or_else(|| self.exact(program, arguments, target), Ok)
             }
         }
     }
 
     /// A plan that needs no compilation.
-    fn known(&self, arguments: &[Tensor]) -> Option<Arc<BoundPlan>> {
+    fn known(&self, arguments: &[Tensor], target: Target) -> Option<Arc<BoundPlan>> {
         let mut recent = self.recent.lock();
-        if let Some(bound) = recent.iter().position(|bound| bound.suits(arguments)).and_then(|at| recent.remove(at)) {
+        if let Some(bound) = recent.iter().position(|bound| bound.plan.is_for(target) && bound.suits(arguments)).and_then(|at| recent.remove(at)) {
             recent.push_front(bound.clone());
             return Some(bound);
         }
         drop(recent);
         let general = self.general.lock().clone();
-        let alike = general.into_iter().filter(|general| could_share_a_plan(&general.examples[0], arguments));
+        let alike = general.into_iter().filter(|general| general.plan.is_for(target) && could_share_a_plan(&general.examples[0], arguments));
         alike.filter_map(|general| BoundPlan::new(general.plan, arguments)).map(|bound| self.remember(bound)).next()
     }
 
@@ -129,13 +136,13 @@ impl Plans {
         bound
     }
 
-    fn exact(&self, program: &Program, arguments: &[Tensor]) -> Result<Arc<BoundPlan>> {
-        let plan = Arc::new(Plan::new(program, arguments, &[])?);
+    fn exact(&self, program: &Program, arguments: &[Tensor], target: Target) -> Result<Arc<BoundPlan>> {
+        let plan = Arc::new(Plan::new(program, arguments, &[], target)?);
         Ok(self.remember(BoundPlan::new(plan, arguments).expect("a plan suits the call that it was made for")))
     }
 
     /// A plan for this call and some earlier ones. If there is none, an exact plan reports any error of the call's own.
-    fn generalized(&self, program: &Program, arguments: &[Tensor]) -> Option<Arc<BoundPlan>> {
+    fn generalized(&self, program: &Program, arguments: &[Tensor], target: Target) -> Option<Arc<BoundPlan>> {
         let is_alike = |signature: &Signature| could_share_a_plan(signature, arguments);
         let of_general = self
             .general
@@ -150,7 +157,7 @@ impl Plans {
                 self.recent.lock().iter().map(|bound| &bound.signature).find(|signature| is_alike(signature))?.clone(),
             ],
         };
-        let plan = Arc::new(Plan::new(program, arguments, &examples).ok()?);
+        let plan = Arc::new(Plan::new(program, arguments, &examples, target).ok()?);
         let bound = BoundPlan::new(plan.clone(), arguments)?;
         examples.push(bound.signature.clone());
         let mut general = self.general.lock();
@@ -163,9 +170,12 @@ impl Plans {
 /// A model that is dropped gives back the memory that it ran in.
 impl Drop for Plans {
     fn drop(&mut self) {
-        if !self.recent.get_mut().is_empty() {
+        let recent = std::mem::take(self.recent.get_mut());
+        let (had_plans, target) = (!recent.is_empty(), recent.into_iter().find_map(|bound| bound.plan.target));
+        if had_plans {
             DEFAULT.free_workspaces();
         }
+        target.into_iter().for_each(|device| device.free_idle_memory());
     }
 }
 

@@ -2,8 +2,21 @@
 
 use std::collections::BTreeMap;
 
+use ferroflow_ir::{ChainInput, Step};
+
+use crate::backend::geometry::{Shape, name_of};
 use crate::dispatch::{Op, infer};
 use crate::{Tensor, TensorShape};
+
+/// The name and the multiply-adds of a step that has not been lowered to a kernel of the CPU's.
+pub(super) fn of_step(step: &Step, sizes: &[usize]) -> (&'static str, usize) {
+    match step {
+        Step::Contraction(step) => (name_of(&step.geometry), Shape::of(&step.geometry, sizes).multiply_adds()),
+        Step::Chain(chain) if chain.inputs.contains(&ChainInput::Updated) => ("FusedUpdate", 0),
+        Step::Chain(_) => ("FusedElementwise", 0),
+        Step::LstmGates => ("FusedLSTMGates", 0),
+    }
+}
 
 pub(super) fn multiply_adds(op: &Op, inputs: &[Tensor]) -> Option<usize> {
     let output = || infer(op, inputs).ok()?.specs.first().map(|spec| spec.shape.clone());

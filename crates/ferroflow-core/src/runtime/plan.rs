@@ -5,7 +5,7 @@ use rustc_hash::FxHashSet;
 use super::DEFAULT;
 use super::schedule::{Ports, Schedule};
 use super::weights::DerivedWeights;
-use crate::backend::cpu;
+use crate::backend::{Target, cpu, on_host};
 use crate::compile::{Analysis, Binding, Compilation, Guards};
 use crate::dispatch::Outputs;
 use crate::dispatch::route::Inputs;
@@ -20,16 +20,21 @@ pub(super) struct Plan {
     guards: Guards,
     unfused: Vec<Unfused>,
     has_lost_sizes: bool,
+    pub target: Target,
 }
 
 impl Plan {
     /// A plan for `arguments`, and for any sizes in the places where the `earlier` calls differ from them.
-    pub(super) fn new(program: &Program, arguments: &[Tensor], earlier: &[Vec<TensorSpec>]) -> Result<Self> {
+    pub(super) fn new(program: &Program, arguments: &[Tensor], earlier: &[Vec<TensorSpec>], target: Target) -> Result<Self> {
         profiler::record_compilation();
-        Ok(Self::of(Compilation::new(program, arguments, earlier)?.rewritten(cpu::lower)?))
+        on_host(|| {
+            let compilation = Compilation::new(program, arguments, earlier)?;
+            // An accelerator takes the steps as they are.
+            Ok(Self::of(if target.is_some() { compilation } else { compilation.rewritten(cpu::lower)? }, target))
+        })
     }
 
-    fn of(compilation: Compilation) -> Self {
+    fn of(compilation: Compilation, target: Target) -> Self {
         let analysis = compilation.analysis();
         let program = analysis.program;
         let per_call: Vec<_> =
@@ -41,16 +46,20 @@ impl Plan {
         let derived: Vec<Edge> = read.filter(is_derived).filter(|&edge| seen.insert(edge)).collect();
 
         let ports = Ports { arguments: &program.inputs, weights: &derived, results: &program.outputs };
-        let schedule = Schedule::new(program, Some(&analysis), &per_call, ports);
-        let weights = DerivedWeights::new(&DEFAULT.weights, &analysis, &derived);
+        let schedule = Schedule::new(program, Some(&analysis), &per_call, ports, target);
+        let weights = DerivedWeights::new(&DEFAULT.weights, &analysis, &derived, target);
         let has_lost_sizes =
             !analysis.symbols.is_empty() && per_call.iter().any(|&index| is_left_to_the_call(&analysis, index));
         let (guards, unfused) = compilation.finish();
-        Self { weights, schedule, guards, unfused, has_lost_sizes }
+        Self { weights, schedule, guards, unfused, has_lost_sizes, target }
     }
 
     pub(super) fn bind(&self, arguments: &[Tensor]) -> Option<Binding> {
         self.guards.bind(arguments)
+    }
+
+    pub(super) fn is_for(&self, target: Target) -> bool {
+        self.target.map(|device| device.name()) == target.map(|device| device.name())
     }
 
     /// Whether this is a general plan that leaves more to each call than an exact one might.
@@ -106,8 +115,8 @@ mod tests {
             total.assign(&first_total)?;
             plan.run(arguments.iter().cloned().collect(), &plan.weights()?, &Binding::default())
         };
-        let expanded = run(Plan::of(Compilation::new(&program, &arguments, &[])?))?;
-        let lowered = run(Plan::new(&program, &arguments, &[])?)?;
+        let expanded = run(Plan::of(Compilation::new(&program, &arguments, &[])?, None))?;
+        let lowered = run(Plan::new(&program, &arguments, &[], None)?)?;
         for (expanded, lowered) in expanded.iter().zip(&lowered) {
             assert!(tf::reduce_max(tf::abs(expanded - lowered), ())?.item::<f32>()? < 1e-4);
         }

@@ -7,7 +7,8 @@ use smallvec::SmallVec;
 
 use super::action::Action;
 use super::cost;
-use crate::compile::{Analysis, Binding, varying_value};
+use crate::backend::Target;
+use crate::compile::{Analysis, Binding, varying_value, work_of};
 use crate::dispatch::Outputs;
 use crate::dispatch::route::{Inputs, describe};
 use crate::graph::{Edge, Node, Program};
@@ -18,6 +19,7 @@ pub(super) struct Schedule {
     slot_count: usize,
     calls: Vec<Call>,
     results: Vec<Source>,
+    target: Target,
 }
 
 /// What a schedule's nodes read besides each other, and what is wanted of them.
@@ -62,7 +64,7 @@ impl Source {
 }
 
 impl Schedule {
-    pub(super) fn new(program: &Program, analysis: Option<&Analysis>, nodes: &[usize], ports: Ports) -> Self {
+    pub(super) fn new(program: &Program, analysis: Option<&Analysis>, nodes: &[usize], ports: Ports, target: Target) -> Self {
         let numbered = |edges: &[Edge]| edges.iter().copied().zip(0..).collect();
         let mut slots = Slots {
             program,
@@ -79,12 +81,12 @@ impl Schedule {
             let node = &program.nodes[index];
             if node.constant().is_none() && varying_value(node).is_none() {
                 let outputs = (0..node.outputs.len()).map(|output| slots.write(Edge { node: index, output })).collect();
-                let (action, inputs) = (Action::of(program, analysis, index), slots.read_all(&node.inputs));
+                let (action, inputs) = (Action::of(program, analysis, index, target), slots.read_all(&node.inputs));
                 calls.push(Call { node: node.clone(), action, inputs, outputs });
             }
         }
         calls.reverse();
-        Self { slot_count: slots.count, calls, results }
+        Self { slot_count: slots.count, calls, results, target }
     }
 
     pub(super) fn run(&self, arguments: Inputs, weights: &[Tensor], binding: &Binding) -> Result<Outputs> {
@@ -97,7 +99,7 @@ impl Schedule {
             let span = is_profiled.then(|| call.begin_span(&inputs, binding));
             let outputs = call.action.run(&node.op, &mut inputs, binding);
             let outputs = outputs.map_err(|error| describe(error, &node.op, &inputs, node.site()))?;
-            span.into_iter().for_each(profiler::Span::end);
+            span.into_iter().try_for_each(|span| self.end_span(span))?;
             inputs.clear();
             for (output, target) in outputs.into_iter().zip(&call.outputs) {
                 if let Some(slot) = target {
@@ -107,14 +109,23 @@ impl Schedule {
         }
         Ok(self.results.iter().map(|source| source.fetch(&mut slots, weights, binding)).collect())
     }
+
+    /// An accelerator runs each kernel by itself while it is profiled, and times it by its own clock.
+    #[cold]
+    fn end_span(&self, span: profiler::Span) -> Result<()> {
+        let on_device = self.target.map(|device| device.time_pending()).transpose()?;
+        span.end(on_device.flatten());
+        Ok(())
+    }
 }
 
 impl Call {
     #[cold]
     fn begin_span(&self, inputs: &[Tensor], binding: &Binding) -> profiler::Span {
-        let (op, multiply_adds) = match self.action.kernel() {
-            Some(kernel) => (kernel.name(), kernel.multiply_adds(inputs, &binding.sizes)),
-            None => (self.node.op.name(), cost::multiply_adds(&self.node.op, inputs).unwrap_or(0)),
+        let (op, multiply_adds) = match (self.action.kernel(), work_of(&self.node)) {
+            (Some(kernel), _) => (kernel.name(), kernel.multiply_adds(inputs, &binding.sizes)),
+            (None, Some(step)) => cost::of_step(step, &binding.sizes),
+            (None, None) => (self.node.op.name(), cost::multiply_adds(&self.node.op, inputs).unwrap_or(0)),
         };
         profiler::Span::begin(op, &self.node.name, inputs, multiply_adds)
     }

@@ -10,6 +10,7 @@ use parking_lot::{Mutex, RwLock};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::schedule::{Ports, Schedule};
+use crate::backend::Target;
 use crate::backend::cpu::kernel_of;
 use crate::compile::{Analysis, Binding};
 use crate::dispatch::route::Inputs;
@@ -63,22 +64,23 @@ pub(super) struct DerivedWeights {
     program: Program,
     /// Held while they are made, so that the plan's callers make them once.
     deriving: Mutex<()>,
+    target: Target,
 }
 
 impl DerivedWeights {
-    pub(super) fn new(store: &WeightStore, analysis: &Analysis, edges: &[Edge]) -> Self {
+    pub(super) fn new(store: &WeightStore, analysis: &Analysis, edges: &[Edge], target: Target) -> Self {
         let program = Program { outputs: edges.to_vec(), ..analysis.program.clone() };
         let mut fingerprints = FxHashMap::default();
         for index in needed_nodes(&program) {
             let node = &program.nodes[index];
             let inputs = Vec::from_iter(node.inputs.iter().map(|&edge| of_output(fingerprints[&edge.node], edge)));
-            fingerprints.insert(index, fingerprint(node, &inputs));
+            fingerprints.insert(index, fingerprint(node, &inputs, target));
         }
         let weight = |&edge: &Edge| {
             let slot = store.slot(of_output(fingerprints[&edge.node], edge));
             DerivedWeight { slot, edge, variables: variables_behind(&program, edge) }
         };
-        Self { weights: edges.iter().map(weight).collect(), program, deriving: Mutex::default() }
+        Self { weights: edges.iter().map(weight).collect(), program, deriving: Mutex::default(), target }
     }
 
     /// The weights for the variables' values of now.
@@ -103,11 +105,10 @@ impl DerivedWeights {
         let program =
             Program { outputs: stale.iter().map(|&index| self.weights[index].edge).collect(), ..self.program.clone() };
         let ports = Ports { arguments: &[], weights: &[], results: &program.outputs };
-        let made = Schedule::new(&program, None, &needed_nodes(&program), ports).run(
-            Inputs::new(),
-            &[],
-            &Binding::default(),
-        )?;
+        let schedule = Schedule::new(&program, None, &needed_nodes(&program), ports, self.target);
+        let made = schedule.run(Inputs::new(), &[], &Binding::default())?;
+        // Only what a device has accepted may be kept.
+        self.target.iter().try_for_each(|device| device.submit_pending())?;
         for (index, value) in stale.into_iter().zip(made) {
             // Another plan may have been quicker, and then its copy is the one that is kept.
             let value = self.weights[index].value_at(versions[index]).unwrap_or(value);
@@ -138,9 +139,9 @@ fn of_output([first, second]: Fingerprint, edge: Edge) -> Fingerprint {
     [first, second.wrapping_add(edge.output as u64)]
 }
 
-fn fingerprint(node: &Node, inputs: &[Fingerprint]) -> Fingerprint {
+fn fingerprint(node: &Node, inputs: &[Fingerprint], target: Target) -> Fingerprint {
     let mut hasher = DefaultHasher::new();
-    (node.op.name(), inputs).hash(&mut hasher);
+    (node.op.name(), inputs, target.map(|device| device.name())).hash(&mut hasher);
     match kernel_of(node) {
         Some(kernel) => kernel.identify(&mut hasher),
         None => node.op.attrs.iter().for_each(|(name, value)| hash_attr(name, value, &mut hasher)),

@@ -53,6 +53,9 @@ pub(crate) struct VariableCell {
     /// What Keras hangs on a weight, such as its constraint.
     note: OnceLock<Box<dyn std::any::Any + Send + Sync>>,
     pub value: RwLock<Tensor>,
+    /// The last value that the host saw, while a later one is only on a GPU.
+    #[cfg(feature = "gpu")]
+    backup: parking_lot::Mutex<Option<Tensor>>,
 }
 
 impl Variable {
@@ -67,6 +70,8 @@ impl Variable {
             version: AtomicU64::new(0),
             note: OnceLock::new(),
             value,
+            #[cfg(feature = "gpu")]
+            backup: Default::default(),
         };
         Self { handle: Tensor::from_object(DType::Resource, Arc::new(cell)) }
     }
@@ -146,6 +151,37 @@ impl Variable {
     #[doc(hidden)]
     pub fn note<T: std::any::Any>(&self) -> Option<&T> {
         self.cell().note.get()?.downcast_ref()
+    }
+}
+
+/// A variable that is not kept alive.
+#[cfg(feature = "gpu")]
+pub(crate) struct WeakVariable(std::sync::Weak<dyn std::any::Any + Send + Sync>);
+
+#[cfg(feature = "gpu")]
+impl WeakVariable {
+    pub(crate) fn address(&self) -> usize {
+        self.0.as_ptr().addr()
+    }
+
+    pub(crate) fn upgrade(&self) -> Option<Variable> {
+        self.0.upgrade().map(|cell| Variable { handle: Tensor::from_object(DType::Resource, cell) })
+    }
+}
+
+#[cfg(feature = "gpu")]
+impl Variable {
+    pub(crate) fn downgrade(&self) -> WeakVariable {
+        WeakVariable(Arc::downgrade(self.handle.shared_object().expect("a variable is made from its cell")))
+    }
+
+    pub(crate) fn is_initialized(&self) -> bool {
+        self.cell().is_initialized.load(Ordering::Acquire)
+    }
+
+    /// Returns the backup that it had.
+    pub(crate) fn set_backup(&self, backup: Option<Tensor>) -> Option<Tensor> {
+        std::mem::replace(&mut self.cell().backup.lock(), backup)
     }
 }
 

@@ -1,5 +1,7 @@
 //! `evaluate` and `predict`.
 
+use tf::internal::on_host;
+
 use super::batches::{Arrays, read_on_host, steps_of};
 use super::replica::Replica;
 use super::steps::Phase;
@@ -50,14 +52,14 @@ impl Model {
         progress: &mut Progress,
     ) -> Result<Logs> {
         callbacks.each(|callback, training| callback.on_test_begin(training))?;
-        let (mut pass, mut latest) = (self.begin_pass(Phase::Test, replica)?, None);
+        let mut pass = self.begin_pass(Phase::Test, replica)?;
         let batches = replica.shard(source.batches()?).take(steps_of(source, steps, "the number of steps")?.0);
         for (step, turn) in replica.turns(batches, source).enumerate() {
-            let logs = latest.insert(pass.step(turn?)?);
-            callbacks.each(|callback, training| callback.on_test_batch_end(step, logs, training))?;
-            progress.update(step + 1, logs);
+            let logs = pass.step(turn?)?;
+            callbacks.each(|callback, training| callback.on_test_batch_end(step, &logs, training))?;
+            pass.show(step + 1, progress);
         }
-        let logs = pass.end(latest)?;
+        let logs = pass.end()?;
         progress.finish(&logs);
         callbacks.each(|callback, training| callback.on_test_end(&logs, training)).map(|()| logs)
     }
@@ -82,7 +84,10 @@ impl Model {
         let mut callbacks = Callbacks::new(self, callbacks, 0..1, count);
         callbacks.each(|callback, training| callback.on_predict_begin(training))?;
         for (step, element) in read_on_host(batches.batches()?).take(limit).enumerate() {
-            parts.push(self.predict_on_batch(Batch::from_element(element?)?.x())?);
+            let outputs = self.predict_on_batch(Batch::from_element(element?)?.x())?;
+            // A GPU may have no room for the outputs of all samples. It goes on with this batch while the last comes back.
+            parts.last_mut().into_iter().try_for_each(bring_to_host)?;
+            parts.push(outputs);
             callbacks.each(|callback, training| callback.on_predict_batch_end(step, &parts[step], training))?;
             progress.update(parts.len(), &Logs::new());
         }
@@ -90,7 +95,7 @@ impl Model {
         callbacks.each(|callback, training| callback.on_predict_end(training))?;
         let first = parts.first().ok_or_else(|| error!(InvalidArgument, "the dataset is empty"))?;
         let joined = (0..first.len()).map(|output| tf::concat(parts.iter().filter_map(|part| part.get(output)), 0));
-        first.repack(joined.collect::<Result<Vec<_>>>()?)
+        first.repack(on_host(|| joined.collect::<Result<Vec<_>>>())?)
     }
 
     /// The outputs for one batch, from an optimised graph. This is the fastest way to serve a model.
@@ -107,4 +112,11 @@ impl Model {
     pub(super) fn infer(&self, x: Tensors) -> Result<Tensors> {
         Ok(self.call_outermost(x, Scope::default(), Call::new().training(false))?.0)
     }
+}
+
+fn bring_to_host(outputs: &mut Tensors) -> Result<()> {
+    if outputs.iter().any(Tensor::is_only_on_device) {
+        *outputs = outputs.repack(on_host(|| outputs.iter().map(tf::identity).collect::<Result<Vec<_>>>())?)?;
+    }
+    Ok(())
 }

@@ -1,5 +1,7 @@
 //! `fit`: epochs of steps, with validation and callbacks.
 
+use tf::internal::on_host;
+
 use super::batches::{Arrays, steps_of};
 use super::replica::{Replica, Turn};
 use super::steps::Phase;
@@ -145,15 +147,15 @@ impl Model {
     fn fit_arrays(&self, all: Batch, mut options: Fit) -> Result<History> {
         let mut all = all.with_sample_weight(options.sample_weight.clone())?;
         self.compiled()?;
-        self.check_targets(&all)?;
+        on_host(|| self.check_targets(&all))?;
         if let Validation::Split(share) = options.validation {
             let (rows, kept) = (all.rows()?, (all.rows()? as f64 * (1.0 - share)) as usize);
             ensure!(
                 (1..rows).contains(&kept),
                 "a validation_split of {share} leaves one side without any of the {rows} samples"
             );
-            options.validation = Validation::Arrays(all.map(|tensor| tensor.slice(s![kept..])));
-            all = all.map(|tensor| tensor.slice(s![..kept]))?;
+            options.validation = Validation::Arrays(on_host(|| all.map(|tensor| tensor.slice(s![kept..]))));
+            all = on_host(|| all.map(|tensor| tensor.slice(s![..kept])))?;
         }
         self.train(&Arrays::new(all, options.batch_size, options.steps_per_epoch, options.shuffle)?, options)
     }
@@ -165,7 +167,7 @@ impl Model {
             Validation::Split(_) => bail!("validation_split needs arrays; give a validation_dataset instead"),
             Validation::Arrays(all) => {
                 let all = all?;
-                self.check_targets(&all).map_err(|error| error.context("the validation data"))?;
+                on_host(|| self.check_targets(&all)).map_err(|error| error.context("the validation data"))?;
                 let batch_size = options.validation_batch_size.or(options.batch_size);
                 Some(Box::new(Arrays::new(all, batch_size, options.validation_steps, false)?))
             }
@@ -245,19 +247,19 @@ impl Model {
         callbacks: &mut Callbacks,
         progress: &mut Progress,
     ) -> Result<Logs> {
-        let (mut pass, mut latest) = (self.begin_pass(Phase::Train, replica)?, None);
+        let mut pass = self.begin_pass(Phase::Train, replica)?;
         for (step, turn) in turns.enumerate() {
             callbacks.each(|callback, training| callback.on_train_batch_begin(step, training))?;
             let turn = turn?;
-            let logs =
-                latest.insert(pass.step(Turn { batch: turn.batch.weighted_by_class(&options.class_weight)?, ..turn })?);
-            callbacks.each(|callback, training| callback.on_train_batch_end(step, logs, training))?;
-            progress.update(step + 1, logs);
+            let batch = on_host(|| turn.batch.weighted_by_class(&options.class_weight))?;
+            let logs = pass.step(Turn { batch, ..turn })?;
+            callbacks.each(|callback, training| callback.on_train_batch_end(step, &logs, training))?;
+            pass.show(step + 1, progress);
             if should_stop(replica, callbacks)? {
                 break;
             }
         }
-        pass.end(latest)
+        pass.end()
     }
 }
 

@@ -2,12 +2,25 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::sync::OnceLock;
 
+use super::ledger::SharedLedger;
 use crate::prelude::*;
 
 /// The loss and metrics at one moment, by name. A metric with several values has them as `name[0]`, `name[1]`, ….
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Logs(BTreeMap<String, f64>);
+///
+/// On a GPU, reading those of a step waits for that step, so a callback that leaves them unread costs nothing.
+#[derive(Default)]
+pub struct Logs {
+    known: BTreeMap<String, f64>,
+    /// Stands in for `known` while a GPU may still be working the figures out.
+    late: Option<Box<Late>>,
+}
+
+struct Late {
+    ledger: SharedLedger,
+    read: OnceLock<Result<Logs>>,
+}
 
 fn missing<'a>(name: &str, known: impl Iterator<Item = &'a String>) -> tf::Error {
     error!(NotFound, "nothing is logged as {name:?}; the names are {}", known.cloned().collect::<Vec<_>>().join(", "))
@@ -24,17 +37,33 @@ impl Logs {
     /// # Errors
     /// `NotFound`, listing the names that there are.
     pub fn get(&self, name: &str) -> Result<f64> {
-        self.0.get(name).copied().ok_or_else(|| missing(name, self.0.keys()))
+        let figures = self.figures()?;
+        figures.get(name).copied().ok_or_else(|| missing(name, figures.keys()))
     }
 
     /// Adds or replaces a figure.
     pub fn insert(&mut self, name: impl Into<String>, value: f64) {
-        self.0.insert(name.into(), value);
+        if self.late.is_some() {
+            *self = self.clone();
+        }
+        self.known.insert(name.into(), value);
     }
 
     /// The figures, in the order of their names.
     pub fn iter(&self) -> impl Iterator<Item = (&str, f64)> {
-        self.0.iter().map(|(name, &value)| (name.as_str(), value))
+        // If the GPU has failed there are none, and the next step says why.
+        self.figures().into_iter().flatten().map(|(name, &value)| (name.as_str(), value))
+    }
+
+    /// The figures after a ledger's last step. They must be read, or dropped, before it takes another.
+    pub(super) fn late(ledger: SharedLedger) -> Self {
+        Self { known: BTreeMap::new(), late: Some(Box::new(Late { ledger, read: OnceLock::new() })) }
+    }
+
+    fn figures(&self) -> Result<&BTreeMap<String, f64>> {
+        let Some(late) = &self.late else { return Ok(&self.known) };
+        let read = late.read.get_or_init(|| late.ledger.lock().read_all());
+        read.as_ref().map(|logs| &logs.known).map_err(Clone::clone)
     }
 
     /// Reads named tensors.
@@ -42,7 +71,7 @@ impl Logs {
         ensure!(tensors.names().len() == tensors.len(), "a step must return named tensors, but returned {tensors}");
         let mut logs = Self::new();
         for (name, tensor) in tensors.names().into_iter().zip(tensors) {
-            match tf::cast(tensor, DType::Float64)?.as_slice()? {
+            match tf::internal::on_host(|| tf::cast(tensor, DType::Float64))?.as_slice()? {
                 &[value] => logs.insert(name, value),
                 values => {
                     values.iter().enumerate().for_each(|(index, &value)| logs.insert(format!("{name}[{index}]"), value))
@@ -50,6 +79,24 @@ impl Logs {
             }
         }
         Ok(logs)
+    }
+}
+
+impl Clone for Logs {
+    fn clone(&self) -> Self {
+        Self { known: self.figures().cloned().unwrap_or_default(), late: None }
+    }
+}
+
+impl PartialEq for Logs {
+    fn eq(&self, other: &Self) -> bool {
+        self.iter().eq(other.iter())
+    }
+}
+
+impl fmt::Debug for Logs {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Logs").field(&BTreeMap::from_iter(self.iter())).finish()
     }
 }
 
@@ -64,31 +111,6 @@ impl fmt::Display for Logs {
             }
         };
         f.write_str(&self.iter().map(show).collect::<Vec<_>>().join(" - "))
-    }
-}
-
-/// The means of steps' figures over the samples so far.
-#[derive(Default)]
-pub(super) struct Averages {
-    /// The weighted sum and the total weight of each figure.
-    sums: BTreeMap<String, (f64, f64)>,
-    /// Keras weights an output's own loss by the batch's size only where its trace knows that size, which is for
-    /// batches like the first. Others have a weight of 1.
-    pub follows_traces: bool,
-    first_size: Option<usize>,
-}
-
-impl Averages {
-    /// Takes in one step's means, and returns the means so far together with that step's running figures.
-    pub(super) fn update(&mut self, means: Logs, mut running: Logs, samples: usize) -> Logs {
-        for (name, mean) in means.0 {
-            let is_relaxed = self.follows_traces && *self.first_size.get_or_insert(samples) != samples;
-            let weight = if is_relaxed && name != "loss" { 1.0 } else { samples as f64 };
-            let (sum, total) = self.sums.entry(name.clone()).or_default();
-            (*sum, *total) = (*sum + mean * weight, *total + weight);
-            running.insert(name, *sum / *total);
-        }
-        running
     }
 }
 

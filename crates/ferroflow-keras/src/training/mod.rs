@@ -5,6 +5,7 @@ pub(crate) mod compile;
 mod epochs;
 mod evaluate;
 mod fit;
+mod ledger;
 mod logs;
 mod metric_turns;
 mod options;

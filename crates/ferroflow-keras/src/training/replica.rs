@@ -59,6 +59,10 @@ impl<'a> Replica<'a> {
         self.0.as_ref().map(|joined| joined.strategy)
     }
 
+    pub(super) fn is_alone(&self) -> bool {
+        self.0.is_none()
+    }
+
     pub(super) fn is_chief(&self) -> bool {
         self.strategy().is_none_or(Strategy::is_chief)
     }

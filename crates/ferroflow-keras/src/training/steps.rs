@@ -2,10 +2,11 @@
 
 use super::OnBatch;
 use super::compile::{Logged, Output};
-use super::logs::Averages;
+use super::ledger::{Ledger, SharedLedger, StepFigures};
 use super::metric_turns::MetricShare;
 use super::replica::{Replica, Turn};
 use super::{Batch, Logs};
+use crate::callbacks::progress::Progress;
 use crate::dialect::Quirk;
 use crate::models::functional::in_order_of;
 use crate::prelude::*;
@@ -134,7 +135,10 @@ impl Model {
 
     fn step_once(&self, phase: Phase, batch: Batch, options: OnBatch) -> Result<Logs> {
         let batch = batch.with_sample_weight(options.sample_weight)?.weighted_by_class(&options.class_weight)?;
-        self.begin_pass(phase, &Replica::default())?.step(Turn::alone(batch)?)
+        let alone = Replica::default();
+        let mut pass = self.begin_pass(phase, &alone)?;
+        pass.step(Turn::alone(batch)?)?;
+        pass.end()
     }
 
     fn compared<'a>(&'a self, batch: &Batch, y_pred: &'a Tensors) -> Result<Vec<Compared<'a>>> {
@@ -244,11 +248,10 @@ impl Model {
         if phase == Phase::Train {
             self.check_restored()?;
         }
-        let mut pass =
-            Pass { model: self, phase, replica, metrics: MetricShare::new(self), averages: Averages::default() };
         let is_custom = self.trainer.custom_train_step.is_some() || self.trainer.custom_test_step.is_some();
         let is_traced = !is_custom && !self.compiled()?.objectives.run_eagerly;
-        pass.averages.follows_traces = is_traced && self.optimizer()?.dialect().has(Quirk::ShortBatchCountsOnce);
+        let ledger = Ledger::new(is_traced && self.optimizer()?.dialect().has(Quirk::ShortBatchCountsOnce));
+        let pass = Pass { model: self, phase, replica, metrics: MetricShare::new(self), ledger };
         pass.traced().check_trainable(self);
         Ok(pass)
     }
@@ -260,7 +263,7 @@ pub(super) struct Pass<'a> {
     phase: Phase,
     replica: &'a Replica<'a>,
     metrics: MetricShare<'a>,
-    averages: Averages,
+    ledger: SharedLedger,
 }
 
 impl Pass<'_> {
@@ -272,21 +275,33 @@ impl Pass<'_> {
         }
     }
 
-    /// Takes a step, and returns the figures so far.
+    /// Takes a step, and returns the figures so far. They hold until the next step.
     pub(super) fn step(&mut self, turn: Turn) -> Result<Logs> {
         let rows = turn.total;
-        let (means, running) =
-            self.metrics.during(|| self.replica.step(self.model, turn, |batch| self.figures(batch)))?;
-        Ok(self.averages.update(means, running, rows))
+        if self.replica.is_alone() {
+            let figures = self.metrics.during(|| self.figures(turn.batch))?;
+            self.ledger.lock().add_unread(figures, rows)?;
+        } else {
+            let step = || self.replica.step(self.model, turn, |batch| self.figures(batch)?.read());
+            let figures = self.metrics.during(step)?;
+            self.ledger.lock().add(figures, rows);
+        }
+        Ok(Logs::late(self.ledger.clone()))
     }
 
-    /// The figures of the whole pass, from those after its last step.
-    pub(super) fn end(self, latest: Option<Logs>) -> Result<Logs> {
-        let latest = latest.ok_or_else(|| error!(InvalidArgument, "the dataset is empty"))?;
+    /// Shows the figures that have arrived, which on a GPU are a few steps old.
+    pub(super) fn show(&self, steps: usize, progress: &mut Progress) {
+        progress.update(steps, self.ledger.lock().latest());
+    }
+
+    /// The figures of the whole pass.
+    pub(super) fn end(self) -> Result<Logs> {
+        ensure!(!self.ledger.lock().is_empty(), "the dataset is empty");
+        let latest = self.ledger.lock().read_all()?;
         self.metrics.during(|| self.replica.end_pass(self.model, latest))
     }
 
-    fn figures(&self, batch: Batch) -> Result<(Logs, Logs)> {
+    fn figures(&self, batch: Batch) -> Result<StepFigures> {
         let body = |element| self.model.step_figures(element, self.phase);
         let figures = if self.model.compiled()?.objectives.run_eagerly {
             body(batch.into_element())?
@@ -294,6 +309,6 @@ impl Pass<'_> {
             self.traced().call("step", batch.into_element(), &body)?
         };
         let (means, running): (Tensors, Tensors) = figures.unpack()?;
-        tf::internal::on_host(|| Ok((Logs::of(&means)?, Logs::of(&running)?)))
+        Ok(StepFigures { means, running })
     }
 }

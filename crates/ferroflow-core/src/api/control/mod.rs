@@ -46,7 +46,7 @@ pub(crate) fn is_true(tensor: &Tensor) -> Result<bool> {
     match (tensor.rank(), tensor.dtype()) {
         (Some(0), DType::Bool) => tensor.item(),
         (Some(0), DType::String) => Ok(!tensor.item::<crate::ByteString>()?.is_empty()),
-        (Some(0), _) => crate::ops::cast::cast(tensor, DType::Bool)?.item(),
+        (Some(0), _) => crate::ops::cast::cast(tensor.at_home()?, DType::Bool)?.item(),
         _ => Ok(tensor.count() > 0),
     }
 }

@@ -1,64 +1,17 @@
 //! A product or a convolution, with its prologue and its epilogue.
 
-use ferroflow_ir::{self as ir, Contraction, Formula, Geometry, Instruction, Unary};
+use ferroflow_ir::{self as ir, Contraction, Formula, Instruction, Unary};
 use ferroflow_kernels::chain::Chain;
 use ferroflow_kernels::conv::{Conv, Winograd};
 use ferroflow_kernels::matmul::{Product, Prologue, matmul_fused};
 use ferroflow_kernels::reduce::{Reduction, reduce};
-use ferroflow_kernels::window::Window;
 use ferroflow_kernels::{Activation, Epilogue, MapOperand, Packed, RowMap, Weights};
 use smallvec::SmallVec;
 
 use super::{Kernel, allocate};
+use crate::backend::geometry::{Shape, name_of};
 use crate::dispatch::Outputs;
 use crate::{Result, Tensor, TensorSpec};
-
-/// A geometry with the sizes of one call, as the kernels take it.
-#[derive(Clone, Copy)]
-pub(super) enum Shape {
-    Matrices(Product),
-    Convolution(Conv),
-    Transposed(Conv),
-}
-
-impl Shape {
-    pub(super) fn of(geometry: &Geometry, sizes: &[usize]) -> Self {
-        match geometry {
-            &Geometry::Matrices(ir::Matrices { m, n, k, transpose_a, transpose_b }) => Self::Matrices(Product {
-                m: m.given(sizes),
-                n: n.given(sizes),
-                k: k.given(sizes),
-                transpose_a,
-                transpose_b,
-            }),
-            Geometry::Convolution(conv) if geometry.is_pointwise() => {
-                let m = conv.batch.given(sizes) * conv.rows.output.given(sizes) * conv.cols.output.given(sizes);
-                Self::Matrices(Product {
-                    m,
-                    n: conv.out_channels,
-                    k: conv.in_channels,
-                    transpose_a: false,
-                    transpose_b: false,
-                })
-            }
-            Geometry::Convolution(conv) => Self::Convolution(bound(conv, sizes)),
-            Geometry::Transposed(conv) => Self::Transposed(bound(conv, sizes)),
-        }
-    }
-}
-
-pub(super) fn bound(conv: &ir::Convolution, sizes: &[usize]) -> Conv {
-    let window = |window: ir::Window| Window {
-        input: window.input.given(sizes),
-        output: window.output.given(sizes),
-        size: window.size,
-        stride: window.stride,
-        dilation: window.dilation,
-        pad_before: window.padding(sizes),
-    };
-    let &ir::Convolution { batch, rows, cols, in_channels, out_channels, groups } = conv;
-    Conv { batch: batch.given(sizes), rows: window(rows), cols: window(cols), in_channels, out_channels, groups }
-}
 
 pub(super) type MapOperands<'a> = SmallVec<[MapOperand<'a>; 4]>;
 
@@ -145,12 +98,7 @@ impl ContractionKernel {
 
 impl Kernel for ContractionKernel {
     fn name(&self) -> &'static str {
-        match self.step.geometry {
-            Geometry::Matrices(_) => "FusedMatMul",
-            Geometry::Convolution(conv) if conv.is_depthwise() => "FusedDepthwiseConv2D",
-            Geometry::Convolution(_) => "FusedConv2D",
-            Geometry::Transposed(_) => "FusedConv2DTranspose",
-        }
+        name_of(&self.step.geometry)
     }
 
     fn run(&self, inputs: &mut [Tensor], sizes: &[usize], outputs: &[TensorSpec]) -> Result<Outputs> {
@@ -169,13 +117,7 @@ impl Kernel for ContractionKernel {
     }
 
     fn multiply_adds(&self, _: &[Tensor], sizes: &[usize]) -> usize {
-        match Shape::of(&self.step.geometry, sizes) {
-            Shape::Matrices(Product { m, n, k, .. }) => m * n * k,
-            Shape::Convolution(conv) | Shape::Transposed(conv) => {
-                let Conv { batch, rows, cols, in_channels, out_channels, groups } = conv;
-                batch * rows.output * cols.output * out_channels * rows.size * cols.size * in_channels / groups
-            }
-        }
+        Shape::of(&self.step.geometry, sizes).multiply_adds()
     }
 }
 

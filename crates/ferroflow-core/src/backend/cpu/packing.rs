@@ -11,7 +11,7 @@ use ferroflow_kernels::matmul::{Product, pack};
 use rustc_hash::FxHashMap;
 
 use super::Kernel;
-use super::contraction::Shape;
+use crate::backend::geometry::Shape;
 use crate::compile::{Output, Rewriter};
 use crate::dispatch::Outputs;
 use crate::graph::Edge;

@@ -7,7 +7,8 @@ use ferroflow_kernels::conv::pipeline::{self, Stage};
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
-use super::contraction::{ContractionKernel, MapOperands, bound, weights};
+use super::contraction::{ContractionKernel, MapOperands, weights};
+use crate::backend::geometry::bound;
 use super::packing::Packer;
 use super::{Kernel, allocate};
 use crate::compile::{Analysis, Rewriter, work_of};

@@ -57,7 +57,7 @@ pub(super) fn ops() -> Vec<OpDef> {
     ]
 }
 
-fn settings(op: &Op) -> Adam {
+pub(crate) fn settings(op: &Op) -> Adam {
     Adam {
         momentum_rate: op.float("momentum_rate"),
         velocity_rate: op.float("velocity_rate"),

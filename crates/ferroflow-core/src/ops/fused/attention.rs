@@ -22,14 +22,14 @@ use crate::ops::prelude::*;
 const ATTRS: &str = "T in floats; scale: float = 1; causal: bool = false; masked_score: float = -1e9;
     zeroes_masked: bool = false; dropout: float = 0";
 
-const MASK: usize = 3;
-const BIAS: usize = 4;
-const SEEDS: usize = 5;
+pub(crate) const MASK: usize = 3;
+pub(crate) const BIAS: usize = 4;
+pub(crate) const SEEDS: usize = 5;
 /// In the gradient's op, what the forward op gave and the gradient of its output come before the seeds.
-const OUTPUT: usize = 5;
-const STATISTICS: usize = 6;
-const DOUTPUT: usize = 7;
-const GRADIENT_SEEDS: usize = 8;
+pub(crate) const OUTPUT: usize = 5;
+pub(crate) const STATISTICS: usize = 6;
+pub(crate) const DOUTPUT: usize = 7;
+pub(crate) const GRADIENT_SEEDS: usize = 8;
 
 pub(super) fn ops() -> Vec<OpDef> {
     vec![
@@ -63,7 +63,7 @@ pub(super) fn ops() -> Vec<OpDef> {
     ]
 }
 
-fn settings(op: &Op) -> Attention {
+pub(crate) fn settings(op: &Op) -> Attention {
     Attention {
         scale: op.float("scale"),
         causal: op.flag("causal"),
@@ -106,22 +106,29 @@ fn output_shapes(args: &Args, seeds: &[Tensor]) -> Result<[TensorShape; 2]> {
     Ok([[batch, queries, heads, value_width].into(), [batch, heads, 2, queries].into()])
 }
 
+pub(crate) fn four_sizes(x: &Tensor) -> [usize; 4] {
+    [0, 1, 2, 3].map(|axis| x.dims()[axis])
+}
+
+pub(crate) fn call_sizes(query: &Tensor, value: &Tensor) -> Sizes {
+    let ([batch, queries, heads, key_width], [_, keys, groups, value_width]) = (four_sizes(query), four_sizes(value));
+    Sizes { batch, queries, keys, heads, groups, key_width, value_width }
+}
+
 /// The tuned kernel, if it takes the call. `seeds` is where they are among the inputs, if anywhere.
 fn kernel<'a>(call: &'a Call, seeds: usize) -> Option<Attending<'a>> {
     let [query, key, value] = [0, 1, 2].map(|index| call.input(index));
     if query.dtype() != DType::Float32 || [query, key, value].iter().any(|operand| operand.count() == 0) {
         return None;
     }
-    let sizes_of = |x: &Tensor| [0, 1, 2, 3].map(|axis| x.dims()[axis]);
-    let ([batch, queries, heads, key_width], [_, keys, groups, value_width]) = (sizes_of(query), sizes_of(value));
     Some(Attending {
         settings: settings(call),
-        sizes: Sizes { batch, queries, keys, heads, groups, key_width, value_width },
+        sizes: call_sizes(query, value),
         query: query.data(),
         key: key.data(),
         value: value.data(),
-        mask: given(call.input(MASK)).map(|mask| Broadcast::new(mask.bytes(), sizes_of(mask))),
-        bias: given(call.input(BIAS)).map(|bias| Broadcast::new(bias.data(), sizes_of(bias))),
+        mask: given(call.input(MASK)).map(|mask| Broadcast::new(mask.bytes(), four_sizes(mask))),
+        bias: given(call.input(BIAS)).map(|bias| Broadcast::new(bias.data(), four_sizes(bias))),
         seeds: call.inputs.get(seeds).map(|seeds| bytemuck::cast_slice(seeds.data::<i32>())),
     })
 }

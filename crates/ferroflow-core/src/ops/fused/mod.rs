@@ -1,12 +1,12 @@
 //! Ops that do the work of many in one kernel. Each knows its expansion into TensorFlow's ops, which is what is exported,
 //! and what is differentiated where the kernel has no gradient of its own.
 
-mod adam;
-mod attention;
+pub(crate) mod adam;
+pub(crate) mod attention;
 mod gelu;
 mod group_norm;
 mod layer_norm;
-mod recurrence;
+pub(crate) mod recurrence;
 mod rms_norm;
 
 use super::prelude::*;

@@ -4,10 +4,10 @@ mod bias;
 pub(crate) mod conv;
 mod normalization;
 mod patches;
-mod pool;
+pub(crate) mod pool;
 mod resize;
 pub(crate) mod sliding;
-mod softmax;
+pub(crate) mod softmax;
 
 use super::prelude::*;
 

@@ -112,6 +112,12 @@ impl Pooling {
     }
 }
 
+/// A call's pooling of an input of this shape, if it has one stage.
+#[cfg(feature = "gpu")]
+pub(crate) fn over_pixels(args: &Args, input: &[usize]) -> Inferred<Option<Pool>> {
+    Ok(if let [only] = &Pooling::new(args, input)?.stages()[..] { Some(only.pool) } else { None })
+}
+
 struct Stage {
     pool: Pool,
     input: Dims,

@@ -123,11 +123,16 @@ fn cross_entropy(call: &mut Call) -> Result<[Tensor; 2]> {
     Ok([losses, backprop])
 }
 
+pub(crate) fn check_labels(labels: &[i64], classes: usize) -> Result<()> {
+    match labels.iter().find(|label| !(0..classes as i64).contains(label)) {
+        Some(label) => bail!("label {label} is out of range for {classes} classes"),
+        None => Ok(()),
+    }
+}
+
 fn sparse_cross_entropy(call: &mut Call) -> Result<[Tensor; 2]> {
     let (classes, labels) = (call.output_dims(1)[1], call.input(1).ints());
-    if let Some(label) = labels.iter().find(|label| !(0..classes as i64).contains(label)) {
-        bail!("label {label} is out of range for {classes} classes");
-    }
+    check_labels(&labels, classes)?;
     let mut losses = call.allocate(0)?;
     if losses.dtype() == DType::Float32 {
         return tuned_cross_entropy(call.inputs[0].take(), Labels::Sparse(&labels), losses);

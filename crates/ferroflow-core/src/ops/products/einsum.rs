@@ -121,9 +121,20 @@ fn product(a: &Labelled, b: &Labelled, output: &[Label], output_len: usize) -> R
     let (y, transpose_b) = b.matrices([batch, inner, right])?;
     let sizes = [a.sizes(batch), a.sizes(left), b.sizes(right), a.sizes(inner)];
     let [count, m, n, k] = sizes.each_ref().map(|sizes| dim::product(sizes));
-    let mut tensor = Tensor::allocate(x.dtype(), &sizes[..3].concat())?;
-    multiply(Product { m, n, k, transpose_a, transpose_b }, count, &|index| (index, index), &x, &y, &mut tensor)?;
+    let tensor = multiply_batches(Product { m, n, k, transpose_a, transpose_b }, count, [&x, &y], &sizes[..3].concat())?;
     Ok(Labelled { labels: batch.iter().chain(left).chain(right).copied().collect(), tensor })
+}
+
+/// `count` products as a tensor of shape `dims`. Operands that are on a GPU are multiplied there.
+fn multiply_batches(each: Product, count: usize, [x, y]: [&Tensor; 2], dims: &[usize]) -> Result<Tensor> {
+    if x.is_only_on_device() || y.is_only_on_device() {
+        let x = x.reshaped(&if each.transpose_a { [count, each.k, each.m] } else { [count, each.m, each.k] });
+        let y = y.reshaped(&if each.transpose_b { [count, each.n, each.k] } else { [count, each.k, each.n] });
+        let call = op("BatchMatMulV2").inputs([x, y]).attr("adj_x", each.transpose_a).attr("adj_y", each.transpose_b);
+        return Ok(call.output()?.reshaped(dims));
+    }
+    let mut products = Tensor::allocate(x.dtype(), dims)?;
+    multiply(each, count, &|index| (index, index), x, y, &mut products).map(|()| products)
 }
 
 fn kernel(call: &mut Call) -> Result<Tensor> {
@@ -143,7 +154,7 @@ fn kernel(call: &mut Call) -> Result<Tensor> {
     };
     let result = result.arranged(&output)?;
     let Some(mut inflated) = inflated else { return Ok(result.reshaped(&dims)) };
-    diagonal(&equation.output, &dims).1.write(&mut inflated, &result)?;
+    diagonal(&equation.output, &dims).1.write(&mut inflated, result.at_home()?)?;
     Ok(inflated)
 }
 

@@ -4,7 +4,7 @@ mod distributions;
 pub(crate) mod numpy;
 mod rejection;
 pub(crate) mod stages;
-mod stateless;
+pub(crate) mod stateless;
 pub(crate) mod streams;
 
 use ferroflow_kernels::random::Philox;

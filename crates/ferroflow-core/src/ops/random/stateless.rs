@@ -31,12 +31,12 @@ pub(super) fn ops() -> Vec<OpDef> {
                 -> (output: dtype)",
         )
         .attrs("dtype in index | uint32 | uint64")
-        .kernel(|call| integers(call, from_key(call)?, 4)),
+        .kernel(|call| integers(call, from_key(call.inputs)?, 4)),
         keyed("StatelessRandomUniformFullIntV2", KEYED).attrs("dtype in index | uint32 | uint64 = uint64").kernel(
             |call| {
                 let mut output = call.allocate(0)?;
                 if output.count() > 0 {
-                    from_key(call)?.fill(output.data_mut());
+                    from_key(call.inputs)?.fill(output.data_mut());
                 }
                 Ok(output)
             },
@@ -52,7 +52,7 @@ pub(super) fn ops() -> Vec<OpDef> {
             .kernel(|call| {
                 let Some(&count) = call.input(0).dims().first() else { return Ok(call.input(0).clone()) };
                 let (draws, mut order) =
-                    (distributions::words(from_key(call)?, count)?, (0..count).collect::<Vec<_>>());
+                    (distributions::words(from_key(call.inputs)?, count)?, (0..count).collect::<Vec<_>>());
                 draws
                     .data::<u32>()
                     .iter()
@@ -70,7 +70,7 @@ pub(super) fn ops() -> Vec<OpDef> {
         let defs = [
             seeded(first, "(shape: T, seed: Tseed) -> (output: dtype)")
                 .kernel(move |call| draw(call, from_seed(call.input(1))?)),
-            keyed(second, KEYED).kernel(move |call| draw(call, from_key(call)?)),
+            keyed(second, KEYED).kernel(move |call| draw(call, from_key(call.inputs)?)),
         ];
         ops.extend(defs.map(|def| def.attrs("dtype in floats = float32")));
     }
@@ -106,7 +106,7 @@ fn joined(low: u64, high: u64) -> u128 {
 }
 
 /// Scrambles a seed with one round of the generator, so that seeds which are alike give streams which are not.
-fn from_seed(seed: &Tensor) -> Result<Philox> {
+pub(crate) fn from_seed(seed: &Tensor) -> Result<Philox> {
     ensure!(seed.dims() == [2], "seed must have shape (2,), not {}", seed.shape());
     let (seed, mut words) = (seed.ints(), [0; 4]);
     Philox { key: 0x0246_1e29_3ec8_f720, counter: joined(seed[0].cast_unsigned(), seed[1].cast_unsigned()) }
@@ -123,9 +123,10 @@ fn check_algorithm(alg: &Tensor) -> Result<()> {
     }
 }
 
-fn from_key(call: &Call) -> Result<Philox> {
-    check_algorithm(call.input(3))?;
-    let (&[key], &[low, high, ..]) = (call.input(1).data(), call.input(2).data()) else {
+/// The generator of an op whose inputs are a shape, a key, a counter and an algorithm.
+pub(crate) fn from_key(inputs: &[Tensor]) -> Result<Philox> {
+    check_algorithm(&inputs[3])?;
+    let (&[key], &[low, high, ..]) = (inputs[1].data(), inputs[2].data()) else {
         bail!("key must hold one number, and counter two");
     };
     Ok(Philox { key, counter: joined(low, high) })

@@ -126,7 +126,7 @@ pub(super) fn next_unseeded() -> Philox {
 }
 
 /// The generator for the next draw of an op that has the attributes `seed` and `seed2`.
-pub(super) fn next(op: &Op) -> Philox {
+pub(crate) fn next(op: &Op) -> Philox {
     let Some(op_seed) = seed_of(op) else { return next_unseeded() };
     let OpCopy { round, owner, .. } = OpCopy::current();
     with_current(|streams| {

@@ -43,6 +43,8 @@ struct Inner {
     value: Value,
     /// What Keras hangs on a tensor, such as its mask.
     note: OnceLock<Box<dyn Any + Send + Sync>>,
+    /// A host tensor's copy on a device.
+    mirror: OnceLock<remote::Mirror>,
 }
 
 enum Value {
@@ -91,7 +93,7 @@ impl Tensor {
     }
 
     fn new(spec: TensorSpec, value: Value) -> Self {
-        Self(Arc::new(Inner { spec, value, note: OnceLock::new() }))
+        Self(Arc::new(Inner { spec, value, note: OnceLock::new(), mirror: OnceLock::new() }))
     }
 
     /// The type of the elements.

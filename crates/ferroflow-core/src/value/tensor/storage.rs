@@ -151,10 +151,12 @@ impl Tensor {
     /// What a resource or variant tensor holds, if it is a `T`.
     #[doc(hidden)]
     pub fn object<T: Any>(&self) -> Option<&T> {
-        match &self.0.value {
-            Value::Object(object) => object.downcast_ref(),
-            _ => None,
-        }
+        self.shared_object()?.downcast_ref()
+    }
+
+    #[inline]
+    pub(crate) fn shared_object(&self) -> Option<&Arc<dyn Any + Send + Sync>> {
+        if let Value::Object(object) = &self.0.value { Some(object) } else { None }
     }
 
     /// The sizes of an eager tensor.
@@ -201,7 +203,9 @@ impl Tensor {
     }
 
     fn owner_mut(&mut self) -> (&mut Value, usize) {
-        match &mut Arc::get_mut(&mut self.0).expect("only an unshared tensor is written").value {
+        let inner = Arc::get_mut(&mut self.0).expect("only an unshared tensor is written");
+        inner.mirror.take();
+        match &mut inner.value {
             Value::View { owner, start } => (owner.owner_mut().0, *start),
             value => (value, 0),
         }
@@ -263,7 +267,11 @@ impl Tensor {
     /// The same elements under other sizes, which must hold as many.
     #[doc(hidden)]
     pub fn reshaped(&self, dims: &[usize]) -> Self {
-        if self.dtype().is_handle() { self.alias() } else { self.view(0, dims) }
+        if self.dtype().is_handle() {
+            return self.alias();
+        }
+        let in_place = self.only_resident().and_then(|resident| resident.reshaped(dims));
+        in_place.unwrap_or_else(|| self.view(0, dims).with_mirror_of(self))
     }
 
     /// The same values with an identity of their own, so that gradients tell the two apart.
@@ -272,7 +280,7 @@ impl Tensor {
             Value::Object(object) => Self::new(self.spec().clone(), Value::Object(object.clone())),
             Value::Symbol(_) => self.clone(),
             Value::Remote(remote) => Self::new(self.spec().clone(), Value::Remote(remote.clone())),
-            _ => self.view(0, self.dims()),
+            _ => self.view(0, self.dims()).with_mirror_of(self),
         }
     }
 

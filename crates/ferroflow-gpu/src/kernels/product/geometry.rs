@@ -137,7 +137,7 @@ impl Geometry {
     }
 
     /// The count of the result's elements, and the length of its rows.
-    pub(super) fn result_sizes(&self) -> (usize, usize) {
+    pub fn result_sizes(&self) -> (usize, usize) {
         let Extents { batches, rows, columns, .. } = self.extents();
         match self {
             Self::Matrices(..) => (batches * rows * columns, columns),

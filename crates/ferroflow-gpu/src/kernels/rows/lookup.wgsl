@@ -1,4 +1,4 @@
-struct Sums { plain: Value, squares: Value }
+struct Sums { plain: Value, squares: Value, has_rows: bool }
 
 // The first piece whose position is not below this one.
 fn first_piece(position: u32) -> u32 {
@@ -20,6 +20,7 @@ fn sums_at(i: u32) -> Sums {
     let first = first_piece(position);
     var sums = Sums();
     if first < p.pieces && table[first] == position {
+        sums.has_rows = true;
         let end = first_piece(position + 1u);
         for (var piece = first; piece < end; piece++) {
             sums.plain += plain_sums[piece * WIDTH + i % WIDTH];

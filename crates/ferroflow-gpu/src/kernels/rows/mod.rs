@@ -14,6 +14,8 @@ const LONGEST_PIECE: usize = 64;
 pub enum RowUpdate {
     /// It becomes the sum of the new rows, or zero if there are none.
     Sum,
+    /// It becomes the new row, if there is one. See [`SortedRows::last_of_each`].
+    Replace,
     /// The new rows are added to it.
     Add,
     /// The new rows are subtracted from it.
@@ -43,6 +45,13 @@ impl SortedRows {
         let pieces = table.len();
         table.extend(starts.into_iter().chain(keys.iter().map(|&key| key as u32)));
         Ok(Self { table: gpu.upload(&table)?, pieces, len: positions.len() })
+    }
+
+    /// Of the rows that go to one position, only the last does.
+    pub fn last_of_each(gpu: &Gpu, positions: &[usize]) -> Result<Self> {
+        let (mut seen, mut kept) = (rustc_hash::FxHashSet::default(), positions.to_vec());
+        kept.iter_mut().rev().filter(|position| !seen.insert(**position)).for_each(|position| *position = usize::MAX);
+        Self::new(gpu, &kept)
     }
 
     /// How many rows there are, with those that go nowhere.
@@ -134,7 +143,8 @@ impl Stream {
             .text(include_str!("scatter.wgsl"))
             .lanes(lanes)
             .pieces(&sums)
-            .flag("REPLACES", how == RowUpdate::Sum)
+            .flag("CLEARS", how == RowUpdate::Sum)
+.flag("REPLACES", how == RowUpdate::Replace)
             .flag("SUBTRACTS", how == RowUpdate::Subtract)
             .writes("output", "Value", target)
             .number("count", count);

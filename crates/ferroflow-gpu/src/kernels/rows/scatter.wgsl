@@ -3,10 +3,10 @@ fn main(group: u32, thread: u32) {
     if i >= p.count {
         return;
     }
-    let sum = sums_at(i).plain;
-    if REPLACES {
-        output[i] = sum;
-    } else {
-        output[i] += select(sum, -sum, SUBTRACTS);
+    let sums = sums_at(i);
+    if CLEARS || (REPLACES && sums.has_rows) {
+        output[i] = sums.plain;
+    } else if sums.has_rows {
+        output[i] += select(sums.plain, -sums.plain, SUBTRACTS);
     }
 }

@@ -34,16 +34,16 @@ const ATTRS: &str = "T in floats; time_major: bool = true; reverse: bool = false
     zeroes_masked: bool = false; is_training: bool = false";
 const RESET_AFTER: &str = "reset_after: bool = true";
 
-const GATES: usize = 0;
-const RECURRENT: usize = 1;
-const MASK: usize = 2;
-const DROPOUT: usize = 3;
-const FIRST_STATE: usize = 4;
-const RECURRENT_BIAS: usize = 5;
+pub(crate) const GATES: usize = 0;
+pub(crate) const RECURRENT: usize = 1;
+pub(crate) const MASK: usize = 2;
+pub(crate) const DROPOUT: usize = 3;
+pub(crate) const FIRST_STATE: usize = 4;
+pub(crate) const RECURRENT_BIAS: usize = 5;
 /// A gradient's op takes the forward op's inputs, and then these.
-const RESERVE: usize = 6;
-const DOUTPUTS: usize = 7;
-const FIRST_DSTATE: usize = 8;
+pub(crate) const RESERVE: usize = 6;
+pub(crate) const DOUTPUTS: usize = 7;
+pub(crate) const FIRST_DSTATE: usize = 8;
 /// The inputs whose gradients it gives.
 const DIFFERENTIATED: [usize; 4] = [GATES, RECURRENT, FIRST_STATE, FIRST_STATE + 1];
 
@@ -88,7 +88,7 @@ pub(super) fn ops() -> Vec<OpDef> {
     ]
 }
 
-fn settings(op: &Op) -> Recurrence {
+pub(crate) fn settings(op: &Op) -> Recurrence {
     let is_gru = op.attr("reset_after").is_some();
     Recurrence {
         cell: if is_gru { Cell::Gru { reset_after: op.flag("reset_after") } } else { Cell::Lstm },
@@ -99,7 +99,7 @@ fn settings(op: &Op) -> Recurrence {
 }
 
 /// Turns `[steps, batch]` into the leading axes of the op's sequences, or back.
-fn in_layout(op: &Op, [first, second]: [usize; 2]) -> [usize; 2] {
+pub(crate) fn in_layout(op: &Op, [first, second]: [usize; 2]) -> [usize; 2] {
     if op.flag("time_major") { [first, second] } else { [second, first] }
 }
 
