@@ -35,7 +35,13 @@ impl Tuning {
         let text = file.as_ref().and_then(|file| std::fs::read_to_string(file).ok()).unwrap_or_default();
         let lines = text.lines().filter_map(|line| line.split_once('\t'));
         let on_file = lines.map(|(problem, winner)| (problem.to_owned(), winner.to_owned())).collect();
-        Self { is_software: adapter.is_software(), is_repeatable: false.into(), file, on_file, chosen: Mutex::default() }
+        Self {
+            is_software: adapter.is_software(),
+            is_repeatable: false.into(),
+            file,
+            on_file,
+            chosen: Mutex::default(),
+        }
     }
 
     pub(crate) fn is_enabled(&self) -> bool {

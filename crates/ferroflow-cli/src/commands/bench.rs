@@ -67,7 +67,10 @@ impl Bench {
             let start = Instant::now();
             let outputs = (entry.call)(&arguments).with_context(|| self.model.display().to_string())?;
             // A call on a GPU has ended only when its outputs can be read.
-            outputs.iter().filter(|output| output.is_only_on_device()).try_for_each(|output| output.as_bytes().map(drop))?;
+            outputs
+                .iter()
+                .filter(|output| output.is_only_on_device())
+                .try_for_each(|output| output.as_bytes().map(drop))?;
             Ok(start.elapsed())
         };
 

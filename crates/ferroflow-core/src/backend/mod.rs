@@ -46,7 +46,13 @@ pub(crate) trait Accelerator: Device {
     fn run_op(&'static self, op: &Op, inputs: &mut [Tensor], specs: Option<&[TensorSpec]>) -> Result<Outputs>;
 
     /// `sizes` are the values of the symbols.
-    fn run_step(&'static self, step: &Step, inputs: &mut [Tensor], sizes: &[usize], specs: &[TensorSpec]) -> Result<Outputs>;
+    fn run_step(
+        &'static self,
+        step: &Step,
+        inputs: &mut [Tensor],
+        sizes: &[usize],
+        specs: &[TensorSpec],
+    ) -> Result<Outputs>;
 
     /// Runs a whole function. If the device fails, the function's variables stay as they were.
     fn as_one_submission(&'static self, work: &mut dyn FnMut() -> Result<Outputs>) -> Result<Outputs>;

@@ -90,13 +90,16 @@ fn find(name: &str) -> Result<&'static dyn Device> {
     let Some(&found) = devices.iter().find(is_meant) else {
         let names = Vec::from_iter(devices.iter().map(|device| device.name())).join(", ");
         let advice = match (short.starts_with("GPU"), cfg!(feature = "gpu")) {
-            (true, true) => "a GPU needs a Vulkan, Metal or Direct3D 12 driver, and a software one counts only with FERROFLOW_GPU=software",
+            (true, true) => {
+                "a GPU needs a Vulkan, Metal or Direct3D 12 driver, and a software one counts only with FERROFLOW_GPU=software"
+            }
             (true, false) => "a GPU needs Ferroflow's `gpu` feature, or TensorFlow's C runtime",
             (false, _) => "TensorFlow's C runtime adds its own",
         };
         return Err(error!(NotFound, "there is no device {name:?}, only {names}; {advice}"));
     };
-    let is_repeatable = found.as_target().is_some() || std::env::var_os("TF_DETERMINISTIC_OPS").is_some_and(|value| value == "1");
+    let is_repeatable =
+        found.as_target().is_some() || std::env::var_os("TF_DETERMINISTIC_OPS").is_some_and(|value| value == "1");
     if IS_DETERMINISTIC.load(Relaxed) && !is_repeatable {
         return Err(error!(FailedPrecondition, "determinism is enabled, which on {full} needs TF_DETERMINISTIC_OPS=1"));
     }

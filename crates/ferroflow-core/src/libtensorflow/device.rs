@@ -44,7 +44,8 @@ impl Resident for Held {
 impl RuntimeDevice {
     pub(super) fn new(runtime: &'static Runtime, full_name: String) -> Self {
         let short = full_name.rsplit("device:").next().unwrap_or_default();
-        let is_native_name = short.starts_with("CPU:") || (short.starts_with("GPU:") && crate::backend::has_native_gpu());
+        let is_native_name =
+            short.starts_with("CPU:") || (short.starts_with("GPU:") && crate::backend::has_native_gpu());
         let name = format!("/device:{}{short}", if is_native_name { "TF_" } else { "" });
         Self { runtime, full_name, name }
     }

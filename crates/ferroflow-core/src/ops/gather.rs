@@ -9,7 +9,7 @@ pub(super) fn ops() -> Vec<OpDef> {
         gather("Gather", "(params: Tparams, indices: Tindices) -> (output: Tparams)", |_| Ok((Some(0), 0)))
             .attrs("validate_indices: bool = true"),
         gather("GatherV2", "(params: Tparams, indices: Tindices, axis: Taxis) -> (output: Tparams)", given_axes)
-        .attrs("batch_dims: int = 0; Taxis in index"),
+            .attrs("batch_dims: int = 0; Taxis in index"),
         OpDef::new("GatherNd", "(params: Tparams, indices: Tindices) -> (output: Tparams)")
             .attrs("Tparams in data; Tindices in int16 | index")
             .attrs(BAD_INDICES_POLICY)

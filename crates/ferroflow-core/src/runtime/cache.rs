@@ -119,13 +119,19 @@ impl Plans {
     /// A plan that needs no compilation.
     fn known(&self, arguments: &[Tensor], target: Target) -> Option<Arc<BoundPlan>> {
         let mut recent = self.recent.lock();
-        if let Some(bound) = recent.iter().position(|bound| bound.plan.is_for(target) && bound.suits(arguments)).and_then(|at| recent.remove(at)) {
+        if let Some(bound) = recent
+            .iter()
+            .position(|bound| bound.plan.is_for(target) && bound.suits(arguments))
+            .and_then(|at| recent.remove(at))
+        {
             recent.push_front(bound.clone());
             return Some(bound);
         }
         drop(recent);
         let general = self.general.lock().clone();
-        let alike = general.into_iter().filter(|general| general.plan.is_for(target) && could_share_a_plan(&general.examples[0], arguments));
+        let alike = general
+            .into_iter()
+            .filter(|general| general.plan.is_for(target) && could_share_a_plan(&general.examples[0], arguments));
         alike.filter_map(|general| BoundPlan::new(general.plan, arguments)).map(|bound| self.remember(bound)).next()
     }
 

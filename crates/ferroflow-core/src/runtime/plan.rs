@@ -25,7 +25,12 @@ pub(super) struct Plan {
 
 impl Plan {
     /// A plan for `arguments`, and for any sizes in the places where the `earlier` calls differ from them.
-    pub(super) fn new(program: &Program, arguments: &[Tensor], earlier: &[Vec<TensorSpec>], target: Target) -> Result<Self> {
+    pub(super) fn new(
+        program: &Program,
+        arguments: &[Tensor],
+        earlier: &[Vec<TensorSpec>],
+        target: Target,
+    ) -> Result<Self> {
         profiler::record_compilation();
         on_host(|| {
             let compilation = Compilation::new(program, arguments, earlier)?;

@@ -64,7 +64,13 @@ impl Source {
 }
 
 impl Schedule {
-    pub(super) fn new(program: &Program, analysis: Option<&Analysis>, nodes: &[usize], ports: Ports, target: Target) -> Self {
+    pub(super) fn new(
+        program: &Program,
+        analysis: Option<&Analysis>,
+        nodes: &[usize],
+        ports: Ports,
+        target: Target,
+    ) -> Self {
         let numbered = |edges: &[Edge]| edges.iter().copied().zip(0..).collect();
         let mut slots = Slots {
             program,

@@ -8,9 +8,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
 use super::contraction::{ContractionKernel, MapOperands, weights};
-use crate::backend::geometry::bound;
 use super::packing::Packer;
 use super::{Kernel, allocate};
+use crate::backend::geometry::bound;
 use crate::compile::{Analysis, Rewriter, work_of};
 use crate::dispatch::Outputs;
 use crate::{Result, Tensor, TensorSpec};

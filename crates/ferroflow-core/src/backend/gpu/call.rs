@@ -100,7 +100,8 @@ impl GpuCall<'_> {
 
     /// The first outputs, from words that were computed. As on the CPU, half precision is rounded to once, at the end.
     pub(super) fn computed(&self, arrays: impl IntoIterator<Item = Array>) -> Lowered {
-        let output = |(index, array): (usize, Array)| Ok(self.moved(index, self.rounded(array, self.specs[index].dtype)?));
+        let output =
+            |(index, array): (usize, Array)| Ok(self.moved(index, self.rounded(array, self.specs[index].dtype)?));
         arrays.into_iter().enumerate().map(output).collect()
     }
 

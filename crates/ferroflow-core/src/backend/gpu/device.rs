@@ -32,8 +32,10 @@ pub(super) struct GpuDevice {
 pub(super) struct State {
     stream: RefCell<Stream>,
     pub journal: RefCell<Journal>,
-    
+
     is_in_function: Cell<bool>,
+    /// Small tensors that set off for the host when the function ends.
+    to_read: RefCell<Vec<Tensor>>,
     /// Whether the profile has been told why values are coming to the host.
     pub is_on_trip: Cell<bool>,
 }
@@ -41,6 +43,12 @@ pub(super) struct State {
 impl State {
     pub(super) fn is_unshared(&self, array: &Array) -> bool {
         self.stream.borrow().is_unshared(array)
+    }
+
+    pub(super) fn will_read(&self, tensor: &Tensor) {
+        if self.is_in_function() {
+            self.to_read.borrow_mut().push(tensor.clone());
+        }
     }
 
     pub(super) fn is_in_function(&self) -> bool {
@@ -53,7 +61,8 @@ fn settings() -> Result<Settings> {
         Ok(mebibytes) => Ok(mebibytes.saturating_mul(1 << 20)),
         Err(_) => Err(error!(InvalidArgument, "FERROFLOW_GPU_MEMORY must be a whole number of MiB, not {text:?}")),
     };
-    let memory_limit = std::env::var("FERROFLOW_GPU_MEMORY").ok().filter(|text| !text.is_empty()).map(parse).transpose()?;
+    let memory_limit =
+        std::env::var("FERROFLOW_GPU_MEMORY").ok().filter(|text| !text.is_empty()).map(parse).transpose()?;
     Ok(Settings { memory_limit, cache_folder: std::env::home_dir().map(|home| home.join(".cache/ferroflow/gpu")) })
 }
 
@@ -67,7 +76,13 @@ impl GpuDevice {
         let open = || {
             let stream = Gpu::open(&self.adapter, settings()?).and_then(|gpu| Stream::new(&gpu));
             let stream = stream.map_err(|cause| self.error(&cause))?.into();
-            Ok(ReentrantMutex::new(State { stream, journal: RefCell::default(), is_in_function: false.into(), is_on_trip: false.into() }))
+            Ok(ReentrantMutex::new(State {
+                stream,
+                journal: RefCell::default(),
+                to_read: RefCell::default(),
+                is_in_function: false.into(),
+                is_on_trip: false.into(),
+            }))
         };
         Ok(self.state.get_or_init(open).as_ref().map_err(Clone::clone)?.lock())
     }
@@ -187,7 +202,13 @@ impl Accelerator for GpuDevice {
         self.run(|state| self.route(state, op, inputs, specs))
     }
 
-    fn run_step(&'static self, step: &Step, inputs: &mut [Tensor], sizes: &[usize], specs: &[TensorSpec]) -> Result<Outputs> {
+    fn run_step(
+        &'static self,
+        step: &Step,
+        inputs: &mut [Tensor],
+        sizes: &[usize],
+        specs: &[TensorSpec],
+    ) -> Result<Outputs> {
         self.run(|state| self.route_step(state, step, inputs, sizes, specs))
     }
 
@@ -202,7 +223,9 @@ impl Accelerator for GpuDevice {
         state.is_in_function.set(true);
         let outputs = context::restoring(|_| state.is_in_function.set(false), work);
 
-        let small = outputs.iter().flatten().filter(|output| output.host_copy().is_none() && output.count() <= FEW_WORDS);
+        let to_read = state.to_read.take();
+        let wanted = outputs.iter().flatten().chain(to_read.iter().filter(|_| outputs.is_ok()));
+        let small = wanted.filter(|output| output.host_copy().is_none() && output.count() <= FEW_WORDS);
         let small = Vec::from_iter(small.filter_map(|output| OnGpu::of(output, self)));
         // As on the CPU, what came before an op that failed has happened.
         let readings = self.submit(&Vec::from_iter(small.iter().map(|output| output.array())));

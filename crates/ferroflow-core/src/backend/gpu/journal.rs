@@ -26,7 +26,12 @@ pub(super) struct Journal {
 impl Default for Journal {
     fn default() -> Self {
         let now = Instant::now();
-        Self { replaced: Vec::new(), written: FxHashMap::default(), next_backup: now + BACKUP_INTERVAL, backup_began: now }
+        Self {
+            replaced: Vec::new(),
+            written: FxHashMap::default(),
+            next_backup: now + BACKUP_INTERVAL,
+            backup_began: now,
+        }
     }
 }
 

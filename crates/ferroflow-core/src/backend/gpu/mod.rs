@@ -1,6 +1,7 @@
 //! The machine's GPUs as devices. Their kernels are in `ferroflow-gpu`.
 
 mod call;
+mod deferred;
 mod device;
 mod journal;
 mod routing;

@@ -11,8 +11,8 @@ use ferroflow_ir::Step;
 use super::call::{GpuCall, Lowered, Refusal};
 use super::device::{GpuDevice, State};
 use super::shaders::{self, Way};
-use super::steps;
 use super::tensors::element_of;
+use super::{deferred, steps};
 use crate::backend::{Device, bring_home, on_host, placement};
 use crate::compile::expansion;
 use crate::dispatch::{Hints, Op, Outputs, Specs, View, context, execute, infer, run_kernel};
@@ -21,7 +21,9 @@ use crate::{DType, Result, Tensor, TensorSpec, Variable, init_scope, profiler};
 /// An input, or the value of the variable that it is the handle of.
 fn value_of(input: &Tensor) -> Cow<'_, Tensor> {
     match input.dtype() {
-        DType::Resource => Variable::from_handle(input).map_or(Cow::Borrowed(input), |variable| Cow::Owned(variable.current())),
+        DType::Resource => {
+            Variable::from_handle(input).map_or(Cow::Borrowed(input), |variable| Cow::Owned(variable.current()))
+        }
         _ => Cow::Borrowed(input),
     }
 }
@@ -33,20 +35,33 @@ fn is_on_host(input: &Tensor) -> bool {
 /// Whether a call only passes tensors on, or looks only at their shapes.
 fn leaves_values_unread(op: &Op) -> bool {
     const PASS_ON: [&str; 13] = [
-        "Const", "Identity", "IdentityN", "Snapshot", "StopGradient", "PreventGradient", "EnsureShape",
-        "PlaceholderWithDefault", "NoOp", "ReadVariableOp", "AssignVariableOp", "VariableShape", "VarIsInitializedOp",
+        "Const",
+        "Identity",
+        "IdentityN",
+        "Snapshot",
+        "StopGradient",
+        "PreventGradient",
+        "EnsureShape",
+        "PlaceholderWithDefault",
+        "NoOp",
+        "ReadVariableOp",
+        "AssignVariableOp",
+        "VariableShape",
+        "VarIsInitializedOp",
     ];
     PASS_ON.contains(&op.name()) || op.def.hints == Hints::FromShapes || op.functions().next().is_some()
 }
 
-fn is_for_host(state: &State, inputs: &[Tensor], specs: &[TensorSpec]) -> bool {
-    let most_floats = usize::from(state.is_in_function());
+fn is_for_host(state: &State, op: &Op, inputs: &[Tensor], specs: &[TensorSpec]) -> bool {
     let is_light = |spec: &TensorSpec| {
-        !(spec.dtype.is_floating() || spec.dtype.is_complex()) || spec.shape.num_elements() <= Some(most_floats)
+        let most = usize::from(state.is_in_function() || spec.dtype == DType::Float64);
+        !(spec.dtype.is_floating() || spec.dtype.is_complex()) || spec.shape.num_elements() <= Some(most)
     };
+    // Labels are often made floats, and then indices again. Either way they travel as words.
+    let widens_integers = state.is_in_function() && op.name() == "Cast" && inputs[0].dtype().is_integer();
     let makes_integers = !specs.is_empty() && specs.iter().all(|spec| spec.dtype.is_integer());
     let has_few_floats = || specs.iter().all(is_light) && inputs.iter().all(|input| is_light(value_of(input).spec()));
-    (makes_integers || has_few_floats()) && inputs.iter().all(is_on_host)
+    (makes_integers || widens_integers || has_few_floats()) && inputs.iter().all(is_on_host)
 }
 
 fn checked_specs(op: &Op, inputs: &[Tensor], known: Option<&[TensorSpec]>) -> Result<Specs> {
@@ -55,12 +70,24 @@ fn checked_specs(op: &Op, inputs: &[Tensor], known: Option<&[TensorSpec]>) -> Re
 
 impl GpuDevice {
     /// `known` are the specs of the outputs, if the call has been checked.
-    pub(super) fn route(&'static self, state: &State, op: &Op, inputs: &mut [Tensor], known: Option<&[TensorSpec]>) -> Result<Outputs> {
+    pub(super) fn route(
+        &'static self,
+        state: &State,
+        op: &Op,
+        inputs: &mut [Tensor],
+        known: Option<&[TensorSpec]>,
+    ) -> Result<Outputs> {
         if inputs.iter().any(|input| input.foreign_handle().is_some()) {
             return self.on_cpu(state, op, inputs, known, "it uses a value of TensorFlow's runtime".into());
         }
         if leaves_values_unread(op) {
             return self.pass_on(state, op, inputs, known);
+        }
+        if deferred::suits(op, inputs)
+            && !inputs.iter().all(is_on_host)
+            && let Some(outputs) = self.defer(state, op, inputs, &checked_specs(op, inputs, known)?)?
+        {
+            return Ok(outputs);
         }
         let way = if let Some(View::Whole) = op.def.view { Some(Way::View) } else { shaders::way_of(op) };
         let Some(way) = way else { return self.without_shader(state, op, inputs, known, "it has no shader".into()) };
@@ -71,7 +98,7 @@ impl GpuDevice {
         if is_empty {
             return specs.iter().map(|spec| Tensor::allocate(spec.dtype, spec.shape.raw())).collect();
         }
-        if !matches!(way, Way::View) && is_for_host(state, inputs, &specs) {
+        if !matches!(way, Way::View) && is_for_host(state, op, inputs, &specs) {
             return self.on_host(state, op, inputs, Some(&specs));
         }
         match self.by_way(way, op, inputs, &specs) {
@@ -100,7 +127,14 @@ impl GpuDevice {
         }
     }
 
-    pub(super) fn route_step(&'static self, state: &State, step: &Step, inputs: &mut [Tensor], sizes: &[usize], specs: &[TensorSpec]) -> Result<Outputs> {
+    pub(super) fn route_step(
+        &'static self,
+        state: &State,
+        step: &Step,
+        inputs: &mut [Tensor],
+        sizes: &[usize],
+        specs: &[TensorSpec],
+    ) -> Result<Outputs> {
         self.fetch_integers(state, "a fused step", inputs)?;
         let is_one_number = matches!(step, Step::Chain(chain) if chain.len.given(sizes) == 1);
         if is_one_number && inputs.iter().all(is_on_host) {
@@ -114,7 +148,13 @@ impl GpuDevice {
         }
     }
 
-    fn pass_on(&'static self, state: &State, op: &Op, inputs: &mut [Tensor], known: Option<&[TensorSpec]>) -> Result<Outputs> {
+    fn pass_on(
+        &'static self,
+        state: &State,
+        op: &Op,
+        inputs: &mut [Tensor],
+        known: Option<&[TensorSpec]>,
+    ) -> Result<Outputs> {
         let specs = checked_specs(op, inputs, known)?;
         match (op.name(), inputs.first().and_then(Variable::from_handle)) {
             ("AssignVariableOp", Some(variable)) => {
@@ -126,7 +166,9 @@ impl GpuDevice {
             // Each eager read is a tensor of its own, and shares only the copy that the value has by then.
             ("ReadVariableOp", Some(variable)) if !state.is_in_function() && variable.dtype().is_floating() => {
                 let value = variable.current();
-                if value.count() > 1 && let Err(Refusal::Failed(error)) = self.array_of(&value) {
+                if value.count() > 1
+                    && let Err(Refusal::Failed(error)) = self.array_of(&value)
+                {
                     return Err(error);
                 }
             }
@@ -147,7 +189,14 @@ impl GpuDevice {
         Ok(())
     }
 
-    fn without_shader(&'static self, state: &State, op: &Op, inputs: &mut [Tensor], known: Option<&[TensorSpec]>, reason: Cow<'static, str>) -> Result<Outputs> {
+    fn without_shader(
+        &'static self,
+        state: &State,
+        op: &Op,
+        inputs: &mut [Tensor],
+        known: Option<&[TensorSpec]>,
+        reason: Cow<'static, str>,
+    ) -> Result<Outputs> {
         let could_be_here = inputs.iter().all(|input| element_of(value_of(input).dtype()).is_ok());
         match &op.def.expansion {
             Some(expansion) if could_be_here => {
@@ -158,11 +207,18 @@ impl GpuDevice {
         }
     }
 
-    fn on_cpu(&'static self, state: &State, op: &Op, inputs: &mut [Tensor], known: Option<&[TensorSpec]>, reason: Cow<'static, str>) -> Result<Outputs> {
+    fn on_cpu(
+        &'static self,
+        state: &State,
+        op: &Op,
+        inputs: &mut [Tensor],
+        known: Option<&[TensorSpec]>,
+        reason: Cow<'static, str>,
+    ) -> Result<Outputs> {
         // A shape rule may read values, so only a call that is on the host already is checked before its trip.
         if inputs.iter().all(is_on_host) {
             let specs = checked_specs(op, inputs, known)?;
-            if is_for_host(state, inputs, &specs) {
+            if is_for_host(state, op, inputs, &specs) {
                 return self.on_host(state, op, inputs, Some(&specs));
             }
         }
@@ -189,6 +245,8 @@ impl GpuDevice {
     fn note_host_writes(&self, state: &State, inputs: &[Tensor]) {
         const SMALL: usize = 1 << 10;
         let variables = inputs.iter().filter_map(Variable::from_handle).filter(|_| state.is_in_function());
-        variables.filter(|variable| variable.current().count() <= SMALL).for_each(|variable| state.journal.borrow_mut().will_replace(&variable));
+        variables
+            .filter(|variable| variable.current().count() <= SMALL)
+            .for_each(|variable| state.journal.borrow_mut().will_replace(&variable));
     }
 }

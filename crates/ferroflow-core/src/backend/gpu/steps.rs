@@ -1,7 +1,11 @@
 //! The compiler's steps as launches.
 
-use ferroflow_gpu::{Array, Batches, Epilogue, Factors, Geometry, Input, Layout, Operand, Reduction, RowUpdate, SortedRows};
-use ferroflow_ir::{Binary, Broadcast, Chain, ChainInput, Contraction, Formula, Instruction, Prologue, RowMap, Step, Unary};
+use ferroflow_gpu::{
+    Array, Batches, Epilogue, Factors, Geometry, Input, Layout, Operand, Reduction, RowUpdate, SortedRows,
+};
+use ferroflow_ir::{
+    Binary, Broadcast, Chain, ChainInput, Contraction, Formula, Instruction, Prologue, RowMap, Step, Unary,
+};
 
 use super::call::Lowered;
 use super::device::GpuDevice;
@@ -13,7 +17,13 @@ use crate::value::shape::Dims;
 use crate::{Tensor, TensorSpec};
 
 /// `sizes` are the values of the symbols.
-pub(super) fn run(device: &'static GpuDevice, step: &Step, operands: &[Tensor], sizes: &[usize], specs: &[TensorSpec]) -> Lowered {
+pub(super) fn run(
+    device: &'static GpuDevice,
+    step: &Step,
+    operands: &[Tensor],
+    sizes: &[usize],
+    specs: &[TensorSpec],
+) -> Lowered {
     let launcher = Launcher { device, sizes };
     let arrays = match step {
         Step::Chain(chain) => launcher.chain(chain, operands)?,
@@ -36,13 +46,19 @@ impl Launcher<'_> {
         let read = |(operand, reading): (&Tensor, &ChainInput)| {
             Ok(Some(match reading {
                 ChainInput::Whole => device.laid_out(operand, Layout::whole())?,
-                ChainInput::Broadcast(full) => device.operand(operand, &Dims::from_iter(full.iter().map(|size| size.given(self.sizes))))?,
+                ChainInput::Broadcast(full) => {
+                    device.operand(operand, &Dims::from_iter(full.iter().map(|size| size.given(self.sizes))))?
+                }
                 ChainInput::Variable => {
                     let value = variable(operand)?.value.read().clone();
                     device.laid_out(&value, Layout::whole())?
                 }
                 ChainInput::Rows(count) => {
-                    let positions = rows::positions(ids.next().expect("rows have ids"), &[count.given(self.sizes)], Skip::Negative)?;
+                    let positions = rows::positions(
+                        ids.next().expect("rows have ids"),
+                        &[count.given(self.sizes)],
+                        Skip::Negative,
+                    )?;
                     (&self.sum_rows(&device.array_of(operand)?, &positions, len)?).into()
                 }
                 ChainInput::Updated => return Ok(None),
@@ -100,7 +116,8 @@ impl Launcher<'_> {
 
         let (terms, of_map) = rest[1..].split_at(usize::from(step.has_bias) + usize::from(step.has_residual));
         let term = |term: Option<&Tensor>| term.map(|term| device.array_of(term)).transpose();
-        let map = |map| self.map_operands(map, of_map, [len / columns, columns]).map(|operands| (&map.formula, operands));
+        let map =
+            |map| self.map_operands(map, of_map, [len / columns, columns]).map(|operands| (&map.formula, operands));
         let epilogue = Epilogue {
             bias: term(terms.first().filter(|_| step.has_bias))?,
             residual: term(terms.last().filter(|_| step.has_residual))?,
@@ -112,7 +129,11 @@ impl Launcher<'_> {
             if let (ferroflow_ir::Geometry::Convolution(conv), true) = (step.geometry, step.has_means) {
                 let images = conv.batch.given(self.sizes);
                 let pixels = len / columns / images;
-                results.push(stream.reduce(Reduction::SumOver(pixels as f32), &results[0], [images, pixels, columns])?);
+                results.push(stream.reduce(
+                    Reduction::SumOver(pixels as f32),
+                    &results[0],
+                    [images, pixels, columns],
+                )?);
             }
             Ok(results)
         })
@@ -135,7 +156,12 @@ impl Launcher<'_> {
         let formula = Formula { inputs: 5, instructions, results: vec![13, 11] };
         let (rows, units) = (sums.dims()[0], sums.dims()[1] / 4);
         let (sums, carry) = (self.device.array_of(sums)?, self.device.array_of(carry)?);
-        let gate = |gate: usize| Operand::Array(sums.clone(), Layout::new(gate * units, [(rows, 4 * units as isize), (units, 1)].into_iter()));
+        let gate = |gate: usize| {
+            Operand::Array(
+                sums.clone(),
+                Layout::new(gate * units, [(rows, 4 * units as isize), (units, 1)].into_iter()),
+            )
+        };
         let inputs = Vec::from_iter((0..4).map(gate).chain([(&carry).into()]).map(Input::Read));
         self.device.record(|stream| stream.evaluate(&formula, &inputs, rows * units))
     }

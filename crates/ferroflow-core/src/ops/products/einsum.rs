@@ -121,7 +121,8 @@ fn product(a: &Labelled, b: &Labelled, output: &[Label], output_len: usize) -> R
     let (y, transpose_b) = b.matrices([batch, inner, right])?;
     let sizes = [a.sizes(batch), a.sizes(left), b.sizes(right), a.sizes(inner)];
     let [count, m, n, k] = sizes.each_ref().map(|sizes| dim::product(sizes));
-    let tensor = multiply_batches(Product { m, n, k, transpose_a, transpose_b }, count, [&x, &y], &sizes[..3].concat())?;
+    let tensor =
+        multiply_batches(Product { m, n, k, transpose_a, transpose_b }, count, [&x, &y], &sizes[..3].concat())?;
     Ok(Labelled { labels: batch.iter().chain(left).chain(right).copied().collect(), tensor })
 }
 

@@ -144,7 +144,7 @@ impl Stream {
             .lanes(lanes)
             .pieces(&sums)
             .flag("CLEARS", how == RowUpdate::Sum)
-.flag("REPLACES", how == RowUpdate::Replace)
+            .flag("REPLACES", how == RowUpdate::Replace)
             .flag("SUBTRACTS", how == RowUpdate::Subtract)
             .writes("output", "Value", target)
             .number("count", count);

@@ -35,9 +35,13 @@ fn apply(call: &GpuCall, function: Function, operands: &[Operand]) -> Lowered<Ar
 
 fn by_name(call: &GpuCall) -> Lowered {
     // Shapes that do not broadcast may be allowed to be unequal.
-    require(call.attr("incompatible_shape_error").is_none() || call.args().broadcast_shape().is_ok(), "its shapes do not broadcast")?;
+    require(
+        call.attr("incompatible_shape_error").is_none() || call.args().broadcast_shape().is_ok(),
+        "its shapes do not broadcast",
+    )?;
     let function = function(call.name(), element_of(call.inputs[0].dtype())?)?;
-    let mut operands = (0..call.inputs.len()).map(|input| call.operand(input)).collect::<Lowered<SmallVec<[_; 3]>>>()?;
+    let mut operands =
+        (0..call.inputs.len()).map(|input| call.operand(input)).collect::<Lowered<SmallVec<[_; 3]>>>()?;
     operands.extend(call.attr("alpha").map(|_| Operand::Scalar(call.float("alpha").to_bits())));
     call.computed([apply(call, function, &operands)?])
 }
@@ -96,9 +100,12 @@ fn one_hot(call: &GpuCall) -> Lowered {
     let [outer, depth, inner] = crate::ops::region::around(dims, axis);
     let classes = call.record(|stream| stream.gpu().upload(&Vec::from_iter(0..depth as u32)))?;
     let classes = Operand::Array(classes, Layout::broadcast(&[depth, 1], &[outer, depth, inner]));
-    let indices = call.device.laid_out(&call.inputs[0], Layout::broadcast(&[outer, 1, inner], &[outer, depth, inner]))?;
+    let indices =
+        call.device.laid_out(&call.inputs[0], Layout::broadcast(&[outer, 1, inner], &[outer, depth, inner]))?;
     let is_hot = apply(call, function("Equal", Element::Int)?, &[indices, classes])?;
-    Ok(smallvec![call.moved(0, apply(call, Function::SELECT, &[(&is_hot).into(), call.operand(2)?, call.operand(3)?])?)])
+    Ok(smallvec![
+        call.moved(0, apply(call, Function::SELECT, &[(&is_hot).into(), call.operand(2)?, call.operand(3)?])?)
+    ])
 }
 
 fn accumulate(call: &GpuCall, how: Binary) -> Lowered {

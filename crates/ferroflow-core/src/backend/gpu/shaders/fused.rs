@@ -39,7 +39,8 @@ fn update(call: &GpuCall, rows: Option<&SortedRows>, gradient: usize) -> Lowered
     let shapes = shapes.collect::<Lowered<Vec<_>>>()?;
     let skipped = usize::from(rows.is_some());
     let fits = shapes[0].raw().get(skipped..) == call.dims(gradient).get(skipped..);
-    let are_apart_and_alike = (0..3).all(|index| variables[index] != variables[(index + 1) % 3] && shapes[index] == shapes[0]);
+    let are_apart_and_alike =
+        (0..3).all(|index| variables[index] != variables[(index + 1) % 3] && shapes[index] == shapes[0]);
     require(fits && are_apart_and_alike, "its variables do not fit")?;
 
     let (values, rate) = (call.floats(gradient)?, call.device.operand(&call.inputs[gradient + 1], &[])?);
@@ -75,7 +76,10 @@ fn row_norm_gradients(call: &GpuCall) -> Lowered {
 }
 
 fn require_batch_norm(call: &GpuCall) -> Lowered<()> {
-    require(call.flag("across_batch") && call.int("groups") as usize == call.inputs[1].count(), "it has groups or samples")
+    require(
+        call.flag("across_batch") && call.int("groups") as usize == call.inputs[1].count(),
+        "it has groups or samples",
+    )
 }
 
 fn batch_norm(call: &GpuCall) -> Lowered {
@@ -108,24 +112,32 @@ fn with_attention(call: &GpuCall, seeds: usize, run: impl FnOnce(&Attending) -> 
 }
 
 fn attend(call: &GpuCall) -> Lowered {
-    with_attention(call, attention::SEEDS, |attending| call.computed(call.record(|stream| stream.attention(attending))?))
+    with_attention(call, attention::SEEDS, |attending| {
+        call.computed(call.record(|stream| stream.attention(attending))?)
+    })
 }
 
 fn attention_gradients(call: &GpuCall) -> Lowered {
     with_attention(call, attention::GRADIENT_SEEDS, |attending| {
-        let saved = [call.floats(attention::OUTPUT)?, call.floats(attention::STATISTICS)?, call.floats(attention::DOUTPUT)?];
+        let saved =
+            [call.floats(attention::OUTPUT)?, call.floats(attention::STATISTICS)?, call.floats(attention::DOUTPUT)?];
         call.computed(call.record(|stream| stream.attention_gradients(attending, saved.each_ref()))?)
     })
 }
 
 /// Lends `run` the recurrence of a call, and the states among its inputs from `first_state` on.
-fn with_sequence(call: &GpuCall, first_state: usize, run: impl FnOnce(&Sequence, &[ferroflow_gpu::Array]) -> Lowered) -> Lowered {
+fn with_sequence(
+    call: &GpuCall,
+    first_state: usize,
+    run: impl FnOnce(&Sequence, &[ferroflow_gpu::Array]) -> Lowered,
+) -> Lowered {
     let (settings, gates) = (recurrence::settings(call), call.dims(recurrence::GATES));
     require(!gates.contains(&0), "a tensor is empty")?;
     let [steps, batch] = recurrence::in_layout(call, [gates[0], gates[1]]);
     let (mask, dropout) = (call.optional(recurrence::MASK)?, call.optional(recurrence::DROPOUT)?);
     let bias = if settings.cell == Cell::Lstm { None } else { call.optional(recurrence::RECURRENT_BIAS)? };
-    let states = (first_state..).take(settings.cell.states()).map(|input| call.floats(input)).collect::<Lowered<Vec<_>>>()?;
+    let states =
+        (first_state..).take(settings.cell.states()).map(|input| call.floats(input)).collect::<Lowered<Vec<_>>>()?;
     let sequence = Sequence {
         settings,
         steps,
@@ -150,14 +162,18 @@ fn with_empty_last(call: &GpuCall, mut outputs: crate::dispatch::Outputs) -> Low
 fn recur(call: &GpuCall) -> Lowered {
     with_sequence(call, recurrence::FIRST_STATE, |sequence, states| {
         let (shares, is_training) = (call.floats(recurrence::GATES)?, call.flag("is_training"));
-        with_empty_last(call, call.computed(call.record(|stream| stream.recurrence(sequence, &shares, states, is_training))?)?)
+        with_empty_last(
+            call,
+            call.computed(call.record(|stream| stream.recurrence(sequence, &shares, states, is_training))?)?,
+        )
     })
 }
 
 fn recurrence_gradients(call: &GpuCall) -> Lowered {
     with_sequence(call, recurrence::FIRST_DSTATE, |sequence, dstates| {
         let (reserve, doutputs) = (call.floats(recurrence::RESERVE)?, call.optional(recurrence::DOUTPUTS)?);
-        let found = call.record(|stream| stream.recurrence_gradients(sequence, &reserve, doutputs.as_ref(), dstates))?;
+        let found =
+            call.record(|stream| stream.recurrence_gradients(sequence, &reserve, doutputs.as_ref(), dstates))?;
         with_empty_last(call, call.computed([found.shares, found.recurrent, found.h].into_iter().chain(found.last))?)
     })
 }

@@ -66,7 +66,8 @@ fn filter_gradient(call: &GpuCall, kind: Kind) -> Lowered {
 fn pool_of(call: &GpuCall, input: &[usize]) -> Lowered<Pool> {
     let pool = pool::over_pixels(&call.args(), input)?.ok_or(Refusal::NoShader("it pools over channels".into()))?;
     // Only then does each window cover some pixel.
-    let fits = |window: &ferroflow_kernels::window::Window| window.output > 0 && !window.taps(window.output - 1).is_empty();
+    let fits =
+        |window: &ferroflow_kernels::window::Window| window.output > 0 && !window.taps(window.output - 1).is_empty();
     require(fits(&pool.rows) && fits(&pool.cols), "a window is all padding").map(|()| pool)
 }
 

@@ -24,9 +24,13 @@ pub(super) enum Way {
     /// The same words under another shape.
     View,
     /// The op's own kernel, which only reads [regions](crate::ops::region) of this input.
-    Region { input: usize },
+    Region {
+        input: usize,
+    },
     /// The op's own kernel, which only passes so many first inputs to other ops.
-    Composed { inputs: usize },
+    Composed {
+        inputs: usize,
+    },
 }
 
 impl Way {

@@ -32,7 +32,8 @@ pub(super) fn way_of(name: &str) -> Option<Way> {
 
 /// Lays tensors side by side, each seen as a matrix of `rows` rows.
 pub(in crate::backend::gpu) fn join(device: &'static GpuDevice, parts: &[Tensor], rows: usize) -> Lowered<Array> {
-    let parts = parts.iter().filter(|part| part.count() > 0).map(|part| device.array_of(part)).collect::<Lowered<Vec<_>>>()?;
+    let parts =
+        parts.iter().filter(|part| part.count() > 0).map(|part| device.array_of(part)).collect::<Lowered<Vec<_>>>()?;
     if let [only] = &parts[..] {
         return Ok(only.clone());
     }
@@ -68,7 +69,9 @@ fn overlay(call: &GpuCall, background: Operand, part: &Region, value: impl FnOnc
 
 fn pad(call: &GpuCall) -> Lowered {
     let borders = padding::borders(&call.args(), 1)?.into_iter().enumerate();
-    let inside = borders.fold(Region::whole(call.output_dims()), |part, (axis, [before, _])| part.narrow(axis, before, call.dims(0)[axis]));
+    let inside = borders.fold(Region::whole(call.output_dims()), |part, (axis, [before, _])| {
+        part.narrow(axis, before, call.dims(0)[axis])
+    });
     let background = if call.inputs.len() > 2 { call.operand(2)? } else { Operand::Scalar(0) };
     overlay(call, background, &inside, || call.device.laid_out(&call.inputs[0], Layout::whole()))
 }

@@ -19,14 +19,19 @@ pub(super) fn way_of(name: &str) -> Option<Way> {
 fn multiply(call: &GpuCall) -> Lowered {
     require(call.inputs.iter().all(|input| input.dtype() == call.specs[0].dtype), "its dtypes differ")?;
     let each = matmul::product(call, call.dims(0), call.dims(1))?;
-    let [a_batch, b_batch, batch] = [call.dims(0), call.dims(1), call.output_dims()].map(|dims| &dims[..dims.len() - 2]);
+    let [a_batch, b_batch, batch] =
+        [call.dims(0), call.dims(1), call.output_dims()].map(|dims| &dims[..dims.len() - 2]);
     let count = batch.iter().product();
     let geometry = if b_batch.iter().all(|&size| size == 1) && !each.transpose_a {
         // The left matrices lie one below the other, so they are one tall matrix.
         Geometry::Matrices(Product { m: each.m * count, ..each }, Batches::one())
     } else {
-        Geometry::Matrices(each, Batches { count, matrices: [a_batch, b_batch].map(|own| Layout::broadcast(own, batch)) })
+        Geometry::Matrices(
+            each,
+            Batches { count, matrices: [a_batch, b_batch].map(|own| Layout::broadcast(own, batch)) },
+        )
     };
-    let factors = Factors { arrays: [call.floats(0)?, call.floats(1)?], are_halves: call.specs[0].dtype == DType::Float16 };
+    let factors =
+        Factors { arrays: [call.floats(0)?, call.floats(1)?], are_halves: call.specs[0].dtype == DType::Float16 };
     call.computed([call.record(|stream| stream.product(&geometry, &factors, &Epilogue::default()))?])
 }

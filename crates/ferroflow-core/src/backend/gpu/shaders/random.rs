@@ -9,8 +9,12 @@ use crate::ops::random::{stateless, streams};
 
 pub(super) fn way_of(name: &str) -> Option<Way> {
     Some(Way::Shader(match name {
-        "RandomUniform" | "StatelessRandomUniform" | "StatelessRandomUniformV2" => |call| draw(call, Distribution::Uniform),
-        "RandomStandardNormal" | "StatelessRandomNormal" | "StatelessRandomNormalV2" => |call| draw(call, Distribution::Normal),
+        "RandomUniform" | "StatelessRandomUniform" | "StatelessRandomUniformV2" => {
+            |call| draw(call, Distribution::Uniform)
+        }
+        "RandomStandardNormal" | "StatelessRandomNormal" | "StatelessRandomNormalV2" => {
+            |call| draw(call, Distribution::Normal)
+        }
         "TruncatedNormal" | "StatelessTruncatedNormal" | "StatelessTruncatedNormalV2" => {
             |call| draw(call, Distribution::TruncatedNormal)
         }

@@ -28,7 +28,8 @@ fn reduce(call: &GpuCall, how: Reduction, axes: &[usize]) -> Lowered {
     let (mut partial, passes) = (call.floats(0)?, reduction::passes(call.dims(0), axes));
     for (pass, &sizes) in passes.iter().enumerate() {
         let ends_a_mean = call.name() == "Mean" && pass + 1 == passes.len();
-        let how = if ends_a_mean { Reduction::SumOver((call.inputs[0].count() / call.output_len()) as f32) } else { how };
+        let how =
+            if ends_a_mean { Reduction::SumOver((call.inputs[0].count() / call.output_len()) as f32) } else { how };
         partial = call.record(|stream| stream.reduce(how, &partial, sizes))?;
     }
     call.computed([partial])

@@ -6,22 +6,26 @@ use smallvec::smallvec;
 use super::Way;
 use crate::backend::gpu::call::{GpuCall, Lowered, require};
 use crate::ops::gather::{self, Gather, addressed_positions, skipped_indices};
+use crate::ops::region;
 use crate::ops::rows::{self, Skip};
 use crate::ops::variables::{updated_dims, variable};
-use crate::ops::region;
 use crate::{DType, Tensor};
 
 pub(super) fn way_of(name: &str) -> Option<Way> {
     Some(Way::Shader(match name {
         "Gather" => |call| gather(call, &call.inputs[0], Gather { axis: 0, batch_dims: 0 }),
-        "GatherV2" => |call| gather(call, &call.inputs[0], Gather::of(&call.args(), gather::given_axes(&call.args())?)?),
+        "GatherV2" => {
+            |call| gather(call, &call.inputs[0], Gather::of(&call.args(), gather::given_axes(&call.args())?)?)
+        }
         "ResourceGather" => |call| {
             let table = variable(&call.inputs[0])?.value.read().clone();
             let batch_dims = gather::batch_axes(call.int("batch_dims"), call.dims(1).len())?;
             gather(call, &table, Gather { axis: batch_dims, batch_dims })
         },
         "GatherNd" => gather_nd,
-        "UnsortedSegmentSum" => |call| sum_rows(call, &rows::positions(&call.inputs[1], &call.output_dims()[..1], Skip::Negative)?, 0),
+        "UnsortedSegmentSum" => {
+            |call| sum_rows(call, &rows::positions(&call.inputs[1], &call.output_dims()[..1], Skip::Negative)?, 0)
+        }
         "ScatterNd" => |call| sum_rows(call, &addressed(call, 0)?, 1),
         "TensorScatterAdd" => |call| update_copy(call, RowUpdate::Add),
         "TensorScatterSub" => |call| update_copy(call, RowUpdate::Subtract),
