@@ -100,6 +100,16 @@ fn two_ranks_train_as_one_process_with_twice_the_batch() -> Result {
 }
 
 #[test]
+#[ignore = "needs Open MPI and a GPU"]
+fn two_ranks_on_a_gpu_train_as_one_process_on_the_cpu() -> Result {
+    let job = Job::new(33)?;
+    succeeds(job.alone(&format!("{FIT} --epochs 2 --batch-size 8 --save one.keras")))?;
+    let line = format!("{FIT} --epochs 2 --batch-size 4 --save two.keras --device gpu");
+    succeeds(job.mpirun(&[&line, &line]))?;
+    job.assert_same_weights("one.keras", "two.keras")
+}
+
+#[test]
 #[ignore = "needs Open MPI"]
 fn a_rank_that_fails_or_differs_ends_the_job_with_its_message() -> Result {
     let job = Job::new(16)?;

@@ -110,8 +110,8 @@ mod guides {
     struct Files;
     #[doc = include_str!("../../../docs/python.md")]
     struct Python;
-    #[doc = include_str!("../../../docs/scaling.md")]
-    struct Scaling;
+    #[doc = include_str!("../../../docs/gpu.md")]
+    struct Gpu;
     #[doc = include_str!("../../../README.md")]
     struct Readme;
 }
