@@ -20,7 +20,7 @@ pub fn call(entry: &Entry, feeds: &[Feed], batch_size: Option<usize>) -> Result<
             return joined.context("--batch-size needs outputs that have a row of one shape for each sample");
         }
     }
-    Ok((entry.call)(&arguments(entry, feeds, None)?)?.into_iter().collect())
+    on_device(entry, &arguments(entry, feeds, None)?)
 }
 
 /// A tensor for each input: some of the rows, or all of them.
@@ -43,7 +43,7 @@ fn call_in_batches(entry: &Entry, feeds: &[Feed], rows: usize, size: usize) -> R
     let mut parts = vec![Vec::<Tensor>::new(); entry.outputs.len()];
     for start in (0..rows).step_by(size) {
         let batch = start..rows.min(start + size);
-        let outputs = (entry.call)(&arguments(entry, feeds, Some(batch.clone()))?)?;
+        let outputs = on_device(entry, &arguments(entry, feeds, Some(batch.clone()))?)?;
         for (parts, output) in parts.iter_mut().zip(outputs) {
             let first_dims = parts.first().unwrap_or(&output).shape().dims()?;
             let dims = output.shape().dims()?;
@@ -54,4 +54,11 @@ fn call_in_batches(entry: &Entry, feeds: &[Feed], rows: usize, size: usize) -> R
         }
     }
     Ok(Some(parts.into_iter().map(|parts| tf::concat(parts, 0)).collect::<tf::Result<_>>()?))
+}
+
+/// One call on the chosen device. It has ended only when its outputs are on the host.
+pub fn on_device(entry: &Entry, arguments: &[Tensor]) -> Result<Vec<Tensor>> {
+    let outputs = crate::device::compute(|| (entry.call)(arguments))?;
+    let on_host = |output: Tensor| if output.is_only_on_device() { ferroflow::identity(output) } else { Ok(output) };
+    Ok(outputs.into_iter().map(on_host).collect::<ferroflow::Result<_>>()?)
 }

@@ -5,6 +5,7 @@
 mod batches;
 mod collisions;
 mod commands;
+mod device;
 mod inputs;
 mod messages;
 mod results;
@@ -51,10 +52,7 @@ impl Cli {
             ferroflow::config::threading::set_intra_op_parallelism_threads(threads.get());
         }
         self.libtensorflow.iter().try_for_each(ferroflow::config::load_libtensorflow)?;
-        match &self.device {
-            Some(device) => ferroflow::device(device, || Ok(self.command.execute()))?,
-            None => self.command.execute(),
-        }
+        device::choosing(self.device, || self.command.execute())
     }
 }
 

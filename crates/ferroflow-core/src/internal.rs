@@ -4,7 +4,7 @@ pub use inventory;
 
 pub use crate::api::control::sweep;
 #[cfg(feature = "gpu")]
-pub use crate::backend::gpu::lose_gpu;
+pub use crate::backend::gpu::{back_up_gpu, lose_gpu};
 pub use crate::backend::on_host;
 pub use crate::dispatch::copies::OwnStream;
 pub use crate::dispatch::registry::{OpFamily, differentiable_ops, op_summaries};

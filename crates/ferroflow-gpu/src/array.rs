@@ -33,6 +33,11 @@ impl Array {
         self.0.len
     }
 
+    /// Whether the launch that makes it has gone to the GPU. It is an error if that submission failed.
+    pub fn is_submitted(&self) -> Result<bool> {
+        self.memory().map(|memory| memory.is_some())
+    }
+
     pub(crate) fn id(&self) -> usize {
         Arc::as_ptr(&self.0).addr()
     }

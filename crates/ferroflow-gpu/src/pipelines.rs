@@ -1,4 +1,4 @@
-//! Compiled shaders, which are kept for the life of the device.
+//! Compiled shaders, which are kept for later launches.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
@@ -8,6 +8,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::shader::Shader;
 use crate::{Error, Gpu, Result};
+
+/// Several times what a large model needs. Images whose sizes keep changing would otherwise add shaders without end.
+const MOST_PIPELINES: usize = 1 << 13;
 
 #[derive(Default)]
 pub(crate) struct Pipelines {
@@ -32,6 +35,9 @@ impl Pipelines {
         let mut by_key = self.by_key.lock();
         if let Some(known) = by_key.get(&shader.key.0) {
             return known.clone();
+        }
+        if by_key.len() == MOST_PIPELINES {
+            by_key.clear();
         }
         let pipeline = Arc::new(Pipeline {
             name: shader.name,

@@ -19,7 +19,7 @@ const LARGEST_KEPT_STAGING: u64 = 16 << 20;
 pub(crate) struct Pool {
     device: wgpu::Device,
     largest: usize,
-    limit: usize,
+    pub limit: usize,
     state: Mutex<State>,
 }
 

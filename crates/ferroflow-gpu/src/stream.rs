@@ -31,6 +31,8 @@ struct Pending {
     arrays: Vec<(Array, Lifetime)>,
     /// Where each array is among those, by its id.
     places: FxHashMap<usize, usize>,
+    /// The size of the arrays that came with memory of their own, since those were last looked through.
+    unchecked_bytes: usize,
 }
 
 struct Launch {
@@ -63,6 +65,18 @@ impl Stream {
     /// How many launches wait.
     pub fn pending_launches(&self) -> usize {
         self.pending.launches.len()
+    }
+
+    /// Whether much memory would be freed by submitting now. An upload has its memory at once, and a loop may make many.
+    pub fn pins_uploads(&mut self) -> bool {
+        let much = (self.gpu.pool.limit / 8).min(256 << 20);
+        if self.pending.unchecked_bytes < much {
+            return false;
+        }
+        self.pending.unchecked_bytes = 0;
+        let is_pinned = |array: &Array| array.holders() == 1 && array.is_submitted() == Ok(true);
+        let pinned = self.pending.arrays.iter().filter(|(array, _)| is_pinned(array));
+        pinned.map(|(_, lifetime)| lifetime.bytes).sum::<usize>() >= 2 * much
     }
 
     /// Whether nothing but this handle can see an array, so that a later launch may overwrite it.
@@ -144,7 +158,11 @@ impl Pending {
         let place = *self.places.entry(array.id()).or_insert(self.arrays.len());
         match self.arrays.get_mut(place) {
             Some((_, lifetime)) => lifetime.last = launch,
-            None => self.arrays.push((array.clone(), Lifetime { bytes: 4 * array.len(), first: launch, last: launch })),
+            None => {
+                let bytes = 4 * array.len();
+                self.unchecked_bytes += if array.is_submitted() == Ok(true) { bytes } else { 0 };
+                self.arrays.push((array.clone(), Lifetime { bytes, first: launch, last: launch }));
+            }
         }
         place
     }

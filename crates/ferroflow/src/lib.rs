@@ -59,7 +59,7 @@ pub use ferroflow_saved::{compat, saved_model, train};
 #[doc(hidden)]
 pub mod internal {
     #[cfg(feature = "gpu")]
-    pub use ferroflow_core::internal::lose_gpu;
+    pub use ferroflow_core::internal::{back_up_gpu, lose_gpu};
     pub use ferroflow_core::internal::{differentiable_ops, from_raw, is_lowered, offer, op_of, op_summaries, to_raw};
 }
 

@@ -65,12 +65,7 @@ impl Bench {
         let arguments = batches::arguments(&entry, &given.into_feeds(&entry.inputs, &Schema::of(&*model)?)?, None)?;
         let call = || {
             let start = Instant::now();
-            let outputs = (entry.call)(&arguments).with_context(|| self.model.display().to_string())?;
-            // A call on a GPU has ended only when its outputs can be read.
-            outputs
-                .iter()
-                .filter(|output| output.is_only_on_device())
-                .try_for_each(|output| output.as_bytes().map(drop))?;
+            batches::on_device(&entry, &arguments).with_context(|| self.model.display().to_string())?;
             Ok(start.elapsed())
         };
 

@@ -54,7 +54,7 @@ pub(crate) trait Accelerator: Device {
         specs: &[TensorSpec],
     ) -> Result<Outputs>;
 
-    /// Runs a whole function. If the device fails, the function's variables stay as they were.
+    /// Runs a whole function. If the device fails, what it did to variables since the host last read a value is undone.
     fn as_one_submission(&'static self, work: &mut dyn FnMut() -> Result<Outputs>) -> Result<Outputs>;
 
     fn submit_pending(&'static self) -> Result<()>;

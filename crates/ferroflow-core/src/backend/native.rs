@@ -31,8 +31,14 @@ impl Executable for Cpu {
 
 /// Copies to the host what a native kernel is about to read, so that a failed copy is the op's error.
 pub(crate) fn bring_home(op: &Op, inputs: &mut [Tensor]) -> Result<()> {
-    // A variable holds its value wherever that is.
-    if op.def.is_foreign || matches!(op.name(), "ReadVariableOp" | "AssignVariableOp" | "VariableShape") {
+    // A variable holds its value wherever that is. Only a GPU itself assigns its values, since it has to keep a backup.
+    if let ("AssignVariableOp", [_, value]) = (op.name(), &mut *inputs) {
+        if value.resident().is_some_and(|resident| resident.is_at_risk()) {
+            *value = value.at_home()?.clone();
+        }
+        return Ok(());
+    }
+    if op.def.is_foreign || matches!(op.name(), "ReadVariableOp" | "VariableShape") {
         return Ok(());
     }
     for input in inputs {

@@ -1,6 +1,6 @@
 //! Running one checked call on the CPU.
 
-use super::{Call, Op, Outputs, Specs, placer};
+use super::{Call, Op, Outputs, Specs, context, op, placer};
 use crate::{DType, Result, Tensor, TensorSpec, error};
 
 /// Runs `op` on eager inputs for which its shape rule gave `specs`. An unshared input may be overwritten.
@@ -37,6 +37,9 @@ pub(crate) fn run_kernel(op: &Op, inputs: &mut [Tensor], specs: &[TensorSpec]) -
 fn cast(tensor: &Tensor, dtype: DType) -> Result<Tensor> {
     if tensor.dtype() == dtype {
         return Ok(tensor.clone());
+    }
+    if tensor.is_only_on_device() {
+        return context::init_scope(|| op("Cast").input(tensor).attr("DstT", dtype).output());
     }
     let spec = TensorSpec::new(tensor.shape(), dtype);
     Ok(execute(&Op::new("Cast")?, &mut [tensor.clone()], &[spec])?.remove(0))

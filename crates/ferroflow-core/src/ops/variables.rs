@@ -33,7 +33,7 @@ pub(super) fn ops() -> Vec<OpDef> {
         OpDef::new("ResourceGatherNd", "(resource: resource, indices: Tindices) -> (output: dtype)")
             .attrs("Tindices in index")
             .shape(|args| addressed_dims(&declared_dims(args)?, args.dims(1)?))
-            .kernel(|call| gather_nd(&variable(call.input(0))?.value.read(), call.input(1), Skip::Nothing))
+            .kernel(|call| gather_nd(&value_of(call.input(0))?, call.input(1), Skip::Nothing))
             .gradients(|forward, grads| Ok(vec![gather_nd_gradient(forward, &grads[0], variable_sizes(forward)?)?])),
     ];
     let writers = [
@@ -72,6 +72,12 @@ pub(crate) fn variable(handle: &Tensor) -> Result<&VariableCell> {
     has_value
         .then_some(cell)
         .ok_or_else(|| error!(FailedPrecondition, "variable {:?} has not been initialised", cell.name))
+}
+
+/// A variable's value in the host's memory.
+fn value_of(handle: &Tensor) -> Result<Tensor> {
+    let value = variable(handle)?.value.read().clone();
+    value.at_home().cloned()
 }
 
 fn cell(handle: &Tensor) -> Result<&VariableCell> {
@@ -115,7 +121,7 @@ fn gather() -> OpDef {
     OpDef::new("ResourceGather", "(resource: resource, indices: Tindices) -> (output: dtype)")
         .attrs("Tindices in index; batch_dims: int = 0; validate_indices: bool = true")
         .shape(move |args| Ok(resolve(args)?.dims(&declared_dims(args)?, args.dims(1)?)?))
-        .kernel(move |call| resolve(&call.args())?.run(&variable(call.input(0))?.value.read(), call.input(1)))
+        .kernel(move |call| resolve(&call.args())?.run(&value_of(call.input(0))?, call.input(1)))
         .gradients(|forward, grads| {
             let (indices, sizes) = (forward.input(1), variable_sizes(forward)?);
             Ok(vec![match forward.op().int("batch_dims") {

@@ -85,7 +85,7 @@ impl Variable {
     /// Other threads wait meanwhile. `read` must give the same dtype and shape; if it fails, zeros are left.
     #[doc(hidden)]
     pub fn reload(&self, read: impl FnOnce() -> Result<Tensor>) -> Result<()> {
-        let mut value = self.cell().write();
+        let mut value = self.cell().write_anywhere();
         let dims = value.take().dims().to_vec();
         let read = read();
         let replacement = read.clone().or_else(|_| Tensor::untouched_zeros(self.dtype(), &dims));
@@ -211,12 +211,28 @@ impl VariableCell {
     }
 
     pub(crate) fn replace(&self, value: Tensor) {
-        *self.write() = value;
+        *self.write_anywhere() = value;
         self.is_initialized.store(true, Ordering::Release);
     }
 
-    /// The value, to be changed.
+    /// The value, to be changed by a kernel of the CPU's. Another thread may have moved it to a GPU since that kernel's inputs
+    /// were fetched, and would wait for this lock while a download under it waited for that thread.
     pub(crate) fn write(&self) -> parking_lot::RwLockWriteGuard<'_, Tensor> {
+        loop {
+            let value = self.write_anywhere();
+            if !value.is_only_on_device() {
+                return value;
+            }
+            let remote = value.clone();
+            drop(value);
+            if remote.at_home().is_err() {
+                return self.write_anywhere();
+            }
+        }
+    }
+
+    /// The value, to be replaced or to be changed where it is.
+    pub(crate) fn write_anywhere(&self) -> parking_lot::RwLockWriteGuard<'_, Tensor> {
         let value = self.value.write();
         self.version.fetch_add(1, Ordering::Release);
         value

@@ -116,7 +116,7 @@ impl Contents {
 /// [`CustomObjects`]. The error then lists [all of that](missing_objects).
 pub fn load_model(path: impl AsRef<Path>, options: impl Into<LoadModel>) -> Result<Model> {
     let (path, options) = (path.as_ref(), options.into());
-    in_file(path, options.custom_objects.scope(|| load(path, &options)))
+    in_file(path, options.custom_objects.scope(|| tf::internal::on_host(|| load(path, &options))))
 }
 
 /// Everything in a model's file that is neither built in nor registered: its author's Python code, and operations that do
@@ -274,7 +274,7 @@ impl Model {
     /// the whole file is checked first. Weights are replaced one at a time, so if the disk fails or the file is
     /// rewritten after that check, the model is left partly loaded.
     pub fn load_weights(&self, path: impl AsRef<Path>, options: impl Into<LoadWeights>) -> Result<()> {
-        in_file(path.as_ref(), self.read_weights(path.as_ref(), &options.into()))
+        in_file(path.as_ref(), tf::internal::on_host(|| self.read_weights(path.as_ref(), &options.into())))
     }
 
     fn read_weights(&self, path: &Path, options: &LoadWeights) -> Result<()> {

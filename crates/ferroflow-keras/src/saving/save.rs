@@ -35,7 +35,7 @@ impl Model {
 
     /// [`save`](Self::save) with metadata for this one file.
     pub(crate) fn save_with(&self, path: &Path, extra: &Metadata) -> Result<()> {
-        in_file(path, self.write_model(path, &self.metadata_with(extra)))
+        in_file(path, tf::internal::on_host(|| self.write_model(path, &self.metadata_with(extra))))
     }
 
     /// Saves the weights alone. A name that ends in `.weights.h5` gives Keras 3's format, with the optimizer's state,
@@ -54,13 +54,13 @@ impl Model {
     pub fn save_weights_with(&self, path: impl AsRef<Path>, options: impl Into<SaveWeights>) -> Result<()> {
         let path = path.as_ref();
         match options.into().max_shard_size {
-            Some(max_shard_size) => in_file(path, shards::write(self, path, max_shard_size)),
+            Some(max_shard_size) => in_file(path, tf::internal::on_host(|| shards::write(self, path, max_shard_size))),
             None => self.save_weights_and_metadata(path, &Metadata::default()),
         }
     }
 
     pub(crate) fn save_weights_and_metadata(&self, path: &Path, metadata: &Metadata) -> Result<()> {
-        in_file(path, self.write_weights(path, metadata))
+        in_file(path, tf::internal::on_host(|| self.write_weights(path, metadata)))
     }
 
     /// The architecture as JSON, for [`model_from_json`](super::model_from_json) here or in Keras 3.

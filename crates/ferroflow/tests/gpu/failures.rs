@@ -47,22 +47,59 @@ fn a_step_that_does_not_fit_changes_nothing() -> Result<()> {
 }
 
 #[test]
-fn a_lost_gpu_leaves_the_weights_that_the_host_saw_last() -> Result<()> {
-    in_own_process(&[], |rng| {
-        let (model, (x, y)) = (classifier()?, samples(rng, 8));
-        let step = || on_gpu(|| model.train_on_batch(&x, &y, ()));
+fn a_lost_gpu_leaves_the_variables_of_the_last_backup() -> Result<()> {
+    in_own_process(&[("FERROFLOW_DEVICE", "gpu")], |rng| {
+        let (model, (x, y), folder) = (classifier()?, samples(rng, 8), tempfile::tempdir()?);
+        let step = || model.train_on_batch(&x, &y, ());
         step()?;
-        let seen = values_of(&model.weights())?;
+        tf::internal::back_up_gpu(0)?;
+        // The optimizer's first variable is its count of steps, which is on the host.
+        let variables = [&model.weights()[..], &model.optimizer()?.variables()?[1..]].concat();
+        let backed_up = values_of(&variables)?;
         step()?;
-        let unread = on_gpu(|| tf::exp(floats(rng, &[300])))?;
+        // Reading one weight must not leave it a step ahead of the others.
+        assert_ne!(values_of(&variables[..1])?, backed_up[..1]);
+        step()?;
+        let unread = tf::exp(floats(rng, &[300]))?;
 
         tf::internal::lose_gpu(0)?;
         let error = step().unwrap_err();
         assert!(error.kind() == ErrorKind::DataLoss && error.message().contains("was lost"), "{error}");
         assert_eq!(unread.to_vec::<f32>().unwrap_err().kind(), ErrorKind::DataLoss);
-        assert_eq!(values_of(&model.weights())?, seen);
-        assert!(model.train_on_batch(&x, &y, ())?.get("loss")?.is_finite());
+        assert_eq!(values_of(&variables)?, backed_up);
+        model.save(folder.path().join("rescued.keras"))?;
+        model.export(folder.path().join("rescued"))?;
+        assert!(on_cpu(step)?.get("loss")?.is_finite());
         Ok(())
+    })
+}
+
+#[test]
+fn eager_work_that_does_not_fit_spoils_no_variable() -> Result<()> {
+    in_own_process(&[("FERROFLOW_GPU_MEMORY", "4")], |_| {
+        let [pending, reassigned, outside] = [(); 3].map(|()| Variable::new([1f32, 2.]).unwrap());
+        let too_much = || tf::reduce_sum(tf::ones([2, 1 << 21], ()), 1);
+        let sums = on_gpu(|| {
+            let sums = too_much()?;
+            [&pending, &reassigned].into_iter().try_for_each(|variable| variable.assign(&sums)).map(|()| sums)
+        })?;
+        reassigned.assign([5f32, 6.])?;
+        assert_eq!(outside.assign(&sums).unwrap_err().kind(), ErrorKind::ResourceExhausted);
+        assert_eq!(on_gpu(|| outside.assign(&sums)).unwrap_err().kind(), ErrorKind::ResourceExhausted);
+        assert_eq!(values_of(&[pending, reassigned, outside])?, [[1., 2.], [5., 6.], [1., 2.]]);
+        Ok(())
+    })
+}
+
+#[test]
+fn uploads_do_not_pile_up() -> Result<()> {
+    in_own_process(&[("FERROFLOW_GPU_MEMORY", "4")], |rng| {
+        let parts = Vec::from_iter((0..3).map(|_| floats(rng, &[1 << 16])));
+        compare("many uploads", SUMS, || {
+            let copies =
+                parts.iter().cycle().take(60).map(|part| Tensor::from_vec(part.to_vec::<f32>()?, part.shape()));
+            copies.reduce(tf::add).unwrap()
+        })
     })
 }
 

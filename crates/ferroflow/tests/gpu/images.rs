@@ -73,3 +73,11 @@ fn poolings_and_their_gradients() -> Result<()> {
         })
     })
 }
+
+#[test]
+fn a_stride_may_be_far_longer_than_the_image() -> Result<()> {
+    check(1, |rng| {
+        let inputs = [floats(rng, &[1, 2, 2, 4]), floats(rng, &[1, 1, 4, 4])];
+        compare_with_gradients("Conv2D", &inputs, |x| tf::nn::conv2d(&x[0], &x[1], 30_000, "VALID", ()))
+    })
+}

@@ -10,6 +10,7 @@ use ferroflow::keras::utils::{ImageDirectory, image_dataset_from_directory};
 use ferroflow::keras::{self, BatchSource};
 use ferroflow::{self as tf, IntoTensors, Tensor, Tensors};
 
+use crate::device::compute;
 use crate::inputs::pictures::Loader;
 
 /// The pictures under `folder`, each with the name of its class.
@@ -67,14 +68,14 @@ impl Pictures {
         let kept = (count as f64 * (1.0 - share)) as usize;
         let batches = |rows, shuffles| Batches { pictures: self.clone(), rows, batch_size: batching.size, shuffles };
         if share == 0.0 {
-            return Ok(model.fit_dataset(batches(0..count, batching.shuffles), options)?);
+            return Ok(compute(|| model.fit_dataset(batches(0..count, batching.shuffles), options))?);
         }
         ensure!(
             (1..count).contains(&kept),
             "a --validation-split of {share} leaves one side without any of the {count} pictures"
         );
         let options = options.validation_dataset(batches(kept..count, false));
-        Ok(model.fit_dataset(batches(0..kept, batching.shuffles), options)?)
+        Ok(compute(|| model.fit_dataset(batches(0..kept, batching.shuffles), options))?)
     }
 }
 

@@ -56,7 +56,7 @@ impl Examples {
             Self::Pictures(pictures) => pictures.fit(model, batching, options),
             Self::Arrays { x, y, sample_weight } => {
                 let options = options.batch_size(batching.size).shuffle(batching.shuffles).sample_weight(sample_weight);
-                Ok(model.fit(x, y, options.validation_split(batching.validation_split))?)
+                Ok(crate::device::compute(|| model.fit(x, y, options.validation_split(batching.validation_split)))?)
             }
         }
     }

@@ -34,6 +34,10 @@ impl Resident for Deferred {
         self.device.name()
     }
 
+    fn is_at_risk(&self) -> bool {
+        true
+    }
+
     fn download(&self) -> Result<Tensor> {
         let progress = self.progress.lock().clone();
         let result = match progress {
@@ -80,7 +84,7 @@ impl GpuDevice {
         }
         let after = self.deferred(state, Op::new("AddV2")?, vec![before, term.clone()], term.spec())?;
         state.journal.borrow_mut().will_leave_host(&sum)?;
-        state.journal.borrow_mut().will_replace(&sum);
+        state.will_replace(&sum);
         sum.initialize(after);
         Ok(Some(Outputs::new()))
     }

@@ -3,7 +3,7 @@
 use std::cell::{Cell, RefCell};
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use ferroflow_gpu::{Adapter, Array, Gpu, Reading, Settings, Stream};
 use ferroflow_ir::Step;
@@ -15,7 +15,7 @@ use super::tensors::OnGpu;
 use crate::backend::{Accelerator, Device, Executable, IS_DETERMINISTIC, Target};
 use crate::dispatch::route::Inputs;
 use crate::dispatch::{Op, Outputs, context};
-use crate::{ConcreteFunction, Error, ErrorKind, Result, Tensor, TensorSpec, error};
+use crate::{ConcreteFunction, Error, ErrorKind, Result, Tensor, TensorSpec, Variable, error};
 
 /// Eager ops are submitted after so many launches, so that the GPU works while the host goes on.
 const MOST_EAGER_LAUNCHES: usize = 32;
@@ -45,10 +45,12 @@ impl State {
         self.stream.borrow().is_unshared(array)
     }
 
+    pub(super) fn will_replace(&self, variable: &Variable) {
+        self.journal.borrow_mut().will_replace(variable, self.is_in_function());
+    }
+
     pub(super) fn will_read(&self, tensor: &Tensor) {
-        if self.is_in_function() {
-            self.to_read.borrow_mut().push(tensor.clone());
-        }
+        self.to_read.borrow_mut().push(tensor.clone());
     }
 
     pub(super) fn is_in_function(&self) -> bool {
@@ -91,10 +93,10 @@ impl GpuDevice {
         self.lock().map(|state| state.stream.borrow().gpu().lose())
     }
 
-    fn error(&self, cause: &ferroflow_gpu::Error) -> Error {
+    pub(super) fn error(&self, cause: &ferroflow_gpu::Error) -> Error {
         use ferroflow_gpu::Error::{Driver, Lost, OutOfMemory, TooLarge, Unsupported};
         let (kind, advice) = match cause {
-            Lost(_) => (ErrorKind::DataLoss, "; its variables have gone back to the last values that the host saw"),
+            Lost(_) => (ErrorKind::DataLoss, "; its variables have gone back to their last backup"),
             OutOfMemory { .. } | TooLarge { .. } => (ErrorKind::ResourceExhausted, "; try a smaller batch, or the CPU"),
             Unsupported(_) => (ErrorKind::Unimplemented, ""),
             Driver(_) => (ErrorKind::Internal, ""),
@@ -106,7 +108,8 @@ impl GpuDevice {
     pub(super) fn fail(&self, cause: &ferroflow_gpu::Error) -> Error {
         if let Ok(state) = self.lock() {
             state.stream.borrow_mut().abandon(cause);
-            state.journal.borrow_mut().undo();
+            let is_spoiled = |value: &Tensor| OnGpu::of(value, self).is_some_and(|held| held.check().is_err());
+            state.journal.borrow_mut().undo(is_spoiled);
             if matches!(cause, ferroflow_gpu::Error::Lost(_)) {
                 state.journal.borrow_mut().restore_from_host(&self.name);
             }
@@ -148,7 +151,8 @@ impl GpuDevice {
         state.stream.borrow().gpu().set_repeatable(IS_DETERMINISTIC.load(Relaxed));
         let outputs = work(&state)?;
         let most = if state.is_in_function() { MOST_LAUNCHES } else { MOST_EAGER_LAUNCHES };
-        if state.stream.borrow().pending_launches() >= most {
+        let is_due = state.stream.borrow().pending_launches() >= most || state.stream.borrow_mut().pins_uploads();
+        if is_due {
             self.submit(&[])?;
         }
         if !state.is_in_function() {
@@ -158,10 +162,18 @@ impl GpuDevice {
     }
 
     fn keep_backup(&self, state: &State) -> Result<()> {
-        let Some(variables) = state.journal.borrow_mut().begin_backup() else { return Ok(()) };
-        let saved = variables.iter().try_for_each(|variable| variable.current().at_home().map(drop));
-        state.journal.borrow_mut().end_backup();
-        saved
+        let is_due = state.journal.borrow().is_backup_due();
+        if is_due { self.back_up() } else { Ok(()) }
+    }
+
+    /// Copies the variables that have been written here to the host. It comes between calls, so they are all of one step.
+    pub(super) fn back_up(&self) -> Result<()> {
+        let (state, began) = (self.lock()?, Instant::now());
+        let variables = state.journal.borrow_mut().written_variables();
+        let values = variables.iter().map(|variable| variable.current().at_home().cloned()).collect::<Result<Vec<_>>>();
+        state.journal.borrow_mut().note_backup(began.elapsed());
+        variables.iter().zip(values?).for_each(|(variable, value)| _ = variable.set_backup(Some(value)));
+        Ok(())
     }
 }
 

@@ -1,7 +1,7 @@
 //! What it takes to leave variables with good values when a GPU fails.
 //!
 //! A submission that fails has not run, so putting back the values that were replaced for it undoes it. A lost device takes
-//! all its values along, so each variable also keeps the last that the host saw, and those are renewed now and then.
+//! all its values along, so each variable also has a backup on the host. Those are renewed together, now and then.
 
 use std::time::{Duration, Instant};
 
@@ -15,41 +15,43 @@ const BACKUP_INTERVAL: Duration = Duration::from_secs(30);
 const BACKUP_SHARE: u32 = 100;
 
 pub(super) struct Journal {
-    /// Values that were replaced since the last submission, the oldest first.
-    replaced: Vec<(Variable, Tensor)>,
+    /// Since the last submission, the oldest first.
+    replaced: Vec<Replaced>,
     /// The variables that have been written here, by their addresses.
     written: FxHashMap<usize, WeakVariable>,
     next_backup: Instant,
-    backup_began: Instant,
+}
+
+struct Replaced {
+    variable: Variable,
+    value: Tensor,
+    /// An eager op may wait long for its submission, and anything may be assigned meanwhile.
+    is_in_function: bool,
 }
 
 impl Default for Journal {
     fn default() -> Self {
-        let now = Instant::now();
-        Self {
-            replaced: Vec::new(),
-            written: FxHashMap::default(),
-            next_backup: now + BACKUP_INTERVAL,
-            backup_began: now,
-        }
+        Self { replaced: Vec::new(), written: FxHashMap::default(), next_backup: Instant::now() + BACKUP_INTERVAL }
     }
 }
 
 impl Journal {
     /// Comes before a variable takes a value that is only on the GPU.
     pub(super) fn will_leave_host(&mut self, variable: &Variable) -> Result<()> {
-        if let Some(seen) = variable.current().host_copy().filter(|_| variable.is_initialized()) {
+        let (value, weak) = (variable.current(), variable.downgrade());
+        // A value that was merely read is no backup, since the other variables have none of that step.
+        let starts_anew = value.resident().is_none() || !self.written.contains_key(&weak.address());
+        if let Some(seen) = value.host_copy().filter(|_| starts_anew && variable.is_initialized()) {
             variable.set_backup(Some(seen.detached()?));
-            let weak = variable.downgrade();
             self.written.insert(weak.address(), weak);
         }
         Ok(())
     }
 
     /// Comes before a variable's value is replaced, rather than overwritten by a pending launch.
-    pub(super) fn will_replace(&mut self, variable: &Variable) {
+    pub(super) fn will_replace(&mut self, variable: &Variable, is_in_function: bool) {
         if variable.is_initialized() {
-            self.replaced.push((variable.clone(), variable.current()));
+            self.replaced.push(Replaced { variable: variable.clone(), value: variable.current(), is_in_function });
         }
     }
 
@@ -57,27 +59,38 @@ impl Journal {
         self.replaced.clear();
     }
 
-    pub(super) fn undo(&mut self) {
-        self.replaced.drain(..).rev().for_each(|(variable, value)| variable.initialize(value));
-    }
-
-    pub(super) fn restore_from_host(&mut self, device: &str) {
-        for variable in self.written.drain().filter_map(|(_, variable)| variable.upgrade()) {
-            let (value, backup) = (variable.current(), variable.set_backup(None));
-            if let Some(seen) = value.host_copy().cloned().or(backup).filter(|_| value.device() == device) {
-                variable.initialize(seen);
+    /// `is_spoiled` says whether a value was to come from the submission that failed.
+    pub(super) fn undo(&mut self, is_spoiled: impl Fn(&Tensor) -> bool) {
+        for Replaced { variable, value, is_in_function } in self.replaced.drain(..).rev() {
+            if is_in_function || is_spoiled(&variable.current()) {
+                variable.initialize(value);
             }
         }
     }
 
-    /// The variables for the host to read, if it is time.
-    pub(super) fn begin_backup(&mut self) -> Option<Vec<Variable>> {
-        self.backup_began = Some(Instant::now()).filter(|&now| now >= self.next_backup)?;
-        self.written.retain(|_, variable| variable.upgrade().is_some());
-        Some(self.written.values().filter_map(WeakVariable::upgrade).collect())
+    /// If all the weights have been read since their last update, as by a save, nothing goes back further than that.
+    pub(super) fn restore_from_host(&mut self, device: &str) {
+        let mut variables = self.written_variables();
+        variables.retain(|variable| variable.current().device() == device);
+        let are_weights_read =
+            variables.iter().all(|variable| !variable.trainable() || !variable.current().is_only_on_device());
+        for variable in variables {
+            let read = variable.current().host_copy().filter(|_| are_weights_read).cloned();
+            read.or(variable.set_backup(None)).into_iter().for_each(|value| variable.initialize(value));
+        }
+        self.written.clear();
     }
 
-    pub(super) fn end_backup(&mut self) {
-        self.next_backup = Instant::now() + BACKUP_INTERVAL.max(self.backup_began.elapsed() * BACKUP_SHARE);
+    pub(super) fn written_variables(&mut self) -> Vec<Variable> {
+        self.written.retain(|_, variable| variable.upgrade().is_some());
+        self.written.values().filter_map(WeakVariable::upgrade).collect()
+    }
+
+    pub(super) fn is_backup_due(&self) -> bool {
+        Instant::now() >= self.next_backup
+    }
+
+    pub(super) fn note_backup(&mut self, took: Duration) {
+        self.next_backup = Instant::now() + BACKUP_INTERVAL.max(took * BACKUP_SHARE);
     }
 }

@@ -41,3 +41,8 @@ pub(crate) fn has_any() -> bool {
 pub fn lose_gpu(number: usize) -> Result<()> {
     devices()?.get(number).map_or(Ok(()), GpuDevice::lose)
 }
+
+/// Takes the backup of a GPU's variables now, rather than when it is due.
+pub fn back_up_gpu(number: usize) -> Result<()> {
+    devices()?.get(number).map_or(Ok(()), GpuDevice::back_up)
+}

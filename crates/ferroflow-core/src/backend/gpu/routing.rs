@@ -11,7 +11,7 @@ use ferroflow_ir::Step;
 use super::call::{GpuCall, Lowered, Refusal};
 use super::device::{GpuDevice, State};
 use super::shaders::{self, Way};
-use super::tensors::element_of;
+use super::tensors::{OnGpu, element_of};
 use super::{deferred, steps};
 use crate::backend::{Device, bring_home, on_host, placement};
 use crate::compile::expansion;
@@ -83,7 +83,8 @@ impl GpuDevice {
         if leaves_values_unread(op) {
             return self.pass_on(state, op, inputs, known);
         }
-        if deferred::suits(op, inputs)
+        if state.is_in_function()
+            && deferred::suits(op, inputs)
             && !inputs.iter().all(is_on_host)
             && let Some(outputs) = self.defer(state, op, inputs, &checked_specs(op, inputs, known)?)?
         {
@@ -122,7 +123,7 @@ impl GpuDevice {
         match way {
             Way::Region { input } => by_own_kernel(input..input + 1),
             Way::Composed { inputs } => by_own_kernel(0..inputs.min(count)),
-            Way::View => Ok([inputs[0].reshaped_in_place(specs[0].shape.raw())].into_iter().collect()),
+            Way::View => Ok([inputs[0].reshaped_in_place(specs[0].shape.raw())?].into_iter().collect()),
             Way::Shader(rule) | Way::Elementwise(rule) => rule(&GpuCall { device: self, op, inputs, specs }),
         }
     }
@@ -157,24 +158,24 @@ impl GpuDevice {
     ) -> Result<Outputs> {
         let specs = checked_specs(op, inputs, known)?;
         match (op.name(), inputs.first().and_then(Variable::from_handle)) {
-            ("AssignVariableOp", Some(variable)) => {
-                if inputs[1].host_copy().is_none() {
-                    state.journal.borrow_mut().will_leave_host(&variable)?;
-                }
-                state.journal.borrow_mut().will_replace(&variable);
-            }
-            // Each eager read is a tensor of its own, and shares only the copy that the value has by then.
-            ("ReadVariableOp", Some(variable)) if !state.is_in_function() && variable.dtype().is_floating() => {
-                let value = variable.current();
-                if value.count() > 1
-                    && let Err(Refusal::Failed(error)) = self.array_of(&value)
-                {
-                    return Err(error);
-                }
-            }
+            ("AssignVariableOp", Some(variable)) => self.will_assign(state, &variable, &inputs[1])?,
+            // Each eager read is a tensor of its own, and they should all share one copy on the GPU.
+            ("ReadVariableOp", Some(variable)) => _ = variable.current().mirror(),
             _ => {}
         }
         run_kernel(op, inputs, &specs)
+    }
+
+    fn will_assign(&self, state: &State, variable: &Variable, value: &Tensor) -> Result<()> {
+        let here = OnGpu::of(value, self).filter(|_| value.is_only_on_device());
+        here.map_or(Ok(()), OnGpu::check)?;
+        if value.is_only_on_device() {
+            state.journal.borrow_mut().will_leave_host(variable)?;
+        }
+        if state.is_in_function() || here.is_some_and(|held| held.array().is_submitted() == Ok(false)) {
+            state.will_replace(variable);
+        }
+        Ok(())
     }
 
     /// Brings indices and sizes to the host.
@@ -247,6 +248,6 @@ impl GpuDevice {
         let variables = inputs.iter().filter_map(Variable::from_handle).filter(|_| state.is_in_function());
         variables
             .filter(|variable| variable.current().count() <= SMALL)
-            .for_each(|variable| state.journal.borrow_mut().will_replace(&variable));
+            .for_each(|variable| state.will_replace(&variable));
     }
 }

@@ -3,7 +3,7 @@
 //! Flags and half-precision floats are held as float32, and integers as int32 if they fit. Other tensors stay on the host.
 
 use std::any::Any;
-use std::sync::{Arc, OnceLock};
+use std::sync::OnceLock;
 
 use ferroflow_gpu::{Array, Element, Layout, Operand, Reading};
 
@@ -58,12 +58,18 @@ impl OnGpu {
         &self.array
     }
 
+    /// Fails if the submission that was to compute it did.
+    pub(super) fn check(&self) -> Result<()> {
+        self.array.is_submitted().map(drop).map_err(|cause| self.device.error(&cause))
+    }
+
     pub(super) fn expect(&self, reading: Reading) {
         self.reading.get_or_init(|| reading);
     }
 
     fn begin_reading(&self) -> Result<Reading> {
         let state = self.device.lock()?;
+        self.check()?;
         if state.is_in_function() && !state.is_on_trip.get() {
             profiler::record_trip("a branch, loop or op", "the host needs a value that was computed on the GPU".into());
         }
@@ -85,6 +91,10 @@ impl Resident for OnGpu {
         };
         copied.map_err(|cause| self.device.fail(&cause))?;
         cast(&words, self.spec.dtype)
+    }
+
+    fn is_at_risk(&self) -> bool {
+        true
     }
 
     fn reshaped(&self, dims: &[usize]) -> Option<Tensor> {
@@ -115,13 +125,13 @@ impl GpuDevice {
         if let Some(held) = OnGpu::of(tensor, self) {
             return Ok(held.array.clone());
         }
-        let mirror = tensor.mirror().and_then(|mirror| mirror.downcast_ref::<Mirror>());
+        let mirror = tensor.mirror().get().and_then(|mirror| mirror.downcast_ref::<Mirror>());
         if let Some(Mirror(_, array)) = mirror.filter(|mirror| std::ptr::eq(mirror.0, self)) {
             return Ok(array.clone());
         }
         let words = as_words(tensor.at_home()?)?;
         let array = self.record(|stream| stream.gpu().upload(words.data()))?;
-        tensor.set_mirror(Arc::new(Mirror(self, array.clone())));
+        tensor.mirror().get_or_init(|| Box::new(Mirror(self, array.clone())));
         Ok(array)
     }
 
@@ -151,7 +161,7 @@ impl GpuDevice {
         }
         state.journal.borrow_mut().will_leave_host(&variable)?;
         {
-            let mut value = cell.write();
+            let mut value = cell.write_anywhere();
             let held = OnGpu::of(&value, self).filter(|_| value.is_sole_remote());
             if let Some(array) = held.filter(|held| state.is_unshared(&held.array)).map(|held| held.array.clone()) {
                 // The new tensor has no copy on the host, which is about to be out of date.
@@ -162,7 +172,7 @@ impl GpuDevice {
         let value = variable.current();
         let shared = self.array_of(&value)?;
         let array = self.record(|stream| stream.copy((&shared).into(), shared.len()))?;
-        state.journal.borrow_mut().will_replace(&variable);
+        state.will_replace(&variable);
         cell.replace(self.tensor(array.clone(), DType::Float32, value.dims()));
         Ok(array)
     }

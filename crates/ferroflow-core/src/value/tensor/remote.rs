@@ -9,14 +9,19 @@ use crate::{Result, TensorSpec};
 /// The name of the device that the native kernels run on.
 pub(crate) const HOST_DEVICE: &str = "/device:CPU:0";
 
-/// What a device keeps of a host tensor that it has been sent.
-pub(crate) type Mirror = Arc<dyn Any + Send + Sync>;
+/// The place for what a device keeps of a host tensor that it has been sent. Aliases share it.
+pub(super) type Mirror = Arc<OnceLock<Box<dyn Any + Send + Sync>>>;
 
 /// A tensor's memory on a device.
 pub(crate) trait Resident: Any + Send + Sync {
     fn device_name(&self) -> &str;
 
     fn download(&self) -> Result<Tensor>;
+
+    /// Whether the values are still to be computed or may be lost, so that a variable needs more than this of them.
+    fn is_at_risk(&self) -> bool {
+        false
+    }
 
     /// The same memory under other sizes, if the device can do that.
     fn reshaped(&self, _dims: &[usize]) -> Option<Tensor> {
@@ -105,12 +110,9 @@ impl Tensor {
 
 #[cfg(feature = "gpu")]
 impl Tensor {
-    pub(crate) fn mirror(&self) -> Option<&Mirror> {
-        self.0.mirror.get()
-    }
-
-    pub(crate) fn set_mirror(&self, mirror: Mirror) {
-        self.0.mirror.get_or_init(|| mirror);
+    /// Aliases that are made from now on share it.
+    pub(crate) fn mirror(&self) -> &OnceLock<Box<dyn Any + Send + Sync>> {
+        self.0.mirror.get_or_init(Mirror::default)
     }
 
     /// The same values as a tensor that neither has nor gives this one a copy on a device.
@@ -125,8 +127,9 @@ impl Tensor {
     }
 
     /// [`reshaped`](Self::reshaped), on the device even if the host has a copy.
-    pub(crate) fn reshaped_in_place(&self, dims: &[usize]) -> Self {
-        self.resident().and_then(|resident| resident.reshaped(dims)).unwrap_or_else(|| self.reshaped(dims))
+    pub(crate) fn reshaped_in_place(&self, dims: &[usize]) -> Result<Self> {
+        let in_place = self.resident().and_then(|resident| resident.reshaped(dims));
+        in_place.map_or_else(|| Ok(self.at_home()?.reshaped(dims)), Ok)
     }
 
     /// Whether no other tensor holds this one's place on its device.

@@ -126,7 +126,7 @@ impl Geometry {
         let (pixels, weights) = (conv.batch * both(|window| window.output), both(|window| window.size) * ins);
         match self {
             Self::InputGradient(_) => Extents {
-                batches: conv.groups * both(phases),
+                batches: conv.groups * both(|window| phases(window).min(window.input)),
                 rows: conv.batch * both(|window| window.input.div_ceil(phases(window))),
                 columns: ins,
                 terms: both(|window| window.size.div_ceil(phases(window))) * outs,

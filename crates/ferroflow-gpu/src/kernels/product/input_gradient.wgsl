@@ -3,7 +3,7 @@
 const PHASE_PIXELS = (INPUT + PHASES - 1u) / PHASES;
 
 fn phase_of(batch: u32) -> vec2u {
-    return place_of(batch / GROUPS, PHASES);
+    return place_of(batch / GROUPS, min(PHASES, INPUT));
 }
 
 fn input_place(batch: u32, row: u32) -> vec2u {

@@ -20,9 +20,12 @@ fn sums_at(i: u32) -> Sums {
     let first = first_piece(position);
     var sums = Sums();
     if first < p.pieces && table[first] == position {
-        sums.has_rows = true;
+        sums = Sums(plain_sums[first * WIDTH + i % WIDTH], Value(), true);
+        if HAS_SQUARES {
+            sums.squares = square_sums[first * WIDTH + i % WIDTH];
+        }
         let end = first_piece(position + 1u);
-        for (var piece = first; piece < end; piece++) {
+        for (var piece = first + 1u; piece < end; piece++) {
             sums.plain += plain_sums[piece * WIDTH + i % WIDTH];
             if HAS_SQUARES {
                 sums.squares += square_sums[piece * WIDTH + i % WIDTH];

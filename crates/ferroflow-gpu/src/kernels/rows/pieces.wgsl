@@ -1,14 +1,20 @@
+fn value_at(place: u32, column: u32) -> Value {
+    return values[table[2u * p.pieces + 1u + place] * WIDTH + column];
+}
+
 fn main(group: u32, thread: u32) {
     let i = group * THREADS + thread;
     let piece = i / WIDTH;
     if piece >= p.pieces {
         return;
     }
-    var plain = Value();
-    var squares = Value();
+    // Starting from the first row, rather than from zero, a lone row keeps its bits.
+    let first = table[p.pieces + piece];
     let end = table[p.pieces + piece + 1u];
-    for (var place = table[p.pieces + piece]; place < end; place++) {
-        let value = values[table[2u * p.pieces + 1u + place] * WIDTH + i % WIDTH];
+    var plain = value_at(first, i % WIDTH);
+    var squares = plain * plain;
+    for (var place = first + 1u; place < end; place++) {
+        let value = value_at(place, i % WIDTH);
         plain += value;
         squares += value * value;
     }

@@ -95,7 +95,9 @@ pub(in crate::saving) fn matched_state(
 /// Reads the arrays one at a time, each in place of its variable's old value.
 pub(in crate::saving) fn assign(assignments: Assignments) -> Result<()> {
     for (variable, saved) in assignments {
-        variable.reload(|| tf::init_scope(|| tf::cast(saved.read(), variable.dtype())))?;
+        // The variable is locked meanwhile, and a GPU's backup would wait for it.
+        let read = || tf::internal::on_host(|| tf::cast(saved.read(), variable.dtype()));
+        variable.reload(|| tf::init_scope(read))?;
     }
     Ok(())
 }
