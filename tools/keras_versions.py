@@ -20,6 +20,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 import tf_keras
+from keras.src.ops.nn import DotProductAttention
 
 from .differential.trial import Trial, keras_figures, randomized
 from .keras_fixtures import deflate
@@ -45,6 +46,13 @@ def model_of(k: Any, body: Callable[..., Any], *xs: Any) -> Trial:
     inputs = [k.Input(x.shape[1:], dtype="string" if x.dtype.kind == "U" else x.dtype.name) for x in xs]
     model = k.Model(inputs if len(inputs) > 1 else inputs[0], body(k.layers, *inputs))
     return Trial(randomized(model, np.random.default_rng(0)), list(xs))
+
+
+def adapted(k: Any, body: Callable[..., Any], x: Any) -> Trial:
+    """A model whose weights stay as they are, because some hold what `adapt` has learned."""
+    k.utils.set_random_seed(0)
+    given = k.Input(x.shape[1:])
+    return Trial(k.Model(given, body(k.layers, given)), [x])
 
 
 def predicts(name: str, versions: str, body: Callable[..., Any], *xs: Any, ending: str = ".keras") -> None:
@@ -191,6 +199,45 @@ def arithmetic_cases() -> None:
     trains("activity_penalty", f"3.10.0 {K3}", lambda L, x: L.Dense(1, activity_regularizer="l2")(x), ROWS)
 
 
+def rare_option_cases() -> None:
+    samples = np.float32(np.arange(24).reshape(4, 3, 2) ** 2 % 11)
+
+    def binned(L: Any, x: Any) -> Any:
+        layers = [L.Discretization(num_bins=4), L.Discretization(num_bins=3, output_mode="count")]
+        for layer in layers:
+            layer.adapt(np.arange(50.0) ** 2)
+        return [layers[0](x), L.Dense(2)(layers[1](x))]
+
+    def nested(L: Any, x: Any) -> Any:
+        layer = L.Discretization(num_bins=5, output_mode="multi_hot")
+        layer.adapt(np.arange(500.0) * 3)
+        return tf_keras.Sequential([L.Dense(3), layer, L.Dense(2)])(x)
+
+    def in_virtual_batches(L: Any, x: Any) -> Any:
+        x = L.BatchNormalization(momentum=0.5, virtual_batch_size=2)(x)
+        return L.BatchNormalization(1, 0.5, virtual_batch_size=2, renorm=True, renorm_momentum=0.5)(x)
+
+    def capped(L: Any, x: Any) -> Any:
+        return DotProductAttention(attn_logits_soft_cap=0.5)(x, x, x)
+
+    def of_any_size(k: Any) -> Trial:
+        x = k.Input((2, None, None, 1))
+        y = k.layers.ConvLSTM2D(2, 2, strides=(1, 2), return_sequences=True)(x)
+        model = randomized(k.Model(x, k.layers.ConvLSTM2D(1, 3, padding="same")(y)), np.random.default_rng(0))
+        model.compile(k.optimizers.SGD(0.1), "mse", run_eagerly=True)
+        trial = Trial(model, [np.float32(np.sin(np.arange(40)).reshape(1, 2, 4, 5, 1))])
+        trial.targets = [np.ones((1, 3, 2, 1), "float32")]
+        return trial
+
+    near_boundaries = np.float32([[132.5, 132.6, 575.9], [576, 1332.4, 1332.5]])
+    for ending in (".keras", ".h5"):
+        add("adapted_bins", K2, lambda k: adapted(k, binned, near_boundaries), ending)
+    add("nested_bins", K2, lambda k: adapted(k, nested, near_boundaries), ".h5")
+    trains("virtual_batches", K2, in_virtual_batches, samples, y=np.cos(samples))
+    predicts("capped_attention", K3, capped, samples[None] / 4)
+    add("conv_lstm_of_any_size", K2, of_any_size)
+
+
 def objective_cases() -> None:
     def head(activation: str, units: int = 2) -> Callable[..., Any]:
         return lambda L, x: L.Dense(units, activation)(x)
@@ -307,6 +354,7 @@ def write(k: Any, version: str) -> None:
 def main() -> None:
     for declare in (integer_cases, mask_cases, none_cases, arithmetic_cases, objective_cases, optimizer_cases):
         declare()
+    rare_option_cases()
     if keras.__version__ == "3.10.0":
         write_json()
     if keras.__version__ in OLDER:

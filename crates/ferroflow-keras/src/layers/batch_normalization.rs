@@ -24,6 +24,9 @@ affine! {
             renorm_clipping: Config as some = None,
             /// The momentum of those averages; by default 0.99.
             renorm_momentum: f64 = 0.99,
+            /// In training, how many samples share their statistics. It must divide the batch size. Keras 3 cannot load
+            /// a layer with this.
+            virtual_batch_size: usize as some = None,
         }
         state {
             moving_mean: Option<Variable>,
@@ -34,25 +37,46 @@ affine! {
     }
 }
 
-/// The axes of `x` that are not among `kept`.
-fn other_axes(x: &Tensor, kept: &[usize]) -> Result<Axes> {
-    Ok(Axes((0..rank_of(x.shape())?).filter(|axis| !kept.contains(axis)).map(|axis| axis as i64).collect()))
-}
+/// The axis that numbers the virtual batches, once a batch is split. So each takes samples at even distances.
+const VIRTUAL_AXIS: usize = 1;
 
 impl BatchNormalization {
+    /// The axes of `x` that a statistic is taken over.
+    fn other_axes(&self, x: &Tensor, kept: &[usize]) -> Result<Axes> {
+        let is_kept = |axis: &usize| kept.contains(axis) || self.virtual_batch_size.is_some() && *axis == VIRTUAL_AXIS;
+        Ok(Axes((0..rank_of(x.shape())?).filter(|axis| !is_kept(axis)).map(|axis| axis as i64).collect()))
+    }
+
+    fn in_training(&self, x: &Tensor, axes: &[usize], context: &CallContext) -> Result<Tensor> {
+        let normalize = |x: &Tensor, axes: &[usize]| match &self.renormalization {
+            Some(averages) => self.renormalize(x, axes, averages, context),
+            None => self.by_batch(x, axes, context),
+        };
+        let Some(samples) = self.virtual_batch_size else { return normalize(x, axes) };
+        let split = |whole: &Tensor| {
+            let rest = (1..rank_of(whole.shape())? as i64).map(|axis| size_of(whole, axis));
+            tf::reshape(whole, tf::stack([size(samples), tf::constant(-1)].into_iter().chain(rest), 0))
+                .map_err(|error| error.context(format_args!("virtual_batch_size {samples}")))
+        };
+        let batches = with_mask(&split(x)?, mask_of(x).map(split).transpose()?.as_ref())?;
+        let y = normalize(&batches, &Vec::from_iter(axes.iter().map(|axis| axis + 1)))?;
+        tf::ensure_shape(tf::reshape(y, tf::shape(x, ())), x.shape())
+    }
+
     /// Normalises by the batch's mean and variance. Unless the layer is frozen, the moving averages follow them.
     fn by_batch(&self, x: &Tensor, axes: &[usize], context: &CallContext) -> Result<Tensor> {
         let rank = rank_of(x.shape())?;
         let suits_fusing = matches!(rank, 4 | 5) && (axes == [1] || axes == [rank - 1]) && x.dtype() != DType::Float64;
-        let is_fused = suits_fusing && context.has(Quirk::FusesBatchNorm);
+        let is_whole = self.virtual_batch_size.is_none();
+        let is_fused = is_whole && suits_fusing && context.has(Quirk::FusesBatchNorm);
         let mask = mask_of(x).filter(|_| !is_fused && !context.has(Quirk::BatchNormIgnoresMasks));
         let shape = broadcastable(x.shape(), axes)?;
         let (beta, gamma) = self.affine(&shape, x.dtype())?;
-        let [y, mean, variance] = if mask.is_none() && axes == [rank - 1] && suits_group_norm(x) {
+        let [y, mean, variance] = if is_whole && mask.is_none() && axes == [rank - 1] && suits_group_norm(x) {
             let call = op("FusedGroupNorm").inputs([x, &gamma, &beta]).attr("epsilon", self.epsilon);
             call.attr("groups", shape[0]).attr("across_batch", true).outputs()?.unpack()?
         } else {
-            let (mean, variance) = moments(x, mask, &other_axes(x, axes)?)?;
+            let (mean, variance) = moments(x, mask, &self.other_axes(x, axes)?)?;
             [nn::batch_normalization(x, &mean, &variance, beta, gamma, self.epsilon)?, mean, variance]
         };
         if context.trainable() {
@@ -70,9 +94,9 @@ impl BatchNormalization {
         context: &CallContext,
     ) -> Result<Tensor> {
         let mask = mask_of(x).filter(|_| !context.has(Quirk::BatchNormIgnoresMasks));
-        let (mean, variance) = moments(x, mask, &other_axes(x, axes)?)?;
-        let fixed = |statistic: Tensor| self.as_average(&statistic);
-        let batch = Statistics { mean: fixed(mean.clone())?, stddev: fixed(tf::sqrt(&variance + self.epsilon)?)? };
+        let (mean, variance) = moments(x, mask, &self.other_axes(x, axes)?)?;
+        let stddev = tf::sqrt(self.as_average(&variance)? + self.epsilon)?;
+        let batch = Statistics { mean: self.as_average(&mean)?, stddev };
         let shape = broadcastable(x.shape(), axes)?;
         let correction = averages.correction(&batch, self.renorm_clipping.as_ref(), self.epsilon)?;
         let [scale, offset] = correction.map(|part| tf::reshape(part, &shape[..]));
@@ -87,6 +111,10 @@ impl BatchNormalization {
 
     /// A statistic of the batch in the shape of the moving averages, and without a gradient.
     fn as_average(&self, statistic: &Tensor) -> Result<Tensor> {
+        let statistic = match self.virtual_batch_size {
+            Some(_) => tf::reduce_mean(statistic, VIRTUAL_AXIS as i64)?,
+            None => statistic.clone(),
+        };
         tf::stop_gradient(tf::reshape(statistic, built(&self.moving_mean)?.shape().dims()?))
     }
 
@@ -116,11 +144,16 @@ impl Layer for BatchNormalization {
         let (input, axes) = (context.shape()?, self.axis.resolved(context.shape()?)?);
         let size = |axis: usize| if axes.contains(&axis) { input.dim(axis as i64) } else { Ok(1) };
         // Weights over several axes have the input's rank.
-        let shape = match axes[..] {
+        let mut shape = match axes[..] {
             [] => bail!("axis must name at least one axis"),
-            [only] => vec![size(only)?],
+            [only] if self.virtual_batch_size.is_none() => vec![size(only)?],
             _ => (0..rank_of(input)?).map(size).collect::<Result<_>>()?,
         };
+        if let Some(samples) = self.virtual_batch_size {
+            ensure!(samples > 0, "virtual_batch_size must be positive");
+            ensure!(!axes.contains(&0), "with a virtual_batch_size, axis cannot name the batch");
+            shape.insert(VIRTUAL_AXIS, 1);
+        }
         self.add_affine(context, &shape)?;
         let statistic = |name, first: &AnyInitializer| {
             context.add_weight(name, &shape[..], Weight::from(first.clone()).trainable(false))
@@ -138,10 +171,7 @@ impl Layer for BatchNormalization {
         let x = inputs.single()?;
         let axes = &self.axis.resolved(x.shape())?;
         if context.training() && (context.trainable() || context.has(Quirk::FrozenBatchNormUsesBatch)) {
-            return match &self.renormalization {
-                Some(averages) => self.renormalize(x, axes, averages, context).into_tensors(),
-                None => self.by_batch(x, axes, context).into_tensors(),
-            };
+            return self.in_training(x, axes, context).into_tensors();
         }
         let shape = broadcastable(x.shape(), axes)?;
         let mean = in_shape(built(&self.moving_mean)?, &shape)?;

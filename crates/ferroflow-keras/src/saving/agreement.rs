@@ -17,8 +17,9 @@ const REFUSAL: &str = " (Keras 3 would compute this model otherwise; open its ex
 const KERAS_2_ONLY: [&str; 3] = ["LocallyConnected1D", "LocallyConnected2D", "RandomFourierFeatures"];
 
 fn needs_keras_2(layer: &AnyLayer) -> bool {
-    let has_several_axes = layer.get::<BatchNormalization>().is_some_and(|norm| norm.axis.0.len() > 1);
-    has_several_axes || KERAS_2_ONLY.contains(&layer.class_name().as_str())
+    let norm = layer.get::<BatchNormalization>();
+    let has_dropped_options = norm.is_some_and(|norm| norm.axis.0.len() > 1 || norm.virtual_batch_size.is_some());
+    has_dropped_options || KERAS_2_ONLY.contains(&layer.class_name().as_str())
 }
 
 impl Model {

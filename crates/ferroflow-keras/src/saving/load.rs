@@ -165,6 +165,7 @@ fn load(path: &Path, options: &LoadModel) -> Result<Model> {
     }
     let mut model = saved_model::beside(path, || initializers::skipped(|| revive(config)))?;
     weights::assign(weights::matched(&model, &*weights, &LoadWeights::new())?)?;
+    weights::Boundaries::read(&model, &*weights)?.assign();
     if let Some(mut package) = package {
         vocabularies::read(&model, &mut package)?;
     }
@@ -281,6 +282,7 @@ impl Model {
         let Contents { weights, version, .. } = Contents::open(path)?;
         ensure!(self.built() || !self.weights().is_empty(), "model {:?} is not built; call it first", self.name());
         let values = weights::matched(self, &*weights, options)?;
+        let boundaries = weights::Boundaries::read(self, &*weights)?;
         let layout = version.map_or(Ok(Dialect::CURRENT), |version| version.parse()).unwrap_or(Dialect::LAST_KERAS_2);
         let has_state = !options.by_name && !options.skip_mismatch && !layout.has(Quirk::StateLacksLearningRate);
         let matched_state = |optimizer: &'_ Optimizer| {
@@ -291,6 +293,7 @@ impl Model {
         let built = self.optimizer().ok().filter(|optimizer| has_state && optimizer.is_built());
         let state = built.map(matched_state).transpose()?;
         weights::assign(values)?;
+        boundaries.assign();
         state.map_or(Ok(()), weights::assign)
     }
 }

@@ -62,6 +62,18 @@ fn keras_2_s_ops_keep_tensorflow_s_meaning() -> Result<()> {
     check(&load_model(fixture(file), ())?, file)
 }
 
+#[test]
+fn a_virtual_batch_size_must_divide_the_batch() -> Result<()> {
+    let model = load_model(fixture("virtual_batches_2.21.keras"), ())?;
+    let odd = tf::ones([3, 3, 2], ())?;
+    model.predict(&odd, ())?;
+    crate::support::assert_invalid(
+        model.apply_with(odd, tf::keras::Call::new().training(true)),
+        "cannot be reshaped to [2, -1, 3, 2]",
+    );
+    Ok(())
+}
+
 macro_rules! files {
     ($($test:ident: $($file:literal)+;)*) => {$(
         #[test]
@@ -100,6 +112,11 @@ files! {
     batch_norm_over_steps_goes_by_version: "batch_norm_by_step_2.21.keras" "batch_norm_by_step_3.16.keras";
     frozen_weights_are_penalised_by_version: "frozen_penalty_2.21.keras" "frozen_penalty_3.16.keras";
     activity_is_penalised_by_version: "activity_penalty_3.10.keras" "activity_penalty_3.16.keras";
+
+    keras_2_s_boundaries_come_from_a_summary: "adapted_bins_2.21.keras" "adapted_bins_2.21.h5" "nested_bins_2.21.h5";
+    virtual_batches_have_their_own_statistics: "virtual_batches_2.21.keras";
+    a_cap_on_attention_does_nothing_as_on_tensorflow: "capped_attention_3.16.keras";
+    keras_2_s_conv_lstm_takes_any_size: "conv_lstm_of_any_size_2.21.keras";
 
     grouped_attention_and_rms_norm_train: "decoder_block_3.10.keras" "decoder_block_3.16.keras" "gated_attention_3.16.keras";
 

@@ -230,15 +230,21 @@ impl Layer for Discretization {
     returns_indices!();
 
     fn call(&self, inputs: &Tensors, context: &CallContext) -> Result<Tensors> {
-        let Some(boundaries) = &self.bin_boundaries else { bail!("give the layer bin_boundaries, or adapt it first") };
-        let narrow: Vec<_> = boundaries.iter().map(|&boundary| boundary as f32).collect();
+        const NO_BOUNDARIES: &str = "give the layer bin_boundaries, or adapt it first";
         let x = crate::engine::dtypes::as_float(inputs.single()?)?;
+        let bins = self.bin_boundaries.as_ref().map(|boundaries| boundaries.len() + 1).or(self.num_bins);
+        let Some(bins) = bins else { bail!("{NO_BOUNDARIES}") };
+        if self.bin_boundaries.is_none() {
+            // A model is put together before its file's weights give the boundaries, so this fails only when it is run.
+            tf::debugging::assert(tf::size(&x, ())?.less(0), tf::constant(NO_BOUNDARIES), ())?;
+        }
+        let narrow: Vec<_> = self.bin_boundaries.iter().flatten().map(|&boundary| boundary as f32).collect();
         let indices = op("Bucketize").input(x).attr("boundaries", narrow).output()?;
         if self.output_mode == OutputMode::Int && !context.has(Quirk::EncodesAsFloats) {
             // As in Keras 3, this one layer's indices are `int32`.
             return Ok(indices.into());
         }
-        self.output_mode.refuse_tf_idf()?.encode(&indices, boundaries.len() + 1, floatx()).into_tensors()
+        self.output_mode.refuse_tf_idf()?.encode(&indices, bins, floatx()).into_tensors()
     }
 }
 
@@ -261,6 +267,37 @@ fn compressed(sketch: Sketch, count: usize) -> Sketch {
         (sketch[lower].0 + fraction * (sketch[upper].0 - sketch[lower].0), share)
     };
     (1..=count).map(quantile).collect()
+}
+
+impl Discretization {
+    /// The boundaries that Keras 2 derives from its weight `summary`: a row of sorted values, and a row of their weights.
+    /// It rounds as Keras does, because data often lies right on a boundary.
+    pub(crate) fn boundaries_from(&self, summary: &Tensor) -> Result<Option<Vec<f64>>> {
+        let (bins, shape) = (self.num_bins.unwrap_or(0), summary.shape());
+        ensure!(bins > 0, "a summary needs a positive num_bins");
+        let &[2, count] = shape.dims()? else { bail!("the summary must have two rows, not shape {shape}") };
+        let summary = tf::cast(summary, DType::Float32)?.to_vec::<f32>()?;
+        let (values, weights) = summary.split_at(count);
+        let is_sound = summary.iter().all(|number| number.is_finite()) && weights.iter().all(|&weight| weight > 0.0);
+        ensure!(is_sound, "the summary must hold finite values with positive weights");
+        if count < bins {
+            return Ok(values.split_last().map(|(_, inner)| inner.iter().copied().map(f64::from).collect()));
+        }
+
+        let below = Vec::from_iter(weights.iter().scan(0f32, |sum, weight| {
+            *sum += weight;
+            Some(*sum)
+        }));
+        let shares = Vec::from_iter(below.iter().map(|sum| f64::from(sum / below[count - 1])));
+        let boundary = |index: usize| {
+            let wanted = index as f64 / bins as f64;
+            let upper = shares.partition_point(|&share| share <= wanted).min(count - 1);
+            let Some(lower) = upper.checked_sub(1) else { return values[0] };
+            let [from, to] = [lower, upper].map(|at| f64::from(values[at]));
+            (from + (to - from) * (wanted - shares[lower]) / (shares[upper] - shares[lower])) as f32
+        };
+        Ok(Some((1..bins).map(|index| boundary(index).into()).collect()))
+    }
 }
 
 impl Shared<Discretization> {

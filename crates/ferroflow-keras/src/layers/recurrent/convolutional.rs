@@ -76,11 +76,46 @@ pub(super) struct ConvLSTMCell {
     padding: Padding,
     data_format: DataFormat,
     activations: [AnyActivation; 2],
-    /// Of one sample.
-    pub state_shape: Vec<usize>,
+    filters: usize,
+    /// Of one sample. A size is unknown if the input's was when the layer was built.
+    pub state_shape: Vec<Option<usize>>,
 }
 
 impl ConvLSTMCell {
+    /// How many cells at the end of a spatial axis the window cannot start at.
+    fn overhang(&self, axis: usize) -> usize {
+        if self.padding == Padding::Same { 0 } else { (self.sizes[axis] - 1).saturating_mul(self.dilations[axis]) }
+    }
+
+    /// The first spatial axis among those of one sample's step.
+    fn first_spatial_axis(&self) -> usize {
+        usize::from(self.data_format == DataFormat::ChannelsFirst)
+    }
+
+    fn state_shape_for(&self, step: &TensorShape) -> Vec<Option<usize>> {
+        let first = self.first_spatial_axis();
+        let output = |axis: usize| {
+            let input = step.get((1 + first + axis) as i64)?;
+            Some(input.saturating_sub(self.overhang(axis)).div_ceil(self.strides[axis]))
+        };
+        let mut shape = Vec::from_iter((0..self.sizes.len()).map(output));
+        shape.insert(if first == 1 { 0 } else { shape.len() }, Some(self.filters));
+        shape
+    }
+
+    /// The sizes of one sample's state for this sequence, as int32 scalars.
+    pub(super) fn state_sizes(&self, sequence: &Tensor) -> Result<Vec<Tensor>> {
+        let output = |(position, known): (usize, &Option<usize>)| {
+            if let Some(known) = known {
+                return size(*known);
+            }
+            let axis = position - self.first_spatial_axis();
+            let starts = tf::subtract(size_of(sequence, 2 + position as i64), size(self.overhang(axis)))?;
+            tf::maximum(math::floordiv(starts - 1, size(self.strides[axis]))? + 1, 0)
+        };
+        self.state_shape.iter().enumerate().map(output).collect()
+    }
+
     /// What `x` adds to all gates, with the channels last. With dropout, each gate sees `x` through its own mask.
     fn contribution(&self, x: &Tensor, window: &Window, kernel: &Variable, masks: Option<&Tensors>) -> Result<Tensor> {
         let convolve =
@@ -112,31 +147,17 @@ impl Layer for ConvLSTMCell {
     }
 
     fn state_size(&self) -> Option<Vec<usize>> {
-        Some(vec![self.state_shape.iter().copied().fold(1, usize::saturating_mul); 2])
+        Some(vec![self.state_shape.iter().flatten().copied().fold(1, usize::saturating_mul); 2])
     }
 }
 
 impl<const N: usize> ConvLSTM<N> {
-    /// The shape of one sample's state, for steps of the shape `step`.
-    fn state_shape(&self, step: &TensorShape) -> Result<Vec<usize>> {
-        let is_first = self.data_format == DataFormat::ChannelsFirst;
-        let output = |axis: usize| {
-            let input = step.dim((axis + 1 + usize::from(is_first)) as i64)?;
-            let reach = (self.kernel_size.0[axis] - 1) * self.dilation_rate.0[axis];
-            let starts = if self.padding == Padding::Same { input } else { input.saturating_sub(reach) };
-            Ok(starts.div_ceil(self.strides.0[axis]))
-        };
-        let mut shape = (0..N).map(output).collect::<Result<Vec<_>>>()?;
-        shape.insert(if is_first { 0 } else { N }, self.filters);
-        Ok(shape)
-    }
-
     /// The masks of dropout for one sequence, as arguments of the cell's calls.
     fn draw_dropout(&self, sequence: &Tensor) -> Result<Call> {
         let cell = built(&self.cell)?.downcast::<ConvLSTMCell>()?;
         let batch = size_of(sequence, i64::from(self.time_major))?;
         let of_input: Vec<_> = (2..N as i64 + 3).map(|axis| size_of(sequence, axis)).collect();
-        let of_state: Vec<_> = cell.layer().state_shape.iter().copied().map(size).collect();
+        let of_state: Vec<_> = cell.layer().state_sizes(sequence)?.into_iter().map(Ok).collect();
         let kinds = [(INPUT_DROPOUT, self.dropout, of_input), (STATE_DROPOUT, self.recurrent_dropout, of_state)];
         let mut call = Call::new();
         for (offset, (name, rate, sizes)) in (0..).zip(kinds).filter(|(_, (_, rate, _))| *rate > 0.0) {
@@ -173,7 +194,7 @@ impl<const N: usize> Layer for ConvLSTM<N> {
         if let Some(bias) = bias.as_ref().filter(|_| self.unit_forget_bias) {
             bias.assign_slice(s![filters..2 * filters], tf::ones([filters], bias.dtype()))?;
         }
-        let cell = ConvLSTMCell {
+        let mut cell = ConvLSTMCell {
             kernel,
             recurrent_kernel,
             bias,
@@ -183,8 +204,11 @@ impl<const N: usize> Layer for ConvLSTM<N> {
             padding: self.padding.clone(),
             data_format: self.data_format.clone(),
             activations: [self.activation.clone(), self.recurrent_activation.clone()],
-            state_shape: self.state_shape(&step)?,
+            filters,
+            state_shape: Vec::new(),
         };
+        cell.state_shape = cell.state_shape_for(&step);
+        ensure!(!self.stateful || !cell.state_shape.contains(&None), "a stateful layer needs known sizes, not {shape}");
         let cell = cell.name("conv_lstm_cell").dtype(context.dtype()).into();
         self.kept = build_cell(&cell, context, self.stateful)?;
         self.cell = Some(cell);

@@ -3,6 +3,7 @@
 use ferroflow_core::raw_ops::OpBuilder;
 
 use super::cells::with_gates;
+use super::convolutional::ConvLSTMCell;
 use crate::Call;
 use crate::engine::notes::reversed_in_time;
 use crate::layers::prelude::*;
@@ -30,9 +31,10 @@ pub(super) fn state_sizes(cell: &AnyLayer) -> Result<Vec<usize>> {
 }
 
 /// The shape of each state of one sample.
-fn state_shapes(cell: &AnyLayer) -> Result<Vec<Vec<usize>>> {
-    let of_images = cell.get::<super::convolutional::ConvLSTMCell>().map(|cell| cell.state_shape.clone());
-    Ok(state_sizes(cell)?.into_iter().map(|units| of_images.clone().unwrap_or_else(|| vec![units])).collect())
+fn state_shapes(cell: &AnyLayer) -> Result<Vec<TensorShape>> {
+    let of_images = cell.get::<ConvLSTMCell>().map(|cell| cell.state_shape.clone());
+    let shape = |units| of_images.clone().unwrap_or_else(|| vec![Some(units)]).into();
+    Ok(state_sizes(cell)?.into_iter().map(shape).collect())
 }
 
 /// One step's input and the states, which follow it or are the argument `states`.
@@ -68,8 +70,9 @@ pub(super) fn build_cell(cell: &AnyLayer, context: &BuildContext, is_stateful: b
     let batch =
         shape.get(0).ok_or_else(|| error!(InvalidArgument, "a stateful layer needs an Input with a batch size"))?;
     let options = tf::VariableOptions::new().name("rnn_state").trainable(false);
-    let state =
-        |sizes| Variable::with_options(tf::zeros([vec![batch], sizes].concat(), context.dtype()), options.clone());
+    let state = |shape: TensorShape| {
+        Variable::with_options(tf::zeros([&[batch], shape.dims()?].concat(), context.dtype()), options.clone())
+    };
     state_shapes(cell)?.into_iter().map(state).collect::<Result<_>>().map(KeptStates)
 }
 
@@ -112,7 +115,7 @@ impl Sweep<'_> {
         let batch = size_of(&x, 1 - self.time_axis())?;
         let initial = context.tensors("initial_state")?.map_or(following, |states| states);
         let (states, is_fresh) =
-            (self.first_states(cell, initial, &batch)?, initial.is_empty() && self.kept.0.is_empty());
+            (self.first_states(cell, initial, &x, &batch)?, initial.is_empty() && self.kept.0.is_empty());
         let mask = mask_of(given).filter(|_| heeds_mask(initial, context));
 
         let swept = with_gates(cell, |gates| {
@@ -138,7 +141,7 @@ impl Sweep<'_> {
         Ok(if self.return_state { [vec![output], swept.states].concat().into() } else { output.into() })
     }
 
-    fn first_states(&self, cell: &AnyLayer, given: &[Tensor], batch: &Tensor) -> Result<Vec<Tensor>> {
+    fn first_states(&self, cell: &AnyLayer, given: &[Tensor], x: &Tensor, batch: &Tensor) -> Result<Vec<Tensor>> {
         let (sizes, dtype) = (state_shapes(cell)?, cell.compute_dtype());
         if !given.is_empty() {
             ensure!(given.len() == sizes.len(), "expected {} initial states, but got {}", sizes.len(), given.len());
@@ -146,13 +149,16 @@ impl Sweep<'_> {
                 .iter()
                 .zip(sizes)
                 .map(|(state, sizes)| {
-                    tf::ensure_shape(tf::cast(state, dtype), TensorShape::from([-1]).concatenate(&sizes.into()))
+                    tf::ensure_shape(tf::cast(state, dtype), TensorShape::from([-1]).concatenate(&sizes))
                 })
                 .collect()
         } else if self.kept.0.is_empty() {
-            let shape =
-                |sizes: Vec<usize>| tf::stack([Ok(batch.clone())].into_iter().chain(sizes.into_iter().map(size)), 0);
-            sizes.into_iter().map(|sizes| tf::zeros(shape(sizes), dtype)).collect()
+            let of_images = cell.get::<ConvLSTMCell>().map(|cell| cell.state_sizes(x)).transpose()?;
+            let zeros = |units: usize| {
+                let sizes = of_images.clone().map_or_else(|| size(units).map(|units| vec![units]), Ok)?;
+                tf::zeros(tf::stack([vec![batch.clone()], sizes].concat(), 0), dtype)
+            };
+            state_sizes(cell)?.into_iter().map(zeros).collect()
         } else {
             self.kept.0.iter().map(Variable::read_value).collect()
         }
@@ -197,7 +203,13 @@ impl Sweep<'_> {
         // Only its shape matters, and a sum over the steps has that of one even when there is none.
         let sample = |_| Ok(step(&tf::reduce_sum(&steps, 0)?, &states)?.into());
         let sample = tf::ConcreteFunction::trace_like("step", &Tensors::new(), &sample)?.outputs();
-        let sizes = sample.shape()?.as_list()?.into_iter().skip(1).map(|each| size(each.unwrap_or(1)));
+        // Where the sizes of images are unknown, an output has those of the first state.
+        let like_state = states.first().filter(|state| state.rank() > Some(2));
+        let size_at = |(axis, known): (i64, Option<usize>)| match like_state.filter(|_| known.is_none()) {
+            Some(state) => size_of(state, axis),
+            None => size(known.unwrap_or(1)),
+        };
+        let sizes = (0..).zip(sample.shape()?.as_list()?).skip(1).map(size_at);
         let blank = tf::zeros(tf::stack([size_of(&steps, 1)].into_iter().chain(sizes), 0), sample.dtype()?)?;
         let advance = |carried: &[Tensor], inputs: &[Tensor]| {
             let mut new = step(&inputs[0], &carried[1..])?;

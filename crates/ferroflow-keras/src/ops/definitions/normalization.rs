@@ -12,7 +12,8 @@ definitions! { |a|
         BatchNorm "x mean variance offset scale | axis epsilon" batch_norm(a);
         RMSNorm "x scale | axis epsilon" in_full_precision(a, rms_norm);
         LayerNorm "x gamma beta | axis epsilon rms_scaling" in_full_precision(a, layer_norm);
-        DotProductAttention "query key value bias mask scale | is_causal flash_attention" attention(a);
+        // Only JAX on a TPU heeds the cap. Keras on TensorFlow loads such a model, and leaves its scores as they are.
+        DotProductAttention "query key value bias mask scale | is_causal flash_attention attn_logits_soft_cap" attention(a);
     }
 }
 

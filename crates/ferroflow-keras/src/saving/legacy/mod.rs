@@ -181,6 +181,14 @@ fn upgrade_layer(class: &mut String, options: &mut Options) {
     match class.as_str() {
         "InputLayer" => rename(options, "batch_input_shape", "batch_shape"),
         "Sequential" => start_with_input(options),
+        // Once it is built, the layer lists its axes as they are after it has split the batch.
+        "BatchNormalization" if options.get("virtual_batch_size").is_some_and(Value::is_number) => {
+            for axis in options.get_mut("axis").and_then(Value::as_array_mut).into_iter().flatten() {
+                if let Some(shifted @ 1..) = axis.as_i64() {
+                    *axis = (shifted - 1).into();
+                }
+            }
+        }
         "LeakyReLU" => rename(options, "alpha", "negative_slope"),
         "ThresholdedReLU" => {
             rename(options, "theta", "threshold");

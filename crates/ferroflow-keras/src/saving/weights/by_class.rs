@@ -3,7 +3,7 @@
 use ferroflow_formats::hdf5::{Group, Tree};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{LoadWeights, Match, Saved, Store, own_weights};
+use super::{LoadWeights, Match, Saved, Store, Summaries, own_weights, summarizing};
 use crate::engine::naming::{numbered, snake_case};
 use crate::prelude::*;
 use crate::saving::vocabularies;
@@ -177,7 +177,17 @@ impl Store for Reader {
                 bail!("the file has weights for {extra}, and the model has no such layer");
             }
         }
-        paths.iter().map(|(path, layer)| own_match(layer, self.values(path)?)).collect()
+        let with_weights = paths.iter().filter(|(_, layer)| summarizing(layer).is_none());
+        with_weights.map(|(path, layer)| own_match(layer, self.values(path)?)).collect()
+    }
+
+    fn summaries(&self, model: &AnyLayer) -> Result<Summaries> {
+        let mut found = Vec::new();
+        for (path, layer) in paths(model) {
+            let Some(layer) = summarizing(&layer) else { continue };
+            found.extend(self.values(&path)?.pop().map(|summary| (layer, summary)));
+        }
+        Ok(found)
     }
 
     fn optimizer_state(&self, _: &AnyLayer, with_scaling: bool) -> Result<Vec<Saved>> {

@@ -4,8 +4,8 @@ use ferroflow_formats::hdf5::{Attr, Group, Tree};
 use rustc_hash::FxHashSet;
 
 use super::{
-    LoadWeights, Match, Saved, Store, by_class, layers_with_weights, optimizer_variables, own_weights, stored,
-    trainable_first,
+    LoadWeights, Match, Saved, Store, Summaries, by_class, layers_with_weights, optimizer_variables, own_weights,
+    stored, summarizing, trainable_first,
 };
 use crate::layers::{GroupQueryAttention, MultiHeadAttention};
 use crate::prelude::*;
@@ -106,11 +106,30 @@ impl Reader {
         let layer_names = names(&weights, "layer_names")?;
         Ok(layer_names.map(|layer_names| Self { root: root.clone(), weights, layer_names, is_of_theano }))
     }
+
+    /// The arrays of one of the file's layers: its weights, and apart from them the summaries of the layers in it.
+    fn arrays(&self, name: &str, layers: &[AnyLayer]) -> Result<(Vec<Saved>, Summaries)> {
+        let Some(group) = optional(&self.weights, name)? else { return Ok(Default::default()) };
+        let own_name = legacy::layer_name(name);
+        let namesake = layers.iter().find(|layer| layer.name() == own_name);
+        let inside = namesake.map(AnyLayer::flattened).unwrap_or_default();
+        let mut waiting = inside.iter().filter_map(summarizing);
+        let (mut weights, mut summaries) = (Vec::new(), Vec::new());
+        for name in names(&group, "weight_names")?.unwrap_or_default() {
+            let array = Saved::in_hdf5(&group, &name)?;
+            match name.ends_with("summary:0").then(|| waiting.next()).flatten() {
+                Some(layer) => summaries.push((layer, array)),
+                None => weights.push(array),
+            }
+        }
+        Ok((weights, summaries))
+    }
 }
 
 impl Store for Reader {
     fn matches(&self, model: &AnyLayer, options: &LoadWeights) -> Result<Vec<Match>> {
-        let saved = self.layer_names.iter().map(|name| Ok((legacy::layer_name(name), values(&self.weights, name)?)));
+        let all = model.layers();
+        let saved = self.layer_names.iter().map(|name| Ok((legacy::layer_name(name), self.arrays(name, &all)?.0)));
         let mut saved = saved.collect::<Result<Vec<_>>>()?;
         saved.retain(|(_, values)| !values.is_empty());
         let layers = layers_with_weights(model);
@@ -133,6 +152,14 @@ impl Store for Reader {
         }
         let own = Match::of(model, top_level_weights(model), values(&self.weights, TOP_LEVEL_WEIGHTS)?);
         Ok(found.into_iter().chain((!options.by_name).then_some(own)).collect())
+    }
+
+    fn summaries(&self, model: &AnyLayer) -> Result<Summaries> {
+        let mut layers = model.layers();
+        layers.retain(|layer| layer.flattened().iter().any(|inner| summarizing(inner).is_some()));
+        let is_wanted = |name: &&String| layers.iter().any(|layer| layer.name() == legacy::layer_name(name));
+        let each = self.layer_names.iter().filter(is_wanted).map(|name| Ok(self.arrays(name, &layers)?.1));
+        Ok(each.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect())
     }
 
     fn optimizer_state(&self, _: &AnyLayer, with_scaling: bool) -> Result<Vec<Saved>> {

@@ -4,10 +4,13 @@ pub(super) mod by_class;
 pub(super) mod by_layer;
 mod saved;
 pub(super) mod shards;
+mod summaries;
 pub(super) mod tracked;
 
 use ferroflow_formats::RawArray;
 pub(super) use saved::{Assignments, Saved, assign, matched_state};
+pub(super) use summaries::Boundaries;
+use summaries::{Summaries, summarizing};
 
 use super::{LoadWeights, legacy};
 use crate::prelude::*;
@@ -26,6 +29,11 @@ pub(super) trait Store {
     /// The optimizer's variables in the order of the file; none if it has none. Those of a `LossScaleOptimizer` around it
     /// come first if they are asked for.
     fn optimizer_state(&self, model: &AnyLayer, with_scaling: bool) -> Result<Vec<Saved>>;
+
+    /// The summaries of Keras 2's `Discretization` layers, which are not among the matches.
+    fn summaries(&self, _: &AnyLayer) -> Result<Summaries> {
+        Ok(Vec::new())
+    }
 
     /// The name of the optimizer that the state belongs to, if the file says.
     fn optimizer_name(&self) -> Result<Option<String>> {
