@@ -75,6 +75,7 @@ pub struct OpDef {
     pub(crate) hints: Hints,
     pub(crate) view: Option<View>,
     pub(crate) makes_resource: bool,
+    pub(super) keeps_state: bool,
     /// The hint for the first output, where that is a list.
     pub(super) description: Option<Description>,
     /// What stands for the op when its graph is replayed, if that is not the op itself.
@@ -115,6 +116,7 @@ impl OpDef {
             hints: Hints::None,
             view: None,
             makes_resource: false,
+            keeps_state: false,
             description: None,
             replay: None,
             is_internal: false,
@@ -216,13 +218,14 @@ impl OpDef {
     /// Sets a kernel whose handle is made on a node's first run, and returned again on every later one.
     pub fn makes_resource(mut self, make: impl Fn(&Call) -> Result<Tensor> + Send + Sync + 'static) -> Self {
         self.makes_resource = true;
-        self.shape(|_| Ok(())).reads_state().not_differentiable().kernel(move |call| {
-            let kept = call.resource.as_ref().expect("such an op has a place for its resource");
-            match kept.get() {
-                Some(handle) => Ok(handle.clone()),
-                None => make(call).map(|handle| kept.get_or_init(|| handle).clone()),
-            }
-        })
+        let def = self.keeps_state().shape(|_| Ok(())).reads_state().not_differentiable();
+        def.kernel(move |call| call.kept(|| make(call)).cloned())
+    }
+
+    /// Gives each node of the op a place for what its kernel [keeps](super::Op::kept) between runs.
+    pub fn keeps_state(mut self) -> Self {
+        self.keeps_state = true;
+        self
     }
 
     /// See [`Inlining`]. Such an op needs no shape rule, kernel or gradient.

@@ -51,7 +51,7 @@ pub struct Op {
     pub(crate) attrs: Vec<(&'static str, AttrValue)>,
     /// Replaces the op's own gradient rule for this call.
     pub custom_gradient: Option<GradientRule>,
-    /// Where an op that [makes a resource](OpDef::makes_resource) keeps it. Clones share it, so a node has one for good.
+    /// Where an op that [keeps state](OpDef::keeps_state) has it. Clones share it, so a node has one for good.
     pub(crate) resource: Option<std::sync::Arc<std::sync::OnceLock<Tensor>>>,
     /// Numbers the stream of a node that is a random op with a seed.
     pub(crate) stream: Option<std::num::NonZeroU64>,
@@ -80,7 +80,7 @@ impl Op {
 
     #[inline]
     pub(crate) fn of(def: &'static OpDef) -> Self {
-        let resource = def.makes_resource.then(Default::default);
+        let resource = def.keeps_state.then(Default::default);
         Self { def, attrs: Vec::new(), custom_gradient: None, resource, stream: None }
     }
 
@@ -92,6 +92,12 @@ impl Op {
     /// Dispatches the op on `inputs`.
     pub fn apply(&self, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
         Ok(route::dispatch(self.clone(), inputs.iter().cloned().collect(), route::Site::default())?.into_vec())
+    }
+
+    /// What the node of an op that [keeps state](OpDef::keeps_state) has made on its first run.
+    pub fn kept(&self, make: impl FnOnce() -> Result<Tensor>) -> Result<&Tensor> {
+        let place = self.resource.as_ref().expect("the op is declared to keep state");
+        place.get().map_or_else(|| make().map(|made| place.get_or_init(|| made)), Ok)
     }
 
     /// Its declared inputs, outputs and attributes.

@@ -36,6 +36,8 @@ pub(super) fn ops() -> Vec<OpDef> {
 pub enum FileUse {
     /// It reads the one file that this input names.
     Reads(usize),
+    /// It reads the file that this attribute names, unless that is empty.
+    ReadsNamed(&'static str),
     /// It writes, or reads what no one path describes.
     Other,
 }
@@ -45,6 +47,7 @@ pub fn file_use(op: &str) -> Option<FileUse> {
     match op {
         "ReadFile" => Some(FileUse::Reads(0)),
         "InitializeTableFromTextFile" | "InitializeTableFromTextFileV2" => Some(FileUse::Reads(1)),
+        "FixedUnigramCandidateSampler" => Some(FileUse::ReadsNamed("vocab_file")),
         "WriteFile" | "SaveV2" | "RestoreV2" | "ConfinedPath" => Some(FileUse::Other),
         _ => None,
     }

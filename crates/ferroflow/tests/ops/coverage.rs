@@ -47,7 +47,7 @@ const GROUPS: &[(&str, &str)] = &[
     ),
     (
         "Not written yet: random numbers",
-        "Stateful* Stateless* *UnigramCandidateSampler NonDeterministicInts ParameterizedTruncatedNormal
+        "Stateful* Stateless* NonDeterministicInts ParameterizedTruncatedNormal
         RandomIndexShuffle SobolSample",
     ),
     (

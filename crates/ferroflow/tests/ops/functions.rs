@@ -75,6 +75,42 @@ fn samplers_draw_as_often_as_they_expect() -> Result<()> {
 }
 
 #[test]
+fn a_learning_sampler_counts_the_true_classes_of_its_own_node() -> Result<()> {
+    for name in ["LearnedUnigramCandidateSampler", "ThreadUnsafeUnigramCandidateSampler"] {
+        let traced = || {
+            tf::function(move |classes: tf::Tensor| {
+                let call = op(name).input(classes).attr("num_true", 4).attr("range_max", 4).attr("seed", 1);
+                call.attr("num_sampled", 9600).attr("unique", false).outputs()
+            })
+        };
+        let (sampler, classes) = (traced(), tf::constant([[0i64, 3, 3, 3]])?);
+        // What TensorFlow expects of the classes 0 and 3 in three calls.
+        for (first, last) in [(2400., 2400.), (2400., 4800.), (2400., 5600.)] {
+            let outputs = sampler.call(&classes)?;
+            assert_eq!(outputs[1].to_vec::<f32>()?, [first, last, last, last]);
+            let count = outputs[0].to_vec::<i64>()?.into_iter().filter(|&class| class == 3).count();
+            assert!((count as f32 - last).abs() < 200.0, "{count} draws for {last}");
+        }
+        assert_eq!(traced().call(&classes)?[1].to_vec::<f32>()?, [2400.; 4]);
+    }
+    Ok(())
+}
+
+#[test]
+fn a_fixed_sampler_reads_its_counts_from_a_file() -> Result<()> {
+    let file = tempfile::NamedTempFile::new()?;
+    let expected_counts = |lines: &str| {
+        std::fs::write(&file, lines)?;
+        let call = op("FixedUnigramCandidateSampler").input([[0i64, 1, 2]]).attr("num_true", 3).attr("range_max", 3);
+        let call = call.attr("vocab_file", file.path().to_str().unwrap());
+        call.attr("num_sampled", 16).attr("unique", false).outputs()?[1].to_vec::<f32>()
+    };
+    assert_eq!(expected_counts("the,5\r\n\na,b, 2\n1")?, [10., 4., 2.]);
+    assert!(expected_counts("the,5\nof,many\n1").unwrap_err().message().contains("line 2"));
+    Ok(())
+}
+
+#[test]
 fn sampled_losses_leave_out_hits_only_when_asked() -> Result<()> {
     let sample = [tf::constant([1i64, 2])?, tf::ones([1, 1], ())?, tf::ones([2], ())?];
     let options = || nn::Sampled::new().sampled_values(sample.clone());

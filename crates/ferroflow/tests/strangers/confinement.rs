@@ -38,6 +38,22 @@ fn an_imported_graph_touches_no_file_unless_allowed() -> Result<()> {
 }
 
 #[test]
+fn a_sampler_s_vocabulary_is_a_file_like_any_other() -> Result<()> {
+    let file = tempfile::NamedTempFile::new()?;
+    fs::write(&file, "only,3")?;
+    let [one, path] = [AttrKind::I(1), AttrKind::S(file.path().to_str().unwrap().into())];
+    let sizes = ["num_true", "num_sampled", "range_max"].map(|name| (name, one.clone()));
+    let [num_true, num_sampled, range_max] = sizes;
+    let attrs = [num_true, num_sampled, range_max, ("unique", AttrKind::B(false)), ("vocab_file", path)];
+    let classes = proto::TensorProto { dtype: 9, ..Default::default() };
+    let nodes =
+        vec![constant("true", &[1, 1], classes), node("draw", "FixedUnigramCandidateSampler", &["true"], attrs)];
+    assert_fails(run(nodes.clone(), vec![], "draw:0", ()), ErrorKind::PermissionDenied, "allow_file_access");
+    assert_same(run(nodes, vec![], "draw:0", tf::ImportOptions::new().allow_file_access(true)), [0i64]);
+    Ok(())
+}
+
+#[test]
 fn a_file_cannot_hold_the_ops_that_only_passes_add() {
     for op in tf::internal::op_summaries().into_iter().filter(|op| op.is_internal && op.name != "ConfinedPath") {
         assert_fails(run(vec![node("y", op.name, &[], [])], vec![], "y", ()), ErrorKind::Unimplemented, op.name);

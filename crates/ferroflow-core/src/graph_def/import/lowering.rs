@@ -124,19 +124,29 @@ impl Importer {
 
     /// Confines the files that an op names.
     fn guard_files(&self, node: &NodeDef, inputs: &mut [Tensor]) -> Result<()> {
+        let is_attribute = matches!(file_use(&node.op), Some(FileUse::ReadsNamed(_)));
+        let mut named;
         let path = match file_use(&node.op) {
             Some(FileUse::Reads(input)) => inputs.get_mut(input),
+            Some(FileUse::ReadsNamed(attribute)) => match self.op_of(node)?.raw_text(attribute) {
+                [] => return Ok(()),
+                path => {
+                    named = Tensor::from_strings(vec![path.into()], &[]);
+                    Some(&mut named)
+                }
+            },
             Some(FileUse::Other) => None,
             None if standard(&node.op).is_some_and(may_name_a_file) => None,
             None => return Ok(()),
         };
         match (&self.file_access, path) {
             (FileAccess::Any, _) => Ok(()),
-            (FileAccess::Reading(folder), Some(path)) => op("ConfinedPath")
-                .input(&*path)
-                .attr("folder", &*folder.to_string_lossy())
-                .output()
-                .map(|confined| *path = confined),
+            (FileAccess::Reading(folder), Some(path)) => {
+                let confine = || op("ConfinedPath").input(&*path).attr("folder", &*folder.to_string_lossy()).output();
+                // No op waits for the check of an attribute, so it cannot be left to the graph.
+                *path = if is_attribute { crate::init_scope(confine)? } else { confine()? };
+                Ok(())
+            }
             _ => Err(error!(
                 PermissionDenied,
                 "{} would touch a file outside the model; load it with allow_file_access", node.op

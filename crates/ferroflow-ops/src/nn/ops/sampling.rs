@@ -1,8 +1,10 @@
 //! Drawing the classes that a sampled loss compares with the true ones.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Arc;
 
 use ferroflow_core::internal::ops::{Draws, stateful};
+use parking_lot::Mutex;
 
 use crate::prelude::*;
 
@@ -32,7 +34,10 @@ pub(super) fn ops() -> Vec<OpDef> {
         ranged("FixedUnigramCandidateSampler")
             .attrs("vocab_file: string = ''; distortion: float = 1; num_reserved_ids: int = 0")
             .attrs("num_shards: int = 1; shard: int = 0; unigrams: floats = []")
-            .kernel(unigram),
+            .keeps_state()
+            .kernel(fixed_unigram),
+        ranged("LearnedUnigramCandidateSampler").keeps_state().kernel(learned_unigram),
+        ranged("ThreadUnsafeUnigramCandidateSampler").keeps_state().kernel(learned_unigram),
         OpDef::new(
             "ComputeAccidentalHits",
             "(true_classes: int64, sampled_candidates: int64) -> (indices: int32, ids: int64, weights: float32)",
@@ -75,23 +80,82 @@ fn ranged(name: &'static str) -> OpDef {
     sampler(name).attrs("range_max: int")
 }
 
-fn unigram(call: &mut Call) -> Result<[Tensor; 3]> {
-    if !call.raw_text("vocab_file").is_empty() || call.int("num_shards") != 1 {
-        return Err(error!(Unimplemented, "vocab_file and num_shards are not supported; give the counts as unigrams"));
+/// What a node keeps between its runs.
+fn kept<'a, T: Send + Sync + 'static>(call: &'a Call, make: impl FnOnce() -> Result<T>) -> Result<&'a T> {
+    let state = call.kept(|| Ok(Tensor::from_object(DType::Resource, Arc::new(make()?))))?;
+    state.object().ok_or_else(|| error!(Internal, "the sampler has the state of another op"))
+}
+
+fn running_sums(weights: impl Iterator<Item = f64>) -> Vec<f64> {
+    let add = |sum: &mut f64, weight| {
+        *sum += weight;
+        Some(*sum)
+    };
+    weights.scan(0.0, add).collect()
+}
+
+/// The classes of one shard, numbered from zero.
+struct Unigrams {
+    /// How many come first, and are never drawn.
+    reserved: i64,
+    weights: Vec<f64>,
+    bounds: Vec<f64>,
+}
+
+impl Unigrams {
+    fn of(call: &Call) -> Result<Self> {
+        let counts = match (call.raw_text("vocab_file"), call.float_list("unigrams")) {
+            ([], counts @ [_, ..]) => counts.to_vec(),
+            (path @ [_, ..], []) => counts_in_file(path)?,
+            _ => bail!("give either vocab_file or unigrams"),
+        };
+        let [shards, shard, all_reserved] = ["num_shards", "shard", "num_reserved_ids"].map(|name| call.int(name));
+        ensure!((0..shards).contains(&shard), "shard {shard} is not one of {shards} shards");
+        ensure!(i32::try_from(all_reserved).is_ok_and(|count| count >= 0), "num_reserved_ids is out of range");
+        let reserved = all_reserved / shards + i64::from(all_reserved % shards > shard);
+        // TensorFlow numbers the counts on from this shard's reserved ids, and not from those of all shards.
+        let own = (reserved..).zip(counts).filter(|(id, _)| id % shards == shard);
+        let weights = Vec::from_iter(own.map(|(_, count)| f64::from(count.powf(call.float("distortion")))));
+        let is_whole = !weights.is_empty() && call.int("range_max") == reserved + weights.len() as i64;
+        ensure!(is_whole, "range_max must count the {reserved} reserved ids and the {} unigrams", weights.len());
+        Ok(Self { reserved, bounds: running_sums(weights.iter().copied()), weights })
     }
-    let reserved = call.int("num_reserved_ids");
-    let weights: Vec<f64> =
-        call.float_list("unigrams").iter().map(|count| count.powf(call.float("distortion")).into()).collect();
-    let is_whole = reserved >= 0 && call.int("range_max").checked_sub(reserved) == Some(weights.len() as i64);
-    ensure!(is_whole && !weights.is_empty(), "range_max must count the reserved ids and the unigrams");
-    let mut total = 0.0;
-    let mut bounds = Vec::new();
-    for weight in &weights {
-        total += weight;
-        bounds.push(total);
-    }
+}
+
+/// Each line that is not empty ends in a count, after any commas.
+fn counts_in_file(path: &[u8]) -> Result<Vec<f32>> {
+    let Ok(path) = str::from_utf8(path) else { bail!("vocab_file is not UTF-8") };
+    let bytes = std::fs::read(path).map_err(|cause| tf::Error::from(cause).context(path))?;
+    let count = |(number, line): (usize, &str)| {
+        let field = line.rsplit(',').next().unwrap_or(line);
+        field.trim().parse().map_err(|_| error!(InvalidArgument, "line {number} of {path} does not end in a count"))
+    };
+    (1..).zip(String::from_utf8_lossy(&bytes).lines()).filter(|(_, line)| !line.is_empty()).map(count).collect()
+}
+
+fn fixed_unigram(call: &mut Call) -> Result<[Tensor; 3]> {
+    let Unigrams { reserved, weights, bounds } = kept(call, || Unigrams::of(call))?;
+    let total = bounds[bounds.len() - 1];
     let class = |unit: f64| reserved + bounds.partition_point(|&bound| bound <= unit * total) as i64;
     sample(call, class, |class| weights.get((class - reserved) as usize).map_or(0.0, |weight| weight / total))
+}
+
+/// Each class starts with a weight of one, and gains one whenever it has been a true class. Only the gains are stored.
+fn learned_unigram(call: &mut Call) -> Result<[Tensor; 3]> {
+    let mut gains = kept(call, || Ok(Mutex::new(BTreeMap::<i64, f64>::new())))?.lock();
+    let classes = Vec::from_iter(gains.keys().copied());
+    let bounds = running_sums(gains.values().copied());
+    let gained = bounds.last().copied().unwrap_or(0.0);
+    let total = gained + call.int("range_max") as f64;
+    let class = |unit: f64| {
+        let among_gains = classes.get(bounds.partition_point(|&bound| bound <= unit * total));
+        among_gains.copied().unwrap_or((unit * total - gained) as i64)
+    };
+    let outputs = sample(call, class, |class| (1.0 + gains.get(&class).unwrap_or(&0.0)) / total)?;
+    for &class in call.input(0).data::<i64>() {
+        *gains.entry(class).or_default() += 1.0;
+    }
+    Ok(outputs)
 }
 
 /// `class_at` is the inverse of the distribution function.
