@@ -19,6 +19,14 @@ FOLDER = Path(__file__).parents[1] / "crates/ferroflow/tests/api/text"
 SENTENCES = ["the quick brown fox jumps over the lazy dog", "a fine cafe opens at nine", "the other foxes rest there"]
 TEXTS = ["The ﬁne  Café's foxes!", "", "  the<sep>other 日本 dog\t", "[unused1] ##s rest\u200bthere", "   "]
 PIECES = "[UNK] the fine cafe Café ' s ##s ##es fox ! 日 dog rest ##t there [unused1] o ##ther # ##[UNK]".split()
+UNNORMALIZED = [
+    "",
+    "The ﬁne Cafe\u0301's ½ é\u0323é",
+    "a\u0301\u0323ﬁ\u0301 q\u0307\u0323z b\u0301\u0316 x\u0301ﬁ\u0323",
+    "株式会社ＫＡ\u0301 ｶﾞか\u3099㍿",
+    "한\u1112\u1161\u11abﬁ",
+    "\u0301\u212bq\u0301\u0340 \u0958\u09c7\u09be \u0627\u0653ﷺ",
+]
 
 # From code points to code points. SentencePiece's own rules take 240 KB.
 RULES = "FB01\t66 69\n54\t74\n9\t20\n200B\t\n"
@@ -89,8 +97,18 @@ def bert_cases() -> Iterator[dict[str, Any]]:
         yield {"options": options} | results(*pair)
 
 
+def offset_cases() -> Iterator[dict[str, Any]]:
+    """Where each offset in a normal form comes from, and one beyond either end."""
+    for form in ("NFC", "NFD", "NFKC", "NFKD"):
+        for source in UNNORMALIZED:
+            normal, offsets_map = text.normalize_utf8_with_offsets_map([source], form)
+            offsets = text.find_source_offsets(offsets_map, [list(range(-1, len(normal.numpy()[0]) + 2))])
+            yield {"form": form, "source": source, "normal": flat(normal)[0], "offsets": flat(offsets)[0]}
+
+
 def main() -> None:
     FOLDER.mkdir(exist_ok=True)
+    (FOLDER / "offsets.json").write_text(json.dumps(list(offset_cases())) + "\n")
     (FOLDER / "vocab.txt").write_text("\n".join(PIECES) + "\n")
     cases = {"texts": TEXTS, "sentencepiece": list(sentencepiece_cases()), "bert": list(bert_cases())}
     (FOLDER / "expected.json").write_text(json.dumps(cases, ensure_ascii=False) + "\n")

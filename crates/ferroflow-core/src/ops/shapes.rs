@@ -70,7 +70,7 @@ fn shape_reader(name: &'static str, signature: &'static str) -> OpDef {
 
 fn reshaper(name: &'static str, signature: &'static str) -> OpDef {
     OpDef::new(name, signature)
-        .attrs("T in data")
+        .attrs("T in data | variant")
         .kernel(|call| Ok(call.input(0).reshaped(call.output_dims(0))))
         .views(View::Whole)
         .forwards_hints()

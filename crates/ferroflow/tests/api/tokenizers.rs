@@ -145,3 +145,28 @@ fn bad_models_ids_and_patterns_are_named() -> Result<()> {
     assert_invalid(bert()?.lower_case(true).normalization_form("NFC").tokenize(["a"]), "can only be NFD");
     Ok(())
 }
+
+#[test]
+fn offsets_lead_back_through_a_normalisation() -> Result<()> {
+    use tf::raw_ops::op;
+    let normalize = |texts: Tensor, form: &str| {
+        op("NormalizeUTF8WithOffsetsMap").input(texts).attr("normalization_form", form).outputs()
+    };
+    let cases: Vec<Value> = serde_json::from_slice(&std::fs::read(fixture("offsets.json"))?).unwrap();
+    for case in cases {
+        let normal = normalize(tf::constant([case["source"].as_str().unwrap()])?, case["form"].as_str().unwrap())?;
+        assert_eq!(as_json(&normal[0])[0], case["normal"]);
+        let count = case["offsets"].as_array().unwrap().len() as i64;
+        let call = op("FindSourceOffsets").input(&normal[1]).input(Vec::from_iter(-1..count - 1)).input([0, count]);
+        assert_eq!(as_json(&call.output()?), case["offsets"], "{} of {}", case["form"], case["source"]);
+    }
+
+    let find = tf::function(|(texts, splits): (Tensor, Tensor)| {
+        let maps = tf::reshape(&normalize(texts, "NFKC")?[1], [-1]);
+        op("FindSourceOffsets").input(maps).input([0i64, 1, 2, 0, 1, 2]).input(splits).output()
+    });
+    let texts = tf::constant([["株式会社"], ["ＫＡＤＯＫＡＷＡ"]])?;
+    assert_same(find.call((texts.clone(), tf::constant([0i64, 3, 6])?)), [0i64, 1, 2, 0, 3, 6]);
+    assert_invalid(find.call((texts, tf::constant([0i64, 6])?)), "but 2 maps");
+    Ok(())
+}

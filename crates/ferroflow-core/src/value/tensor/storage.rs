@@ -267,6 +267,9 @@ impl Tensor {
     /// The same elements under other sizes, which must hold as many.
     #[doc(hidden)]
     pub fn reshaped(&self, dims: &[usize]) -> Self {
+        if self.dtype() == DType::Variant && self.dims() != dims {
+            return Self::from_variants(self.variants().to_vec(), dims);
+        }
         if self.dtype().is_handle() {
             return self.alias();
         }

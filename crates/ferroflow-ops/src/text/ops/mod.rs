@@ -2,6 +2,7 @@
 
 mod fast_wordpiece;
 mod normalizing;
+mod offsets;
 pub(crate) mod sentencepiece;
 mod sequences;
 mod splitting;
@@ -13,8 +14,15 @@ use std::ops::Range;
 use crate::prelude::*;
 
 pub(crate) fn ops() -> Vec<OpDef> {
-    let families =
-        [fast_wordpiece::ops, normalizing::ops, sentencepiece::ops, sequences::ops, splitting::ops, wordpiece::ops];
+    let families = [
+        fast_wordpiece::ops,
+        normalizing::ops,
+        offsets::ops,
+        sentencepiece::ops,
+        sequences::ops,
+        splitting::ops,
+        wordpiece::ops,
+    ];
     families.into_iter().flat_map(|family| family()).map(OpDef::not_differentiable).collect()
 }
 

@@ -28,7 +28,7 @@ pub(super) fn ops() -> Vec<OpDef> {
 }
 
 #[derive(Clone, Copy)]
-enum Form {
+pub(in crate::text) enum Form {
     Nfc,
     Nfd,
     Nfkc,
@@ -36,7 +36,7 @@ enum Form {
 }
 
 impl Form {
-    fn named(name: &str) -> Result<Self> {
+    pub(super) fn named(name: &str) -> Result<Self> {
         let forms = [("NFC", Self::Nfc), ("NFD", Self::Nfd), ("NFKC", Self::Nfkc), ("NFKD", Self::Nfkd)];
         let found = forms.into_iter().find(|(known, _)| known.eq_ignore_ascii_case(name));
         let Some((_, form)) = found else { bail!("normalization_form must be NFC, NFD, NFKC or NFKD, not {name:?}") };
@@ -55,14 +55,15 @@ fn map_valid(text: &[u8], function: impl Fn(&str) -> Result<String>) -> Result<B
 }
 
 #[cfg(feature = "unicode-normalization")]
-mod unicode {
+pub(super) mod unicode {
     use icu_casemap::CaseMapper;
+    use icu_normalizer::properties::{CanonicalCombiningClassMap, CanonicalComposition};
     use icu_normalizer::{ComposingNormalizer, DecomposingNormalizer};
     use icu_properties::props::{BinaryProperty, ChangesWhenNfkcCasefolded, DefaultIgnorableCodePoint};
 
     use super::{Form, Result};
 
-    pub(super) fn normalize(text: &str, form: Form) -> Result<String> {
+    pub(in crate::text) fn normalize(text: &str, form: Form) -> Result<String> {
         let normal = match form {
             Form::Nfc => ComposingNormalizer::new_nfc().normalize(text),
             Form::Nfd => DecomposingNormalizer::new_nfd().normalize(text),
@@ -70,6 +71,37 @@ mod unicode {
             Form::Nfkd => DecomposingNormalizer::new_nfkd().normalize(text),
         };
         Ok(normal.into_owned())
+    }
+
+    /// Cuts a text into the pieces that ICU normalises one by one: mostly a letter with its marks.
+    pub(in crate::text) fn segments(text: &str, form: Form) -> Result<Vec<&str>> {
+        let composes = matches!(form, Form::Nfc | Form::Nfkc);
+        let decomposed = if matches!(form, Form::Nfc | Form::Nfd) { Form::Nfd } else { Form::Nfkd };
+        let is_mark = |character: char| CanonicalCombiningClassMap::new().get_u8(character) != 0;
+        let join = |first: char, second: char| composes && CanonicalComposition::new().compose(first, second).is_some();
+        // Whether no mark could change or move what the normal form of a character ends in.
+        let is_closed = |character: &str| {
+            let is_base = |last: char| ('\u{300}'..='\u{36f}').chain(['\u{3099}']).any(|mark| join(last, mark));
+            let ends_in_mark = normalize(character, decomposed)?.ends_with(is_mark);
+            Result::<_>::Ok(!ends_in_mark && !normalize(character, form)?.ends_with(is_base))
+        };
+
+        let (mut segments, mut start) = (Vec::new(), 0);
+        for (at, character) in text.char_indices().skip(1) {
+            let (before, end) = (&text[start..at], at + character.len_utf8());
+            let first = normalize(&text[at..end], decomposed)?.chars().next().unwrap_or(character);
+            let is_apart = || Result::<_>::Ok(!normalize(before, form)?.ends_with(|last| join(last, first)));
+            let is_boundary = match is_mark(first) {
+                true => before.chars().nth(1).is_none() && is_closed(before)? && is_apart()?,
+                false => character.is_ascii() || is_apart()?,
+            };
+            if is_boundary {
+                segments.push(before);
+                start = at;
+            }
+        }
+        segments.push(&text[start..]);
+        Ok(segments)
     }
 
     /// Unicode's NFKC_Casefold, which maps each character by itself and composes the result.
@@ -96,11 +128,15 @@ mod unicode {
 }
 
 #[cfg(not(feature = "unicode-normalization"))]
-mod unicode {
+pub(super) mod unicode {
     use super::{Form, Result, error};
 
-    pub(super) fn normalize(_: &str, _: Form) -> Result<String> {
+    pub(in crate::text) fn normalize(_: &str, _: Form) -> Result<String> {
         Err(error!(Unimplemented, "it needs Ferroflow's cargo feature \"unicode-normalization\""))
+    }
+
+    pub(in crate::text) fn segments(text: &str, _: Form) -> Result<Vec<&str>> {
+        Ok(vec![text])
     }
 
     pub(super) fn case_fold(text: &str) -> Result<String> {
