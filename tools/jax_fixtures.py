@@ -214,6 +214,13 @@ def refused() -> Iterator[Case]:
     yield Case("equal_sizes", "b,2 b", lambda x, y: x.sum(1) + y)
 
 
+def oversized_windows() -> Iterator[Case]:
+    yield Case("conv_oversized", "b,2,5,2 4,2,2,3", convolution(padding="VALID", window_strides=(1, 2)))
+    yield Case("conv_1d_oversized", "b,2,3 3,2,6", lambda x, w: lax.conv(x, w, (1,), [(1, 0)]))
+    window = ((1, 4, 2, 1), (1, 1, 2, 1), "VALID")
+    yield Case("pools_oversized", "b,2,5,2", lambda x: [f(x, *window) for f in (maximum_pool, sum_pool)])
+
+
 def example(dtype: str, sizes: str, symbols: dict[str, int]) -> Any:
     shape = [symbols.get(size) or int(size) for size in sizes.split(",") if size]
     values = RNG.normal(size=shape).round(2) if dtype == "float32" else RNG.integers(-3, 8, shape)
@@ -247,7 +254,7 @@ def arrays(case: Case) -> Iterator[tuple[str, Any]]:
 def main() -> None:
     # A module would otherwise name the files that it came from.
     jax.config.update("jax_traceback_in_locations_limit", 0)
-    families = (arithmetic, layout, indexing, products, reductions, programs, refused)
+    families = (arithmetic, layout, indexing, products, reductions, programs, refused, oversized_windows)
     cases = [case for family in families for case in family()]
     archive = io.BytesIO()
     np.savez(archive, **{f"{case.name}/{key}": value for case in cases for key, value in arrays(case)})

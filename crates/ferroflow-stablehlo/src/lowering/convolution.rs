@@ -5,7 +5,7 @@ use ferroflow_core::{self as tf, Result, Tensor, TensorSpec, ensure, math};
 
 use super::scope::Call;
 use super::sizes::{self, axis_vector, fixed, permuted, unpermuted, vector};
-use super::slicing::{Padding, padded};
+use super::slicing::{Padding, along, padded};
 use crate::module::Operation;
 
 /// A convolution as TensorFlow lays one out: the channels last, and two or three spatial axes.
@@ -50,7 +50,7 @@ pub(super) fn convolution(call: &Call) -> Result<Tensor> {
         filter = tf::reverse(filter, axis_vector(&reversed_axes))?;
     }
     let input_dilations = sizes::all_fixed(&per_axis("lhs_dilation")?)?;
-    let convolution = Convolution {
+    let mut convolution = Convolution {
         input: permuted(&tf::cast(call.tensor(0), dtype)?, &channels_last("input")?)?,
         filter,
         strides: per_axis("window_strides")?,
@@ -58,7 +58,17 @@ pub(super) fn convolution(call: &Call) -> Result<Tensor> {
         paddings: Padding::each(&call.sizes(2, "padding", 2 * spatial_count)?, &input_dilations)?,
         groups: call.integer("feature_group_count")?,
     };
-    unpermuted(&convolution.run()?, &channels_last("output")?)
+    // TensorFlow refuses a window that is larger than its input, where JAX gives an empty result. So the input is padded
+    // along such an axis, and all that this gives is cut off again.
+    let (output_order, result) = (channels_last("output")?, call.result()?.shape());
+    let is_empty = |axis: &usize| output_order.get(axis + 1).is_some_and(|&place| result.get(place as i64) == Some(0));
+    let empty_axes = Vec::from_iter((0..spatial_count).filter(is_empty));
+    for &axis in &empty_axes {
+        let span = tf::multiply(sizes::size(&convolution.filter, axis), fixed(convolution.dilations[axis]))?;
+        convolution.paddings[axis] = Padding { after: span, ..Padding::none()? };
+    }
+    let cut = |y: Tensor, axis: &usize| along(&y, axis + 1, &fixed(0)?, &fixed(0)?, &fixed(1)?);
+    unpermuted(&empty_axes.iter().try_fold(convolution.run()?, cut)?, &output_order)
 }
 
 /// A number for each spatial axis, with `filler` for the batch and the channels.

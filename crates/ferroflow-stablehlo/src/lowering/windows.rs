@@ -52,7 +52,9 @@ pub(super) fn reduce_window(call: &Call) -> Result<Vec<Tensor>> {
     let (inputs, reducer) = Reducer::of(call, body)?;
     let windows = windows(call, 2 * inputs.len(), rank(inputs[0].shape())?)?;
 
-    let how = reducer.combination().filter(|how| how.is_neutral(&reducer.initial[0]));
+    // TensorFlow's poolings refuse a window that is larger than its input, where JAX gives an empty result.
+    let is_empty = call.result()?.shape().as_list().is_ok_and(|sizes| sizes.contains(&Some(0)));
+    let how = reducer.combination().filter(|how| !is_empty && how.is_neutral(&reducer.initial[0]));
     if let Some((how, plain)) = how.zip(windows.iter().map(Window::plain).collect::<Option<Vec<_>>>())
         && let Some(result) = cumulative(&inputs[0], how, &plain).or_else(|| pooled(&inputs[0], how, &plain))
     {
