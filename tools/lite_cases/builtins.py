@@ -140,6 +140,22 @@ def refused() -> Iterator[Case]:
     yield case("signatures", Operator("NEG", [x]), saving, signatures=["infer", "save"])
 
 
+def growing_variable() -> Iterator[Case]:
+    """LiteRT lets a read follow its variable's shape if it declares none of its own."""
+    handle, before, longer = Tensor("resource"), floats(), floats()
+    opening = Operator("VAR_HANDLE", [], [handle], table("VarHandleOptions", container="", sharedName="rows"))
+    yield case(
+        "growing_variable",
+        Operator("CALL_ONCE", [], [], table("CallOnceOptions", initSubgraphIndex=1)),
+        opening,
+        Operator("READ_VARIABLE", [handle], [before]),
+        Operator("CONCATENATION", [before, given([[3.0, 4.0]])], [longer], table("ConcatenationOptions")),
+        Operator("ASSIGN_VARIABLE", [handle, longer], []),
+        Operator("READ_VARIABLE", [handle]),
+        Graph(opening, Operator("ASSIGN_VARIABLE", [handle, constant([[1.0, 2.0]])], [])),
+    )
+
+
 def cases() -> Iterator[Case]:
-    for family in (arithmetic, lookups, skip_grams, random_numbers, control_flow, refused):
+    for family in (arithmetic, lookups, skip_grams, random_numbers, control_flow, refused, growing_variable):
         yield from family()

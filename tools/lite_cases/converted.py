@@ -87,6 +87,15 @@ def variables() -> Iterator[Case]:
     x = noise(2)
     yield Case("variable_in_loop", convert(looped, x, owner), [x])
 
+    keeper = tf.Module()
+    keeper.rows = tf.Variable([[1.0, 2.0]], shape=[None, 2])
+
+    def append(x: Any) -> Any:
+        keeper.rows.assign(tf.concat([keeper.rows, [x]], 0))
+        return keeper.rows * 2
+
+    yield Case("refused_growth", convert(append, x, keeper), [x], calls=[])
+
 
 def own_op() -> Iterator[Case]:
     """The test adds the op, and has its outputs."""

@@ -6,14 +6,26 @@ worked out here, point by point, from MediaPipe's definitions.
 
 from collections.abc import Iterator
 from itertools import product
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from flatbuffers import flexbuffers
 
-from .models import RNG, Case, Graph, Operator, case, constant, floats, given, noise
+from .models import RNG, Case, Graph, Operator, Tensor, case, constant, floats, given, noise
 
 SAME, VALID = 1, 2
+TEXT_MODELS = Path(__file__).parents[2] / "crates/ferroflow/tests/api/text"
+# What `TextEmbedder` of MediaPipe 0.10.21 gives for the models of `sentences`.
+EMBEDDINGS: dict[str, list[float]] = {
+    "ngrams": [
+        *(65, 53, 151, 419, 419, 419, 419, 779, 419, 560, 358, 419, 419, 257),
+        *(65, 6, 42, 66, 23, 65, 55, 44, 6, 77, 43, 68, 51, 23),
+    ],
+    "ngrams_cut": [214, 442, 394, 689, 257],
+    "kmeans": [18, 25, 34, 45, 58, 73],
+    "sentence_pieces": [0, 20, 17, 16, 40, 5, 1, *[-1] * 9],
+}
 
 
 def named(**options: Any) -> bytes:
@@ -142,6 +154,51 @@ def landmarks() -> Iterator[Case]:
     yield case("resampler", resampler, calls=[[np.float32(sampled).reshape(images.shape)]])
 
 
+def sentences() -> Iterator[Case]:
+    """Each model has a string as its input and a row of floats as its output, so MediaPipe's `TextEmbedder` runs it."""
+
+    def as_row(name: str, sentence: str, numbers: Tensor, *operators: Operator) -> Case:
+        cast = floats()
+        flatten = Operator("RESHAPE", [cast, constant([1, -1])], [floats(1, len(EMBEDDINGS[name]))])
+        operators = (*operators, Operator("CAST", [numbers], [cast]), flatten)
+        operators[0].inputs = [tensor or given([sentence.encode()]) for tensor in operators[0].inputs]
+        return case(name, Graph(*operators, outputs=flatten.outputs), calls=[[np.float32([EMBEDDINGS[name]])]])
+
+    def hashing(hashes: Tensor, lengths: list[int], sizes: list[int], **others: Any) -> Operator:
+        options = flexbuffers.Builder()
+        with options.Map():
+            options.UInt("seed", 2**63 + 5)
+            options.TypedVectorFromElements("ngram_lengths", lengths)
+            options.TypedVectorFromElements("vocab_sizes", sizes)
+            for key, value in others.items():
+                options.Add(key, value)
+        return Operator("NGramHash", [None], [hashes], bytes(options.Finish()))
+
+    hashes = Tensor("int32")
+    yield as_row("ngrams", "Él, 2 कि日İ!", hashes, hashing(hashes, [1, 9], [1000, 77]))
+    cased = hashing(hashes, [2], [1000], max_splits=5, lowercase_input=False)
+    yield as_row("ngrams_cut", "AbCdEf", hashes, cased)
+
+    tokens, row, mean = Tensor("int32"), Tensor("int32"), floats()
+    table = constant(np.arange(12).reshape(6, 2) * 3 % 4, "uint8")
+    lookup = Operator("KmeansEmbeddingLookup", [tokens, table, constant(np.arange(12).reshape(4, 3) ** 2, "float32")])
+    lookup.outputs, lookup.options = [mean], b""
+    flatten = Operator("RESHAPE", [hashes, constant([1, -1])], [row])
+    with_zeros = Operator("SUB", [row, constant([1])], [tokens])
+    yield as_row("kmeans", "some more words", mean, hashing(hashes, [2], [6]), flatten, with_zeros, lookup)
+
+    ids, splits, padded = Tensor("int32"), Tensor("int32"), Tensor("int32")
+    settings = [constant(value) for value in (0, 1.0, True, False, True)]
+    encoder = constant(np.fromfile(TEXT_MODELS / "fast_encoder.bin", "uint8"))
+    tokenize = Operator("TFSentencepieceTokenizeOp", [encoder, None, *settings], [ids, splits], b"")
+    options = flexbuffers.Builder()
+    with options.Map():
+        options.TypedVectorFromElements("row_partition_types", ["ROW_SPLITS"])
+    parts = [constant([1, 16]), ids, constant(-1), splits]
+    pad = Operator("RaggedTensorToTensor", parts, [padded], bytes(options.Finish()))
+    yield as_row("sentence_pieces", "The ﬁne foxes!", padded, tokenize, pad)
+
+
 def cases() -> Iterator[Case]:
-    for family in (detections, registered_by_default, layers, landmarks):
+    for family in (detections, registered_by_default, layers, landmarks, sentences):
         yield from family()

@@ -1,6 +1,7 @@
 //! Running a subgraph's operators through dispatch. Inside, a quantised tensor is the real numbers that it stands for.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::OnceLock;
 
 use ferroflow_formats::{Bytes, DataType};
 use parking_lot::Mutex;
@@ -8,6 +9,7 @@ use tf::Variable;
 use tf::internal::graphs::{FileAccess, Importer};
 use tf::internal::{Nesting, UNPACKED_BYTES, from_raw};
 
+use crate::operators::variables::Declared;
 use crate::prelude::*;
 use crate::quantization::{Grid, dequantize_blocks};
 use crate::survey;
@@ -19,6 +21,8 @@ pub(crate) struct Loaded {
     /// The states of recurrent operators, by subgraph and tensor.
     pub states: Mutex<BTreeMap<(usize, i32), Variable>>,
     resources: Mutex<BTreeMap<Resource, Tensor>>,
+    /// Read when a variable is first met.
+    pub declared: OnceLock<Result<Declared>>,
     /// The subgraphs that run only once, and have.
     pub initialized: Mutex<BTreeSet<usize>>,
     /// Runs the operators that are TensorFlow's ops, and keeps their variables and tables.
@@ -44,6 +48,7 @@ impl Loaded {
             bytes,
             states: Mutex::default(),
             resources: Mutex::default(),
+            declared: OnceLock::new(),
             initialized: Mutex::default(),
             tensorflow: Importer::new(Default::default(), Vec::new(), FileAccess::None),
         }

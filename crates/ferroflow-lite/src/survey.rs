@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use tf::internal::Nesting;
 
 use crate::import::Loaded;
-use crate::operators::{self, control, tensorflow};
+use crate::operators::{self, control, tensorflow, variables};
 use crate::prelude::*;
 
 /// The operators and kinds of tensor that cannot run, in these subgraphs and in all that they call.
@@ -22,11 +22,14 @@ pub(crate) fn unsupported(loaded: &Loaded, mut pending: Vec<usize>) -> Result<BT
         let subgraph = model.subgraph(number)?;
         visits.count(subgraph.tensor_count())?;
         names.extend(subgraph.unsupported_tensors()?);
-        for operator in subgraph.operators() {
+        for (position, operator) in subgraph.operators().enumerate() {
             let operator = operator?;
             let callees = control::callees(&operator)?;
             visits.count(1 + callees.len())?;
             pending.extend(callees.into_iter().map(|callee| callee as usize));
+            if operator.name == "ASSIGN_VARIABLE" && variables::outgrows_reads(loaded, (number, position))? {
+                names.insert("ASSIGN_VARIABLE of another shape than is read".to_owned());
+            }
             match operators::find(&operator) {
                 Some(_) => names.extend(tensorflow::unsupported_inside(loaded, &operator)?),
                 None => names.extend([describe(&operator)]),

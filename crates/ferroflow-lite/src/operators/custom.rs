@@ -2,7 +2,7 @@
 
 use tflite::Flex;
 
-use super::{Rule, detection, landmarks, segmentation, tensorflow};
+use super::{Rule, detection, embedding, landmarks, segmentation, tensorflow};
 use crate::prelude::*;
 
 pub(super) fn find(operator: &tflite::Operator) -> Option<Rule> {
@@ -18,6 +18,9 @@ pub(super) fn find(operator: &tflite::Operator) -> Option<Rule> {
         ("MaxPoolingWithArgmax2D", _) => Many(segmentation::pool_with_argmax),
         ("MaxUnpooling2D", _) => One(segmentation::unpool),
         ("Resampler", _) => One(landmarks::resample),
+        ("NGramHash", _) => One(embedding::ngram_hashes),
+        ("KmeansEmbeddingLookup", _) => One(embedding::mean_embedding),
+        ("TFSentencepieceTokenizeOp", _) => Many(embedding::sentence_pieces),
         // Their first versions have other options.
         ("Landmarks2TransformMatrix", 2) => One(landmarks::crop_matrix),
         ("TransformLandmarks", 2) => One(landmarks::transform_points),
@@ -44,6 +47,14 @@ impl<'a> Options<'a> {
 
     pub(super) fn int_or(&self, name: &str, default: i32) -> Result<i32> {
         if matches!(self.0.get(name), None | Some(Flex::Null)) { Ok(default) } else { self.int(name) }
+    }
+
+    pub(super) fn long_or(&self, name: &str, default: i64) -> Result<i64> {
+        if matches!(self.0.get(name), None | Some(Flex::Null)) {
+            Ok(default)
+        } else {
+            self.get(name, |value| value.int())
+        }
     }
 
     pub(super) fn ints(&self, name: &str) -> Result<Vec<i32>> {

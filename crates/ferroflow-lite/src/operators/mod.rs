@@ -4,6 +4,7 @@ mod builtins;
 pub(crate) mod control;
 mod custom;
 mod detection;
+mod embedding;
 mod landmarks;
 mod lookup;
 mod random;
@@ -13,7 +14,7 @@ mod stablehlo;
 mod suppression;
 pub(crate) mod tensorflow;
 mod text;
-mod variables;
+pub(crate) mod variables;
 mod windows;
 
 use tf::internal::ops::OpDef;
@@ -24,7 +25,7 @@ tf::register_ops!(definitions);
 
 /// The ops for what TensorFlow's cannot say.
 fn definitions() -> Vec<OpDef> {
-    let own = [detection::definition(), random::definition(), text::definition()];
+    let own = [detection::definition(), embedding::definition(), random::definition(), text::definition()];
     own.map(|def| def.not_differentiable().internal()).into()
 }
 

@@ -86,6 +86,13 @@ fn all_that_cannot_run_is_named_at_once() -> Result<()> {
 }
 
 #[test]
+fn a_variable_that_outgrows_its_reads_is_named() -> Result<()> {
+    let names = Vec::from_iter(open("refused_growth")?.unsupported_ops()?);
+    assert_eq!(names, ["ASSIGN_VARIABLE of another shape than is read"]);
+    Ok(())
+}
+
+#[test]
 fn a_signature_needs_only_its_own_ops() -> Result<()> {
     let (interpreter, case) = (open("signatures")?, &CASES["signatures"]);
     let (infer, save) = (interpreter.get_signature_runner("infer")?, interpreter.get_signature_runner("save")?);
