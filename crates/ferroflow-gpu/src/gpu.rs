@@ -31,6 +31,7 @@ pub struct Gpu {
     pub(crate) pool: Arc<Pool>,
     pub(crate) pipelines: Pipelines,
     pub(crate) tuning: Tuning,
+    pub(crate) are_matrix_units_sound: OnceLock<bool>,
     /// Set for good once the device cannot be trusted.
     loss: Arc<OnceLock<Error>>,
     in_flight: Arc<AtomicUsize>,
@@ -60,6 +61,7 @@ impl Gpu {
             pool: Arc::new(Pool::new(device.clone(), abilities.most_array_bytes, settings.memory_limit)),
             pipelines: Pipelines::default(),
             tuning: Tuning::new(adapter, settings.cache_folder),
+            are_matrix_units_sound: OnceLock::new(),
             in_flight: Arc::default(),
             device,
             queue,

@@ -13,7 +13,7 @@ pub fn has_gpu() -> bool {
     let has_one = tf::config::list_physical_devices("GPU").unwrap().iter().any(|device| device.model().is_some());
     if !has_one {
         let test = std::thread::current().name().unwrap_or("a test").to_owned();
-        writeln!(std::io::stderr(), "{test} is skipped, since there is no GPU").unwrap();
+        writeln!(std::io::stderr(), "{test} is skipped, since there is no GPU").ok();
     }
     has_one
 }

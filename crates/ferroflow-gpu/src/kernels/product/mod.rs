@@ -5,6 +5,7 @@
 
 mod epilogue;
 mod geometry;
+mod matrix_units;
 #[cfg(test)]
 mod tests;
 mod tile;
@@ -13,6 +14,7 @@ mod variants;
 pub use epilogue::Epilogue;
 use geometry::Extents;
 pub use geometry::{Batches, Geometry};
+use tile::Tile;
 use variants::Variant;
 
 use super::team::Team;
@@ -32,6 +34,21 @@ impl Factors {
     pub fn floats(a: &Array, b: &Array) -> Self {
         Self { arrays: [a.clone(), b.clone()], are_halves: false }
     }
+}
+
+/// All but the epilogue. Each split has `share` terms.
+fn product_shader<'a>(tile: Tile, geometry: &'a Geometry, factors: &'a [Array; 2], share: usize) -> Result<Shader<'a>> {
+    let Extents { batches, rows, columns, terms } = geometry.extents();
+    let shader = tile.shader(geometry.sides()).text(include_str!("product.wgsl")).geometry(geometry)?;
+    Ok(shader
+        .lanes(lanes_for(columns))
+        .factors(factors, geometry.sides())
+        .number("rows", rows)
+        .number("columns", columns)
+        .number("terms", terms)
+        .number("batches", batches)
+        .number("share", share)
+        .number("len", geometry.result_sizes().0))
 }
 
 impl Stream {
@@ -55,10 +72,15 @@ impl Stream {
         /// A smaller product takes about as long as its launch, whatever the tile.
         const WORTH_TIMING: usize = 1 << 24;
         let (gpu, extents) = (self.gpu(), geometry.extents());
-        let uses_matrix_units = factors.are_halves && gpu.abilities.has_matrix_units;
+        let uses_matrix_units = factors.are_halves && gpu.has_sound_matrix_units();
         if extents.multiply_adds() < WORTH_TIMING || !gpu.tuning.is_enabled() {
             return Ok(variants::likeliest(&extents, uses_matrix_units, &gpu.abilities));
         }
+        self.timed_variant(geometry, factors, uses_matrix_units)
+    }
+
+    fn timed_variant(&self, geometry: &Geometry, factors: &Factors, uses_matrix_units: bool) -> Result<Variant> {
+        let (gpu, extents) = (self.gpu(), geometry.extents());
         let stand_ins = || {
             let [a, b] = factors.arrays.each_ref().map(|array| Array::unwritten(array.len()));
             Factors { arrays: [a, b], are_halves: factors.are_halves }
@@ -82,7 +104,7 @@ impl Stream {
         variant: Variant,
     ) -> Result<Array> {
         let (extents, tile) = (geometry.extents(), variant.tile);
-        let Extents { batches, rows, columns, terms } = extents;
+        let terms = extents.terms;
         let (len, row_len) = geometry.result_sizes();
         let share = terms.div_ceil(variant.splits).next_multiple_of(tile.depth);
         let splits = terms.div_ceil(share);
@@ -90,19 +112,9 @@ impl Stream {
         let parts = (splits > 1).then(|| self.allocate(splits * len)).transpose()?;
         let plain = Epilogue::default();
 
-        let shader = tile
-            .shader(geometry.sides())
-            .text(include_str!("product.wgsl"))
-            .geometry(geometry)?
-            .lanes(lanes_for(columns))
-            .factors(&factors.arrays, geometry.sides())
-            .epilogue(if parts.is_some() { &plain } else { epilogue }, parts.as_ref().unwrap_or(&output))
-            .number("rows", rows)
-            .number("columns", columns)
-            .number("terms", terms)
-            .number("batches", batches)
-            .number("share", share)
-            .number("len", len);
+        let shader: Shader = product_shader(tile, geometry, &factors.arrays, share)?;
+        let shader =
+            shader.epilogue(if parts.is_some() { &plain } else { epilogue }, parts.as_ref().unwrap_or(&output));
         self.launch(shader, tile.count(&extents) * splits)?;
         parts.iter().try_for_each(|parts| self.join_splits(parts, row_len, epilogue, &output))?;
         Ok(output)
