@@ -3,6 +3,8 @@
 A step's time is that of the median epoch after the first, divided by its steps. Both sides shuffle data in host memory
 and send each batch to the device. FERROFLOW names the command, and BENCHMARK_MODELS the folder of the models. Keras is
 needed only to write the models that are missing there.
+
+PyTorch has the easier side in a few ways, which `gpu_twins.py` notes: its recurrences skip the padding, for example.
 """
 
 import argparse
