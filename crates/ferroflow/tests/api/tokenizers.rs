@@ -161,6 +161,20 @@ fn offsets_lead_back_through_a_normalisation() -> Result<()> {
         assert_eq!(as_json(&call.output()?), case["offsets"], "{} of {}", case["form"], case["source"]);
     }
 
+    // The text is the plain op's, whatever marks meet.
+    let alphabet = Vec::from_iter("aeqاون\u{928}\u{dd9}\u{9c7}かᄀ\u{1161}\u{11a8}가ﬁ\u{64e}\u{650}\u{654}\u{655}\u{93c}\u{94d}\u{dca}\u{9be}\u{309a}\u{ff9f}\u{301}\u{323}\u{334}\u{f73}".chars());
+    let mut rng = fastrand::Rng::with_seed(1);
+    let texts =
+        Vec::from_iter((0..1500).map(|_| String::from_iter((0..6).map(|_| alphabet[rng.usize(..alphabet.len())]))));
+    let texts =
+        tf::constant([texts, vec!["\u{627}\u{64e}\u{654}".to_owned(), "\u{928}\u{94d}\u{93c}".to_owned()]].concat())?;
+    for form in ["NFC", "NFD", "NFKC", "NFKD"] {
+        assert_same(
+            &normalize(texts.clone(), form)?[0],
+            op("NormalizeUTF8").input(&texts).attr("normalization_form", form).output(),
+        );
+    }
+
     let find = tf::function(|(texts, splits): (Tensor, Tensor)| {
         let maps = tf::reshape(&normalize(texts, "NFKC")?[1], [-1]);
         op("FindSourceOffsets").input(maps).input([0i64, 1, 2, 0, 1, 2]).input(splits).output()

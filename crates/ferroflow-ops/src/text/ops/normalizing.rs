@@ -85,6 +85,15 @@ pub(super) mod unicode {
             let ends_in_mark = normalize(character, decomposed)?.ends_with(is_mark);
             Result::<_>::Ok(!ends_in_mark && !normalize(character, form)?.ends_with(is_base))
         };
+        // A later mark may compose with a letter past those before it, as Arabic's hamza does past a vowel.
+        let stays_apart = |letter: &str, rest: &str| {
+            let is_letter =
+                |next: char| normalize(&next.to_string(), decomposed).is_ok_and(|parts| !parts.starts_with(is_mark));
+            let marks = &rest[..rest.find(is_letter).unwrap_or(rest.len())];
+            Result::<_>::Ok(
+                normalize(&[letter, marks].concat(), form)? == normalize(letter, form)? + &normalize(marks, form)?,
+            )
+        };
 
         let (mut segments, mut start) = (Vec::new(), 0);
         for (at, character) in text.char_indices().skip(1) {
@@ -92,7 +101,7 @@ pub(super) mod unicode {
             let first = normalize(&text[at..end], decomposed)?.chars().next().unwrap_or(character);
             let is_apart = || Result::<_>::Ok(!normalize(before, form)?.ends_with(|last| join(last, first)));
             let is_boundary = match is_mark(first) {
-                true => before.chars().nth(1).is_none() && is_closed(before)? && is_apart()?,
+                true => before.chars().nth(1).is_none() && is_closed(before)? && stays_apart(before, &text[at..])?,
                 false => character.is_ascii() || is_apart()?,
             };
             if is_boundary {
