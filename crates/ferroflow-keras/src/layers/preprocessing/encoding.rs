@@ -278,9 +278,11 @@ impl Discretization {
         let &[2, count] = shape.dims()? else { bail!("the summary must have two rows, not shape {shape}") };
         let summary = tf::cast(summary, DType::Float32)?.to_vec::<f32>()?;
         let (values, weights) = summary.split_at(count);
-        let is_sound = summary.iter().all(|number| number.is_finite()) && weights.iter().all(|&weight| weight > 0.0);
-        ensure!(is_sound, "the summary must hold finite values with positive weights");
-        if count < bins {
+        let is_sound = summary.iter().all(|number| number.is_finite()) && weights.iter().all(|&weight| weight >= 0.0);
+        let has_weight = count == 0 || weights.iter().any(|&weight| weight > 0.0);
+        ensure!(is_sound && has_weight, "the summary must hold finite values with positive weights");
+        let step = 1.0 / bins as f64;
+        if count as f64 * step < 1.0 {
             return Ok(values.split_last().map(|(_, inner)| inner.iter().copied().map(f64::from).collect()));
         }
 
@@ -290,13 +292,17 @@ impl Discretization {
         }));
         let shares = Vec::from_iter(below.iter().map(|sum| f64::from(sum / below[count - 1])));
         let boundary = |index: usize| {
-            let wanted = index as f64 / bins as f64;
-            let upper = shares.partition_point(|&share| share <= wanted).min(count - 1);
-            let Some(lower) = upper.checked_sub(1) else { return values[0] };
+            let wanted = step + index as f64 * step;
+            let upper = shares.partition_point(|&share| share <= wanted);
+            let Some(lower) = upper.checked_sub(1).filter(|_| upper < count) else {
+                return values[upper.min(count - 1)];
+            };
             let [from, to] = [lower, upper].map(|at| f64::from(values[at]));
             (from + (to - from) * (wanted - shares[lower]) / (shares[upper] - shares[lower])) as f32
         };
-        Ok(Some((1..bins).map(|index| boundary(index).into()).collect()))
+        // For some counts of bins, such as 49, rounding gives Keras one boundary more.
+        let quantiles = (1.0 / step).ceil() as usize;
+        Ok(Some((0..quantiles - 1).map(|index| boundary(index).into()).collect()))
     }
 }
 
