@@ -32,8 +32,10 @@ type Name = (String, String);
 /// The shapes that a file declares where it reads and assigns its variables.
 #[derive(Default)]
 pub(crate) struct Declared {
-    reads: BTreeMap<Name, TensorShape>,
-    assignments: BTreeMap<Place, (Name, TensorShape)>,
+    /// A number for each variable. Many operators may share one long name.
+    numbers: BTreeMap<Name, usize>,
+    reads: BTreeMap<usize, TensorShape>,
+    assignments: BTreeMap<Place, (usize, TensorShape)>,
 }
 
 impl Declared {
@@ -42,23 +44,32 @@ impl Declared {
     }
 
     fn read(model: &tflite::Model) -> Result<Self> {
+        const BYTES_OF_A_VISIT: usize = 64;
         let (mut found, visits) = (Self::default(), Nesting::default());
         for number in 0..model.subgraph_count() {
             let subgraph = model.subgraph(number)?;
             let mut names = BTreeMap::new();
+            let shape_of = |value| {
+                let tensor = subgraph.tensor(value)?;
+                visits.count(tensor.shape.len() + tensor.shape_signature.len()).map(|()| declared_shape(tensor))
+            };
             for (position, operator) in subgraph.operators().enumerate() {
                 let operator = operator?;
                 visits.count(1)?;
                 match (&*operator.name, &operator.inputs[..], &operator.outputs[..]) {
-                    ("VAR_HANDLE", _, &[handle]) => drop(names.insert(handle, name_of(&operator)?)),
+                    ("VAR_HANDLE", _, &[handle]) => {
+                        let (name, next) = (name_of(&operator)?, found.numbers.len());
+                        visits.count((name.0.len() + name.1.len()) / BYTES_OF_A_VISIT)?;
+                        names.insert(handle, *found.numbers.entry(name).or_insert(next));
+                    }
                     ("READ_VARIABLE", &[handle], &[value]) if names.contains_key(&handle) => {
-                        let shape = declared_shape(subgraph.tensor(value)?);
-                        let read = found.reads.entry(names[&handle].clone());
+                        let shape = shape_of(value)?;
+                        let read = found.reads.entry(names[&handle]);
                         read.and_modify(|all| *all = all.most_specific_compatible_shape(&shape)).or_insert(shape);
                     }
                     ("ASSIGN_VARIABLE", &[handle, value], _) if names.contains_key(&handle) => {
-                        let shape = declared_shape(subgraph.tensor(value)?);
-                        found.assignments.insert((number, position), (names[&handle].clone(), shape));
+                        let shape = shape_of(value)?;
+                        found.assignments.insert((number, position), (names[&handle], shape));
                     }
                     _ => {}
                 }
@@ -84,14 +95,15 @@ fn declared_shape(tensor: tflite::TensorInfo) -> TensorShape {
 /// Whether this operator assigns a value that the variable's reads have no room for. TensorFlow's converter writes that
 /// for a variable that grows, and LiteRT then reads only a part of it.
 pub(crate) fn outgrows_reads(loaded: &Loaded, assignment: Place) -> Result<bool> {
-    let Declared { reads, assignments } = Declared::of(loaded)?;
+    let Declared { reads, assignments, .. } = Declared::of(loaded)?;
     let Some((name, shape)) = assignments.get(&assignment) else { return Ok(false) };
     Ok(reads.get(name).is_some_and(|read| !read.is_compatible_with(shape)))
 }
 
 pub(super) fn handle(node: &Node) -> Result<Tensor> {
     let key = name_of(node.operator)?;
-    let read_shape = Declared::of(node.loaded)?.reads.get(&key).cloned();
+    let declared = Declared::of(node.loaded)?;
+    let read_shape = declared.numbers.get(&key).and_then(|number| declared.reads.get(number)).cloned();
     let (container, name) = key;
     let slot = Slot { name: name.clone(), read_shape, variable: OnceLock::new() };
     let make = || Ok(Tensor::from_object(DType::Resource, Arc::new(slot)));
