@@ -6,7 +6,7 @@ use ferroflow_formats::proto::{self, NodeDef};
 use tf::AttrValue;
 use tf::internal::graphs::write_attr;
 use tf::internal::ops::ArgType;
-use tf::internal::{Op, file_use, from_data_type, is_lowered, is_standard};
+use tf::internal::{FileUse, Op, file_use, from_data_type, is_lowered, is_standard};
 use tflite::Flex;
 
 use super::variables::for_tensorflow;
@@ -22,7 +22,8 @@ pub(crate) fn flex_op<'a>(operator: &'a tflite::Operator) -> Option<&'a str> {
 pub(super) fn is_supported(operator: &tflite::Operator) -> bool {
     let name = flex_op(operator).unwrap_or(&operator.name);
     let is_known = is_standard(name) || flex_op(operator).is_some_and(is_lowered);
-    is_known && file_use(name).is_none()
+    // The importer refuses an attribute that does name a file.
+    is_known && matches!(file_use(name), None | Some(FileUse::ReadsNamed(_)))
 }
 
 /// What is not supported inside a Flex op that holds a whole computation.

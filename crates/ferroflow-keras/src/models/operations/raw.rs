@@ -165,7 +165,12 @@ pub(super) fn revive(
     let count = given.len() + config["constants"].as_object().map_or(0, |constants| constants.len());
     let float = dtype_of(&config["attrs"]["T"]["type"]).ok().filter(|dtype| dtype.is_floating());
     let op_type = String::from_json(&config["op"])?;
-    if tf::internal::file_use(&op_type).is_some() {
+    let names_no_file = |value: &Value| value.is_null() || attribute(value).is_ok_and(|given| given == "".into());
+    let touches_file = match tf::internal::file_use(&op_type) {
+        Some(tf::internal::FileUse::ReadsNamed(name)) => !names_no_file(&config["attrs"][name]),
+        other => other.is_some(),
+    };
+    if touches_file {
         return Err(error!(PermissionDenied, "{op_type} would touch a file outside the model"));
     }
     let record = |integer: DType| {
