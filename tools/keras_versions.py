@@ -213,6 +213,13 @@ def rare_option_cases() -> None:
         layer.adapt(np.arange(500.0) * 3)
         return tf_keras.Sequential([L.Dense(3), layer, L.Dense(2)])(x)
 
+    def unplanned(L: Any, x: Any) -> Any:
+        """Three values give fewer bins than were asked for, and rounding gives one more than 49."""
+        few, many = (L.Discretization(num_bins=count, output_mode="one_hot") for count in (5, 49))
+        few.adapt([100.0, 500.0, 900.0])
+        many.adapt(np.arange(500.0) * 3)
+        return [L.Dense(2)(few(x)), tf_keras.Sequential([many, L.Dense(2)])(x)]
+
     def in_virtual_batches(L: Any, x: Any) -> Any:
         x = L.BatchNormalization(momentum=0.5, virtual_batch_size=2)(x)
         return L.BatchNormalization(1, 0.5, virtual_batch_size=2, renorm=True, renorm_momentum=0.5)(x)
@@ -232,6 +239,7 @@ def rare_option_cases() -> None:
     near_boundaries = np.float32([[132.5, 132.6, 575.9], [576, 1332.4, 1332.5]])
     for ending in (".keras", ".h5"):
         add("adapted_bins", K2, lambda k: adapted(k, binned, near_boundaries), ending)
+        add("unplanned_bins", K2, lambda k: adapted(k, unplanned, near_boundaries.reshape(-1, 1)), ending)
     add("nested_bins", K2, lambda k: adapted(k, nested, near_boundaries), ".h5")
     trains("virtual_batches", K2, in_virtual_batches, samples, y=np.cos(samples))
     predicts("capped_attention", K3, capped, samples[None] / 4)

@@ -163,9 +163,18 @@ fn load(path: &Path, options: &LoadModel) -> Result<Model> {
         let is_of_keras_2 = dialect.has(Quirk::WritesKeras2Configs);
         return Err(with_settings(missing, compile, dialect).refusal(Some(path), is_of_keras_2));
     }
-    let mut model = saved_model::beside(path, || initializers::skipped(|| revive(config)))?;
+    warn_of_mixed_precision(&mut config);
+    let revived = |config: &Value| saved_model::beside(path, || initializers::skipped(|| revive(config)));
+    let mut model = revived(&config)?;
+    let boundaries = weights::Boundaries::read(&model, &*weights)?;
+    if boundaries.are_as_planned() {
+        boundaries.assign();
+    } else {
+        // Summaries are found by way of the model, whose later layers need another size than they were given.
+        boundaries.write_into(&mut config, &model);
+        model = revived(&config)?;
+    }
     weights::assign(weights::matched(&model, &*weights, &LoadWeights::new())?)?;
-    weights::Boundaries::read(&model, &*weights)?.assign();
     if let Some(mut package) = package {
         vocabularies::read(&model, &mut package)?;
     }
@@ -199,9 +208,8 @@ fn restore_training(model: &mut Model, mut settings: Value, state: &[Saved], dia
 }
 
 /// A model from its translated config, with its layers in the config's order.
-fn revive(mut config: Value) -> Result<Model> {
-    warn_of_mixed_precision(&mut config);
-    let model = Model::from_layer(AnyLayer::from_json(&config)?);
+fn revive(config: &Value) -> Result<Model> {
+    let model = Model::from_layer(AnyLayer::from_json(config)?);
     let build = &config["build_config"];
     let shapes: Vec<&Value> = match (build["shapes_dict"].as_object(), items(&build["input_shape"])) {
         (Some(named), _) => named.values().collect(),
@@ -254,7 +262,8 @@ fn of_architecture(mut config: Value) -> Result<Model> {
     if !missing.is_empty() {
         return Err(missing.refusal(None, dialect.has(Quirk::WritesKeras2Configs)));
     }
-    revive(config).map(in_own_order)
+    warn_of_mixed_precision(&mut config);
+    revive(&config).map(in_own_order)
 }
 
 /// A model of the same architecture, with new layers and fresh weights, and not compiled.

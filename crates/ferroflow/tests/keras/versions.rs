@@ -114,6 +114,7 @@ files! {
     activity_is_penalised_by_version: "activity_penalty_3.10.keras" "activity_penalty_3.16.keras";
 
     keras_2_s_boundaries_come_from_a_summary: "adapted_bins_2.21.keras" "adapted_bins_2.21.h5" "nested_bins_2.21.h5";
+    a_summary_decides_the_number_of_bins: "unplanned_bins_2.21.keras" "unplanned_bins_2.21.h5";
     virtual_batches_have_their_own_statistics: "virtual_batches_2.21.keras";
     a_cap_on_attention_does_nothing_as_on_tensorflow: "capped_attention_3.16.keras";
     keras_2_s_conv_lstm_takes_any_size: "conv_lstm_of_any_size_2.21.keras";
