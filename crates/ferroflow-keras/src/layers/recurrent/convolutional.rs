@@ -1,6 +1,6 @@
 //! The LSTM whose products are convolutions.
 
-use super::declare::sweeping;
+use super::declare::{sweeping, with_cell_options};
 use super::sweep::{KeptStates, Sweep, build_cell, first_input, step_inputs};
 use crate::Call;
 use crate::layers::convolution::Window;
@@ -12,55 +12,39 @@ const GATES: usize = 4;
 const INPUT_DROPOUT: &str = "input_dropout";
 const STATE_DROPOUT: &str = "state_dropout";
 
-sweeping! {
-    /// An LSTM over sequences whose steps have `N` spatial axes and channels.
-    ConvLSTM<const N> {
-        class = format!("ConvLSTM{N}D");
-        new(filters: usize, kernel_size: Sizes<N> as into)
-        options {
-            /// How far the window moves over the input.
-            strides: Sizes<N> as into = 1.into(),
-            /// `"valid"`, the default, or `"same"`.
-            padding: Padding as into = Padding::Valid,
-            /// By default the channels are last.
-            data_format: DataFormat as into = DataFormat::ChannelsLast,
-            /// The spacing of the window's cells on the input.
-            dilation_rate: Sizes<N> as into = 1.into(),
-            /// The activation of the candidate and the output; `"tanh"` by default.
-            activation: AnyActivation as into = "tanh".into(),
-            /// The activation of the gates; `"sigmoid"` by default.
-            recurrent_activation: AnyActivation as into = "sigmoid".into(),
-            /// Whether to add a bias.
-            use_bias: bool = true,
-            /// Whether the forget gate's bias starts at 1.
-            unit_forget_bias: bool = true,
-            /// The first values of the kernel.
-            kernel_initializer: AnyInitializer as into = "glorot_uniform".into(),
-            /// The first values of the recurrent kernel.
-            recurrent_initializer: AnyInitializer as into = "orthogonal".into(),
-            /// The first values of the bias.
-            bias_initializer: AnyInitializer as into = "zeros".into(),
-            /// A penalty on the kernel.
-            kernel_regularizer: AnyRegularizer as some_into = None,
-            /// A penalty on the recurrent kernel.
-            recurrent_regularizer: AnyRegularizer as some_into = None,
-            /// A penalty on the bias.
-            bias_regularizer: AnyRegularizer as some_into = None,
-            /// What the kernel is kept to.
-            kernel_constraint: AnyConstraint as some_into = None,
-            /// What the recurrent kernel is kept to.
-            recurrent_constraint: AnyConstraint as some_into = None,
-            /// What the bias is kept to.
-            bias_constraint: AnyConstraint as some_into = None,
-            /// The dropout rate of the inputs. Each gate has one choice for all steps.
-            dropout: f64 = 0.0,
-            /// The dropout rate of the state, in the same way.
-            recurrent_dropout: f64 = 0.0,
-            /// A seed for the dropout.
-            seed: u64 as some = None,
+/// Declares the layer, given the options of a cell.
+macro_rules! convolutional {
+    ({ $($of_cell:tt)* }) => {
+        sweeping! {
+            /// An LSTM over sequences whose steps have `N` spatial axes and channels. With dropout, each gate has a
+            /// choice of its own.
+            ConvLSTM<const N> {
+                class = format!("ConvLSTM{N}D");
+                new(filters: usize, kernel_size: Sizes<N> as into)
+                options {
+                    /// How far the window moves over the input.
+                    strides: Sizes<N> as into = 1.into(),
+                    /// `"valid"`, the default, or `"same"`.
+                    padding: Padding as into = Padding::Valid,
+                    /// By default the channels are last.
+                    data_format: DataFormat as into = DataFormat::ChannelsLast,
+                    /// The spacing of the window's cells on the input.
+                    dilation_rate: Sizes<N> as into = 1.into(),
+                    $($of_cell)*
+                }
+                state { cell: Option<AnyLayer>, }
+            }
         }
-        state { cell: Option<AnyLayer>, }
-    }
+    };
+}
+
+with_cell_options! {
+    {
+        /// What is applied to the gates; by default the sigmoid.
+        recurrent_activation: AnyActivation as into = "sigmoid".into(),
+        /// Whether the forget gate's bias starts at 1, as it does by default.
+        unit_forget_bias: bool = true,
+    } => convolutional {}
 }
 
 aliases!(ConvLSTM: ConvLSTM1D 1, ConvLSTM2D 2, ConvLSTM3D 3;);

@@ -49,11 +49,12 @@ macro_rules! sweeping {
     };
 }
 
-/// Declares a built-in cell and the layer that sweeps it. The cell then implements [`Gates`](super::sweep::Gates).
-macro_rules! recurrent {
-    ($(#[$doc:meta])* $layer:ident of $cell:ident, $states:literal states { $($options:tt)* }) => {
-        recurrent! {
-            @ $(#[$doc])* $layer $cell $states {
+/// Calls the macro `$declare` with what comes after the arrow, and then with the options that all built-in cells have.
+/// A cell's own come after `activation`, as in Keras.
+macro_rules! with_cell_options {
+    ({ $($options:tt)* } => $declare:ident { $($before:tt)* }) => {
+        $declare! {
+            $($before)* {
                 /// What is applied to the candidate state; by default the hyperbolic tangent.
                 activation: AnyActivation as into = "tanh".into(),
                 $($options)*
@@ -85,6 +86,13 @@ macro_rules! recurrent {
                 seed: u64 as some = None,
             }
         }
+    };
+}
+
+/// Declares a built-in cell and the layer that sweeps it. The cell then implements [`Gates`](super::sweep::Gates).
+macro_rules! recurrent {
+    ($(#[$doc:meta])* $layer:ident of $cell:ident, $states:literal states $options:tt) => {
+        super::declare::with_cell_options!($options => recurrent { @ $(#[$doc])* $layer $cell $states });
     };
     (@ $(#[$doc:meta])* $layer:ident $cell:ident $states:literal {
         $($(#[$option_doc:meta])* $option:ident: $type:ty $(as $how:ident)? = $default:expr,)*
@@ -179,4 +187,4 @@ macro_rules! recurrent {
     };
 }
 
-pub(super) use {recurrent, sweeping};
+pub(super) use {recurrent, sweeping, with_cell_options};
