@@ -55,7 +55,14 @@ impl Model for keras::Model {
     fn entry(&self, selection: &Selection, _: &[&str]) -> Result<Entry<'_>> {
         selection.refuse_signature().and(selection.refuse_fetch())?;
         let inputs = named_inputs(self)?;
-        let function = tf::function(|inputs: Tensors| self.apply_with(inputs, keras::Call::new().training(false)));
+        let function = tf::function(|inputs: Tensors| {
+            let outputs = self.apply_with(inputs, keras::Call::new().training(false))?;
+            tf::ensure!(
+                !outputs.has_composite(),
+                "an output is ragged, which no array holds; export the model and run that"
+            );
+            Ok(outputs)
+        });
         let call = Box::new(move |arguments: &[Tensor]| function.call(Tensors::from_iter(arguments)));
         // A stateful model declares its batch size, and an output whose rows vary in shape may depend on the batch.
         let takes_any_batch = self.inputs()?.iter().all(|input| input.shape().get(0).is_none());

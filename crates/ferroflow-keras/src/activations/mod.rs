@@ -151,6 +151,12 @@ impl AnyActivation {
         }
     }
 
+    /// Whether it is known not to work along the last axis.
+    pub(crate) fn is_elementwise(&self) -> bool {
+        use Activation::{Glu, LogSoftmax, Softmax, Sparsemax};
+        matches!(&self.0, Chosen::Function(function) if !matches!(function, Glu | LogSoftmax | Softmax | Sparsemax))
+    }
+
     pub(crate) fn is(&self, wanted: &Activation) -> bool {
         matches!(&self.0, Chosen::Function(function) if function == wanted)
     }

@@ -13,6 +13,8 @@ use crate::regularizers::AnyRegularizer;
 pub struct BuildContext {
     pub(crate) path: String,
     pub(crate) specs: Vec<TensorSpec>,
+    /// How many ragged axes each input has. It is empty if the layer is built without a call.
+    pub(crate) ragged_ranks: Vec<usize>,
     pub(crate) dtype: DType,
     pub(crate) dialect: Dialect,
 }
@@ -58,7 +60,7 @@ pub(crate) fn path_of(weight: &Variable) -> &str {
 }
 
 impl BuildContext {
-    /// The shape and dtype of each input.
+    /// The shape and dtype of each input. A ragged axis has an unknown size.
     pub fn inputs(&self) -> &[TensorSpec] {
         &self.specs
     }

@@ -93,6 +93,16 @@ impl Call {
         })
     }
 
+    /// The same call with `change` applied to each argument that holds tensors.
+    pub(super) fn map(mut self, change: impl Fn(Tensors) -> Result<Tensors>) -> Result<Self> {
+        for (_, argument) in &mut self.arguments {
+            if let Argument::Tensors(tensors) = argument {
+                *tensors = change(std::mem::take(tensors))?;
+            }
+        }
+        Ok(self)
+    }
+
     /// The same call with the next tensors of `flat` in place of its own.
     pub(crate) fn refilled(&self, flat: &mut impl Iterator<Item = Tensor>) -> Result<Self> {
         let mut call = self.clone();

@@ -15,6 +15,8 @@ pub(crate) struct Scope {
     pub training: Option<bool>,
     /// How far layers follow the current Keras, whatever their dialects.
     pub overruled: Option<Effect>,
+    /// Whether the call only connects a layer to a functional model, and will never run.
+    pub is_connecting: bool,
     pub(super) gathered: Rc<Gathered>,
 }
 
@@ -33,6 +35,10 @@ thread_local! {
 impl Scope {
     pub(crate) fn overruled(overruled: Option<Effect>) -> Self {
         Self { overruled, ..Self::default() }
+    }
+
+    pub(super) fn connecting() -> Self {
+        Self { is_connecting: true, ..Self::default() }
     }
 
     pub(super) fn current() -> Option<Self> {

@@ -67,7 +67,7 @@ impl DtypeRule {
             Self::Normalized(quirk) if dialect.has(quirk) => tf::cast(tf::saturate_cast(output, given), output.dtype()),
             _ => return Ok(output.clone()),
         };
-        notes::with_mask(&cast?, notes::mask_of(output))
+        notes::noted_like(output, &cast?)
     }
 }
 

@@ -44,6 +44,8 @@ pub(crate) struct State {
     pub activity_regularizer: Option<AnyRegularizer>,
     /// The inputs that it was built for.
     pub built_for: Option<Vec<TensorSpec>>,
+    /// How many ragged axes each of those had.
+    pub ragged_ranks: Vec<usize>,
     /// For each thread, what the layers added during its last call in which this was the outermost.
     pub(super) losses: FxHashMap<ThreadId, Vec<Tensor>>,
 }
@@ -81,6 +83,7 @@ impl AnyLayer {
             dtype: crate::backend::floatx(),
             activity_regularizer: None,
             built_for: None,
+            ragged_ranks: Vec::new(),
             losses: FxHashMap::default(),
         };
         Self(Arc::new(Handle {

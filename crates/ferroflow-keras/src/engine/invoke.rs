@@ -4,8 +4,8 @@ use std::thread;
 
 use tf::internal::{Step, variables_made_while_tracing};
 
-use super::notes::{mask_of, with_mask};
-use super::{Argument, Scope, symbolic};
+use super::notes::{mask_of, rows_of, with_mask};
+use super::{Argument, RaggedRule, Scope, ragged, symbolic};
 use crate::dialect::Quirk;
 use crate::prelude::*;
 use crate::regularizers::AnyRegularizer;
@@ -108,8 +108,9 @@ impl AnyLayer {
         outputs.map_err(|error| error.context(format_args!("layer {:?}", self.name())))
     }
 
-    fn run(&self, mut inputs: Tensors, caller: &Scope, mut call: Call) -> Result<Tensors> {
+    fn run(&self, inputs: Tensors, caller: &Scope, mut call: Call) -> Result<Tensors> {
         call.error.take().map_or(Ok(()), Err)?;
+        let (mut inputs, mut call) = (ragged::pack(inputs)?, call.map(ragged::pack)?);
         for name in self.read().parameters().iter().skip(inputs.len()) {
             let Some(Argument::Tensors(given)) = call.take(name) else { break };
             inputs.extend(given);
@@ -120,19 +121,33 @@ impl AnyLayer {
         let dtype_rule = self.read().dtype_rule().when(training, !inputs.names().is_empty(), dialect);
         dtype_rule.cast_inputs(&mut inputs, self.compute_dtype(), dialect)?;
         let is_mask_given = attach_masks(&mut inputs, call.take("mask"))?;
-        self.build_once(inputs.iter().map(Tensor::spec))?;
+        let ragged_rule = RaggedRule::of(&*self.read(), &inputs)?;
+        if call.flat().any(ragged::is_ragged) {
+            let takes_parts =
+                call.flat().filter(|x| ragged::is_ragged(x)).all(|x| self.read().ragged_rule(x) == RaggedRule::Parts);
+            ensure!(takes_parts, "the layer takes no ragged tensor as a keyword argument");
+            call = call.map(ragged::unpack)?;
+        }
+        if !self.built() {
+            self.state().ragged_ranks = inputs.iter().map(ragged::ragged_rank).collect();
+            self.build_once(&Vec::from_iter(inputs.iter().map(ragged::whole_spec)))?;
+        }
 
         let context = CallContext {
             scope: Scope { training, ..caller.clone() },
             dialect,
-            is_mask_given,
+            is_mask_given: is_mask_given || matches!(ragged_rule, Some(RaggedRule::Masked { .. })),
             is_frozen: !self.trainable(),
             call,
             asked: Default::default(),
         };
         let layer = self.read();
-        let call_layer = || self.stream().during(|| layer.call(&inputs, &context));
-        let mut outputs = Scope::enter(Some(context.scope.clone()), call_layer)?;
+        let call_layer = || match ragged_rule {
+            Some(rule) => rule.call(&*layer, &inputs, &context),
+            None => layer.call(&inputs, &context),
+        };
+        let mut outputs =
+            ragged::pack(Scope::enter(Some(context.scope.clone()), || self.stream().during(call_layer))?)?;
         context.refuse_unasked()?;
         if let Some(given) = given_dtype.filter(|dtype| dtype.is_integer()) {
             outputs = outputs.map(|output| dtype_rule.cast_output(output, given, context.dialect))?;
@@ -140,13 +155,14 @@ impl AnyLayer {
         if layer.loses_masks_with().is_some_and(|quirk| context.has(quirk)) {
             outputs = outputs.map(|output| with_mask(output, None))?;
         } else if let Some(mask) = inputs.first().and_then(mask_of).filter(|_| layer.supports_masking()) {
-            outputs = outputs.map(|output| with_mask(output, mask_of(output).or(Some(mask))))?;
+            let fits = |output: &Tensor| ragged::ragged_rank(output) == ragged::ragged_rank(&inputs[0]);
+            outputs = outputs.map(|output| with_mask(output, mask_of(output).or(fits(output).then_some(mask))))?;
         }
         let activity_regularizer = self.state().activity_regularizer.clone();
         if let Some(regularizer) = activity_regularizer {
             outputs.iter().try_for_each(|output| add_activity_penalty(&regularizer, output, &context))?;
         }
-        Ok(outputs)
+        ragged::unpack(outputs)
     }
 
     /// Runs the layer's own `build`, unless that has been done.
@@ -177,7 +193,8 @@ impl AnyLayer {
     }
 
     fn build_context(&self, specs: Vec<TensorSpec>) -> BuildContext {
-        BuildContext { path: self.name().to_owned(), specs, dtype: self.compute_dtype(), dialect: self.dialect() }
+        let (path, ragged_ranks) = (self.name().to_owned(), self.state().ragged_ranks.clone());
+        BuildContext { path, specs, ragged_ranks, dtype: self.compute_dtype(), dialect: self.dialect() }
     }
 
     /// Lets a layer that is built make further weights.
@@ -210,6 +227,10 @@ fn attach_masks(inputs: &mut Tensors, argument: Option<Argument>) -> Result<bool
     for (index, mask) in masks.iter().enumerate() {
         let position = positions.get(index).and_then(|name| name.parse().ok()).unwrap_or(index);
         let Some(input) = inputs.get_mut(position) else { bail!("there is no input {position} to mask") };
+        match (rows_of(input), rows_of(mask)) {
+            (Some(rows), Some(own)) => rows.check_same(own, "the mask's rows must have the lengths of the input's")?,
+            (rows, own) => ensure!(rows.is_none() && own.is_none(), "a mask must be ragged just if its input is"),
+        }
         *input = with_mask(input, Some(&tf::cast(mask, DType::Bool)?))?;
     }
     Ok(true)
@@ -221,6 +242,6 @@ pub(crate) fn add_activity_penalty(regularizer: &AnyRegularizer, output: &Tensor
     if output.rank() == Some(0) || context.has(Quirk::SumsActivityPenalties) {
         return context.add_loss(penalty);
     }
-    let samples = tf::cast(tf::shape(output, ())?.slice(s![0]), penalty.dtype());
-    context.add_loss(math::divide_no_nan(&penalty, samples))
+    let samples = rows_of(output).map_or_else(|| tf::shape(output, ())?.slice(s![0]), ragged::Rows::samples);
+    context.add_loss(math::divide_no_nan(&penalty, tf::cast(samples, penalty.dtype())))
 }

@@ -2,7 +2,7 @@
 
 use std::any::Any;
 
-use super::DtypeRule;
+use super::{DtypeRule, RaggedRule};
 use crate::config::described;
 use crate::dialect::Quirk;
 use crate::layers::lora::{Adapter, Lora};
@@ -49,6 +49,9 @@ pub trait Layer: Module + Any {
     /// Computes the outputs. It may be traced, so it should not read tensors' values. A layer with weights that it applies
     /// must be in one of its fields.
     ///
+    /// A ragged input comes as its values and its splits, which [`Tensors::unpack`] makes a `RaggedTensor` of. An
+    /// output may be one too.
+    ///
     /// # Errors
     /// If the inputs do not fit.
     fn call(&self, inputs: &Tensors, context: &CallContext) -> Result<Tensors>;
@@ -70,6 +73,13 @@ pub trait Layer: Module + Any {
     #[doc(hidden)]
     fn dtype_rule(&self) -> DtypeRule {
         DtypeRule::Autocast
+    }
+
+    /// What it does with ragged inputs, of which `x` is the first, packed.
+    #[doc(hidden)]
+    fn ragged_rule(&self, x: &Tensor) -> RaggedRule {
+        let _ = x;
+        RaggedRule::default_for::<Self>()
     }
 
     /// The quirk with which its outputs have no masks.

@@ -1,10 +1,11 @@
-//! What Keras hangs on a tensor: which steps of a sequence are real, the logits behind probabilities, and what a
-//! sequence was reversed from.
+//! What Keras hangs on a tensor: which steps of a sequence are real, the logits behind probabilities, what a
+//! sequence was reversed from, and the rows of ragged values.
 
 use std::sync::Arc;
 
 use tf::internal::Step;
 
+use super::ragged::Rows;
 use crate::prelude::*;
 use crate::{Call, Layer};
 
@@ -14,6 +15,8 @@ struct Notes {
     logits: Option<Tensor>,
     /// The sequence of which this is the reverse in time.
     unreversed: Option<Tensor>,
+    /// With these the tensor is the flat values of a ragged one, and so is its mask.
+    rows: Option<Rows>,
 }
 
 fn amended(tensor: &Tensor, amend: impl FnOnce(&mut Notes)) -> Result<Tensor> {
@@ -70,7 +73,25 @@ pub(crate) fn reversed_in_time(sequence: &Tensor, time_axis: i64) -> Result<Tens
     }
 }
 
-/// A cast that keeps the mask.
+/// The rows of a [packed](super::ragged) tensor.
+pub(crate) fn rows_of(tensor: &Tensor) -> Option<&Rows> {
+    tensor.note::<Notes>()?.rows.as_ref()
+}
+
+/// The same flat values in other rows, or as a dense tensor.
+pub(crate) fn with_rows(tensor: &Tensor, rows: Option<Rows>) -> Result<Tensor> {
+    if rows.is_none() && rows_of(tensor).is_none() {
+        return Ok(tensor.clone());
+    }
+    amended(tensor, |notes| notes.rows = rows)
+}
+
+/// Values that were computed one by one from `source`, with its mask and rows.
+pub(super) fn noted_like(source: &Tensor, values: &Tensor) -> Result<Tensor> {
+    with_rows(&with_mask(values, mask_of(source))?, rows_of(source).cloned())
+}
+
+/// A cast that keeps the mask and the rows.
 pub(crate) fn cast(tensor: &Tensor, dtype: DType) -> Result<Tensor> {
-    if tensor.dtype() == dtype { Ok(tensor.clone()) } else { with_mask(&tf::cast(tensor, dtype)?, mask_of(tensor)) }
+    if tensor.dtype() == dtype { Ok(tensor.clone()) } else { noted_like(tensor, &tf::cast(tensor, dtype)?) }
 }

@@ -66,6 +66,11 @@ configurable! {
 
 impl Layer for Activation {
     configured!();
+    ragged_rule!(|layer, x| if layer.activation.is_elementwise() {
+        RaggedRule::EachStep
+    } else {
+        RaggedRule::along_last(x)
+    });
     passes_masks!();
 
     fn call(&self, inputs: &Tensors, _: &CallContext) -> Result<Tensors> {
@@ -75,6 +80,7 @@ impl Layer for Activation {
 
 impl Layer for ReLU {
     configured!();
+    ragged_rule!(EachStep);
     passes_masks!();
 
     fn call(&self, inputs: &Tensors, _: &CallContext) -> Result<Tensors> {
@@ -97,6 +103,7 @@ impl Layer for ReLU {
 
 impl Layer for LeakyReLU {
     configured!();
+    ragged_rule!(EachStep);
     passes_masks!();
     dtype_rule!(Float);
 
@@ -107,6 +114,7 @@ impl Layer for LeakyReLU {
 
 impl Layer for PReLU {
     configured!();
+    ragged_rule!(EachStep);
     passes_masks!();
     dtype_rule!(Float);
 
@@ -127,6 +135,7 @@ impl Layer for PReLU {
 
 impl Layer for ELU {
     configured!();
+    ragged_rule!(EachStep);
     passes_masks!();
     dtype_rule!(Float);
 
@@ -141,11 +150,19 @@ impl Layer for ELU {
 
 impl Layer for Softmax {
     configured!();
+    ragged_rule!(|layer, x| layer
+        .axis
+        .as_ref()
+        .map_or(RaggedRule::WrongAxis, |axes| RaggedRule::along_or_within_rows(axes, x)));
     passes_masks!();
     dtype_rule!(Float);
 
     fn call(&self, inputs: &Tensors, context: &CallContext) -> Result<Tensors> {
         let x = inputs.single()?;
+        if let Some(rows) = rows_of(x) {
+            let hide = |x: Tensor, mask| tf::where_(aligned_mask(mask, &x), &x, very_negative(x.dtype()));
+            return rows.softmax(&mask_of(x).into_iter().try_fold(x.clone(), hide)?).into_tensors();
+        }
         let is_broadcast = context.is_mask_given || context.has(Quirk::SoftmaxBroadcastsMasks);
         let heeded = mask_of(x).filter(|_| !context.has(Quirk::SoftmaxIgnoresMasks));
         let mask = heeded.map(|mask| if is_broadcast { Ok(mask.clone()) } else { aligned_mask(mask, x) });

@@ -137,6 +137,11 @@ impl BatchNormalization {
 
 impl Layer for BatchNormalization {
     configured!();
+    ragged_rule!(|layer, x| if layer.virtual_batch_size.is_some() {
+        RaggedRule::Refused
+    } else {
+        RaggedRule::along(&layer.axis, x)
+    });
     passes_masks!();
     dtype_rule!(Float);
 

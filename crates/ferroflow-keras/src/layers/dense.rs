@@ -128,6 +128,7 @@ pub(super) fn biased(x: Tensor, bias: Option<impl IntoTensor>) -> Result<Tensor>
 
 impl Layer for Dense {
     configured!();
+    ragged_rule!(|_, x| RaggedRule::along_last(x));
     passes_masks!();
     dtype_rule!(Float);
     adaptable!(kernel, kernel_initializer, kernel_regularizer, kernel_constraint);

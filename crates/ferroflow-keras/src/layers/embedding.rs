@@ -94,6 +94,7 @@ configurable! {
 
 impl Layer for Embedding {
     configured!();
+    ragged_rule!(EachStep);
     dtype_rule!(Untouched);
     adaptable!(embeddings, embeddings_initializer, embeddings_regularizer, embeddings_constraint);
 
@@ -121,6 +122,7 @@ impl ReversibleEmbedding {
 
 impl Layer for ReversibleEmbedding {
     configured!();
+    ragged_rule!(EachStep);
     dtype_rule!(Untouched);
     adaptable!(embeddings, embeddings_initializer, embeddings_regularizer, embeddings_constraint);
 
@@ -140,6 +142,7 @@ impl Layer for ReversibleEmbedding {
 
 impl Layer for Masking {
     configured!();
+    ragged_rule!(|_, x| RaggedRule::along_last(x));
 
     fn call(&self, inputs: &Tensors, _: &CallContext) -> Result<Tensors> {
         let x = inputs.single()?;

@@ -6,6 +6,7 @@ use super::normalization::unit_vectors;
 use super::prelude::*;
 use crate::backend::epsilon;
 use crate::engine::dtypes::as_float;
+use crate::engine::ragged::{Rows, is_ragged};
 
 configurable! {
     /// The sum of its inputs.
@@ -115,6 +116,7 @@ macro_rules! elementwise {
         impl Layer for $name {
             configured!();
             dtype_rule!(Promoted);
+            ragged_rule!(EachStep);
             loses_masks_with!(MergingLosesMasks);
 
             fn call(&self, inputs: &Tensors, context: &CallContext) -> Result<Tensors> {
@@ -137,10 +139,15 @@ elementwise! {
 
 impl Layer for Concatenate {
     configured!();
+    ragged_rule!(|layer, x| RaggedRule::along_or_within_rows(&layer.axis.into(), x));
     dtype_rule!(Promoted);
     loses_masks_with!(MergingLosesMasks);
 
     fn call(&self, inputs: &Tensors, context: &CallContext) -> Result<Tensors> {
+        if inputs.iter().any(is_ragged) {
+            ensure!(inputs.iter().all(|x| mask_of(x).is_none()), "masks cannot be joined along a ragged axis");
+            return Rows::concat_steps(inputs).into_tensors();
+        }
         let is_last = self.axis == -1 || inputs.rank() == usize::try_from(self.axis).ok().map(|axis| axis + 1);
         let joined = tf::concat(inputs, self.axis)?;
         let masks_steps = |input: &Tensor| mask_of(input).is_some_and(|mask| mask.rank() < input.rank());

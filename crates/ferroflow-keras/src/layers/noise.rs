@@ -28,6 +28,7 @@ macro_rules! noisy {
         impl $(<const $n: usize>)? Layer for $name $(<$n>)? {
             configured!();
             passes_masks!();
+            ragged_rule!(|layer, _| layer.rule_for_ragged());
 
             fn call(&self, inputs: &Tensors, context: &CallContext) -> Result<Tensors> {
                 self.validate()?;
@@ -82,6 +83,11 @@ pub(super) fn check_rate(rate: f64) -> Result<()> {
 }
 
 /// The sizes of `shape`, with those of `x` where it has none.
+/// A choice that several steps share cannot be made for each step by itself.
+fn rule_with(noise_shape: Option<&TensorShape>) -> RaggedRule {
+    if noise_shape.is_some() { RaggedRule::Refused } else { RaggedRule::EachStep }
+}
+
 fn noise_sizes(x: &Tensor, shape: Option<&TensorShape>) -> Result<Tensor> {
     let Some(shape) = shape else { return tf::shape(x, ()) };
     let sizes = shape.as_list()?.into_iter().zip(0..).map(|(given, axis)| given.map_or_else(|| size_of(x, axis), size));
@@ -99,6 +105,10 @@ fn normal_like(x: &Tensor, stddev: f64, seed: Option<u64>) -> Result<Tensor> {
 }
 
 impl Dropout {
+    fn rule_for_ragged(&self) -> RaggedRule {
+        rule_with(self.noise_shape.as_ref())
+    }
+
     fn validate(&self) -> Result<()> {
         check_rate(self.rate)
     }
@@ -109,6 +119,10 @@ impl Dropout {
 }
 
 impl<const N: usize> SpatialDropout<N> {
+    fn rule_for_ragged(&self) -> RaggedRule {
+        if N == 1 { RaggedRule::Masked { reverses: false } } else { RaggedRule::Refused }
+    }
+
     fn validate(&self) -> Result<()> {
         check_rate(self.rate)
     }
@@ -120,6 +134,10 @@ impl<const N: usize> SpatialDropout<N> {
 }
 
 impl AlphaDropout {
+    fn rule_for_ragged(&self) -> RaggedRule {
+        rule_with(self.noise_shape.as_ref())
+    }
+
     fn validate(&self) -> Result<()> {
         check_rate(self.rate)
     }
@@ -135,6 +153,10 @@ impl AlphaDropout {
 }
 
 impl GaussianDropout {
+    fn rule_for_ragged(&self) -> RaggedRule {
+        RaggedRule::EachStep
+    }
+
     fn validate(&self) -> Result<()> {
         check_rate(self.rate)
     }
@@ -145,6 +167,10 @@ impl GaussianDropout {
 }
 
 impl GaussianNoise {
+    fn rule_for_ragged(&self) -> RaggedRule {
+        RaggedRule::EachStep
+    }
+
     fn validate(&self) -> Result<()> {
         ensure!(self.stddev >= 0.0, "stddev must not be negative, but is {}", self.stddev);
         Ok(())
@@ -170,6 +196,7 @@ configurable! {
 
 impl Layer for ActivityRegularization {
     configured!();
+    ragged_rule!(Packed);
     passes_masks!();
 
     fn call(&self, inputs: &Tensors, context: &CallContext) -> Result<Tensors> {

@@ -136,6 +136,7 @@ pub(super) fn suits_group_norm(x: &Tensor) -> bool {
 
 impl Layer for RMSNormalization {
     configured!();
+    ragged_rule!(|layer, x| RaggedRule::along(&layer.axis, x));
     dtype_rule!(Averaged(RmsNormKeepsIntegers));
 
     fn build(&mut self, context: &BuildContext) -> Result<()> {
@@ -158,6 +159,7 @@ impl Layer for RMSNormalization {
 
 impl Layer for LayerNormalization {
     configured!();
+    ragged_rule!(|layer, x| RaggedRule::along(&layer.axis, x));
     passes_masks!();
     dtype_rule!(Normalized(LayerNormTruncatesIntegers));
 
@@ -236,6 +238,7 @@ impl Layer for GroupNormalization {
 
 impl Layer for UnitNormalization {
     configured!();
+    ragged_rule!(|layer, x| layer.axis.as_ref().map_or(RaggedRule::WrongAxis, |axes| RaggedRule::along(axes, x)));
     passes_masks!();
     dtype_rule!(Float);
 

@@ -1,9 +1,10 @@
 //! Pooling, over windows and over whole axes.
 
 use super::prelude::*;
+use crate::engine::ragged::{Pooling, whole_spec};
 
 macro_rules! poolings {
-    ($($windowed:ident $pool:ident $window_rule:ident, $global:ident $reduce:ident $global_rule:ident $(($quirk:ident))?, $what:literal;)*) => {$(
+    ($($windowed:ident $pool:ident $window_rule:ident, $global:ident $reduce:ident $how:ident $global_rule:ident $(($quirk:ident))?, $what:literal;)*) => {$(
         configurable! {
             #[doc = concat!("Takes the ", $what, " of each window over `N` spatial axes.")]
             $windowed<const N> {
@@ -45,10 +46,18 @@ macro_rules! poolings {
         impl<const N: usize> Layer for $global<N> {
             configured!();
             dtype_rule!($global_rule $(($quirk))?);
+            ragged_rule!(|layer, x| match (N, &layer.data_format) {
+                (1, DataFormat::ChannelsLast) => RaggedRule::along_or_within_rows(&1.into(), x),
+                _ => RaggedRule::Refused,
+            });
 
             fn call(&self, inputs: &Tensors, _: &CallContext) -> Result<Tensors> {
                 let x = inputs.single()?;
-                check_rank(x.shape(), N + 2)?;
+                check_rank(whole_spec(x).shape(), N + 2)?;
+                if let Some(rows) = rows_of(x) {
+                    let mask = mask_of(x).filter(|_| Pooling::$how == Pooling::Mean);
+                    return rows.pooled(x, mask, Pooling::$how, self.keepdims).into_tensors();
+                }
                 let first = 1 + i64::from(self.data_format == DataFormat::ChannelsFirst);
                 let axes = Axes((first..).take(N).collect()).dropped().keepdims(self.keepdims);
                 let mask = mask_of(x).filter(|_| N == 1).map(|mask| tf::expand_dims(mask, self.data_format.channel_axis()));
@@ -59,8 +68,8 @@ macro_rules! poolings {
 }
 
 poolings! {
-    MaxPooling max_pool Autocast, GlobalMaxPooling greatest Autocast, "maximum";
-    AveragePooling avg_pool Float, GlobalAveragePooling mean Averaged(AveragesStayIntegers), "mean";
+    MaxPooling max_pool Autocast, GlobalMaxPooling greatest Max Autocast, "maximum";
+    AveragePooling avg_pool Float, GlobalAveragePooling mean Mean Averaged(AveragesStayIntegers), "mean";
 }
 
 /// As in Keras, the maximum does not heed a mask.

@@ -49,6 +49,7 @@ impl ConfigValue for PerChannel {
 
 impl Layer for Rescaling {
     configured!();
+    ragged_rule!(EachStep);
     passes_masks!();
     dtype_rule!(Float);
     loses_masks_with!(ScalingLosesMasks);

@@ -27,6 +27,7 @@ configurable! {
 
 impl Layer for Identity {
     configured!();
+    ragged_rule!(Packed);
     loses_masks_with!(ScalingLosesMasks);
 
     fn call(&self, inputs: &Tensors, _: &CallContext) -> Result<Tensors> {

@@ -96,6 +96,7 @@ impl Normalization {
 
 impl Layer for Normalization {
     configured!();
+    ragged_rule!(|layer, x| layer.axis.as_ref().map_or(RaggedRule::EachStep, |axes| RaggedRule::along(axes, x)));
     passes_masks!();
     dtype_rule!(Float);
     loses_masks_with!(ScalingLosesMasks);
@@ -137,6 +138,7 @@ impl Shared<Normalization> {
         let (mut seen, mut mean, mut variance) =
             (0.0, tf::zeros([1], DType::Float64)?, tf::zeros([1], DType::Float64)?);
         each_input(batches, &mut |batch| {
+            let batch = &rows_of(batch).map_or_else(|| Ok(batch.clone()), |rows| rows.as_samples(batch))?;
             self.build_once([batch.spec()])?;
             let (kept, sizes) = (self.layer().kept_axes(batch.shape())?, batch.shape().dims()?);
             let others = (0..sizes.len()).filter(|axis| !kept.contains(axis));

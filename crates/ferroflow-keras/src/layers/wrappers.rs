@@ -6,6 +6,8 @@ use std::sync::Arc;
 use super::BatchNormalization;
 use super::prelude::*;
 use crate::config::registry::look_up;
+use crate::engine::notes::with_rows;
+use crate::engine::ragged::{Rows, pack, whole_spec};
 
 type Body = dyn Fn(&Tensors) -> Result<Tensors> + Send + Sync;
 
@@ -33,6 +35,8 @@ impl Lambda {
 }
 
 impl Layer for Lambda {
+    ragged_rule!(Parts);
+
     fn call(&self, inputs: &Tensors, _: &CallContext) -> Result<Tensors> {
         (self.body)(inputs)
     }
@@ -79,6 +83,14 @@ impl TimeDistributed {
         outputs.map(|output| with_mask(&unfolded(output)?, mask_of(output).map(unfolded).transpose()?.as_ref()))
     }
 
+    /// The steps of a ragged tensor are one batch already.
+    fn over_ragged(&self, x: &Tensor, rows: &Rows, context: &CallContext) -> Result<Tensors> {
+        let of_steps = mask_of(x).filter(|mask| rows.rank() == 1 && mask.rank() == Some(1));
+        let steps = with_mask(&with_rows(x, rows.inside_steps())?, mask_of(x).filter(|_| of_steps.is_none()))?;
+        let outputs = pack(self.layer.call(steps, context)?)?;
+        outputs.map(|output| rows.around_steps(&with_mask(output, of_steps.or(mask_of(output)))?))
+    }
+
     fn step_by_step(&self, x: &Tensor, mask: Option<&Tensor>, context: &CallContext) -> Result<Tensors> {
         let step_count = x.shape().dim(1).map_err(|error| error.context("a batch norm over steps"))?;
         let step = |index: usize| {
@@ -97,11 +109,16 @@ impl TimeDistributed {
 
 impl Layer for TimeDistributed {
     configured!();
+    ragged_rule!(Packed);
     loses_masks_with!(RecurrenceLosesMasks);
 
     fn call(&self, inputs: &Tensors, context: &CallContext) -> Result<Tensors> {
         let x = inputs.single()?;
-        ensure!(x.rank() >= Some(3), "the input must have a batch, steps and features, not shape {}", x.shape());
+        let shape = whole_spec(x).shape().clone();
+        ensure!(shape.rank() >= Some(3), "the input must have a batch, steps and features, not shape {shape}");
+        if let Some(rows) = rows_of(x) {
+            return self.over_ragged(x, rows, context);
+        }
         // A mask of whole steps says nothing about the axes inside a step.
         let inner_mask = mask_of(x).filter(|mask| mask.rank() > Some(2) || x.rank() == Some(3));
         let outputs = if self.has_batch_statistics(context) && !context.has(Quirk::TimeDistributedFoldsSteps) {

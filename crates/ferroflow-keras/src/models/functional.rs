@@ -8,8 +8,8 @@ use tf::internal::{Op, Step, TensorId};
 use super::op_layer::OpLayer;
 use super::order::layer_order;
 use crate::dialect::Quirk;
-use crate::engine::symbolic::{LayerCall, outputs_of};
-use crate::engine::{InputLayer, dtype_rule, naming, notes};
+use crate::engine::symbolic::{LayerCall, outputs_of, ragged_rank};
+use crate::engine::{InputLayer, dtype_rule, naming, notes, ragged, ragged_rule};
 use crate::layers::MultiHeadAttention;
 use crate::prelude::*;
 use crate::{AnyLayer, Call, CallContext, Input, Layer};
@@ -101,7 +101,8 @@ impl Walk {
             action.layer.get::<InputLayer>().map(|_| action.clone())
         };
         // A model may start in the middle of another, and then gets an input layer of its own.
-        let action = own_layer(input).or_else(|| own_layer(&Input::of(input.spec().clone(), None)));
+        let stand_in = || Input::of(input.spec().clone(), None).ragged(ragged_rank(input) > 0);
+        let action = own_layer(input).or_else(|| own_layer(&stand_in()));
         let action = action.ok_or_else(|| error!(Internal, "an Input has no input layer"))?;
         self.nodes.push(Node {
             action,
@@ -139,6 +140,9 @@ impl Walk {
     fn add_step(&mut self, step: &Arc<Step>, discovered: usize) -> Result<()> {
         let action = match (step.action::<LayerCall>(), step.action::<Op>()) {
             (Some(action), _) if action.layer.get::<InputLayer>().is_none() => action.clone(),
+            (_, Some(op)) if step.inputs().iter().any(|input| ragged_rank(input) > 0) => {
+                bail!("the plain op {} cannot take a ragged tensor; use a layer, or keras::ops", op.name())
+            }
             (_, Some(op)) => LayerCall::new(&OpLayer { op: op.clone() }.into(), &step.inputs().into(), &Call::new())?,
             _ => bail!("the outputs depend on the input {:?}, which is not among the model's inputs", step.name()),
         };
@@ -200,19 +204,20 @@ impl Functional {
         let standardize = |((given, wanted), name): ((Tensor, &Tensor), &String)| {
             let mut tensor =
                 notes::cast(&given, wanted.dtype()).map_err(|error| error.context(format_args!("input {name:?}")))?;
+            let (spec, rows) = (ragged::whole_spec(&given), notes::rows_of(&given).cloned());
+            let (shape, given) = (wanted.shape(), spec.shape());
             let exceeds =
-                |a: &Tensor, b: &Tensor| a.shape().get(-1) == Some(1) && a.rank() == b.rank().map(|rank| rank + 1);
-            if exceeds(&tensor, wanted) {
-                tensor = tf::squeeze(tensor, -1)?;
-            } else if exceeds(wanted, &tensor) {
-                tensor = tf::expand_dims(tensor, -1)?;
+                |a: &TensorShape, b: &TensorShape| a.get(-1) == Some(1) && a.rank() == b.rank().map(|rank| rank + 1);
+            if exceeds(given, shape) {
+                tensor = notes::with_rows(&tf::squeeze(tensor, -1)?, rows)?;
+            } else if exceeds(shape, given) {
+                tensor = notes::with_rows(&tf::expand_dims(tensor, -1)?, rows)?;
             }
-            let (shape, given) = (wanted.shape(), given.shape());
             let sample = |shape: &TensorShape| {
                 shape.as_list().map_or(TensorShape::unknown(), |sizes| sizes.into_iter().skip(1).collect())
             };
             ensure!(
-                sample(shape).is_compatible_with(&sample(tensor.shape())),
+                sample(shape).is_compatible_with(&sample(ragged::whole_spec(&tensor).shape())),
                 "input {name:?} must have shape {shape}, not {given}"
             );
             Ok(tensor)
@@ -251,6 +256,7 @@ impl Module for Functional {
 
 impl Layer for Functional {
     dtype_rule!(Untouched);
+    ragged_rule!(Packed);
 
     fn call(&self, inputs: &Tensors, context: &CallContext) -> Result<Tensors> {
         let mut values: Vec<Tensors> = self.standardized(inputs)?.into_iter().map(Tensors::from).collect();

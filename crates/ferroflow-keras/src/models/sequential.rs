@@ -3,7 +3,7 @@
 use std::ops::{Deref, DerefMut};
 
 use super::functional::Functional;
-use crate::engine::dtype_rule;
+use crate::engine::{dtype_rule, ragged_rule};
 use crate::prelude::*;
 use crate::{AnyLayer, BuildContext, CallContext, Input, Layer, Model, Shared};
 
@@ -93,13 +93,15 @@ impl Stack {
 
 impl Layer for Stack {
     dtype_rule!(Untouched);
+    ragged_rule!(Packed);
 
     fn build(&mut self, context: &BuildContext) -> Result<()> {
         let ([spec], None) = (context.inputs(), self.graph()) else { return Ok(()) };
         let sample: TensorShape = spec.shape().as_list()?.into_iter().skip(1).collect();
         let dtype = if spec.dtype().is_floating() { context.dtype() } else { spec.dtype() };
+        let is_ragged = context.ragged_ranks.iter().any(|&rank| rank > 0);
         // A layer that needs its inputs' values cannot be connected, and any other failure shows in the call itself.
-        self.connect(Input::new(sample).dtype(dtype).into()).ok();
+        self.connect(Input::new(sample).dtype(dtype).ragged(is_ragged).into()).ok();
         Ok(())
     }
 

@@ -76,14 +76,14 @@ fn is_input(entry: &Value) -> bool {
 fn input(entry: &Value) -> Result<Input> {
     let read = || {
         let config = Config::from_json(&entry["config"])?;
-        config.refuse_unknown(&["batch_shape"], &["trainable"])?;
+        config.refuse_unknown(&["batch_shape", "ragged"], &["trainable"])?;
         let spec = TensorSpec::new(
             config.get_or("batch_shape", TensorShape::unknown)?,
             config.get_or("dtype", || DType::Float32)?,
         );
         let name: Option<String> = config.get("name")?;
         name.as_deref().into_iter().for_each(naming::reserve);
-        Result::<_>::Ok(Input::of(spec, name))
+        Result::<_>::Ok(Input::of(spec, name).ragged(config.get::<Option<bool>>("ragged")? == Some(true)))
     };
     read().map_err(|error| error.context(format_args!("input {}", entry["config"]["name"])))
 }

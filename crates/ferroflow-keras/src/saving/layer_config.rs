@@ -237,7 +237,7 @@ fn other_module(class: &str) -> Option<&'static str> {
 fn is_refused_by_keras(class: &str, key: &str, value: &Value) -> bool {
     let takes_only_a_name = ["FeatureSpace", "Pipeline"].contains(&class);
     match key {
-        "time_major" | "use_gate" | "sparse" => *value == false,
+        "time_major" | "use_gate" | "sparse" | "ragged" => *value == false,
         "lora_rank" | "lora_alpha" | "sliding_window" | "bounding_box_format" | "virtual_batch_size" => value.is_null(),
         "salt" => value.is_null() && class.ends_with("Lookup"),
         "oov_method" => *value == "floormod",

@@ -1,5 +1,6 @@
 //! Where training gets its batches.
 
+use crate::engine::ragged;
 use crate::prelude::*;
 
 /// The inputs, targets and sample weights of one step.
@@ -44,7 +45,8 @@ impl Batch {
 
     /// Reads a dataset's element: `x`, `(x, y)` or `(x, y, sample_weight)`.
     pub(crate) fn from_element(element: Tensors) -> Result<Self> {
-        let items = if element.is_list() { element.items() } else { vec![element] };
+        let items =
+            if element.is_list() && element.composite_kind().is_none() { element.items() } else { vec![element] };
         ensure!(
             (1..=3).contains(&items.len()),
             "a batch must be x, (x, y) or (x, y, sample_weight), but has {} parts",
@@ -61,17 +63,25 @@ impl Batch {
 
     /// The number of samples, which all tensors must agree on.
     pub(super) fn rows(&self) -> Result<usize> {
-        let rows = self.x.shape()?.get(0).ok_or_else(|| error!(InvalidArgument, "x must have an axis of samples"))?;
+        let specs = |tensors: &Tensors| {
+            ragged::pack(tensors.clone()).map(|packed| Vec::from_iter(packed.iter().map(ragged::whole_spec)))
+        };
+        let rows = specs(&self.x)?.first().and_then(|spec| spec.shape().get(0));
+        let rows = rows.ok_or_else(|| error!(InvalidArgument, "x must have an axis of samples"))?;
         for (name, tensors) in [("x", &self.x), ("y", &self.y), ("sample_weight", &self.sample_weight)] {
-            if let Some(odd) = tensors.iter().find(|tensor| tensor.shape().get(0) != Some(rows)) {
+            if let Some(odd) = specs(tensors)?.iter().find(|spec| spec.shape().get(0) != Some(rows)) {
                 bail!("x has {rows} samples, but {name} has shape {}", odd.shape());
             }
         }
         Ok(rows)
     }
 
-    pub(super) fn map(&self, map: impl Fn(&Tensor) -> Result<Tensor>) -> Result<Self> {
-        Ok(Self { x: self.x.map(&map)?, y: self.y.map(&map)?, sample_weight: self.sample_weight.map(&map)? })
+    /// The samples that `pick` takes from the first axis of a tensor.
+    pub(super) fn pick(&self, pick: impl Fn(&Tensor) -> Result<Tensor>) -> Result<Self> {
+        let picked = |tensors: &Tensors| {
+            ragged::unpack(ragged::pack(tensors.clone())?.map(|tensor| ragged::pick_samples(tensor, &pick))?)
+        };
+        Ok(Self { x: picked(&self.x)?, y: picked(&self.y)?, sample_weight: picked(&self.sample_weight)? })
     }
 
     /// Multiplies each sample's weight by that of its class, which is 1 unless it is listed.
@@ -79,6 +89,7 @@ impl Batch {
         if class_weight.is_empty() {
             return Ok(self);
         }
+        ensure!(!self.y.has_composite(), "class_weight cannot weigh ragged targets; give a ragged sample_weight");
         let y = self.y.single().map_err(|error| error.context("class_weight, which needs a model with one output"))?;
         let classes = match y.shape().get(-1).filter(|_| y.rank() > Some(1)) {
             Some(1) => tf::round(tf::cast(tf::squeeze(y, -1), DType::Float32))?,
@@ -209,8 +220,8 @@ impl BatchSource for Arrays {
         Ok(Box::new((0..self.rows.max(1)).step_by(self.batch_size).map(move |start| {
             let rows = s![start..start.saturating_add(self.batch_size)];
             let batch = match order.as_ref().map(|order| order.slice(&rows[..])).transpose()? {
-                Some(picked) => self.all.map(|tensor| tf::gather(tensor, &picked, ())),
-                None => self.all.map(|tensor| tensor.slice(&rows[..])),
+                Some(picked) => self.all.pick(|tensor| tf::gather(tensor, &picked, ())),
+                None => self.all.pick(|tensor| tensor.slice(&rows[..])),
             };
             batch.map(Batch::into_element)
         })))

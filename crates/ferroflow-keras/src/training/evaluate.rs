@@ -8,7 +8,7 @@ use super::steps::Phase;
 use super::{Batch, BatchSource, Evaluate, Logs, Predict};
 use crate::callbacks::Callbacks;
 use crate::callbacks::progress::Progress;
-use crate::engine::Scope;
+use crate::engine::{Scope, ragged};
 use crate::prelude::*;
 use crate::{Call, Model};
 
@@ -66,6 +66,8 @@ impl Model {
 
     /// The outputs for all samples, computed batch by batch.
     ///
+    /// [`Tensors::unpack`] makes a `RaggedTensor` of a ragged output.
+    ///
     /// # Errors
     /// If the data does not fit the model.
     pub fn predict<'a>(&self, x: impl IntoTensors, options: impl Into<Predict<'a>>) -> Result<Tensors> {
@@ -93,9 +95,7 @@ impl Model {
         }
         progress.finish(&Logs::new());
         callbacks.each(|callback, training| callback.on_predict_end(training))?;
-        let first = parts.first().ok_or_else(|| error!(InvalidArgument, "the dataset is empty"))?;
-        let joined = (0..first.len()).map(|output| tf::concat(parts.iter().filter_map(|part| part.get(output)), 0));
-        first.repack(on_host(|| joined.collect::<Result<Vec<_>>>())?)
+        on_host(|| concat_batches(parts))
     }
 
     /// The outputs for one batch, from an optimised graph. This is the fastest way to serve a model.
@@ -112,6 +112,15 @@ impl Model {
     pub(super) fn infer(&self, x: Tensors) -> Result<Tensors> {
         Ok(self.call_outermost(x, Scope::default(), Call::new().training(false))?.0)
     }
+}
+
+fn concat_batches(batches: Vec<Tensors>) -> Result<Tensors> {
+    let batches = batches.into_iter().map(ragged::pack).collect::<Result<Vec<_>>>()?;
+    let first = batches.first().ok_or_else(|| error!(InvalidArgument, "the dataset is empty"))?;
+    let joined = |output: usize| {
+        ragged::concat_samples(&Vec::from_iter(batches.iter().filter_map(|batch| batch.get(output)).cloned()))
+    };
+    ragged::unpack(first.repack((0..first.len()).map(joined).collect::<Result<Vec<_>>>()?)?)
 }
 
 fn bring_to_host(outputs: &mut Tensors) -> Result<()> {

@@ -154,8 +154,8 @@ impl Model {
                 (1..rows).contains(&kept),
                 "a validation_split of {share} leaves one side without any of the {rows} samples"
             );
-            options.validation = Validation::Arrays(on_host(|| all.map(|tensor| tensor.slice(s![kept..]))));
-            all = on_host(|| all.map(|tensor| tensor.slice(s![..kept])))?;
+            options.validation = Validation::Arrays(on_host(|| all.pick(|tensor| tensor.slice(s![kept..]))));
+            all = on_host(|| all.pick(|tensor| tensor.slice(s![..kept])))?;
         }
         self.train(&Arrays::new(all, options.batch_size, options.steps_per_epoch, options.shuffle)?, options)
     }

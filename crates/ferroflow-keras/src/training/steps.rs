@@ -8,6 +8,8 @@ use super::replica::{Replica, Turn};
 use super::{Batch, Logs};
 use crate::callbacks::progress::Progress;
 use crate::dialect::Quirk;
+use crate::engine::notes::rows_of;
+use crate::engine::ragged;
 use crate::models::functional::in_order_of;
 use crate::prelude::*;
 use crate::{Call, Model, losses};
@@ -24,8 +26,34 @@ pub(super) enum Phase {
 struct Compared<'a> {
     output: &'a Output,
     y_true: Tensor,
-    y_pred: &'a Tensor,
+    y_pred: Tensor,
     sample_weight: Option<Tensor>,
+}
+
+impl Compared<'_> {
+    /// Each step of a ragged output counts as a sample, so its flat values are compared with those of its targets.
+    fn step_by_step(mut self) -> Result<Self> {
+        let (name, weights) = (&self.output.name, self.sample_weight.as_ref());
+        let Some(rows) = rows_of(&self.y_pred) else {
+            let is_dense = !ragged::is_ragged(&self.y_true) && !weights.is_some_and(ragged::is_ragged);
+            ensure!(is_dense, "output {name:?} is dense, so its targets and sample weights cannot be ragged");
+            return Ok(self);
+        };
+        ensure!(self.y_pred.rank() > Some(1), "the last axis of output {name:?} is ragged, so it cannot be scored");
+        let complaint = format!("the targets of output {name:?} must be ragged, with rows of the same lengths");
+        rows.check_same(rows_of(&self.y_true).ok_or_else(|| error!(InvalidArgument, "{complaint}"))?, &complaint)?;
+        match weights.map(|weights| (weights, rows_of(weights))) {
+            Some((_, Some(own))) => rows.check_same(own, "ragged sample weights must have the rows of the targets")?,
+            Some((weights, None)) => {
+                let is_one_each =
+                    weights.rank() == Some(1) || weights.rank() == Some(2) && weights.shape().get(1) == Some(1);
+                ensure!(is_one_each, "the sample weights of output {name:?} must be ragged, or one for each sample");
+                self.sample_weight = Some(rows.for_each_value(weights)?);
+            }
+            None => {}
+        }
+        Ok(self)
+    }
 }
 
 impl Model {
@@ -80,7 +108,7 @@ impl Model {
             for logged in &output.metrics {
                 let updated = logged.metric.get()?.update_state(
                     &y_true,
-                    y_pred,
+                    &y_pred,
                     sample_weight.as_ref().filter(|_| logged.is_weighted),
                 );
                 updated.map_err(|error| error.context(format_args!("metric {:?}", logged.key)))?;
@@ -141,7 +169,14 @@ impl Model {
         pass.end()
     }
 
-    fn compared<'a>(&'a self, batch: &Batch, y_pred: &'a Tensors) -> Result<Vec<Compared<'a>>> {
+    fn compared(&self, batch: &Batch, y_pred: &Tensors) -> Result<Vec<Compared<'_>>> {
+        self.paired(batch, y_pred)?.into_iter().map(Compared::step_by_step).collect()
+    }
+
+    /// Each output with its targets and weights, of which the ragged ones are packed.
+    fn paired(&self, batch: &Batch, y_pred: &Tensors) -> Result<Vec<Compared<'_>>> {
+        let y_pred = ragged::pack(y_pred.clone())?;
+        let (y, weights) = (ragged::pack(batch.y().clone())?, &ragged::pack(batch.sample_weight().clone())?);
         let all_names = self.with_graph(|graph| graph.output_names()).unwrap_or_else(|| match y_pred.names() {
             names if names.len() == y_pred.len() => names.into_iter().map(str::to_owned).collect(),
             _ => (0..y_pred.len()).map(|index| format!("output_{index}")).collect(),
@@ -149,13 +184,13 @@ impl Model {
         let outputs = self.compiled()?.outputs(&all_names)?.iter().zip(y_pred);
         let is_scored = |output: &Output| output.loss.is_some() || !output.metrics.is_empty();
         // Outputs that nothing is compiled for may go without targets.
-        let has_all = batch.y().len() == all_names.len();
+        let has_all = y.len() == all_names.len();
         let outputs: Vec<_> = outputs.filter(|(output, _)| has_all || is_scored(output)).collect();
         if outputs.is_empty() {
             return Ok(Vec::new());
         }
         let names: Vec<_> = outputs.iter().map(|(output, _)| output.name.clone()).collect();
-        let (targets, weights) = (in_order_of(&names, batch.y(), "targets")?, batch.sample_weight());
+        let targets = in_order_of(&names, &y, "targets")?;
         let weights = match weights.len() {
             _ if !weights.names().is_empty() => {
                 if let Some(unknown) =
@@ -178,7 +213,7 @@ impl Model {
         for Compared { output, y_true, y_pred, sample_weight } in self.compared(batch, y_pred)? {
             let Some(loss) = &output.loss else { continue };
             let value =
-                losses::compute(loss.get()?, &y_true, y_pred, sample_weight.as_ref(), self.optimizer()?.dialect());
+                losses::compute(loss.get()?, &y_true, &y_pred, sample_weight.as_ref(), self.optimizer()?.dialect());
             let value = value.map_err(|error| error.context(format_args!("the loss of output {:?}", output.name)))?;
             terms.push(output.loss_weight.into_iter().try_fold(value.clone(), tf::multiply)?);
             named.push((format!("{}_loss", output.name), value));
@@ -232,12 +267,11 @@ impl Model {
         if self.trainer.custom_train_step.is_some() {
             return Ok(());
         }
-        let trace = || {
-            tf::ConcreteFunction::trace_like(self.name(), all.x(), &|x| self.infer(x)).map(|traced| traced.outputs())
-        };
+        let infer = |x| ragged::pack(self.infer(x)?);
+        let trace = || tf::ConcreteFunction::trace_like(self.name(), all.x(), &infer).map(|traced| traced.outputs());
         // A model that cannot be traced for all samples at once has its targets checked batch by batch.
         let Ok(y_pred) = self.outputs().or_else(|_| trace()) else { return Ok(()) };
-        for Compared { output, y_true, y_pred, .. } in self.compared(all, &y_pred)? {
+        for Compared { output, y_true, y_pred, .. } in self.paired(all, &y_pred)? {
             let checked = output.loss.iter().try_for_each(|loss| loss.get()?.check_targets(&y_true, y_pred.shape()));
             checked.map_err(|error| error.context(format_args!("the targets of output {:?}", output.name)))?;
         }

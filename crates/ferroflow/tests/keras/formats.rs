@@ -377,3 +377,12 @@ fn repeated_rows_of_a_sparse_gradient_count_as_in_keras() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn a_discretization_is_not_exported_before_it_adapts() -> Result<()> {
+    let (bins, folder) = (Discretization::new().num_bins(2).shared(), tempfile::tempdir()?);
+    let model = keras::sequential![keras::Input::new([1]), &bins]?;
+    assert_invalid(model.export(folder.path()), "adapt it first");
+    bins.adapt([1f32, 2., 3., 4.])?;
+    model.export(folder.path())
+}

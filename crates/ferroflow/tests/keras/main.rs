@@ -13,6 +13,7 @@ mod names;
 mod operations;
 mod optimizers;
 mod parts;
+mod ragged;
 mod records;
 mod shards;
 #[allow(dead_code, reason = "the tests of the API use the rest")]

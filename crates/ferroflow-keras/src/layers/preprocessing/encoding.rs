@@ -67,6 +67,23 @@ impl OutputMode {
         tf::ensure_shape(with_leading_axes(counts, &indices, &[depth]), shape)
     }
 
+    /// Has `encode` encode the indices that were found for `x`. If that is ragged, so is the result, unless it has one
+    /// vector for each sample.
+    pub(super) fn for_input(
+        &self,
+        x: &Tensor,
+        indices: &Tensor,
+        encode: impl FnOnce(&Tensor) -> Result<Tensor>,
+    ) -> Result<Tensors> {
+        match rows_of(x) {
+            None => encode(indices),
+            Some(rows) if matches!(self, Self::Int | Self::OneHot) => rows.holding(&encode(indices)?),
+            // Negative indices are left out.
+            Some(rows) => encode(&rows.padded(&tf::cast(indices, DType::Int64)?, Some(-1))?),
+        }
+        .into_tensors()
+    }
+
     fn refuse_tf_idf(&self) -> Result<&Self> {
         ensure!(*self != Self::TfIdf, "the output_mode tf_idf needs a layer with a vocabulary");
         Ok(self)
@@ -136,16 +153,16 @@ configurable! {
 
 impl Layer for CategoryEncoding {
     configured!();
+    ragged_rule!(Packed);
     dtype_rule!(Untouched);
 
     fn call(&self, inputs: &Tensors, context: &CallContext) -> Result<Tensors> {
         ensure!(self.output_mode != OutputMode::Int, "output_mode must be one of one_hot, multi_hot, count");
         let weights = context.tensors("count_weights")?.map(Tensors::single).transpose()?;
         ensure!(weights.is_none() || self.output_mode == OutputMode::Count, "count_weights need the output_mode count");
-        self.output_mode
-            .refuse_tf_idf()?
-            .encode_weighted(inputs.single()?, weights, self.num_tokens, floatx())
-            .into_tensors()
+        let (x, mode) = (inputs.single()?, self.output_mode.refuse_tf_idf()?);
+        ensure!(weights.is_none() || rows_of(x).is_none(), "count_weights cannot weigh a ragged input");
+        mode.for_input(x, x, |indices| mode.encode_weighted(indices, weights, self.num_tokens, floatx()))
     }
 }
 
@@ -170,6 +187,7 @@ macro_rules! returns_indices {
 
 impl Layer for Hashing {
     returns_indices!();
+    ragged_rule!(Packed);
 
     fn call(&self, inputs: &Tensors, _: &CallContext) -> Result<Tensors> {
         let x = inputs.single()?;
@@ -181,7 +199,8 @@ impl Layer for Hashing {
         if let Some(mask) = mask {
             indices = tf::where_(text.equal(mask.to_string()), 0, indices + 1)?;
         }
-        self.output_mode.refuse_tf_idf()?.encode(&indices, self.num_bins, floatx()).into_tensors()
+        let mode = self.output_mode.refuse_tf_idf()?;
+        mode.for_input(x, &indices, |indices| mode.encode(indices, self.num_bins, floatx()))
     }
 }
 
@@ -228,23 +247,22 @@ pub(super) fn hashed(text: &Tensor, bins: usize, salt: Option<&[i64]>) -> Result
 
 impl Layer for Discretization {
     returns_indices!();
+    ragged_rule!(Packed);
 
     fn call(&self, inputs: &Tensors, context: &CallContext) -> Result<Tensors> {
-        const NO_BOUNDARIES: &str = "give the layer bin_boundaries, or adapt it first";
         let x = crate::engine::dtypes::as_float(inputs.single()?)?;
-        let bins = self.bin_boundaries.as_ref().map(|boundaries| boundaries.len() + 1).or(self.num_bins);
-        let Some(bins) = bins else { bail!("{NO_BOUNDARIES}") };
-        if self.bin_boundaries.is_none() {
-            // A model is put together before its file's weights give the boundaries, so this fails only when it is run.
-            tf::debugging::assert(tf::size(&x, ())?.less(0), tf::constant(NO_BOUNDARIES), ())?;
-        }
+        // A model may be put together before `adapt`, or its file's weights, give the boundaries.
+        let planned = self.num_bins.filter(|_| context.scope.is_connecting);
+        let bins = self.bin_boundaries.as_ref().map(|boundaries| boundaries.len() + 1).or(planned);
+        let Some(bins) = bins else { bail!("give the layer bin_boundaries, or adapt it first") };
         let narrow: Vec<_> = self.bin_boundaries.iter().flatten().map(|&boundary| boundary as f32).collect();
-        let indices = op("Bucketize").input(x).attr("boundaries", narrow).output()?;
-        if self.output_mode == OutputMode::Int && !context.has(Quirk::EncodesAsFloats) {
-            // As in Keras 3, this one layer's indices are `int32`.
-            return Ok(indices.into());
-        }
-        self.output_mode.refuse_tf_idf()?.encode(&indices, bins, floatx()).into_tensors()
+        let indices = op("Bucketize").input(&x).attr("boundaries", narrow).output()?;
+        let mode = self.output_mode.refuse_tf_idf()?;
+        // As in Keras 3, this one layer's indices are `int32`.
+        let stays_narrow = *mode == OutputMode::Int && !context.has(Quirk::EncodesAsFloats);
+        let encode =
+            |indices: &Tensor| if stays_narrow { Ok(indices.clone()) } else { mode.encode(indices, bins, floatx()) };
+        mode.for_input(&x, &indices, encode)
     }
 }
 

@@ -5,6 +5,7 @@ use tf::{RaggedTensor, strings};
 use super::encoding::OutputMode;
 use super::vocabulary::{Census, Index, Table, Token, Unknown, Vocabulary};
 use super::{adapts, each_input};
+use crate::engine::ragged::whole_spec;
 use crate::layers::prelude::*;
 use crate::{BatchSource, Shared};
 
@@ -268,14 +269,26 @@ with_vocabulary! {
         ngrams: NGrams as some_into = None,
         /// The length that indices are padded or cut to; by default the batch's longest.
         output_sequence_length: usize as some = None,
+        /// Whether indices come as a ragged tensor, without padding. `output_sequence_length` then only cuts.
+        ragged: bool = false,
     } []
     |_| (Some(Token::from("")), Token::from("[UNK]"), Unknown { indices: 1, is_hashed: true, salt: None });
+}
+
+/// Counts each row of tokens as a sample.
+fn count_rows(rows: &RaggedTensor, census: &mut Census) -> Result<()> {
+    let (tokens, splits) = (Token::all_in(rows.flat_values())?, rows.row_splits().as_slice::<i64>()?);
+    splits.windows(2).for_each(|row| census.add(&tokens[row[0] as usize..row[1] as usize]));
+    Ok(())
 }
 
 macro_rules! lookups {
     ($($name:ident),*) => {$(
         impl $name {
             fn count(&self, batch: &Tensor, census: &mut Census) -> Result<()> {
+                if let Some(rows) = rows_of(batch).filter(|rows| rows.rank() == 1 && batch.rank() == Some(1)) {
+                    return count_rows(&rows.ragged_tensor(&self.index().keys(batch)?)?, census);
+                }
                 let width = batch.shape().get(-1).filter(|_| batch.rank() > Some(0)).unwrap_or(1);
                 Token::all_in(&self.index().keys(batch)?)?.chunks(width.max(1)).for_each(|sample| census.add(sample));
                 Ok(())
@@ -285,10 +298,14 @@ macro_rules! lookups {
         impl Layer for $name {
             configured!();
             dtype_rule!(Untouched);
+            ragged_rule!(Packed);
 
             fn call(&self, inputs: &Tensors, context: &CallContext) -> Result<Tensors> {
                 let (index, x) = (self.index(), inputs.single()?);
-                if self.invert { index.inverted(x) } else { index.encoded(&index.indices(x)?, context) }.into_tensors()
+                if self.invert {
+                    return OutputMode::Int.for_input(x, x, |indices| index.inverted(indices));
+                }
+                self.output_mode.for_input(x, &index.indices(x)?, |indices| index.encoded(indices, context))
             }
         }
     )*};
@@ -306,13 +323,15 @@ impl TextVectorization {
         if self.standardize.as_ref().is_some_and(|how| *how != Standardize::Lower) {
             texts = strings::regex_replace(texts, "[[:punct:]]", "", ())?;
         }
-        let (shape, rank) = (inputs.shape(), rank_of(inputs.shape())?);
-        let (tokens, is_lone) = match &self.split {
-            None => {
+        let spec = whole_spec(inputs);
+        let (shape, rank) = (spec.shape(), rank_of(spec.shape())?);
+        let (tokens, is_lone) = match (&self.split, rows_of(inputs)) {
+            (None, Some(rows)) if rank == 2 => (rows.ragged_tensor(&texts)?, false),
+            (None, _) => {
                 ensure!(matches!(rank, 1 | 2), "tokens must have shape (samples, tokens), not {shape}");
                 (RaggedTensor::from_tensor(if rank == 1 { tf::expand_dims(texts, 0)? } else { texts }, ())?, rank == 1)
             }
-            Some(split) => {
+            (Some(split), _) => {
                 let is_column = rank < 2 || rank == 2 && shape.get(1) == Some(1);
                 ensure!(is_column, "texts must have shape (samples,) or (samples, 1), not {shape}");
                 let texts = tf::reshape(texts, [-1])?;
@@ -330,24 +349,32 @@ impl TextVectorization {
     }
 
     fn count(&self, batch: &Tensor, census: &mut Census) -> Result<()> {
-        let rows = self.tokenized(batch)?.0;
-        let (tokens, splits) = (Token::all_in(rows.flat_values())?, rows.row_splits().as_slice::<i64>()?);
-        splits.windows(2).for_each(|row| census.add(&tokens[row[0] as usize..row[1] as usize]));
-        Ok(())
+        count_rows(&self.tokenized(batch)?.0, census)
     }
 }
 
 impl Layer for TextVectorization {
     configured!();
+    ragged_rule!(Packed);
     dtype_rule!(Untouched);
 
     fn call(&self, inputs: &Tensors, context: &CallContext) -> Result<Tensors> {
         let ((tokens, is_lone), index) = (self.tokenized(inputs.single()?)?, self.index());
         let (is_int, length) = (self.output_mode == OutputMode::Int, self.output_sequence_length);
         ensure!(is_int || length.is_none(), "output_sequence_length needs the output_mode int");
+        ensure!(is_int || !self.ragged, "ragged needs the output_mode int");
+        let indices = tokens.with_flat_values(index.indices(tokens.flat_values()))?;
+        if self.ragged {
+            let cut = length.into_iter().try_fold(indices, |indices, length| indices.slice(s![.., ..length]))?;
+            let has_equal_rows = self.split.is_none() && rows_of(&inputs[0]).is_none();
+            return match (is_lone, has_equal_rows) {
+                (true, _) => cut.flat_values().into_tensors(),
+                (false, true) => cut.to_tensor(()).into_tensors(),
+                (false, false) => cut.into_tensors(),
+            };
+        }
         let padded = tf::ragged::ToTensor::new().default_value(if is_int { 0i64 } else { -1 }).shape([None, length]);
-        let indices = tokens.with_flat_values(index.indices(tokens.flat_values()))?.to_tensor(padded)?;
-        let outputs = index.encoded(&indices, context)?;
+        let outputs = index.encoded(&indices.to_tensor(padded)?, context)?;
         if is_lone { outputs.slice(s![0]) } else { Ok(outputs) }.into_tensors()
     }
 }

@@ -9,14 +9,16 @@ pub(crate) mod vocabulary;
 
 use super::prelude::*;
 use crate::BatchSource;
+use crate::engine::ragged::pack;
 
-/// Gives `visit` the inputs of each batch, without any targets.
+/// Gives `visit` the inputs of each batch, without any targets. Ragged ones are packed.
 pub(super) fn each_input(source: &dyn BatchSource, visit: &mut dyn FnMut(&Tensor) -> Result<()>) -> Result<()> {
     ensure!(!source.is_endless(), "a layer cannot adapt to a dataset that never ends");
     let mut is_empty = true;
     for batch in source.batches()? {
         is_empty = false;
-        visit(crate::Batch::from_element(batch?)?.x().single()?)?;
+        let batch = crate::Batch::from_element(batch?)?;
+        visit(pack(batch.x().clone())?.single()?)?;
     }
     ensure!(!is_empty, "the dataset is empty");
     Ok(())

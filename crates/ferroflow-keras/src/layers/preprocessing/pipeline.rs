@@ -10,6 +10,7 @@ configurable! {
 
 impl Layer for Pipeline {
     configured!();
+    ragged_rule!(Packed);
     dtype_rule!(Untouched);
 
     fn call(&self, inputs: &Tensors, context: &CallContext) -> Result<Tensors> {

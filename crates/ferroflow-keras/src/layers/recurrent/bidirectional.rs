@@ -86,6 +86,11 @@ impl FromConfig for Bidirectional {
 
 impl Layer for Bidirectional {
     loses_masks_with!(RecurrenceLosesMasks);
+    // The outputs of both directions are in the order of the first.
+    ragged_rule!(|both, x| both
+        .forward_layer
+        .as_ref()
+        .map_or(RaggedRule::Refused, |first| first.read().ragged_rule(x)));
 
     fn config(&self) -> Result<Config> {
         let ([forward, backward], mode) = (self.layers()?, Some(self.merge_mode.clone()));

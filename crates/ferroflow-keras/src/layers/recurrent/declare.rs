@@ -171,6 +171,7 @@ macro_rules! recurrent {
             configured!();
             dtype_rule!(Float);
             loses_masks_with!(RecurrenceLosesMasks);
+            ragged_rule!(|layer, _| layer.sweep().ragged_rule());
 
             fn build(&mut self, context: &BuildContext) -> Result<()> {
                 let cell = $cell { $($option: self.$option.clone(),)* ..$cell::new(self.units) };

@@ -14,6 +14,7 @@ sweeping! {
 
 impl Layer for RNN {
     configured!();
+    ragged_rule!(|layer, _| layer.sweep().ragged_rule());
     dtype_rule!(Float);
     loses_masks_with!(RecurrenceLosesMasks);
 

@@ -97,6 +97,10 @@ pub(super) struct Swept {
 type Step<'a> = &'a dyn Fn(&Tensor, &[Tensor]) -> Result<Vec<Tensor>>;
 
 impl Sweep<'_> {
+    pub(super) fn ragged_rule(&self) -> RaggedRule {
+        if self.time_major { RaggedRule::Refused } else { RaggedRule::Masked { reverses: self.go_backwards } }
+    }
+
     pub(super) fn run(&self, cell: &AnyLayer, inputs: &Tensors, context: &CallContext) -> Result<Tensors> {
         self.run_with(cell, inputs, &Call::new(), context)
     }

@@ -1,5 +1,6 @@
 //! Keras 3's operations, such as `keras.ops.add`, as layers without weights.
 
+mod ragged;
 mod raw;
 
 use rustc_hash::FxHashMap;
@@ -10,7 +11,8 @@ pub(crate) use raw::RAW_OP;
 
 use super::op_layer::OpLayer;
 use crate::config::unwrapped;
-use crate::engine::dtype_rule;
+use crate::engine::notes::rows_of;
+use crate::engine::{dtype_rule, ragged_rule};
 use crate::ops::definitions::{self, Definition};
 use crate::ops::{Arguments, Bound, indexing, operand_index, placeholder};
 use crate::prelude::*;
@@ -27,10 +29,15 @@ tf::plain_data!(Operation);
 
 impl Layer for Operation {
     dtype_rule!(Untouched);
+    ragged_rule!(|operation, x| operation.rule_for(x));
 
     fn call(&self, inputs: &Tensors, context: &CallContext) -> Result<Tensors> {
         let Self { definition, bound } = self;
-        (definition.run)(&Arguments { definition, bound, inputs, dialect: context.dialect })
+        let arguments = Arguments { definition, bound, inputs, dialect: context.dialect };
+        match inputs.first().and_then(rows_of) {
+            Some(rows) => ragged::pooled(&arguments, rows).into_tensors(),
+            None => (definition.run)(&arguments),
+        }
     }
 
     fn class_name(&self) -> String {

@@ -43,6 +43,13 @@ impl Definition {
         self.parameters(0).any(|name| name.ends_with("indices"))
     }
 
+    /// Whether each element of its result depends only on the same element of each operand.
+    pub(crate) fn is_elementwise(&self) -> bool {
+        let mut candidates = elementwise::DEFINITIONS.iter().chain(activations::DEFINITIONS);
+        let joins_elements = ["AllClose", "ViewAsComplex"].contains(&self.class) || self.signature.contains("axis");
+        !joins_elements && candidates.any(|candidate| candidate.class == self.class)
+    }
+
     /// Whether it takes keywords of any name.
     pub(crate) fn is_open(&self) -> bool {
         self.signature.ends_with("**")
