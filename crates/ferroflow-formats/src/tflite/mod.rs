@@ -4,6 +4,7 @@ mod flexbuffer;
 mod names;
 mod sparsity;
 mod tensor;
+pub mod write;
 
 use std::collections::BTreeSet;
 

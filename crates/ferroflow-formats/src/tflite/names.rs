@@ -32,3 +32,8 @@ pub(super) fn builtin(code: i32) -> String {
     let name = usize::try_from(code).ok().and_then(|code| BUILTINS.split(' ').nth(code));
     name.map_or_else(|| format!("builtin {code}"), str::to_owned)
 }
+
+/// The code of the builtin of this name.
+pub(super) fn code(name: &str) -> Option<i32> {
+    BUILTINS.split(' ').position(|builtin| builtin == name).map(|code| code as i32)
+}
