@@ -64,7 +64,6 @@ pub mod ops {
 pub mod graphs {
     use ferroflow_formats::proto;
 
-    use crate::GraphDef;
     pub use crate::autodiff::{backprop, flatten};
     pub use crate::dispatch::context;
     pub use crate::dispatch::route::{Site, dispatch};
@@ -76,6 +75,17 @@ pub mod graphs {
     pub use crate::graph_def::values::{dtype_code, read_dtype, read_shape, write_attr, write_shape};
     pub use crate::value::tensor::Operand;
     pub use crate::value::tensors::Structure;
+    use crate::{GraphDef, Result, Tensor};
+
+    /// Whether an op's outputs follow from its inputs alone, and it changes nothing.
+    pub fn is_pure(op: &super::Op) -> bool {
+        op.def.is_pure()
+    }
+
+    /// A fused op's outputs by way of TensorFlow's ops. `None` for any other op.
+    pub fn expanded(op: &super::Op, inputs: &[Tensor]) -> Option<Result<Vec<Tensor>>> {
+        op.def.expansion.as_ref().map(|expansion| expansion(op, inputs))
+    }
 
     /// The protobuf of a graph.
     pub fn to_proto(graph_def: GraphDef) -> proto::GraphDef {

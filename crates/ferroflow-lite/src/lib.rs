@@ -18,6 +18,8 @@
 // Some operators are ops of that crate, which are called by name and so must be linked.
 extern crate ferroflow_ops as _;
 
+#[doc(hidden)]
+pub mod converter;
 mod details;
 mod import;
 mod interpreter;
@@ -27,6 +29,7 @@ mod quantization;
 mod signature;
 mod survey;
 
+pub use converter::{Converted, Drift, Optimize};
 pub use details::TensorDetails;
 pub use interpreter::{Interpreter, InterpreterOptions};
 pub use signature::SignatureRunner;

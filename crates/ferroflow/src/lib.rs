@@ -37,14 +37,14 @@
 //! | `mpi` | off | Training across the processes of `mpirun`, with Open MPI loaded at run time |
 //! | `ndarray` | off | Conversions to and from version 0.17 of the `ndarray` crate |
 
+pub mod lite;
+
 pub use ferroflow_core::dtypes::*;
 pub use ferroflow_core::*;
 #[doc(inline)]
 pub use ferroflow_data as data;
 #[doc(inline)]
 pub use ferroflow_keras::hub;
-#[doc(inline)]
-pub use ferroflow_lite as lite;
 #[doc(inline)]
 pub use ferroflow_numpy as np;
 #[doc(inline)]

@@ -19,6 +19,7 @@ mod io;
 mod jax;
 mod linalg;
 mod lite;
+mod lite_converter;
 mod lite_operators;
 mod lookup;
 mod math;

@@ -44,6 +44,22 @@ fn from_python(file: &str) -> PathBuf {
 const CONVERTED: [(&str, &str); 2] =
     [("converted_from_keras2.keras", "masked_keras2.keras"), ("converted_from_keras3.keras", "masked_keras3.keras")];
 
+fn write_lite(model: &keras::Model, folder: &Path) -> Result<()> {
+    let converter = tf::lite::Converter::from_keras_model(model)?.representative_dataset([words()]);
+    converter.convert()?.save(folder.join("model.tflite"))?;
+    converter.optimizations(tf::lite::Optimize::Int8).convert()?.save(folder.join("int8.tflite"))
+}
+
+fn open_lite(folder: &Path, expected: &Tensor) -> Result<()> {
+    let predictions = |file| {
+        let interpreter = tf::lite::Interpreter::new(folder.join(file), ())?;
+        interpreter.get_signature_runner("serving_default")?.call(words()).into_tensor()
+    };
+    assert_close(predictions("model.tflite"), expected);
+    assert!(tf::reduce_max(tf::abs(expected - predictions("int8.tflite")), ())?.item::<f32>()? < 0.01);
+    Ok(())
+}
+
 fn write(folder: &Path) -> Result<()> {
     std::fs::create_dir(folder)?;
     let model = model()?;
@@ -56,6 +72,7 @@ fn write(folder: &Path) -> Result<()> {
     model.export(folder.join("saved_model"))?;
     let serve = tf::saved_model::load(folder.join("saved_model"), ())?.signature("serving_default")?;
     tf::convert_variables_to_constants(&serve)?.write(folder.join("frozen.pb"))?;
+    write_lite(&model, folder)?;
     np::save(folder.join("words.npy"), words())?;
     np::savez_compressed(folder.join("expected.npz"), [("now", predictions), ("next", after_a_step(&model)?)])?;
     fit_with_backup(&keras::models::load_model(folder.join("model.keras"), ())?, folder)?;
@@ -94,6 +111,10 @@ fn open(folder: &Path) -> Result<()> {
         tf::saved_model::load(folder.join("saved_model"), ())?.signature("serving_default")?.call(words()),
         &now,
     );
+    // The first release wrote no Lite files.
+    if !folder.ends_with("0.1.0") {
+        open_lite(folder, &tf::constant(&now)?)?;
+    }
     let resumed = model()?;
     assert!(fit_with_backup(&resumed, folder)?.epochs().is_empty());
     assert_close(resumed.predict(words(), ()), &next);
