@@ -6,23 +6,30 @@ use anyhow::{Result, bail, ensure};
 use ferroflow::keras::{self, saving::SaveWeights};
 use ferroflow_formats::{FileKind, hdf5, sniff};
 
+use super::convert_to_lite::ToLite;
 use crate::collisions::Paths;
 
-/// Save a Keras model in another format
+/// Save a Keras model in another format, or convert a model to TensorFlow Lite
 #[derive(clap::Args)]
-#[command(after_help = "Examples:\n  ferroflow convert old.h5 new.keras\n  ferroflow convert model.keras serving/1")]
+#[command(after_help = "Examples:
+  ferroflow convert old.h5 new.keras
+  ferroflow convert model.keras serving/1
+  ferroflow convert model.keras small.tflite --quantize int8 --samples inputs.npz")]
 pub struct Convert {
-    /// A .keras or .h5 file, or a SavedModel that Keras 2 wrote
+    /// A .keras or .h5 file, or a SavedModel that Keras 2 wrote; for a .tflite file, any SavedModel
     #[arg(value_name = "IN")]
     source: PathBuf,
 
-    /// A name that ends in .keras, .h5 or .weights.h5, or without an extension a folder for a SavedModel
+    /// A name that ends in .keras, .h5, .weights.h5 or .tflite, or without an extension a folder for a SavedModel
     #[arg(value_name = "OUT")]
     target: PathBuf,
 
     /// Spread the weights over files of at most this size; OUT then ends in .weights.json
     #[arg(long, value_name = "GIB")]
     max_shard_size: Option<f64>,
+
+    #[command(flatten, next_help_heading = "For a .tflite file")]
+    lite: ToLite,
 }
 
 /// What is written of a model.
@@ -76,7 +83,13 @@ impl Convert {
     pub fn execute(self) -> Result<()> {
         let mut paths = Paths::default();
         paths.input("the model that is converted", &self.source)?;
+        self.lite.samples.as_inputs().files().try_for_each(|(_, file)| paths.input("the samples", file))?;
         paths.output("writing", &self.target)?;
+        if self.target.extension().is_some_and(|extension| extension == "tflite") {
+            ensure!(self.max_shard_size.is_none(), "a .tflite file has no shards, so --max-shard-size is not for it");
+            return self.lite.execute(&self.source, &self.target);
+        }
+        ensure!(!self.lite.is_asked_for(), "these options are for a .tflite file, and OUT is not one");
         let load = || keras::models::load_model(&self.source, ());
         match self.max_shard_size {
             Some(size) => Ok(load()?.save_weights_with(&self.target, SaveWeights::new().max_shard_size(size))?),

@@ -3,6 +3,7 @@
 mod bench;
 mod completions;
 mod convert;
+mod convert_to_lite;
 mod fit;
 mod inspect;
 mod profiling;

@@ -8,6 +8,7 @@ mod json;
 pub mod names;
 pub mod pictures;
 mod reading;
+pub mod samples;
 mod table;
 pub mod training;
 
@@ -32,12 +33,17 @@ pub struct Inputs {
 
     #[command(flatten)]
     reading: Reading,
+
+    /// The option that named the files, for messages.
+    #[arg(skip = "--inputs")]
+    option: &'static str,
 }
 
 /// Everything that the user gave.
 pub struct Given<'a> {
     items: Items,
     reading: &'a Reading,
+    option: &'static str,
 }
 
 /// The values for one input. Pictures are decoded only when their turn comes.
@@ -75,7 +81,7 @@ impl Inputs {
                 }
             }
         }
-        Ok(Given { items: all, reading: &self.reading })
+        Ok(Given { items: all, reading: &self.reading, option: self.option })
     }
 }
 
@@ -195,6 +201,6 @@ impl Given<'_> {
             None => item.file.display().to_string(),
         });
         let expected = listed(ports.iter().map(Port::to_string).collect());
-        anyhow!("the model expects {expected}; --inputs gives {}", listed(given.collect()))
+        anyhow!("the model expects {expected}; {} gives {}", self.option, listed(given.collect()))
     }
 }

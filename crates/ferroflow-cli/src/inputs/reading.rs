@@ -9,7 +9,7 @@ use super::table::{Dialect, Table, sample_of};
 use super::{conform, names, pictures};
 use crate::schema::Schema;
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 pub struct Reading {
     /// Whether a CSV file has a header [default: decided by its content]
     #[arg(long, value_name = "yes|no", value_parser = clap::builder::BoolishValueParser::new(), hide_possible_values = true)]

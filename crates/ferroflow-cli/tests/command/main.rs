@@ -2,6 +2,7 @@
 
 mod files;
 mod json;
+mod lite;
 mod notes;
 mod pictures;
 mod running;
