@@ -42,6 +42,14 @@ pub(super) fn lower(called: &Op, inputs: &[Tensor]) -> Lowered {
         ("Roll", [x, shifts, axes]) if is_constant(axes) && x.rank().is_some() => roll(x, shifts, &axes.ints()),
         ("TensorScatterAdd", [x, indices, updates]) => tf::add(x, scattered(x, indices, updates)),
         ("TensorScatterSub", [x, indices, updates]) => tf::subtract(x, scattered(x, indices, updates)),
+        ("TensorScatterUpdate", [x, indices, updates]) => match (x.rank(), indices.shape().get(-1)) {
+            (Some(rank), Some(depth @ 1..)) => overwritten(x, indices, updates, depth, rank),
+            _ => return Ok(None),
+        },
+        ("XlaDynamicSlice", [x, starts, sizes]) => {
+            let last_starts = tf::subtract(tf::shape(x, starts.dtype()), sizes);
+            op("Slice").input(x).input(tf::maximum(tf::minimum(starts, last_starts), 0)).input(sizes).output()
+        }
         ("RFFT", [x, len]) => {
             let lengths = tf::concat([tf::constant([1]), Ok(len.clone())], 0);
             tf::squeeze(op("RFFT2D").input(tf::expand_dims(x, -2)).input(lengths).attrs_of(called).output(), [-2])
@@ -136,4 +144,22 @@ fn roll(x: &Tensor, shifts: &Tensor, axes: &[i64]) -> Result<Tensor> {
 /// The updates among zeros of the shape of `x`.
 fn scattered(x: &Tensor, indices: &Tensor, updates: &Tensor) -> Result<Tensor> {
     op("ScatterNd").input(indices).input(updates).input(tf::shape(x, indices.dtype())).output()
+}
+
+/// `x` with the parts that the indices name replaced, where the indices reach over `depth` axes. As on TensorFlow's CPU,
+/// the last update of a part is the one that stays.
+fn overwritten(x: &Tensor, indices: &Tensor, updates: &Tensor, depth: usize, rank: usize) -> Result<Tensor> {
+    let (sizes, indices) = (tf::shape(x, ())?, tf::reshape(tf::cast(indices, DType::Int32), [-1, depth as i64])?);
+    let mut places = indices.slice(s![.., 0])?;
+    for axis in 1..depth {
+        places = (places * size_of(x, axis)? + indices.slice(s![.., axis])).eval()?;
+    }
+    let as_parts = tf::concat([tf::constant([-1]), sizes.slice(s![depth..])], 0)?;
+    let (parts, updates) = (tf::reshape(x, &as_parts)?, tf::reshape(updates, &as_parts)?);
+
+    // A part that no update names gets the least int32.
+    let numbers = tf::range(size_of(&places, 0)?);
+    let last = op("UnsortedSegmentMax").input(numbers).input(&places).input(size_of(&parts, 0)).output()?;
+    let is_kept = (depth..rank).try_fold(last.less(0)?, |is_kept, _| tf::expand_dims(is_kept, -1));
+    tf::reshape(tf::where_(is_kept, parts, tf::gather(updates, tf::maximum(last, 0), ())), sizes)
 }

@@ -30,16 +30,16 @@ pub(in crate::converter) fn is_list_op(name: &str) -> bool {
     LIST_OPS.contains(&name)
 }
 
-/// Whether all the variants of a program are lists of plain tensors, which only ops with rules here touch.
+/// Whether all the variants of a program are lists of numbers, which only ops with rules here touch.
 pub(super) fn can_lower(program: &Program) -> bool {
     let mut live = program.nodes.iter().zip(live_nodes(program)).filter(|(_, is_live)| *is_live);
     live.all(|(node, _)| {
         let inputs = node.inputs.iter().map(|edge| &program.nodes[edge.node].outputs[edge.output]);
         let has_variant = inputs.chain(&node.outputs).any(|spec| spec.dtype() == DType::Variant);
-        let holds_variants = node.op.attr("element_dtype") == Some(&DType::Variant.into());
+        let holds = |dtype: DType| node.op.attr("element_dtype") == Some(&dtype.into());
         match node.op.functions().next() {
             Some(_) => node.op.functions().all(|function| can_lower(function.program())),
-            None => !has_variant || (is_list_op(node.op.name()) && !holds_variants),
+            None => !has_variant || (is_list_op(node.op.name()) && !holds(DType::Variant) && !holds(DType::String)),
         }
     })
 }

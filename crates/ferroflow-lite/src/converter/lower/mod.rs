@@ -7,6 +7,7 @@ mod channels;
 mod compositions;
 mod control;
 mod einsum;
+mod halves;
 mod lists;
 mod recurrence;
 mod slices;
@@ -98,16 +99,18 @@ impl Round<'_> {
         for (index, node) in live_nodes() {
             let inputs: Vec<_> = node.inputs.iter().map(|edge| values[edge.node][edge.output].clone()).collect();
             let is_read: Vec<_> = (0..node.outputs.len()).map(|output| read.contains(&(index, output))).collect();
+            let dtypes = node.inputs.iter().map(|edge| program.nodes[edge.node].outputs[edge.output].dtype());
+            let (op, inputs) = halves::widened_call(&node.op, inputs, &Vec::from_iter(dtypes))?;
             let outputs = match node.name.rsplit_once('/') {
-                Some((scope, _)) => tf::name_scope(scope, || self.node(&node.op, &inputs, &is_read)),
-                None => self.node(&node.op, &inputs, &is_read),
+                Some((scope, _)) => tf::name_scope(scope, || self.node(&op, &inputs, &is_read)),
+                None => self.node(&op, &inputs, &is_read),
             };
             let outputs = outputs.map_err(|error| error.context(format_args!("node {:?}", node.name)))?;
             for ((output, old), is_read) in outputs.into_iter().zip(&node.outputs).zip(is_read) {
                 values[index].push(if is_read { with_known_sizes(output, old)? } else { output });
             }
         }
-        Ok(program.outputs.iter().map(|edge| values[edge.node][edge.output].clone()).collect())
+        program.outputs.iter().map(|edge| halves::widened(values[edge.node][edge.output].clone())).collect()
     }
 
     /// What stands for a node's outputs. Those that are not read may be anything.
@@ -117,6 +120,7 @@ impl Round<'_> {
             "Identity" | "IdentityN" | "Snapshot" | "StopGradient" | "PreventGradient" | "PlaceholderWithDefault" => {
                 return Ok(inputs.to_vec());
             }
+            "Cast" if op.dtype("DstT") == inputs[0].dtype() => return Ok(inputs.to_vec()),
             "If" | "StatelessIf" | "Case" | "StatelessCase" => return self.branch(op, inputs, is_read),
             "While" | "StatelessWhile" => return self.repeat(op, inputs, is_read),
             _ if is_diagnostic(op) => return Ok(inputs.iter().take(is_read.len()).cloned().collect()),

@@ -50,7 +50,7 @@ pub(super) fn without_ellipsis(slice: &Op, inputs: &[Tensor]) -> Lowered {
         };
         let mask = |name: &str, default: bool| {
             let bits = entries.iter().map(|entry| entry.map_or(default, |entry| has(name, entry)));
-            bits.rev().fold(0i64, |mask, bit| mask << 1 | i64::from(bit))
+            bits.rev().fold(0i64, |mask, bit| (mask << 1) | i64::from(bit))
         };
         sliced = op("StridedSlice")
             .input(x)

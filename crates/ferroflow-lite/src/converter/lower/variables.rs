@@ -35,13 +35,14 @@ impl Variables {
         !self.written.is_empty()
     }
 
-    /// The constant that stands for a read of a variable, if that is never written.
+    /// The constant that stands for a read of a variable or for the size of a table, if that is never written.
     pub(super) fn frozen_read(&self, op: &Op, inputs: &[Tensor]) -> Result<Option<Tensor>> {
-        let ("ReadVariableOp", [handle]) = (op.name(), inputs) else { return Ok(None) };
-        let Some(variable) = Variable::from_handle(handle).filter(|_| !self.written.contains(&handle.id())) else {
+        let [handle] = inputs else { return Ok(None) };
+        let is_read = matches!(op.name(), "ReadVariableOp" | "LookupTableSizeV2");
+        if !is_read || handle.is_symbolic() || self.written.contains(&handle.id()) {
             return Ok(None);
-        };
-        let value = tf::init_scope(|| variable.read_value())?;
+        }
+        let value = tf::init_scope(|| op.apply(inputs))?.remove(0);
         Ok(Some(self.frozen.borrow_mut().entry(handle.id()).or_insert(value).clone()))
     }
 }

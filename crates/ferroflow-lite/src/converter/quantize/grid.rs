@@ -31,6 +31,11 @@ impl Range {
     pub(super) fn width(self) -> f32 {
         self.high - self.low
     }
+
+    /// The distance between 256 values that cover it.
+    pub(super) fn step(self) -> f32 {
+        self.width() / 255.
+    }
 }
 
 /// The 256 values of an int8 tensor, of which one is exactly zero.
@@ -43,7 +48,7 @@ pub(super) struct Grid {
 impl Grid {
     /// The finest grid that covers a range, with steps of at least `least_scale`.
     pub(super) fn over(range: Range, least_scale: f32) -> Self {
-        let scale = (range.width() / 255.).max(least_scale).max(LEAST_SCALE);
+        let scale = range.step().max(least_scale).max(LEAST_SCALE);
         Self { scale, zero_point: ((-range.low / scale).round() as i64 - 128).clamp(-128, 127) }
     }
 

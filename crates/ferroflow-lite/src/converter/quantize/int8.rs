@@ -176,6 +176,12 @@ impl Quantizer<'_> {
             }
         };
 
+        if matches!(operator.name, "ADD" | "SUB") {
+            // XNNPACK leaves a sum to slower kernels if a term's steps are a thousand times finer than the result's.
+            let constants =
+                operator.inputs.iter().zip(&mut grids).filter(|(id, _)| self.graph.constant(**id).is_some());
+            constants.for_each(|(&id, grid)| *grid = Grid::over(self.ranges[id], output_grid.scale / MOST_GAIN));
+        }
         let mut grids = grids.into_iter();
         for input in &mut operator.inputs {
             if let Some(grid) = self.graph.is_float(*input).then(|| grids.next()).flatten() {

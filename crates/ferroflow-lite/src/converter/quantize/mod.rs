@@ -7,6 +7,7 @@ mod grid;
 mod int8;
 mod kernels;
 mod plan;
+mod sensitive;
 
 pub(super) use calibration::calibrate;
 pub(super) use dynamic::quantize_weights;

@@ -2,10 +2,8 @@
 
 use super::grid::Range;
 use super::kernels::Kernel;
+use super::sensitive::must_stay_floats;
 use crate::converter::graph::{Graph, Id, Operator};
-
-/// With a wider range, one step of a softmax's input would change its output by more than a factor of e.
-const WIDEST_LOGITS: f32 = 255.;
 
 pub(super) struct Plan {
     /// For each operator, its int8 kernel if it is to use that.
@@ -81,25 +79,4 @@ impl Plan {
             }
         }
     }
-}
-
-/// The values that no grid can hold: those that are not finite, and the scores of an attention once a mask has put a huge
-/// negative number among them.
-fn must_stay_floats(graph: &Graph, ranges: &[Range]) -> Vec<bool> {
-    let mut must_stay = Vec::from_iter(ranges.iter().map(|range| !range.width().is_finite()));
-    let mut is_masked = vec![false; graph.values.len()];
-    for operator in graph.operators.iter().rev() {
-        let leads_to_softmax = match operator.name {
-            "SOFTMAX" | "LOG_SOFTMAX" => true,
-            "ADD" | "SUB" | "MUL" | "RESHAPE" | "SELECT_V2" => is_masked[operator.outputs[0]],
-            _ => false,
-        };
-        for input in floats_among(graph, &operator.inputs) {
-            is_masked[input] |= leads_to_softmax && ranges[input].width() > WIDEST_LOGITS;
-        }
-        if matches!(operator.name, "ADD" | "SUB" | "MUL" | "SELECT_V2") {
-            must_stay[operator.outputs[0]] |= is_masked[operator.outputs[0]];
-        }
-    }
-    must_stay
 }

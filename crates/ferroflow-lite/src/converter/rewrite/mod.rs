@@ -33,7 +33,7 @@ pub(super) fn rewrite(graph: &mut Graph) -> Result<()> {
         convolutions::padded,
     ];
     // Folding comes second, because it would take apart what the patterns look for.
-    let fusing: &[Rule] = &[folding::into_weights, folding::activation, arithmetic::subtraction];
+    let fusing: &[Rule] = &[folding::into_weights, shapes::restored_axes, folding::activation, arithmetic::subtraction];
     for rules in [spelling, fusing] {
         for _ in 0..MOST_PASSES {
             duplicates::merge(graph);

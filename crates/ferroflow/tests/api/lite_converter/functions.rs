@@ -98,6 +98,10 @@ fn ops_that_move_elements_convert() -> Result<()> {
         Ok((padded("Pad").output(), padded("PadV2").input(7f32).output(), mirrored))
     })?;
     check("scattered", |x| op("TensorScatterAdd").input(x).input([[1, 2], [0, 0]]).input(noise(&[2, 6])).output())?;
+    check("overwritten", |x| {
+        op("TensorScatterUpdate").input(x).input([[1, 2], [0, 3], [1, 2]]).input(noise(&[3, 6])).output()
+    })?;
+    check("window", |x| op("XlaDynamicSlice").input(x).input([-1, 1, 9]).input([1, 2, 3]).output())?;
     check("passed_on", |x| Ok((x.clone(), x.clone(), tf::constant([1f32, 2.]), tf::shape(x, ()))))?;
     Ok(())
 }
@@ -136,7 +140,7 @@ fn rarer_ops_convert() -> Result<()> {
             op("UnsortedSegmentMax").input(&rows).input([1, 0, 1, 1]).input(2).output(),
             op("DepthToSpace").input(tf::reshape(x, [-1, 2, 3, 4])).attr("block_size", 2).output(),
             op("FakeQuantWithMinMaxVars").input(x).inputs([-1f32, 1.5]).output(),
-            tf::range(&tf::size(x, ())?),
+            tf::range(tf::size(x, ())?),
             tf::pow(tf::abs(x), x),
             tf::cast(tf::abs(&whole), tf::uint8),
             math::real(&spectrum),
@@ -308,6 +312,17 @@ fn a_variable_that_a_signature_assigns_stays_one() -> Result<()> {
     interpreter.get_signature_runner(KEY)?.call(&step)?;
     assert_close(interpreter.get_signature_runner("read")?.call(&step), [15.5f32, 31.]);
     Ok(())
+}
+
+#[test]
+fn half_precision_computes_in_float32() -> Result<()> {
+    let weights = tf::Variable::new(tf::cast([[0.5f32, -2.], [1.25, 3.]], tf::bfloat16))?;
+    let function = traced(&[-1, 2], |x| {
+        let product = tf::cast(x, tf::bfloat16)?.matmul(&weights)?;
+        tf::cond(x.slice(s![0, 0])?.less(0), || tf::cast([[7f32]], tf::bfloat16), || nn::relu(&product + 1))
+    })?;
+    let (converted, x) = (converter(&function).convert()?, tf::constant([[1.001f32, 2.]])?);
+    assert_computes("bfloat16", &converted, &x.into(), &tf::constant([[4.0005f32, 4.998]])?.into())
 }
 
 #[test]

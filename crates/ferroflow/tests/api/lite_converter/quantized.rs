@@ -69,6 +69,29 @@ fn what_int8_cannot_hold_stays_in_floats() -> Result<()> {
 }
 
 #[test]
+fn a_norm_stays_in_floats_only_if_its_variances_lie_far_apart() -> Result<()> {
+    let normalized = traced(&[-1, 40], |x| {
+        let centred = tf::subtract(x, tf::reduce_mean(x, tf::Reduce::from(1).keepdims(true)))?;
+        let variance = tf::reduce_mean(tf::square(&centred), tf::Reduce::from(1).keepdims(true))?;
+        tf::multiply(centred, tf::math::rsqrt(variance + 1e-6))
+    })?;
+    let (even, uneven) = (noise(&[2, 40])?, tf::multiply(noise(&[2, 40]), [[1f32], [0.05]])?);
+    let converted = as_int8("even_norm", &normalized, &even)?;
+    assert_eq!(builtins(&converted)?.matches("DEQUANTIZE").count(), 1);
+    let layer = tf::keras::Model::from_layer(tf::keras::layers::LayerNormalization::new().epsilon(1e-7));
+    let padded = tf::multiply(noise(&[2, 40]), [[1f32], [0.]])?;
+    let converted = as_int8("padded_norm", &traced(&[-1, 40], |x| layer.apply(x))?, &padded)?;
+    assert!(converted.drift()[0].relative_error() < 0.03, "{converted}");
+    let converted = as_int8("uneven_norm", &normalized, &uneven)?;
+    // The second row is on a twentieth of the input's grid, which alone accounts for a few percent.
+    assert!(
+        builtins(&converted)?.contains("RSQRT DEQUANTIZE MUL") && converted.drift()[0].relative_error() < 0.1,
+        "{converted}"
+    );
+    Ok(())
+}
+
+#[test]
 fn ops_that_share_a_grid_convert() -> Result<()> {
     let function = traced(&[-1, 4, 6], |x| {
         let (small, big) = (tf::sigmoid(x)?, (x * 3).eval()?);
