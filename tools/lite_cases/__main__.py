@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
-from . import builtins, converted, customs, recurrent, stablehlo, weights
+from . import builtins, converted, customs, integers, recurrent, stablehlo, weights
 from .models import RNG, Case
 
 OUTPUT = Path(__file__).parents[2] / "crates/ferroflow/tests/api/lite_operators/models.npz.xz"
@@ -49,7 +49,7 @@ def arrays(case: Case) -> Iterator[tuple[str, Any]]:
 
 def main() -> None:
     recorded: dict[str, Any] = {}
-    for family in (builtins, weights, recurrent, stablehlo, customs, converted):
+    for family in (builtins, weights, integers, recurrent, stablehlo, customs, converted):
         # A family's numbers do not depend on those before it.
         RNG.bit_generator.state = np.random.default_rng(0).bit_generator.state
         for case in family.cases():

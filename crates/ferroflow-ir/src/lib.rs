@@ -11,6 +11,7 @@ mod chain;
 mod contraction;
 mod elementwise;
 pub mod norm;
+pub mod quantized;
 pub mod recurrence;
 mod size;
 mod step;

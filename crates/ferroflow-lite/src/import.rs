@@ -1,4 +1,4 @@
-//! Running a subgraph's operators through dispatch. Inside, a quantised tensor is the real numbers that it stands for.
+//! Running a subgraph's operators through dispatch.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::OnceLock;
@@ -6,13 +6,13 @@ use std::sync::OnceLock;
 use ferroflow_formats::{Bytes, DataType};
 use parking_lot::Mutex;
 use tf::Variable;
+use tf::internal::Nesting;
 use tf::internal::graphs::{FileAccess, Importer};
-use tf::internal::{Nesting, UNPACKED_BYTES, from_raw};
 
 use crate::operators::variables::Declared;
 use crate::prelude::*;
-use crate::quantization::{Grid, dequantize_blocks};
-use crate::survey;
+use crate::values::Values;
+use crate::{integer, survey};
 
 /// A file, and what its operators keep between calls.
 pub(crate) struct Loaded {
@@ -77,25 +77,31 @@ impl Loaded {
         let wanted = subgraph.inputs.len();
         ensure!(arguments.len() == wanted, "subgraph {number} takes {wanted} inputs, not {}", arguments.len());
 
-        let mut values = Values { subgraph: &subgraph, known: BTreeMap::new() };
+        let mut values = Values::new(&subgraph);
         for (&tensor, argument) in subgraph.inputs.iter().zip(arguments) {
-            let real = values.grid(tensor)?.map_or(Ok(argument.clone()), |grid| grid.real(argument))?;
-            values.known.insert(tensor, real);
+            values.set_argument(tensor, argument)?;
         }
         for (position, operator) in subgraph.operators().enumerate() {
-            let operator = operator?;
+            let (operator, place) = (operator?, (number, position));
             nesting.count(1)?;
-            let is_hybrid = is_hybrid(&subgraph, &operator)?;
-            let inputs = operator.inputs.iter().map(|&tensor| values.get(tensor, is_hybrid)).collect::<Result<_>>()?;
-            let place = (number, position);
-            let node = Node { loaded: self, subgraph: &subgraph, operator: &operator, values: inputs, place, nesting };
-            let outputs = node.run().map_err(|error| error.context(format_args!("the operator {}", operator.name)))?;
-            for (&tensor, output) in operator.outputs.iter().zip(outputs).filter(|(tensor, _)| **tensor >= 0) {
-                values.set(tensor, output)?;
-            }
+            let node =
+                Node { loaded: self, subgraph: &subgraph, operator: &operator, values: Vec::new(), place, nesting };
+            run_operator(&node, &mut values)
+                .map_err(|error| error.context(format_args!("the operator {}", operator.name)))?;
         }
         subgraph.outputs.iter().map(|&tensor| values.output(tensor)).collect()
     }
+}
+
+/// Sets an operator's outputs, by an integer kernel if there is one, and else by its rule for real numbers.
+fn run_operator(node: &Node, values: &mut Values) -> Result<()> {
+    if integer::run(node, values)? {
+        return Ok(());
+    }
+    let is_hybrid = is_hybrid(node.subgraph, node.operator)?;
+    let inputs = node.operator.inputs.iter().map(|&tensor| values.real(tensor, is_hybrid)).collect::<Result<_>>()?;
+    let outputs = node.operator.outputs.iter().zip(node.with_values(inputs).run()?);
+    outputs.filter(|(tensor, _)| **tensor >= 0).try_for_each(|(&tensor, output)| values.set(tensor, output))
 }
 
 /// Whether it is an operator that computes in floats with weights that may be quantised.
@@ -105,61 +111,6 @@ fn is_hybrid(subgraph: &tflite::Subgraph, operator: &tflite::Operator) -> Result
     match operator.outputs.first().filter(|_| WEIGHTED.contains(&kind)) {
         Some(&output) => Ok(subgraph.tensor(output)?.dtype == DataType::Float32),
         None => Ok(false),
-    }
-}
-
-/// The tensors of one run of a subgraph.
-struct Values<'a> {
-    subgraph: &'a tflite::Subgraph<'a>,
-    known: BTreeMap<i32, Tensor>,
-}
-
-impl Values<'_> {
-    fn grid(&self, tensor: i32) -> Result<Option<Grid>> {
-        Grid::of(&self.subgraph.tensor(tensor)?)
-    }
-
-    /// A tensor that has been computed, or a constant. One that is absent or a state has no value.
-    fn get(&mut self, tensor: i32, is_hybrid: bool) -> Result<Option<Tensor>> {
-        if tensor >= 0 && !self.known.contains_key(&tensor) {
-            let info = self.subgraph.tensor(tensor)?;
-            if info.is_constant() && !info.is_variable {
-                self.known.insert(tensor, tf::init_scope(|| self.constant(&info, is_hybrid))?);
-            }
-        }
-        Ok(self.known.get(&tensor).cloned())
-    }
-
-    fn constant(&self, info: &tflite::TensorInfo, is_hybrid: bool) -> Result<Tensor> {
-        let mut raw = info.value(UNPACKED_BYTES.get())?;
-        // The converters of TensorFlow 1 declared such an operator's signed weights as uint8.
-        if is_hybrid && raw.dtype == DataType::UInt8 {
-            raw.dtype = DataType::Int8;
-        }
-        let stored = from_raw(raw)?;
-        if let Some(blocks) = &info.blocks {
-            let other = |tensor| from_raw(self.subgraph.tensor(tensor)?.value(UNPACKED_BYTES.get())?);
-            let zero_points = blocks.zero_points.map(other).transpose()?;
-            return dequantize_blocks(&stored, &blocks.shape, &other(blocks.scales)?, zero_points.as_ref());
-        }
-        Grid::of(info)?.map_or(Ok(stored.clone()), |grid| grid.real(&stored))
-    }
-
-    fn set(&mut self, tensor: i32, output: Tensor) -> Result<()> {
-        let real = match self.grid(tensor)? {
-            Some(grid) if output.dtype().is_floating() => grid.rounded(&output)?,
-            // A cast, branch or loop gives the integers themselves. Wider ones are indices, whatever their grid.
-            Some(grid) if output.dtype().is_integer() && output.dtype().size() <= 2 => grid.real(&output)?,
-            _ => output,
-        };
-        self.known.insert(tensor, real);
-        Ok(())
-    }
-
-    fn output(&mut self, tensor: i32) -> Result<Tensor> {
-        let real = self.get(tensor, false)?;
-        let real = real.ok_or_else(|| error!(DataLoss, "nothing computes the output tensor {tensor}"))?;
-        Grid::stored(self.grid(tensor)?, &real)
     }
 }
 

@@ -1,7 +1,7 @@
 //! TensorFlow Lite: `.tflite` models, imported into the same graph and run by the same executor as all others.
 //!
-//! Quantised models compute in float32, with each quantised tensor rounded to its grid. Their results are within a step or
-//! so of TensorFlow Lite's integer kernels, but they run at the speed and with the memory of float models.
+//! Models in int8 and uint8 run on integer kernels, and quantised weights stay as small as the file has them. An operator
+//! that has no such kernel computes in float32, and its result is rounded to its grid.
 //!
 //! ```no_run
 //! use ferroflow as tf;
@@ -22,12 +22,14 @@ extern crate ferroflow_ops as _;
 pub mod converter;
 mod details;
 mod import;
+mod integer;
 mod interpreter;
 mod node;
 mod operators;
 mod quantization;
 mod signature;
 mod survey;
+mod values;
 
 pub use converter::{Converted, Drift, Optimize};
 pub use details::TensorDetails;

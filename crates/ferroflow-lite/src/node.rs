@@ -19,6 +19,11 @@ pub(crate) struct Node<'a> {
 }
 
 impl Node<'_> {
+    /// The same operator on other values.
+    pub(crate) fn with_values(&self, values: Vec<Option<Tensor>>) -> Self {
+        Self { values, ..*self }
+    }
+
     pub(crate) fn run(&self) -> Result<Tensors> {
         operators::find(self.operator).ok_or_else(|| error!(Unimplemented, "it is not supported"))?.run(self)
     }
@@ -46,7 +51,8 @@ impl Node<'_> {
         shape.dims()?.try_into().map_err(|_| error!(InvalidArgument, "input {index} must have {N} axes, not {shape}"))
     }
 
-    fn input_tensor(&self, index: usize) -> i32 {
+    /// The number of an input's tensor, which is negative if it is absent.
+    pub(crate) fn input_tensor(&self, index: usize) -> i32 {
         self.operator.inputs.get(index).copied().unwrap_or(-1)
     }
 

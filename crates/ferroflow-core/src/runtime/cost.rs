@@ -24,11 +24,14 @@ pub(super) fn multiply_adds(op: &Op, inputs: &[Tensor]) -> Option<usize> {
     // A convolution uses each weight once for each pixel of its result, and a recurrence once for each row.
     let rows = |shape: &TensorShape| shape.num_elements()?.checked_div(shape.get(-1)?);
     match op.name() {
-        "Conv2D" | "DepthwiseConv2dNative" => Some(rows(&output()?)? * count(1)?),
+        "Conv2D" | "DepthwiseConv2dNative" | "LiteConvolve" | "LiteConvolveFloats" => {
+            Some(rows(&output()?)? * count(1)?)
+        }
         "Conv2DBackpropInput" | "DepthwiseConv2dNativeBackpropInput" => Some(rows(inputs[2].shape())? * count(1)?),
         "Conv2DBackpropFilter" | "DepthwiseConv2dNativeBackpropFilter" => {
             Some(rows(inputs[2].shape())? * output()?.num_elements()?)
         }
+        "FusedQuantizedMatMul" => Some(output()?.num_elements()? * inputs[0].shape().get(-1)?),
         "FusedLSTM" | "FusedGRU" => Some(rows(inputs[0].shape())? * count(1)?),
         "FusedAttention" => {
             let (&[.., key_width], &[_, keys, _, value_width]) = (inputs[0].dims(), inputs[2].dims()) else {

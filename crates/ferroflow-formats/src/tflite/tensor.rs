@@ -149,6 +149,23 @@ impl<'a> TensorInfo<'a> {
         RawArray::from_shared(self.dtype, self.shape.clone(), elements)
     }
 
+    /// The bytes that the file holds for it.
+    pub fn stored_len(&self) -> usize {
+        self.data.len()
+    }
+
+    /// A matrix of int4 as the file packs it, two to an int8, if each of its rows starts a byte. It is not copied.
+    pub fn packed_int4_rows(&self) -> Result<Option<RawArray>> {
+        let is_int4 = (self.dtype, self.packed_bits) == (DataType::Int8, Some(4)) && !self.sparsity.is_present();
+        match self.shape[..] {
+            [rows, len] if is_int4 && len.is_multiple_of(2) => {
+                let packed = self.data.slice_ref(span(&self.data, 0, element_count(&self.shape)? / 2)?);
+                RawArray::from_shared(self.dtype, vec![rows, len / 2], packed).map(Some)
+            }
+            _ => Ok(None),
+        }
+    }
+
     /// The first `count` packed integers, with a byte for each. The low bits of a byte come first.
     fn widened(&self, bits: usize, count: usize) -> Result<Vec<u8>> {
         let per_byte = 8 / bits;

@@ -6,6 +6,7 @@ mod elementwise;
 mod images;
 mod norms;
 mod product;
+mod quantized;
 mod reduction;
 mod rows;
 mod sequences;

@@ -114,7 +114,7 @@ impl Conv {
     }
 
     /// The lengths of the input, the filter and the output.
-    fn lens(&self) -> [usize; 3] {
+    pub(crate) fn lens(&self) -> [usize; 3] {
         let Self { batch, rows, cols, in_channels, out_channels, .. } = *self;
         [
             [batch, rows.input, cols.input, in_channels],
@@ -124,7 +124,7 @@ impl Conv {
         .map(|dims| dims.into_iter().fold(1, usize::saturating_mul))
     }
 
-    fn check(&self, lens: [usize; 3]) {
+    pub(crate) fn check(&self, lens: [usize; 3]) {
         let divides = self.in_channels.is_multiple_of(self.groups) && self.out_channels.is_multiple_of(self.groups);
         assert!(divides && lens == self.lens(), "slices of lengths {lens:?} do not match {self:?}");
     }

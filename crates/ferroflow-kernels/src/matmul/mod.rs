@@ -10,6 +10,7 @@ use bytemuck::{cast_slice, cast_slice_mut};
 use num_complex::{Complex32, Complex64};
 
 pub use self::prologue::Prologue;
+pub(crate) use self::tuned::by_quantized;
 use crate::number::is;
 use crate::{Epilogue, Number, Packed, Weights};
 

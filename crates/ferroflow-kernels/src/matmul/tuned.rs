@@ -5,6 +5,7 @@ use std::ops::Range;
 use fearless_simd::prelude::*;
 
 use super::{Pair, Product};
+use crate::quantized::QuantizedMatrix;
 use crate::simd::dispatch;
 use crate::simd::vector::{lanes, load, splat};
 use crate::tile::{Class, Gather, Matrix, Origin, Regions, Right, Row, Segment, Segments, Tiled};
@@ -69,6 +70,15 @@ pub fn tiled(p: Product, pair: &Pair, a: &[f32], b: Weights, epilogue: &Epilogue
     // SAFETY: each origin is checked to start a whole matrix of `a`, within which the strides stay, and each product
     // has its own matrix of `out`.
     unsafe { Rows { p, a_strides: p.a_strides(), later }.multiply(&origin, a, b, epilogue, out) }
+}
+
+/// `m` rows times quantised weights.
+pub fn by_quantized(m: usize, a: &[f32], b: &QuantizedMatrix, out: &mut [f32]) {
+    let p = Product { m, n: b.layout.n, k: b.layout.k, transpose_a: false, transpose_b: b.layout.is_transposed };
+    assert_eq!([a.len(), out.len()], [p.lens()[0], p.lens()[2]], "the operands do not match {p:?}");
+    let (rows, origin) = (Rows { p, a_strides: p.a_strides(), later: &[] }, Origin { a: 0, b: 0, c: 0, bias: 0 });
+    // SAFETY: `a` and `out` each hold one whole matrix.
+    unsafe { rows.multiply(&|_| origin, a, Right::Quantized(b), &Epilogue::default(), out) }
 }
 
 /// A product, with the steps in `a` to the next row and to the next term.

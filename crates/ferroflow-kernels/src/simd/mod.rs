@@ -3,6 +3,7 @@
 //! The best level that the CPU has is used, unless the environment variable `FERROFLOW_SIMD` caps it at `avx2` or
 //! `baseline` (SSE2 on x86-64, NEON on AArch64). Any other value caps nothing.
 
+pub(crate) mod narrow;
 pub(crate) mod transpose;
 pub(crate) mod vector;
 

@@ -18,7 +18,7 @@ fn shuffle<S: Simd>(square: Square<S>) -> Square<S> {
 }
 
 #[inline(always)]
-fn transposed<S: Simd>(square: Square<S>) -> Square<S> {
+pub fn transposed<S: Simd>(square: Square<S>) -> Square<S> {
     let mut square = shuffle::<S>(shuffle::<S>(square));
     if lanes::<S>() >= 8 {
         square = shuffle::<S>(square);

@@ -25,6 +25,7 @@ pub(crate) use self::repeated::RepeatedProduct;
 pub(crate) use self::row_map::Rectangle;
 pub use self::row_map::{MapOperand, RowMap};
 use crate::parallel::{self, Disjoint, part};
+use crate::quantized::QuantizedMatrix;
 use crate::reduce::{Reduction, reduce};
 use crate::scratch::Scratch;
 use crate::simd::{self, Level};
@@ -108,6 +109,8 @@ pub(crate) enum Right<'a> {
     Strided(Matrix<'a>),
     /// With one matrix for each product of the batch.
     Packed(PackedView<'a>),
+    /// For a batch of one.
+    Quantized(&'a QuantizedMatrix<'a>),
 }
 
 /// Where one product of a batch starts in each slice.
@@ -231,7 +234,7 @@ impl Tiled<'_> {
     fn plan(&self) -> Plan {
         let Self { batches, m, n, k, .. } = *self;
         let level = match self.b {
-            Right::Strided(_) => simd::level(),
+            Right::Strided(_) | Right::Quantized(_) => simd::level(),
             Right::Packed(packed) => {
                 assert_eq!(packed.shape, [batches, k, n], "the weights were packed for another shape");
                 packed.level
@@ -368,6 +371,7 @@ impl Tiled<'_> {
         let steps = tiles * terms.len();
         let matrix = match self.b {
             Right::Packed(packed) => return Some(Ahead::new(packed.block(batch, terms, columns), steps)),
+            Right::Quantized(_) => return None,
             Right::Strided(matrix) => Some(matrix.offset(origin.b)).filter(|matrix| matrix.band.is_none())?,
         };
         let (stride, values) =
@@ -400,8 +404,14 @@ impl Tiled<'_> {
         scratch: &'a mut Option<Scratch<f32>>,
     ) -> (&'a [f32], usize) {
         let width = columns.len().next_multiple_of(plan.panels.lanes);
+        let room = || Scratch::new(plan.block_terms * 4 * plan.panels.lanes);
         let matrix = match self.b {
             Right::Packed(packed) => return (packed.block(batch, terms, columns), width),
+            Right::Quantized(weights) => {
+                let scratch = scratch.get_or_insert_with(room);
+                weights.widen(plan.level, terms, columns, scratch);
+                return (scratch, width);
+            }
             Right::Strided(matrix) => matrix.offset(origin.b),
         };
         let stride = matrix.row_stride;
@@ -412,7 +422,7 @@ impl Tiled<'_> {
                 return (in_place, stride);
             }
         }
-        let scratch = scratch.get_or_insert_with(|| Scratch::new(plan.block_terms * 4 * plan.panels.lanes));
+        let scratch = scratch.get_or_insert_with(room);
         matrix.pack(plan.level, terms, columns, scratch);
         (scratch, width)
     }

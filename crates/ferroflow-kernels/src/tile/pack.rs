@@ -143,7 +143,7 @@ impl<'a> Matrix<'a> {
     }
 
     /// Writes a block row by row, each padded with zeros to whole vectors.
-    pub(super) fn pack(&self, level: Level, rows: Range<usize>, columns: Range<usize>, out: &mut [f32]) {
+    pub fn pack(&self, level: Level, rows: Range<usize>, columns: Range<usize>, out: &mut [f32]) {
         dispatch!(level, simd => self.pack_with(simd, rows, columns, out));
     }
 

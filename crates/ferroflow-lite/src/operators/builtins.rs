@@ -273,10 +273,15 @@ fn fully_connected(node: &Node) -> Result<Tensor> {
     let rows = tf::reshape(x, [-1, weights.shape().dim(1)? as i64]);
     let product = tf::matmul(rows, weights, tf::linalg::MatMul::new().transpose_b(true));
     let output = node.activated(0, node.optional(2).into_iter().fold(product, tf::add))?;
+    like_input_rows(node, output, x, weights.shape().dim(0)?)
+}
+
+/// A dense layer's matrix of results, with the leading axes of its input `x` if the options ask to keep those.
+pub(crate) fn like_input_rows(node: &Node, rows: Tensor, x: &Tensor, units: usize) -> Result<Tensor> {
     if !node.flag(2)? {
-        return Ok(output);
+        return Ok(rows);
     }
-    tf::reshape(output, tf::concat([tf::shape(x, ())?.slice(s![..-1]), tf::shape(weights, ())?.slice(s![..1])], 0))
+    tf::reshape(rows, tf::concat([tf::shape(x, ())?.slice(s![..-1]), tf::constant([units as i32])], 0))
 }
 
 /// Weights that are stored in tiles of 4 by 16, with their top bits flipped.

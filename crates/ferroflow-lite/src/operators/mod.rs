@@ -1,6 +1,6 @@
 //! The rule for each operator, which dispatches it as TensorFlow's ops.
 
-mod builtins;
+pub(crate) mod builtins;
 pub(crate) mod control;
 mod custom;
 mod detection;
@@ -15,7 +15,7 @@ mod suppression;
 pub(crate) mod tensorflow;
 mod text;
 pub(crate) mod variables;
-mod windows;
+pub(crate) mod windows;
 
 use tf::internal::ops::OpDef;
 
@@ -26,7 +26,7 @@ tf::register_ops!(definitions);
 /// The ops for what TensorFlow's cannot say.
 fn definitions() -> Vec<OpDef> {
     let own = [detection::definition(), embedding::definition(), random::definition(), text::definition()];
-    own.map(|def| def.not_differentiable().internal()).into()
+    own.into_iter().chain(crate::integer::definitions()).map(|def| def.not_differentiable().internal()).collect()
 }
 
 pub(crate) enum Rule {

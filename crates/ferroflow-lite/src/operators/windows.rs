@@ -8,15 +8,16 @@ fn padding(node: &Node) -> Result<&'static str> {
 }
 
 /// The steps down and across, which the options give in the other order from `field` on.
-fn steps(node: &Node, field: usize) -> Result<[i32; 4]> {
+pub(crate) fn steps(node: &Node, field: usize) -> Result<[i32; 4]> {
     Ok([1, node.operator.options.get(field + 1, 1)?, node.operator.options.get(field, 1)?, 1])
 }
 
-fn sliding(node: &Node, name: &str) -> Result<OpBuilder> {
+pub(crate) fn sliding(node: &Node, name: &str) -> Result<OpBuilder> {
     Ok(op(name).attr("padding", padding(node)?).attr("strides", steps(node, 1)?))
 }
 
-fn finished(node: &Node, call: OpBuilder, bias: usize, activation: usize) -> Result<Tensor> {
+/// Adds the input `bias`, if there is one, and applies the activation in an option.
+pub(crate) fn finished(node: &Node, call: OpBuilder, bias: usize, activation: usize) -> Result<Tensor> {
     node.activated(activation, node.optional(bias).into_iter().fold(call.output(), tf::add))
 }
 

@@ -164,3 +164,75 @@ fn adam() -> Result<()> {
     assert_close(step.call(&gradient)?, &exported.call(&gradient)?[0]);
     Ok(())
 }
+
+/// Weights for `FusedQuantizedMatMul` of 10 terms and 7 columns, with what they stand for.
+fn quantized_weights(
+    dtype: DType,
+    is_int4: bool,
+    transpose_b: bool,
+    group_size: usize,
+) -> Result<([Tensor; 3], Tensor)> {
+    let integers = |shape: [usize; 2]| tf::floor(tf::random::uniform(shape, ())? * 16 - 8);
+    let stored = |x: &Tensor, dtype| tf::cast(if transpose_b { tf::transpose(x, ())? } else { x.clone() }, dtype);
+    let (steps, groups) = (integers([10, 7])?, 10usize.div_ceil(group_size));
+    let mut codes = stored(&steps, dtype)?;
+    if is_int4 {
+        let even = tf::pad(codes, [[0, 0], [0, i32::from(!transpose_b)]], ())?;
+        let (low, high) = (even.slice(tf::s![.., ..;2]), even.slice(tf::s![.., 1..;2]));
+        codes = tf::bitwise::bitwise_or(tf::bitwise::bitwise_and(low, 15), tf::bitwise::left_shift(high, 4))?;
+    }
+    let (scales, zero_points) =
+        ((integers([groups, 7])? / 32).eval()?, (integers([groups, 7])? * i32::from(groups > 1)).eval()?);
+    let spread = |grid| tf::gather(grid, Vec::from_iter((0..10).map(|term| term / group_size as i32)), ());
+    let weights = ((steps - spread(&zero_points)) * spread(&scales)).eval()?;
+    let zero_points = if groups > 1 { stored(&zero_points, DType::Int8) } else { none(DType::Int8) };
+    Ok(([codes, stored(&scales, DType::Float32)?, zero_points?], weights))
+}
+
+#[test]
+fn products_with_quantized_weights() -> Result<()> {
+    tf::random::set_seed(1);
+    let formats = [(DType::BFloat16, false), (DType::Float16, false), (DType::Int8, false), (DType::Int8, true)];
+    for (case, (dtype, is_int4)) in formats.into_iter().cycle().take(24).enumerate() {
+        let (transpose_b, group_size) = (case / 4 % 2 == 1, [10, 4, 3][case / 8]);
+        let (stored, weights) = quantized_weights(dtype, is_int4, transpose_b, group_size)?;
+        let call = |x: &Tensor| {
+            let call =
+                op("FusedQuantizedMatMul").input(x).inputs(&stored).attr("columns", 7).attr("packs_int4", is_int4);
+            call.attr("transpose_b", transpose_b).attr("group_size", group_size)
+        };
+        check(&[&[2, 1 + case % 3, 10]], &|x| match x[0].dtype() {
+            DType::Float32 => Ok(vec![call(&x[0]).output()?]),
+            wide => Ok(vec![tf::matmul(&x[0], tf::cast(&weights, wide), ())?]),
+        })?;
+
+        // What is exported rounds the input as the kernels do.
+        let (x, rounding) = (tf::random::normal([1 + case % 7, 10], ())?, ["symmetric", "asymmetric"][case / 3 % 2]);
+        let rounded = tf::function(|x: Tensor| call(&x).attr("input_rounding", rounding).output());
+        let exported = tf::convert_variables_to_constants(&rounded.get_concrete_function([x.spec().clone()])?)?;
+        let input = exported.nodes().find(|&(_, op)| op == "Placeholder").map(|(name, _)| name.to_owned()).unwrap();
+        let session = tf::Session::new(&tf::Graph::from_graph_def(exported)?);
+        assert_close(&session.run(["Identity:0"], [(input.as_str(), &x)])?, rounded.call(&x));
+    }
+    Ok(())
+}
+
+#[test]
+fn products_of_bytes_and_of_halves_equal_those_of_wider_numbers() -> Result<()> {
+    let integers = |shape: &[usize], most: i32| tf::floor(tf::random::uniform(shape, ())? * (2 * most) - most);
+    for (rows, transpose_b) in [(1, false), (1, true), (9, false), (9, true)] {
+        let (options, b_shape) =
+            (|| tf::linalg::MatMul::new().transpose_b(transpose_b), if transpose_b { [21, 5] } else { [5, 21] });
+        let (a, b) = (integers(&[2, rows, 5], 128)?, integers(&b_shape, 128)?);
+        let call = op("BatchMatMulV3").inputs([&a, &b].map(|x| tf::cast(x, DType::Int8))).attr("adj_y", transpose_b);
+        let exact = tf::cast(tf::matmul(a, b, options()), DType::Int32)?;
+        assert_eq!(call.attr("Tout", DType::Int32).output()?.to_vec::<i32>()?, exact.to_vec::<i32>()?);
+
+        for dtype in [DType::BFloat16, DType::Float16] {
+            let (a, b) = (tf::cast(integers(&[rows, 5], 7), dtype)?, tf::cast(integers(&b_shape, 7), dtype)?);
+            let compiled = tf::function(|a: Tensor| tf::matmul(a, &b, options())).call(&a)?;
+            assert_eq!(compiled.as_bytes()?, tf::matmul(&a, &b, options())?.as_bytes()?);
+        }
+    }
+    Ok(())
+}

@@ -115,3 +115,26 @@ fn adam_on_whole_gradients_and_on_rows() -> Result<()> {
         })
     })
 }
+
+#[test]
+fn products_with_quantized_weights() -> Result<()> {
+    check(16, |rng| {
+        let (k, n, transpose_b) = (size(rng, 40), size(rng, 40), rng.bool());
+        let (dtype, packs_int4) =
+            pick(rng, &[(tf::bfloat16, false), (tf::float16, false), (tf::int8, false), (tf::int8, true)]);
+        let (group_size, [lines, len]) = (pick(rng, &[k, 6]), if transpose_b { [n, k] } else { [k, n] });
+        let codes = floats(rng, &[lines, if packs_int4 { len.div_ceil(2) } else { len }]);
+        let codes = on_cpu(|| tf::cast(&codes * if dtype == tf::int8 { 127.0 } else { 1e-4 }, dtype))?;
+        let grids = [k.div_ceil(group_size) * n];
+        let (scales, zero_points) = ((floats(rng, &grids) * 1e4).eval()?, (floats(rng, &grids) * 8).eval()?);
+        let zero_points =
+            if dtype == tf::int8 && rng.bool() { on_cpu(|| tf::cast(zero_points, tf::int8))? } else { none(tf::int8) };
+        let (rounding, x) = (pick(rng, &["none", "symmetric", "asymmetric"]), floats(rng, &[3, 2, k]));
+        compare_with_gradients("FusedQuantizedMatMul", &[x], |x| {
+            let call = op("FusedQuantizedMatMul").inputs([&x[0], &codes, &scales, &zero_points]).attr("columns", n);
+            let call =
+                call.attr("transpose_b", transpose_b).attr("packs_int4", packs_int4).attr("group_size", group_size);
+            call.attr("input_rounding", rounding).output()
+        })
+    })
+}

@@ -3,6 +3,7 @@
 mod chain;
 mod contraction;
 mod filter_gradient;
+mod half_matmul;
 mod lstm_gates;
 mod packing;
 mod pipeline;
@@ -14,6 +15,7 @@ use chain::ChainKernel;
 use contraction::ContractionKernel;
 use ferroflow_ir::Step;
 use filter_gradient::FilterGradient;
+use half_matmul::HalfMatMul;
 use lstm_gates::LstmGates;
 use packing::Packer;
 use pipeline::{PipelineKernel, Pipelines};
@@ -65,9 +67,10 @@ pub(crate) fn lower(rewriter: &mut Rewriter) -> Result<()> {
                 inputs.extend(packer.operands_from_weights(rewriter, index, step, true)?);
                 (Arc::new(ContractionKernel::new(step)), inputs)
             }
-            (None, _) => match FilterGradient::of(old, index) {
-                Some(kernel) => (Arc::new(kernel), operands()),
-                None => {
+            (None, _) => match (FilterGradient::of(old, index), HalfMatMul::of(old, index)) {
+                (Some(kernel), _) => (Arc::new(kernel), operands()),
+                (_, Some(kernel)) => (Arc::new(kernel), operands()),
+                (None, None) => {
                     rewriter.copy(index)?;
                     continue;
                 }

@@ -26,6 +26,9 @@ pub(super) struct OnGpu {
 /// A host tensor's copy on a GPU.
 struct Mirror(&'static GpuDevice, Array);
 
+/// Likewise, with several of its elements in a word.
+struct PackedMirror(&'static GpuDevice, Array);
+
 /// How the words of a tensor are read, if it can be on a GPU.
 pub(super) fn element_of(dtype: DType) -> Lowered<Element> {
     match dtype {
@@ -132,6 +135,19 @@ impl GpuDevice {
         let words = as_words(tensor.at_home()?)?;
         let array = self.record(|stream| stream.gpu().upload(words.data()))?;
         tensor.mirror().get_or_init(|| Box::new(Mirror(self, array.clone())));
+        Ok(array)
+    }
+
+    /// The bytes of a host tensor as they are, for weights that are to stay small. They too travel once.
+    pub(super) fn bytes_of(&'static self, tensor: &Tensor) -> Lowered<Array> {
+        let mirror = tensor.mirror().get().and_then(|mirror| mirror.downcast_ref::<PackedMirror>());
+        if let Some(PackedMirror(_, array)) = mirror.filter(|mirror| std::ptr::eq(mirror.0, self)) {
+            return Ok(array.clone());
+        }
+        let on_host = tensor.host_copy().ok_or(Refusal::NoShader("its weights have been widened already".into()))?;
+        let bytes = on_host.as_bytes()?;
+        let array = self.record(|stream| stream.gpu().upload_bytes(bytes))?;
+        tensor.mirror().get_or_init(|| Box::new(PackedMirror(self, array.clone())));
         Ok(array)
     }
 

@@ -6,6 +6,7 @@ pub(crate) mod attention;
 mod gelu;
 mod group_norm;
 mod layer_norm;
+pub(crate) mod quantized_matmul;
 pub(crate) mod recurrence;
 mod rms_norm;
 
@@ -14,8 +15,16 @@ use crate::dispatch::Op;
 use crate::{GradientOptions, GradientTape, UnconnectedGradients};
 
 pub(super) fn ops() -> Vec<OpDef> {
-    let families =
-        [adam::ops, attention::ops, gelu::ops, group_norm::ops, layer_norm::ops, recurrence::ops, rms_norm::ops];
+    let families = [
+        adam::ops,
+        attention::ops,
+        gelu::ops,
+        group_norm::ops,
+        layer_norm::ops,
+        quantized_matmul::ops,
+        recurrence::ops,
+        rms_norm::ops,
+    ];
     families.into_iter().flat_map(|family| family()).collect()
 }
 

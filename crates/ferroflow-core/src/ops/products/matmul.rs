@@ -1,5 +1,6 @@
 //! Matrix products, alone and in batches.
 
+use ferroflow_kernels::integer::{self, Filter, Grid, Input, Output};
 use ferroflow_kernels::matmul::{Pair, Product, batch_matmul};
 
 use crate::dispatch::Op;
@@ -77,6 +78,9 @@ fn batched_shape(args: &Args) -> Inferred<Dims> {
 
 fn kernel(call: &mut Call) -> Result<Tensor> {
     let mut output = call.allocate(0)?;
+    if multiply_bytes(call, &mut output)? {
+        return Ok(output);
+    }
     let operand = |index: usize| {
         let operand = cast(call.input(index), output.dtype())?;
         let is_conjugated = operand.dtype().is_complex() && call.name() != "MatMul" && flips(call)[index];
@@ -93,6 +97,22 @@ fn kernel(call: &mut Call) -> Result<Tensor> {
         multiply(each, count, &pair, &a, &b, &mut output)?;
     }
     Ok(output)
+}
+
+/// Multiplies int8 rows by one int8 matrix into int32, as Keras's quantised layers do, if that is the call.
+fn multiply_bytes(call: &Call, output: &mut Tensor) -> Result<bool> {
+    let (a, b) = (call.input(0), call.input(1));
+    if [a.dtype(), b.dtype(), output.dtype()] != [DType::Int8, DType::Int8, DType::Int32] {
+        return Ok(false);
+    }
+    let Product { k, n, transpose_a, transpose_b, .. } = product(call, a.dims(), b.dims())?;
+    let suits = k > 0 && !transpose_a && dim::product(batch_of(b.dims())) == 1;
+    if suits {
+        let (input, filter) =
+            (Input { values: a.data(), grids: &[Grid::INTEGERS] }, Filter::signed(b.as_bytes()?, transpose_b));
+        integer::convolve(&integer::pointwise(a.count() / k, k, n), input, filter, Output::Int32(output.data_mut()));
+    }
+    Ok(suits)
 }
 
 /// The element of a tensor of shape `own` that broadcasting to `full` puts at `index`.

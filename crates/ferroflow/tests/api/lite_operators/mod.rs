@@ -50,6 +50,32 @@ fn each_gives_the_recorded_outputs() {
     assert!(CASES.len() > 100 && failures.is_empty(), "{}", failures.join("\n"));
 }
 
+/// The ops that run in a second call of each case whose name starts with `prefix`.
+fn ops_of(prefix: &str) -> Result<Vec<(&'static str, Vec<String>)>> {
+    let ops = |name: &'static str| {
+        let function = open(name)?.function()?;
+        function.call(CASES[name].inputs.clone())?;
+        let (outputs, profile) = tf::profiler::profile(|| function.call(CASES[name].inputs.clone()));
+        outputs.map(|_| (name, profile.events().iter().map(|event| event.op().to_owned()).collect()))
+    };
+    CASES.keys().filter(|name| name.starts_with(prefix)).map(|name| ops(name)).collect()
+}
+
+#[test]
+fn quantised_models_stay_in_integers_and_weights_stay_small() -> Result<()> {
+    let (integer, small) = (ops_of("integer_")?, ops_of("small_")?);
+    assert!(integer.len() >= 24 && small.len() >= 5);
+    for (name, ops) in integer {
+        assert!(!ops.iter().any(|op| op.starts_with("Fused") || op == "LiteDequantize"), "{name}: {ops:?}");
+        let is_one_kernel = ["_depthwise", "_swish"].iter().any(|end| name.ends_with(end)) && name.contains("_int8");
+        assert!(!is_one_kernel || ops.len() == 1, "{name}: {ops:?}");
+    }
+    for (name, ops) in small {
+        assert!(ops.iter().any(|op| op == "FusedQuantizedMatMul" || op == "LiteConvolveFloats"), "{name}: {ops:?}");
+    }
+    Ok(())
+}
+
 /// The builtins of the schema that do not run. LiteRT's interpreter has no kernel for any of them either.
 const REFUSED: [(&str, &str); 4] = [
     ("It stands for a part of the graph that an interpreter has handed to an accelerator", "DELEGATE"),

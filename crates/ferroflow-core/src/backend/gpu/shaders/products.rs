@@ -6,11 +6,13 @@ use ferroflow_kernels::matmul::Product;
 use super::Way;
 use crate::DType;
 use crate::backend::gpu::call::{GpuCall, Lowered, require};
+use crate::ops::fused::quantized_matmul;
 use crate::ops::products::matmul;
 
 pub(super) fn way_of(name: &str) -> Option<Way> {
     match name {
         "MatMul" | "BatchMatMul" | "BatchMatMulV2" | "BatchMatMulV3" => Some(Way::Shader(multiply)),
+        "FusedQuantizedMatMul" => Some(Way::Shader(multiply_quantized)),
         "Einsum" => Some(Way::Composed { inputs: 2 }),
         _ => None,
     }
@@ -34,4 +36,14 @@ fn multiply(call: &GpuCall) -> Lowered {
     let factors =
         Factors { arrays: [call.floats(0)?, call.floats(1)?], are_halves: call.specs[0].dtype == DType::Float16 };
     call.computed([call.record(|stream| stream.product(&geometry, &factors, &Epilogue::default()))?])
+}
+
+fn multiply_quantized(call: &GpuCall) -> Lowered {
+    let layout = quantized_matmul::layout(call, call.inputs)?;
+    require(layout.k > 0, "it has no terms")?;
+    let (codes, scales) = (call.device.bytes_of(&call.inputs[1])?, call.optional(2)?);
+    let zero_points = (call.dims(3) != [0]).then(|| call.device.bytes_of(&call.inputs[3])).transpose()?;
+    let weights = call.record(|stream| stream.widen(layout, &codes, scales.as_ref(), zero_points.as_ref()))?;
+    let weights = call.device.tensor(weights, DType::Float32, &layout.lines());
+    Ok([crate::init_scope(|| quantized_matmul::multiply(call, &call.inputs[0], &weights))?].into_iter().collect())
 }

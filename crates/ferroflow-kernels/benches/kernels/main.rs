@@ -3,6 +3,8 @@
 //! `cargo bench -p ferroflow-kernels -- [WORD...]` runs the sections whose names hold a word. Each time is the least of
 //! many calls. `FERROFLOW_SIMD` and `FERROFLOW_THREADS` apply, though `gemm` always takes the best instruction set.
 
+mod narrow;
+
 use std::collections::HashMap;
 use std::hint::black_box;
 use std::time::{Duration, Instant};
@@ -33,6 +35,8 @@ fn main() {
         ("matmul", products),
         ("training", training),
         ("inference", inference),
+        ("integer", narrow::integer),
+        ("quantized", narrow::quantized),
         ("attention", attention),
         ("recurrence", recurrence),
         ("winograd", winograd),

@@ -1,0 +1,114 @@
+//! Convolutions and dense layers from int8 to int8.
+
+use ferroflow_formats::DataType;
+
+use super::bytes::Origin;
+use super::ops::Attributes;
+use super::{ByteGrid, Bytes, Site};
+use crate::operators::builtins::like_input_rows;
+use crate::operators::windows::{sliding, steps};
+use crate::prelude::*;
+use crate::values::stored_constant;
+
+/// A constant of bytes, with one zero point and a scale for each output channel.
+pub(super) struct Weights {
+    pub codes: Tensor,
+    pub scales: Vec<f32>,
+    pub zero_point: i64,
+}
+
+impl Weights {
+    /// `axis` is that of the output channels.
+    pub(super) fn of(info: &tflite::TensorInfo, axis: usize, is_hybrid: bool) -> Result<Option<Self>> {
+        let Some((scales, zero_point)) = channel_grids(info, axis) else { return Ok(None) };
+        Ok(Some(Self { codes: stored_constant(info, is_hybrid)?, scales, zero_point }))
+    }
+}
+
+/// The scale of each index along `axis`, and the zero point that they share.
+pub(super) fn channel_grids(info: &tflite::TensorInfo, axis: usize) -> Option<(Vec<f32>, i64)> {
+    let is_bytes = matches!(info.dtype, DataType::Int8 | DataType::UInt8) && !info.shape.contains(&0);
+    let (&channels, zero_point) = (info.shape.get(axis)?, info.zero_points.first().copied().unwrap_or(0));
+    let is_plain =
+        is_bytes && channels <= info.stored_len() * 4 && info.zero_points.iter().all(|&zero| zero == zero_point);
+    let scales = match info.scales[..] {
+        _ if !is_plain || info.scales.iter().all(|&scale| scale == 0.) => return None,
+        [scale] => vec![scale; channels],
+        _ if info.scales.len() == channels && info.quantized_axis == axis as i32 => info.scales.clone(),
+        _ => return None,
+    };
+    Some((scales, zero_point))
+}
+
+pub(super) fn planar(site: &mut Site, grid: ByteGrid) -> Result<Option<Bytes>> {
+    let call = sliding(site.node, "LiteConvolve")?.attr("dilations", steps(site.node, 4)?);
+    windowed(site, grid, call, 0, 3)
+}
+
+pub(super) fn depthwise(site: &mut Site, grid: ByteGrid) -> Result<Option<Bytes>> {
+    let call = sliding(site.node, "LiteConvolve")?.attr("dilations", steps(site.node, 5)?).attr("is_depthwise", true);
+    windowed(site, grid, call, 3, 4)
+}
+
+fn windowed(
+    site: &mut Site,
+    grid: ByteGrid,
+    mut call: OpBuilder,
+    axis: usize,
+    activation: usize,
+) -> Result<Option<Bytes>> {
+    let Some(x) = site.bytes(0)?.filter(|x| x.tensor.shape().is_fully_defined()) else { return Ok(None) };
+    let Some(weights) = site.constant(1)?.map_or(Ok(None), |info| Weights::of(&info, axis, false))? else {
+        return Ok(None);
+    };
+    let has_no_padding = site.node.flag(0)?;
+    call = match &x.origin {
+        Origin::Padded { images, amounts } if has_no_padding => {
+            call.input(images).attr("padding", "EXPLICIT").attr("explicit_paddings", *amounts)
+        }
+        _ => call.input(&x.tensor),
+    };
+    let output = requantized(site, call, [x.grid, grid], weights, activation)?;
+    Ok(output.map(|output| Bytes::new(output, grid)))
+}
+
+/// Each row is an image of one pixel.
+pub(super) fn fully_connected(site: &mut Site, grid: ByteGrid) -> Result<Option<Bytes>> {
+    let is_shuffled = site.node.flag(1)?;
+    let Some(x) = site.bytes(0)?.filter(|_| !is_shuffled) else { return Ok(None) };
+    let Some(weights) = site.constant(1)?.map_or(Ok(None), |info| Weights::of(&info, 0, false))? else {
+        return Ok(None);
+    };
+    let &[units, width] = weights.codes.dims() else { return Ok(None) };
+    let codes = tf::init_scope(|| tf::reshape(&weights.codes, [units, 1, 1, width]))?;
+    let call = op("LiteConvolve").input(tf::reshape(&x.tensor, [-1, 1, 1, width as i64]));
+    let call = call.attr("strides", [1; 4]).attr("padding", "VALID");
+    let Some(pixels) = requantized(site, call, [x.grid, grid], Weights { codes, ..weights }, 0)? else {
+        return Ok(None);
+    };
+    let rows = tf::reshape(pixels, [-1, units as i64])?;
+    Ok(Some(Bytes::new(like_input_rows(site.node, rows, &x.tensor, units)?, grid)))
+}
+
+/// Completes a call that has its input and its window. Like TensorFlow Lite, it takes the bias to be in steps of the
+/// product of both scales.
+fn requantized(
+    site: &Site,
+    call: OpBuilder,
+    [input, output]: [ByteGrid; 2],
+    weights: Weights,
+    activation: usize,
+) -> Result<Option<Tensor>> {
+    let channels = weights.scales.len();
+    let bias = match site.constant(2)? {
+        Some(info) => stored_constant(&info, false)?,
+        None if site.node.input_tensor(2) < 0 => Tensor::from_vec(vec![0i32; channels], [channels])?,
+        None => return Ok(None),
+    };
+    let Some(saturation) = site.saturation(activation, output)? else { return Ok(None) };
+    let multipliers = weights.scales.iter().map(|scale| input.scale * scale / output.scale);
+    let call = call.inputs([weights.codes, bias, Tensor::from_vec(multipliers.collect(), [channels])?]);
+    let call = call.grids([input.scale], [input.zero_point]).attr("filter_zero_point", weights.zero_point);
+    // What the op refuses, such as groups, is left to the rule for floats, which also says what is wrong with a bad call.
+    Ok(call.saturation(saturation).output().ok())
+}
