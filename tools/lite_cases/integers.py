@@ -37,7 +37,7 @@ def weighted(x: Tensor, shape: Sequence[int], axis: int = 0) -> list[Tensor]:
     is_signed = x.dtype == "int8"
     scales = np.float32(RNG.uniform(0.001, 0.003, shape[axis] if is_signed else 1))
     weights = constant(codes(x.dtype, *shape)).quantized(scales, 0 if is_signed else 121)
-    weights.fields["quantization"].quantizedDimension = axis
+    weights.fields["quantization"].quantizedDimension = axis if is_signed else 0
     bias = constant(RNG.integers(-9999, 9999, shape[axis]), "int32").quantized(scales * np.float32(0.02))
     return [x, weights, bias]
 
@@ -128,4 +128,6 @@ def cases() -> Iterator[Case]:
     doubling = Operator("DEPTHWISE_CONV_2D", inputs, [result("int8", [1, 4, 4, 6], 0.01)], options)
     yield case("int8_depth_multiplier", doubling, tolerance=1)
     inputs = [some("int8", 3, 4, 20), some("int8", 3, 1, 1)]
-    yield case("int8_short_rows", Operator("ADD", inputs, [result("int8", [3, 4, 20])], table("AddOptions")), tolerance=1)
+    yield case(
+        "int8_short_rows", Operator("ADD", inputs, [result("int8", [3, 4, 20])], table("AddOptions")), tolerance=1
+    )

@@ -14,12 +14,11 @@ fn in_parts<T: Send>(out: &mut [T], per_cycle: usize, work: impl Fn(usize, &mut 
     parallel::for_each_chunk(out, len.next_multiple_of(MOST_BYTES), work);
 }
 
-/// Stores as many bytes as `out` has room for.
+/// Stores the first bytes of a vector.
 #[inline(always)]
-fn store_bytes<S: Simd>(bytes: S::i8s, out: &mut [i8]) {
-    match out.get_mut(..4 * lanes::<S>()) {
-        Some(whole) => bytes.store_slice(whole),
-        None => out.copy_from_slice(&bytes.as_slice()[..out.len()]),
+fn store_tail<S: Simd>(bytes: S::i8s, out: &mut [i8]) {
+    if !out.is_empty() {
+        out.copy_from_slice(&bytes.as_slice()[..out.len()]);
     }
 }
 
@@ -32,13 +31,22 @@ pub fn quantize(x: &[f32], factor: f32, saturation: Saturation, out: &mut [i8]) 
 #[inline(always)]
 pub(super) fn quantize_with<S: Simd>(simd: S, x: &[f32], factor: f32, saturation: Saturation, out: &mut [i8]) {
     let saturator = saturation.on(simd);
-    for (x, out) in x.chunks(4 * lanes::<S>()).zip(out.chunks_mut(4 * lanes::<S>())) {
-        let mut steps = [splat(simd, 0.); 4];
-        for (index, steps) in steps.iter_mut().enumerate() {
-            *steps = load(simd, x.get(index * lanes::<S>()..).unwrap_or_default()) * factor;
-        }
-        store_bytes::<S>(saturator.bytes(steps), out);
+    let (mut whole, len) = (out.chunks_exact_mut(4 * lanes::<S>()), 4 * lanes::<S>());
+    let mut x = x.chunks(len);
+    for (out, x) in whole.by_ref().zip(x.by_ref()) {
+        saturator.bytes(scaled(simd, &x[..len], factor)).store_slice(out);
     }
+    store_tail::<S>(saturator.bytes(scaled(simd, x.next().unwrap_or_default(), factor)), whole.into_remainder());
+}
+
+/// The first four vectors of `x`, times a factor.
+#[inline(always)]
+fn scaled<S: Simd>(simd: S, x: &[f32], factor: f32) -> [Vector<S>; 4] {
+    let mut vectors = [splat(simd, 0.); 4];
+    for (index, vector) in vectors.iter_mut().enumerate() {
+        *vector = load(simd, x.get(index * lanes::<S>()..).unwrap_or_default()) * factor;
+    }
+    vectors
 }
 
 /// The real numbers that bytes stand for.
@@ -101,14 +109,24 @@ fn combine_rows<S: Simd>(
     out: &mut [i8],
 ) {
     let saturator = saturation.on(simd);
-    let chunks = a.chunks(4 * lanes::<S>()).zip(b.chunks(4 * lanes::<S>()));
-    for ((a, b), out) in chunks.zip(out.chunks_mut(4 * lanes::<S>())) {
-        let (mut steps, others) = (reals(simd, a, grids[0]), reals(simd, b, grids[1]));
-        for (steps, other) in steps.iter_mut().zip(others) {
-            *steps = if arithmetic == Arithmetic::Add { *steps + other } else { *steps * other };
-        }
-        store_bytes::<S>(saturator.bytes(steps), out);
+    let (len, tail_start) = (4 * lanes::<S>(), out.len() - out.len() % (4 * lanes::<S>()));
+    for ((a, b), out) in a.chunks_exact(len).zip(b.chunks_exact(len)).zip(out.chunks_exact_mut(len)) {
+        saturator.bytes(combined(simd, arithmetic, [a, b], grids)).store_slice(out);
     }
+    if tail_start < out.len() {
+        let steps = combined(simd, arithmetic, [&a[tail_start..], &b[tail_start..]], grids);
+        store_tail::<S>(saturator.bytes(steps), &mut out[tail_start..]);
+    }
+}
+
+/// The results for the first bytes of both operands.
+#[inline(always)]
+fn combined<S: Simd>(simd: S, arithmetic: Arithmetic, [a, b]: [&[i8]; 2], grids: [Grid; 2]) -> [Vector<S>; 4] {
+    let (mut results, others) = (reals(simd, a, grids[0]), reals(simd, b, grids[1]));
+    for (result, other) in results.iter_mut().zip(others) {
+        *result = if arithmetic == Arithmetic::Add { *result + other } else { *result * other };
+    }
+    results
 }
 
 /// What the first bytes stand for.
