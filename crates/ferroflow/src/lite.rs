@@ -41,7 +41,8 @@ crate::options! {
 /// Turns a Keras model, a SavedModel or traced functions into a `.tflite` model: Python's `TFLiteConverter`.
 ///
 /// The file has only builtin operators. Variables become constants of the values that they have at
-/// [`convert`](Self::convert), unless a signature assigns them, and sizes that are unknown can be chosen when it is run.
+/// [`convert`](Self::convert), unless a signature assigns them, and sizes that are unknown can be chosen when it is
+/// run.
 ///
 /// ```
 /// use ferroflow::lite::{Converter, Optimize};
@@ -194,8 +195,8 @@ impl Converter {
     /// Makes the model, and runs it on any samples.
     ///
     /// # Errors
-    /// `Unimplemented` if it has ops that no builtins stand for, which the message names all at once. `InvalidArgument` for
-    /// int8 without samples, and for a sample that does not fit the inputs or is not finite.
+    /// `Unimplemented` if it has ops that no builtins stand for, which the message names all at once. `InvalidArgument`
+    /// for int8 without samples, and for a sample that does not fit the inputs or is not finite.
     pub fn convert(&self) -> Result<Converted> {
         match &self.stray_key {
             Some(key) => Err(error!(NotFound, "there are samples for {key:?}, but no such signature")),

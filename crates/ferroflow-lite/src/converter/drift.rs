@@ -42,8 +42,8 @@ impl Drift {
         if self.squared_error == 0. { 0. } else { (self.squared_error / self.squared_size).sqrt() }
     }
 
-    /// The part of the rows whose greatest element stayed in its place: for a classifier, of the predictions that are the
-    /// same. `None` unless the output is a batch of float vectors.
+    /// The part of the rows whose greatest element stayed in its place: for a classifier, of the predictions that are
+    /// the same. `None` unless the output is a batch of float vectors.
     pub fn top_agreement(&self) -> Option<f64> {
         (self.rows > 0).then(|| self.agreeing_rows as f64 / self.rows as f64)
     }
@@ -95,7 +95,8 @@ impl fmt::Display for Drift {
     }
 }
 
-/// A signature's outputs for a list of inputs, both as real numbers even where the file takes or gives integers for them.
+/// A signature's outputs for a list of inputs, both as real numbers even where the file takes or gives integers for
+/// them.
 pub(super) fn call_with_reals(runner: &SignatureRunner, arguments: &Tensors) -> Result<Tensors> {
     let stored = |((name, details), real): (&(String, TensorDetails), &Tensor)| match details.quantization() {
         Some((scale, zero)) => {

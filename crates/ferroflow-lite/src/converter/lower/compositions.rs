@@ -146,8 +146,8 @@ fn scattered(x: &Tensor, indices: &Tensor, updates: &Tensor) -> Result<Tensor> {
     op("ScatterNd").input(indices).input(updates).input(tf::shape(x, indices.dtype())).output()
 }
 
-/// `x` with the parts that the indices name replaced, where the indices reach over `depth` axes. As on TensorFlow's CPU,
-/// the last update of a part is the one that stays.
+/// `x` with the parts that the indices name replaced, where the indices reach over `depth` axes. As on TensorFlow's
+/// CPU, the last update of a part is the one that stays.
 fn overwritten(x: &Tensor, indices: &Tensor, updates: &Tensor, depth: usize, rank: usize) -> Result<Tensor> {
     let (sizes, indices) = (tf::shape(x, ())?, tf::reshape(tf::cast(indices, DType::Int32), [-1, depth as i64])?);
     let mut places = indices.slice(s![.., 0])?;

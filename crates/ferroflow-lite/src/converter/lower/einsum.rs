@@ -22,7 +22,8 @@ pub(super) fn lower(equation: &str, inputs: &[Tensor]) -> Lowered {
     let (first_needs, second_needs) = ([&result[..], &second.labels].concat(), [&result[..], &first.labels].concat());
     let (first, second) = (first.summed_but(&first_needs)?, second.summed_but(&second_needs)?);
 
-    // Weights go on the right, where Lite packs them. Otherwise the order is the one that spares the result a transpose.
+    // Weights go on the right, where Lite packs them. Otherwise the order is the one that spares the result a
+    // transpose.
     let leading = result.iter().find(|label| first.labels.contains(label) != second.labels.contains(label));
     let second_leads = leading.is_some_and(|label| second.labels.contains(label));
     let swaps = !first.tensor.is_symbolic() || (second.tensor.is_symbolic() && second_leads);

@@ -1,7 +1,7 @@
 //! An LSTM or a GRU as a loop over its steps.
 //!
-//! Lite's own LSTM operator keeps its state from one call to the next, needs a fixed batch size and knows no masks, so a
-//! loop is what computes the same as the layer.
+//! Lite's own LSTM operator keeps its state from one call to the next, needs a fixed batch size and knows no masks, so
+//! a loop is what computes the same as the layer.
 
 use tf::internal::Op;
 

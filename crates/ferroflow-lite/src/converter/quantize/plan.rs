@@ -35,7 +35,8 @@ impl Plan {
         plan
     }
 
-    /// An operator that only moves values is no reason to round them: it is int8 if they are already, or are about to be.
+    /// An operator that only moves values is no reason to round them: it is int8 if they are already, or are about to
+    /// be.
     fn spare_idle_conversions(&mut self, graph: &Graph) {
         let only_moves = |kernel: Kernel| matches!(kernel, Kernel::Moving | Kernel::Joining);
         let mut is_wanted = vec![false; graph.values.len()];

@@ -37,8 +37,8 @@ fn masked_scores(graph: &Graph, ranges: &[Range]) -> Vec<Id> {
     found
 }
 
-/// The statistics of a norm, from the squares to the `RSQRT`, if some rows' variance would be rounded to next to nothing.
-/// Those rows would then be scaled up without bound.
+/// The statistics of a norm, from the squares to the `RSQRT`, if some rows' variance would be rounded to next to
+/// nothing. Those rows would then be scaled up without bound.
 fn coarse_variances(graph: &Graph, ranges: &[Range]) -> Vec<Id> {
     let makers: HashMap<_, _> =
         graph.operators.iter().filter_map(|maker| Some((*maker.outputs.first()?, maker))).collect();

@@ -17,8 +17,8 @@ pub(super) fn reshape(editor: &mut Editor, operator: &Operator) -> Result<Option
     Ok(source.map(|source| editor.add_like(output, "RESHAPE", &[source, sizes])))
 }
 
-/// A reshape that only gives back the axes that the operator before it dropped: those that a reduction took away, or the
-/// leading ones that were joined into the rows of a `FULLY_CONNECTED`.
+/// A reshape that only gives back the axes that the operator before it dropped: those that a reduction took away, or
+/// the leading ones that were joined into the rows of a `FULLY_CONNECTED`.
 pub(super) fn restored_axes(editor: &mut Editor, operator: &Operator) -> Result<Option<Id>> {
     let (&[x, _], "RESHAPE") = (&operator.inputs[..], operator.name) else { return Ok(None) };
     let spec = editor.spec(operator.outputs[0]).clone();

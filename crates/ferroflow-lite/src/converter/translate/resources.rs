@@ -56,7 +56,8 @@ impl Resource {
 }
 
 impl Resources {
-    /// The value that stands for a handle in `graph`. A resource that Lite has no kind for is noted among the `refused`.
+    /// The value that stands for a handle in `graph`. A resource that Lite has no kind for is noted among the
+    /// `refused`.
     pub(super) fn handle(&mut self, graph: &mut Graph, handle: &Tensor, refused: &mut BTreeSet<String>) -> Result<Id> {
         if let Some(known) = self.0.iter().find(|known| known.handle.id() == handle.id()) {
             return Ok(known.emit_handle(graph));
