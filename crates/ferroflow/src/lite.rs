@@ -1,5 +1,8 @@
 //! TensorFlow Lite: running `.tflite` models with an [`Interpreter`], and writing them with a [`Converter`].
 //!
+//! Models in int8 and uint8 run on integer kernels, and quantised weights stay as small as the file has them. An
+//! operator that has no such kernel computes in float32, and its result is rounded to its grid.
+//!
 //! ```
 //! use ferroflow::{self as tf, keras, keras::layers::*, lite};
 //!
