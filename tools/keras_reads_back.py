@@ -57,12 +57,38 @@ def check_optimizers(scratch: str) -> None:
                 np.testing.assert_array_equal(got.numpy(), wanted.numpy(), f"{optimizer.name}: {wanted.path}")
 
 
+def check_policies(scratch: str) -> None:
+    """Quantised and mixed models keep their policies, their weights and the scale of their loss."""
+    keras.mixed_precision.set_global_policy("mixed_float16")
+    mixed = keras.Sequential([keras.Input((4,)), keras.layers.Dense(3), keras.layers.Dense(1, dtype="float32")])
+    keras.mixed_precision.set_global_policy("float32")
+    mixed.compile("adam", "mse", run_eagerly=True)
+    mixed.fit(np.eye(4), np.ones(4), batch_size=1, verbose=0)
+    mixed.save(f"{scratch}/mixed.keras")
+    records, ids = FOLDER.parent.parent / "keras/records/policies", np.array([[3, 1, 0, 2]])
+    quantized = [
+        (path, keras.models.load_model(path)) for path in (records / "mapped.keras", records / "int8_bfloat16.keras")
+    ]
+    for original, theirs in [(Path(scratch, "mixed.keras"), mixed), *quantized]:
+        for ending in (".keras", ".h5"):
+            subprocess.run([sys.argv[1], "convert", original, f"{scratch}/policies{ending}"], check=True)
+            ours = keras.models.load_model(f"{scratch}/policies{ending}")
+            assert [layer.compute_dtype for layer in ours.layers] == [layer.compute_dtype for layer in theirs.layers]
+            pairs = [(ours(ids), theirs(ids)), *zip(ours.weights, theirs.weights, strict=True)]
+            if theirs.compiled and ending == ".keras":
+                pairs += zip(ours.optimizer.variables, theirs.optimizer.variables, strict=True)
+            for got, wanted in pairs:
+                assert got.dtype == wanted.dtype, f"{original} as {ending}"
+                np.testing.assert_array_equal(np.float64(got.numpy()), np.float64(wanted.numpy()), f"{original}")
+
+
 def main() -> None:
     expected = np.load(FOLDER / "expected.npz")
     names = sorted({key.split("/")[0] for key in expected if not key.startswith(SKIPPED)} - {REFUSED})
     with tempfile.TemporaryDirectory() as scratch:
         check_refusal(scratch)
         check_optimizers(scratch)
+        check_policies(scratch)
         for name in names:
             inputs = [expected[key] for key in expected if key.startswith(f"{name}/input_")]
             for ending in (".keras", ".h5", ".weights.h5"):

@@ -6,6 +6,7 @@ pub use crate::api::control::sweep;
 #[cfg(feature = "gpu")]
 pub use crate::backend::gpu::{back_up_gpu, lose_gpu};
 pub use crate::backend::on_host;
+pub use crate::dispatch::autocast::autocast;
 pub use crate::dispatch::copies::OwnStream;
 pub use crate::dispatch::registry::{OpFamily, differentiable_ops, op_summaries};
 pub use crate::dispatch::{Op, op_of};

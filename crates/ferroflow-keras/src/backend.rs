@@ -10,7 +10,8 @@ thread_local! {
     static FLOATX: Cell<DType> = const { Cell::new(DType::Float32) };
 }
 
-/// The dtype of the layers and inputs that this thread makes; float32 unless it is set.
+/// The dtype of the inputs that this thread makes, and of its layers unless they have a
+/// [policy](crate::mixed_precision); float32 unless it is set.
 pub fn floatx() -> DType {
     FLOATX.get()
 }
@@ -35,7 +36,8 @@ pub const fn image_data_format() -> DataFormat {
     DataFormat::ChannelsLast
 }
 
-/// Restarts this thread's automatic layer names. Memory needs no clearing: a model is freed when it is dropped.
+/// Restarts this thread's automatic layer names, and its global dtype policy. Memory needs no clearing: a model is freed when it is dropped.
 pub fn clear_session() {
     crate::engine::naming::reset();
+    crate::mixed_precision::reset_global_policy();
 }

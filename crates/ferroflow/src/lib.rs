@@ -87,8 +87,8 @@ pub mod keras {
         AnyLayer, Batch, BatchSource, BuildContext, Call, CallContext, Choice, Compile, Config, ConfigValue, Evaluate,
         Fit, FromConfig, History, Input, Layer, Logs, LossWeights, Losses, Metrics, Model, OnBatch, Predict,
         Sequential, Shared, Stackable, Weight, activations, applications, backend, callbacks, constraints, datasets,
-        distribute, initializers, layers, losses, metrics, models, ops, optimizers, preprocessing, regularizers,
-        saving, sequential, utils,
+        distribute, initializers, layers, losses, metrics, mixed_precision, models, ops, optimizers, preprocessing,
+        quantizers, regularizers, saving, sequential, utils,
     };
 }
 

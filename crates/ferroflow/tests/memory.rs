@@ -42,6 +42,9 @@ fn measure(count: usize, mut work: impl FnMut() -> Result<()>) -> Result<(usize,
 
 #[test]
 fn memory_is_flat_once_warm() -> Result<()> {
+    // This comes first, while there are no spare buffers whose release would hide what a model holds.
+    ["int8", "int4"].into_iter().try_for_each(check_quantized_model)?;
+
     let (folder, x) = (tempfile::tempdir()?, tf::ones([1, 4], ())?);
     keras::sequential![keras::Input::new([4]), Dense::new(3).activation("relu")]?.export(folder.path())?;
     let load = || tf::saved_model::load(folder.path(), ())?.signature("serving_default");
@@ -56,5 +59,36 @@ fn memory_is_flat_once_warm() -> Result<()> {
         (tf::ones([32, 34, 34, 1], ())?, tf::ones([32, 10], ())?, 32 * 32 * 32 * 32 * 4);
     let (allocated, _) = measure(5, || model.train_on_batch(&images, &targets, ()).map(drop))?;
     assert!(allocated / 5 < activations / 20, "a warm step allocates {} bytes", allocated / 5);
+    Ok(())
+}
+
+fn bytes_in_use() -> usize {
+    ALLOCATED.load(Relaxed) - FREED.load(Relaxed)
+}
+
+/// A quantised model holds little more than its weights, both where it was quantised and after a load.
+fn check_quantized_model(mode: &str) -> Result<()> {
+    let (folder, ids) = (tempfile::tempdir()?, tf::constant([[1, 2, 3]])?);
+    let quantized = || {
+        let input = keras::Input::new([3]).dtype(tf::int32);
+        let table = ReversibleEmbedding::new(2048, 1024).tie_weights(false).shared();
+        let h = table.apply(&input)?;
+        let h = Dense::new(1024).apply(MultiHeadAttention::new(8, 128).apply([&h, &h]))?;
+        let model = keras::Model::new(&input, table.apply_with(h, Call::new().value("reverse", true))?)?;
+        model.predict(&ids, ())?;
+        model.quantize(mode)?;
+        model.save(folder.path().join("model.keras")).map(|()| model)
+    };
+    let loaded = || keras::models::load_model(folder.path().join("model.keras"), ());
+    for (how, make) in [("quantised", &quantized as &dyn Fn() -> Result<keras::Model>), ("loaded", &loaded)] {
+        let before = bytes_in_use();
+        let model = make()?;
+        model.predict(&ids, ())?;
+        let held = bytes_in_use().saturating_sub(before);
+        let bytes = |weight: &tf::Variable| weight.shape().num_elements().unwrap() * weight.dtype().size();
+        let weights: usize = model.weights().iter().map(bytes).sum();
+        println!("a model that is {how} as {mode} holds {held} bytes for {weights} of weights");
+        assert!(held * 10 <= weights * 13);
+    }
     Ok(())
 }

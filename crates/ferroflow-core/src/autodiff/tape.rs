@@ -218,7 +218,7 @@ impl GradientTape {
 
 /// A source's value, which for a variable is not its handle.
 pub(crate) fn value_of(source: &Tensor) -> Result<Tensor> {
-    Variable::from_handle(source).map_or_else(|| Ok(source.clone()), |variable| variable.read_value())
+    Variable::from_handle(source).map_or_else(|| Ok(source.clone()), |variable| variable.read_stored())
 }
 
 impl Default for GradientTape {

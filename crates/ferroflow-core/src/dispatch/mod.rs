@@ -2,6 +2,7 @@
 
 mod args;
 mod attr;
+pub(crate) mod autocast;
 mod builder;
 pub mod context;
 pub(crate) mod copies;

@@ -6,9 +6,16 @@ use crate::value::variable::TrainableValue;
 use crate::{Element, IntoTensor, IntoTensors, Result, Tensor, Tensors, Variable};
 
 impl Variable {
-    /// The value now; while tracing, the value at this point of each call.
+    /// The value now; while tracing, the value at this point of each call. A Keras layer with mixed precision gets it in the
+    /// dtype in which it computes.
     #[track_caller]
     pub fn read_value(&self) -> Result<Tensor> {
+        self.cast_after_read(self.read_stored()?)
+    }
+
+    /// The value in the variable's own dtype.
+    #[track_caller]
+    pub(crate) fn read_stored(&self) -> Result<Tensor> {
         note_variable_access(self)?;
         op("ReadVariableOp").input(self.handle()).attr("dtype", self.dtype()).output()
     }
@@ -26,17 +33,18 @@ impl Variable {
     #[track_caller]
     pub fn sparse_read(&self, indices: impl IntoTensor) -> Result<Tensor> {
         note_variable_access(self)?;
-        op("ResourceGather").input(self.handle()).input(indices).attr("dtype", self.dtype()).output()
+        let rows = op("ResourceGather").input(self.handle()).input(indices).attr("dtype", self.dtype()).output()?;
+        self.cast_after_read(rows)
     }
 
     /// See [`Tensor::item`].
     pub fn item<T: Element>(&self) -> Result<T> {
-        self.read_value()?.item()
+        self.read_stored()?.item()
     }
 
     /// See [`Tensor::to_vec`].
     pub fn to_vec<T: Element>(&self) -> Result<Vec<T>> {
-        self.read_value()?.to_vec()
+        self.read_stored()?.to_vec()
     }
 
     /// Replaces the value.
@@ -84,6 +92,7 @@ impl Variable {
 
     #[track_caller]
     fn update(&self, name: &str, indices: Option<Tensor>, value: Result<Tensor>) -> Result<()> {
+        let value = value.and_then(|value| self.cast_before_write(value));
         op(name).input(self.handle()).inputs(indices).input(value).unpack().map(|[]| ())
     }
 }

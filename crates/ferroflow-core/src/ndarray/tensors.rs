@@ -33,7 +33,7 @@ impl Variable {
     /// # Errors
     /// While tracing.
     pub fn numpy(&self) -> Result<NDArray> {
-        self.read_value()?.numpy()
+        self.read_stored()?.numpy()
     }
 }
 

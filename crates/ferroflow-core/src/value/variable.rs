@@ -46,6 +46,8 @@ pub(crate) struct VariableCell {
     pub name: String,
     pub spec: TensorSpec,
     trainable: AtomicBool,
+    /// Whether a layer with mixed precision reads it in the dtype in which it computes.
+    autocasts: AtomicBool,
     /// Only a variable of an imported graph can lack a value.
     pub is_initialized: AtomicBool,
     /// Counts the writes, so that a plan can tell whether what it derived from the value still holds.
@@ -66,6 +68,7 @@ impl Variable {
             name: name.to_owned(),
             spec,
             trainable: AtomicBool::new(false),
+            autocasts: AtomicBool::new(true),
             is_initialized: AtomicBool::new(false),
             version: AtomicU64::new(0),
             note: OnceLock::new(),
@@ -141,6 +144,15 @@ impl Variable {
     /// Freezes or unfreezes it.
     pub fn set_trainable(&self, trainable: bool) {
         self.cell().trainable.store(trainable, Ordering::Relaxed);
+    }
+
+    pub(crate) fn autocasts(&self) -> bool {
+        self.cell().autocasts.load(Ordering::Relaxed)
+    }
+
+    #[doc(hidden)]
+    pub fn set_autocast(&self, autocasts: bool) {
+        self.cell().autocasts.store(autocasts, Ordering::Relaxed);
     }
 
     #[doc(hidden)]

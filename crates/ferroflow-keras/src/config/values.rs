@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use crate::mixed_precision::DTypePolicy;
 use crate::prelude::*;
 
 /// A type that a [`Config`] can hold: numbers, text, dtypes, shapes, layers, initializers and the like, and `Option`s
@@ -130,10 +131,10 @@ impl ConfigValue for DType {
         Ok(self.name().into())
     }
 
-    /// Takes a dtype policy too. A mixed one keeps its weights in float32, and here computes in that as well.
+    /// Takes a dtype policy too. That stands for the dtype of its weights.
     fn from_json(value: &Value) -> Result<Self> {
         match value.as_str().or(value["config"]["name"].as_str()).ok_or_else(|| mismatch("a dtype", value))? {
-            "mixed_float16" | "mixed_bfloat16" => Ok(Self::Float32),
+            name if name.starts_with("mixed_") => Ok(DTypePolicy::new(name)?.variable_dtype()),
             name => name.parse(),
         }
     }

@@ -5,6 +5,7 @@ use std::sync::OnceLock;
 use crate::constraints::AnyConstraint;
 use crate::dialect::Dialect;
 use crate::initializers::AnyInitializer;
+use crate::mixed_precision::DTypePolicy;
 use crate::prelude::*;
 use crate::regularizers::AnyRegularizer;
 
@@ -15,7 +16,7 @@ pub struct BuildContext {
     pub(crate) specs: Vec<TensorSpec>,
     /// How many ragged axes each input has. It is empty if the layer is built without a call.
     pub(crate) ragged_ranks: Vec<usize>,
-    pub(crate) dtype: DType,
+    pub(crate) policy: DTypePolicy,
     pub(crate) dialect: Dialect,
 }
 
@@ -32,6 +33,8 @@ options! {
         trainable: bool = true,
         /// The dtype, if it is not the layer's.
         dtype: DType as some = None,
+        /// Whether a call with [mixed precision](crate::mixed_precision) reads it in the compute dtype, as it does by default.
+        autocast: bool = true,
     }
     from &str, AnyInitializer => initializer
 }
@@ -74,9 +77,14 @@ impl BuildContext {
         Ok(self.specs[0].shape())
     }
 
-    /// The dtype of the layer's weights and computations.
+    /// The dtype of the layer's weights. Without mixed precision it is that of its computations too.
     pub fn dtype(&self) -> DType {
-        self.dtype
+        self.policy.variable_dtype()
+    }
+
+    /// The layer's policy, for the layers that it makes. It is never a quantised one.
+    pub fn dtype_policy(&self) -> DTypePolicy {
+        self.policy
     }
 
     /// Makes a weight. Keep it in a field of the layer, where [`Module`] finds it.
@@ -110,14 +118,15 @@ impl BuildContext {
         options: Weight,
         fans: Option<[usize; 2]>,
     ) -> Result<Variable> {
-        let Weight { initializer, regularizer, constraint, trainable, dtype } = options;
+        let Weight { initializer, regularizer, constraint, trainable, dtype, autocast } = options;
         regularizer.check().and(constraint.check())?;
-        let dtype = dtype.unwrap_or(self.dtype);
+        let dtype = dtype.unwrap_or(self.dtype());
         let initializer =
             initializer.unwrap_or_else(|| if dtype.is_floating() { "glorot_uniform" } else { "zeros" }.into());
         let value = crate::initializers::first_value(initializer.get()?, shape.dims()?, dtype, fans)?;
         let options = tf::VariableOptions::new().name(format!("{}/{name}", self.path)).trainable(trainable);
         let weight = Variable::with_options(value, options.dtype(dtype).shape(shape))?;
+        weight.set_autocast(autocast);
         weight.set_note(WeightRules { regularizer, constraint, path: OnceLock::new() });
         Ok(weight)
     }

@@ -70,6 +70,7 @@ pub struct CallContext {
     /// Whether the inputs' masks were an argument of the call, rather than carried by the inputs.
     pub(crate) is_mask_given: bool,
     pub(super) is_frozen: bool,
+    pub(super) compute_dtype: Option<DType>,
     pub(super) call: Call,
     /// The arguments that the layer has asked for, so that any other can be refused.
     pub(super) asked: RefCell<Vec<String>>,
@@ -79,6 +80,11 @@ impl CallContext {
     /// Whether the call is part of training.
     pub fn training(&self) -> bool {
         self.scope.training == Some(true)
+    }
+
+    /// The dtype in which the layer computes. Its floating-point inputs have been cast to it, and its weights read as it.
+    pub fn compute_dtype(&self) -> DType {
+        self.compute_dtype.unwrap_or_else(crate::backend::floatx)
     }
 
     pub(crate) fn has(&self, quirk: Quirk) -> bool {
@@ -95,7 +101,7 @@ impl CallContext {
     /// # Errors
     /// If `loss` is itself an error.
     pub fn add_loss(&self, loss: impl IntoTensor) -> Result<()> {
-        let loss = tf::reduce_sum(loss, ())?;
+        let loss = tf::reduce_sum(super::dtypes::widened(&loss.into_tensor()?), ())?;
         self.scope.gathered.losses.borrow_mut().push(loss);
         Ok(())
     }

@@ -1,6 +1,6 @@
 //! Keras's rules for dtypes: what a layer casts on the way in and out, and what mixed dtypes come to.
 
-use super::notes;
+use super::{Precision, notes};
 use crate::backend::floatx;
 use crate::dialect::{Dialect, Quirk};
 use crate::prelude::*;
@@ -38,6 +38,14 @@ impl DtypeRule {
         }
         let is_idle = matches!(self, Self::Recoloured) && training == Some(false);
         if is_idle && dialect.has(Quirk::IdleRecolouringKeepsIntegers) { Self::Autocast } else { self }
+    }
+
+    /// Images are changed in many small steps, and in 16 bits a pixel's position is not even exact.
+    pub(super) fn precision(self) -> Precision {
+        match self {
+            Self::Pixels | Self::Equalized | Self::Resized | Self::Recoloured => Precision::Float32,
+            _ => Precision::Policy,
+        }
     }
 
     pub(super) fn cast_inputs(self, inputs: &mut Tensors, dtype: DType, dialect: Dialect) -> Result<()> {
@@ -110,6 +118,20 @@ pub(crate) fn promote(left: DType, right: DType) -> DType {
 
 pub(crate) fn gives_float64(dtype: DType, dialect: Dialect) -> bool {
     matches!(dtype, DType::Int64 | DType::UInt64) && dialect.has(Quirk::WideIntegersGiveFloat64)
+}
+
+pub(crate) fn is_half(dtype: DType) -> bool {
+    matches!(dtype, DType::Float16 | DType::BFloat16)
+}
+
+/// Floats of 16 bits as [`floatx`], in which losses and metrics are computed whatever the layers' policies.
+pub(crate) fn widened(x: &Tensor) -> Result<Tensor> {
+    if is_half(x.dtype()) { notes::cast(x, floatx()) } else { Ok(x.clone()) }
+}
+
+/// [`as_float`], and [`widened`].
+pub(crate) fn as_wide_float(x: &Tensor) -> Result<Tensor> {
+    widened(&as_float(x)?)
 }
 
 /// Integers and flags as floats, with their mask.

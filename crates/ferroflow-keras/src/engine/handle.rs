@@ -15,7 +15,10 @@ use super::revision::Revision;
 use super::{WeightRules, naming};
 use crate::Layer;
 use crate::dialect::{Dialect, Quirk};
+use crate::mixed_precision::parts::PartPolicies;
+use crate::mixed_precision::{DTypePolicy, global_policy};
 use crate::prelude::*;
+use crate::quantizers::{QuantizationConfig, check_groups};
 use crate::regularizers::AnyRegularizer;
 
 /// A layer or model of any type. Clones are handles to the same layer, and share its weights.
@@ -40,7 +43,13 @@ pub(crate) struct State {
     pub trainable: bool,
     /// The weights that freezing made untrainable, and that thawing gives back.
     frozen: Vec<Variable>,
-    pub dtype: DType,
+    pub policy: DTypePolicy,
+    /// Why it could not have the policy that it was given, for its next call to report.
+    pub refused_policy: Option<tf::Error>,
+    /// What a quantised policy leaves unsaid, if that is known.
+    pub quantization: Option<QuantizationConfig>,
+    /// What waits for the layers that `build` makes.
+    pub part_policies: Option<PartPolicies>,
     pub activity_regularizer: Option<AnyRegularizer>,
     /// The inputs that it was built for.
     pub built_for: Option<Vec<TensorSpec>>,
@@ -80,7 +89,10 @@ impl AnyLayer {
             dialect: Dialect::default(),
             trainable: true,
             frozen: Vec::new(),
-            dtype: crate::backend::floatx(),
+            policy: global_policy(),
+            refused_policy: None,
+            quantization: None,
+            part_policies: None,
             activity_regularizer: None,
             built_for: None,
             ragged_ranks: Vec::new(),
@@ -101,7 +113,7 @@ impl AnyLayer {
     }
 
     /// The state, for a change that traces of the layer must follow.
-    pub(super) fn changed_state(&self) -> parking_lot::MutexGuard<'_, State> {
+    pub(crate) fn changed_state(&self) -> parking_lot::MutexGuard<'_, State> {
         self.0.revision.advance();
         self.state()
     }
@@ -175,9 +187,25 @@ impl AnyLayer {
         self.state().built_for.is_some()
     }
 
-    /// The dtype of its weights and computations.
+    /// The dtypes of its weights and of its computations.
+    pub fn dtype_policy(&self) -> DTypePolicy {
+        self.state().policy
+    }
+
+    /// The dtype in which it computes.
     pub fn compute_dtype(&self) -> DType {
-        self.state().dtype
+        self.dtype_policy().compute_dtype()
+    }
+
+    /// The dtype of its weights, unless they are quantised.
+    pub fn variable_dtype(&self) -> DType {
+        self.dtype_policy().variable_dtype()
+    }
+
+    /// Lets go of frozen weights that the layer has replaced.
+    pub(crate) fn forget_lost_weights(&self) {
+        let own = self.parts().variables;
+        self.state().frozen.retain(|frozen| own.iter().any(|(_, weight)| weight == frozen));
     }
 
     /// Whether training may change the weights.
@@ -289,6 +317,7 @@ impl AnyLayer {
                 value.shape()
             );
             *value = tf::convert_to_tensor(value.numpy(), weight.dtype())?;
+            check_groups(weight, || Ok(value.clone()))?;
         }
         pairs.into_iter().try_for_each(|(weight, value)| weight.assign(value))
     }

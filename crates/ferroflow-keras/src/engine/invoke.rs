@@ -2,11 +2,14 @@
 
 use std::thread;
 
-use tf::internal::{Step, variables_made_while_tracing};
+use tf::internal::{Step, autocast, variables_made_while_tracing};
 
+use super::dtypes::{is_half, widened};
 use super::notes::{mask_of, rows_of, with_mask};
-use super::{Argument, RaggedRule, Scope, ragged, symbolic};
+use super::precision::cast_where;
+use super::{Argument, DtypeRule, Precision, RaggedRule, Scope, ragged, symbolic};
 use crate::dialect::Quirk;
+use crate::mixed_precision::DTypePolicy;
 use crate::prelude::*;
 use crate::regularizers::AnyRegularizer;
 use crate::{AnyLayer, BuildContext, Call, CallContext, Layer};
@@ -59,7 +62,7 @@ impl AnyLayer {
     /// # Errors
     /// As [`apply`](Self::apply).
     pub fn build(&self, input_shape: impl Into<TensorShape>) -> Result<()> {
-        self.apply(crate::Input::from_batch_shape(input_shape).dtype(self.compute_dtype()).name("input")).map(drop)
+        self.apply(crate::Input::from_batch_shape(input_shape).dtype(self.variable_dtype()).name("input")).map(drop)
     }
 
     /// Applies the layer as the outermost, even inside another's call.
@@ -110,6 +113,7 @@ impl AnyLayer {
 
     fn run(&self, inputs: Tensors, caller: &Scope, mut call: Call) -> Result<Tensors> {
         call.error.take().map_or(Ok(()), Err)?;
+        let policy = self.checked_policy()?;
         let (mut inputs, mut call) = (ragged::pack(inputs)?, call.map(ragged::pack)?);
         for name in self.read().parameters().iter().skip(inputs.len()) {
             let Some(Argument::Tensors(given)) = call.take(name) else { break };
@@ -119,7 +123,12 @@ impl AnyLayer {
         let dialect = caller.dialect_of(self);
         let training = call.training.or(caller.training);
         let dtype_rule = self.read().dtype_rule().when(training, !inputs.names().is_empty(), dialect);
-        dtype_rule.cast_inputs(&mut inputs, self.compute_dtype(), dialect)?;
+        let is_untouched = matches!(dtype_rule, DtypeRule::Untouched);
+        let precision = if is_untouched { Precision::Policy } else { self.read().precision() };
+        dtype_rule.cast_inputs(&mut inputs, precision.input_dtype(policy), dialect)?;
+        if !is_untouched && is_half(policy.compute_dtype()) {
+            call = call.map(|tensors| cast_where(tensors, DType::is_floating, policy.compute_dtype()))?;
+        }
         let is_mask_given = attach_masks(&mut inputs, call.take("mask"))?;
         let ragged_rule = RaggedRule::of(&*self.read(), &inputs)?;
         if call.flat().any(ragged::is_ragged) {
@@ -138,16 +147,18 @@ impl AnyLayer {
             dialect,
             is_mask_given: is_mask_given || matches!(ragged_rule, Some(RaggedRule::Masked { .. })),
             is_frozen: !self.trainable(),
+            compute_dtype: Some(policy.compute_dtype()),
             call,
             asked: Default::default(),
         };
         let layer = self.read();
-        let call_layer = || match ragged_rule {
-            Some(rule) => rule.call(&*layer, &inputs, &context),
-            None => layer.call(&inputs, &context),
-        };
-        let mut outputs =
-            ragged::pack(Scope::enter(Some(context.scope.clone()), || self.stream().during(call_layer))?)?;
+        let mut outputs = precision.run(policy, &inputs, |inputs| {
+            let call_layer = || match ragged_rule {
+                Some(rule) => rule.call(&*layer, inputs, &context),
+                None => layer.call(inputs, &context),
+            };
+            ragged::pack(Scope::enter(Some(context.scope.clone()), || self.stream().during(call_layer))?)
+        })?;
         context.refuse_unasked()?;
         if let Some(given) = given_dtype.filter(|dtype| dtype.is_integer()) {
             outputs = outputs.map(|output| dtype_rule.cast_output(output, given, context.dialect))?;
@@ -165,6 +176,11 @@ impl AnyLayer {
         ragged::unpack(outputs)
     }
 
+    fn checked_policy(&self) -> Result<DTypePolicy> {
+        let state = self.state();
+        state.refused_policy.clone().map_or(Ok(state.policy), Err)
+    }
+
     /// Runs the layer's own `build`, unless that has been done.
     pub(crate) fn build_once<'a>(&self, specs: impl IntoIterator<Item = &'a TensorSpec>) -> Result<()> {
         if self.built() {
@@ -178,10 +194,19 @@ impl AnyLayer {
         let specs = specs.into_iter().cloned().collect();
         let context = self.build_context(specs);
         layer.check_options()?;
-        tf::init_scope(|| Scope::enter(None, || layer.build(&context)))?;
+        self.checked_policy()?;
+        let quantization = self.quantization_config();
+        quantization.check()?;
+        let build = || {
+            layer.build(&context)?;
+            quantization.iter().try_for_each(|config| layer.quantize_weights(config, &context))
+        };
+        tf::init_scope(|| autocast(None, || Scope::enter(None, build)))?;
         self.waiting_restore().fill(&*layer)?;
         self.state().built_for = Some(context.specs);
         drop(layer);
+        let part_policies = self.state().part_policies.take();
+        part_policies.iter().try_for_each(|policies| policies.hand_down(self))?;
         if !self.trainable() {
             self.set_trainable(false);
         }
@@ -194,7 +219,8 @@ impl AnyLayer {
 
     fn build_context(&self, specs: Vec<TensorSpec>) -> BuildContext {
         let (path, ragged_ranks) = (self.name().to_owned(), self.state().ragged_ranks.clone());
-        BuildContext { path, specs, ragged_ranks, dtype: self.compute_dtype(), dialect: self.dialect() }
+        let policy = self.dtype_policy().without_quantization();
+        BuildContext { path, specs, ragged_ranks, policy, dialect: self.dialect() }
     }
 
     /// Lets a layer that is built make further weights.
@@ -203,7 +229,7 @@ impl AnyLayer {
             return Err(error!(FailedPrecondition, "the layer is not built; apply it first"));
         };
         let context = self.build_context(specs);
-        tf::init_scope(|| add(&mut *self.write(), &context))?;
+        tf::init_scope(|| autocast(None, || add(&mut *self.write(), &context)))?;
         if !self.trainable() {
             self.set_trainable(false);
         }
@@ -238,7 +264,7 @@ fn attach_masks(inputs: &mut Tensors, argument: Option<Argument>) -> Result<bool
 
 /// The penalty is for one sample, so that its strength does not depend on the batch size.
 pub(crate) fn add_activity_penalty(regularizer: &AnyRegularizer, output: &Tensor, context: &CallContext) -> Result<()> {
-    let penalty = regularizer.get()?.call(output)?;
+    let penalty = regularizer.get()?.call(&widened(output)?)?;
     if output.rank() == Some(0) || context.has(Quirk::SumsActivityPenalties) {
         return context.add_loss(penalty);
     }

@@ -2,11 +2,13 @@
 
 use std::any::Any;
 
-use super::{DtypeRule, RaggedRule};
+use super::{DtypeRule, Precision, RaggedRule};
 use crate::config::described;
 use crate::dialect::Quirk;
 use crate::layers::lora::{Adapter, Lora};
+use crate::mixed_precision::AnyPolicy;
 use crate::prelude::*;
+use crate::quantizers::{QuantizationConfig, QuantizedWeight};
 use crate::regularizers::AnyRegularizer;
 use crate::{BuildContext, Call, CallContext, Shared};
 
@@ -75,6 +77,11 @@ pub trait Layer: Module + Any {
         DtypeRule::Autocast
     }
 
+    #[doc(hidden)]
+    fn precision(&self) -> Precision {
+        self.dtype_rule().precision()
+    }
+
     /// What it does with ragged inputs, of which `x` is the first, packed.
     #[doc(hidden)]
     fn ragged_rule(&self, x: &Tensor) -> RaggedRule {
@@ -112,6 +119,24 @@ pub trait Layer: Module + Any {
         bail!("a {} cannot have LoRA", self.class_name())
     }
 
+    #[doc(hidden)]
+    fn can_be_quantized(&self) -> bool {
+        false
+    }
+
+    /// What stands for its kernel or its table, once that is quantised.
+    #[doc(hidden)]
+    fn quantized_weight(&self) -> Option<&QuantizedWeight> {
+        None
+    }
+
+    /// Replaces the float weights that `build` has made.
+    #[doc(hidden)]
+    fn quantize_weights(&mut self, config: &QuantizationConfig, context: &BuildContext) -> Result<()> {
+        let _ = (config, context);
+        bail!("a {} cannot be quantised", self.class_name())
+    }
+
     /// Wraps the layer, so that it can be applied several times with the same weights.
     fn shared(self) -> Shared<Self>
     where
@@ -126,6 +151,14 @@ pub trait Layer: Module + Any {
         Self: Sized,
     {
         Shared::named(self, name.into())
+    }
+
+    /// Wraps the layer with a dtype or a [policy](Shared::policy), such as `"mixed_float16"`.
+    fn dtype(self, policy: impl Into<AnyPolicy>) -> Shared<Self>
+    where
+        Self: Sized,
+    {
+        self.shared().policy(policy)
     }
 
     /// See [`Shared::frozen`].

@@ -4,6 +4,7 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
 
+use crate::mixed_precision::AnyPolicy;
 use crate::prelude::*;
 use crate::regularizers::AnyRegularizer;
 use crate::{AnyLayer, Layer};
@@ -51,7 +52,15 @@ impl<L: Layer> Shared<L> {
     /// The dtype of the weights still to be made, to which floating-point inputs are cast.
     #[must_use]
     pub fn dtype(self, dtype: DType) -> Self {
-        self.changed_state().dtype = dtype;
+        self.policy(dtype)
+    }
+
+    /// [`dtype`](Self::dtype) for any [policy](crate::mixed_precision), such as `"mixed_float16"`. One that is unknown is
+    /// reported when the layer is applied.
+    #[must_use]
+    pub fn policy(self, policy: impl Into<AnyPolicy>) -> Self {
+        let refusal = policy.into().0.and_then(|policy| self.set_policy(policy)).err();
+        self.changed_state().refused_policy = refusal;
         self
     }
 

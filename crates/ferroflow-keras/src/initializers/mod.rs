@@ -59,6 +59,11 @@ pub(crate) fn skipped<R>(work: impl FnOnce() -> R) -> R {
     work()
 }
 
+/// Whether this runs inside [`skipped`].
+pub(crate) fn are_skipped() -> bool {
+    IS_LOADING.get()
+}
+
 pub(crate) fn first_value(
     initializer: &dyn Initializer,
     shape: &[usize],

@@ -144,6 +144,7 @@ impl Layer for BatchNormalization {
     });
     passes_masks!();
     dtype_rule!(Float);
+    precision!(Float32);
 
     fn build(&mut self, context: &BuildContext) -> Result<()> {
         let (input, axes) = (context.shape()?, self.axis.resolved(context.shape()?)?);

@@ -2,6 +2,7 @@
 
 use super::lora::{adaptable, with_lora};
 use super::prelude::*;
+use crate::quantizers::{Geometry, QuantizationConfig, QuantizedWeight};
 
 /// [`configurable!`], with the options and state that go with a bias and an activation added. `after_bias`
 /// lists the state that Keras makes later than the bias.
@@ -75,9 +76,9 @@ macro_rules! with_kernel {
             /// The kernel, without what LoRA adds to it.
             ///
             /// # Errors
-            /// If the layer is not built.
+            /// If the layer is not built, or is quantised.
             pub fn kernel(&self) -> Result<&Variable> {
-                built(&self.kernel)
+                super::dense::float_weight(self, &self.kernel)
             }
 
             fn add_kernel(&mut self, context: &BuildContext, shape: &[usize], fans: Option<[usize; 2]>) -> Result<()> {
@@ -90,6 +91,29 @@ macro_rules! with_kernel {
 }
 
 pub(super) use {with_bias, with_kernel};
+
+/// A kernel or a table, which quantising takes away.
+pub(super) fn float_weight<'a>(layer: &dyn Layer, weight: &'a Option<Variable>) -> Result<&'a Variable> {
+    if layer.quantized_weight().is_some() {
+        return Err(error!(FailedPrecondition, "the layer is quantised; its weights() has the codes and the scales"));
+    }
+    built(weight)
+}
+
+/// Inside `impl Layer`, for a layer with the state `quantized` and a `quantize_weights` that fills it.
+macro_rules! quantizable {
+    () => {
+        fn can_be_quantized(&self) -> bool {
+            true
+        }
+
+        fn quantized_weight(&self) -> Option<&$crate::quantizers::QuantizedWeight> {
+            self.quantized.as_ref()
+        }
+    };
+}
+
+pub(super) use quantizable;
 
 with_lora! {
     /// `activation(input · kernel + bias)`, along the last axis.
@@ -104,6 +128,7 @@ with_lora! {
     /// ```
     Dense {
         new(units: usize)
+        after_adapter { quantized: Option<QuantizedWeight>, }
         options {
             /// Whether a bias is added, as it is by default.
             use_bias: bool = true,
@@ -132,6 +157,7 @@ impl Layer for Dense {
     passes_masks!();
     dtype_rule!(Float);
     adaptable!(kernel, kernel_initializer, kernel_regularizer, kernel_constraint);
+    quantizable!();
 
     fn build(&mut self, context: &BuildContext) -> Result<()> {
         ensure!(self.units > 0, "units must be positive");
@@ -142,9 +168,24 @@ impl Layer for Dense {
         self.add_declared_adapter(context)
     }
 
+    fn quantize_weights(&mut self, config: &QuantizationConfig, context: &BuildContext) -> Result<()> {
+        let geometry = Geometry::matrix(self.units);
+        self.quantized = Some(QuantizedWeight::new("kernel", self.kernel()?, geometry, config, context)?);
+        self.kernel = None;
+        Ok(())
+    }
+
     fn call(&self, inputs: &Tensors, _: &CallContext) -> Result<Tensors> {
         let x = inputs.single()?;
         let bias = self.bias().map(Variable::read_value).transpose()?;
-        self.activation.apply(project(x, &self.adapted_kernel()?, bias.as_ref())).into_tensors()
+        let Some(kernel) = &self.quantized else {
+            return self.activation.apply(project(x, &self.adapted_kernel()?, bias.as_ref())).into_tensors();
+        };
+        let mut product = tf::cast(kernel.multiply(x), x.dtype())?;
+        if let Some(adapter) = &self.adapter {
+            let [a, b] = adapter.scaled_factors(x.dtype())?;
+            product = tf::add(product, project(&project(x, &a, None)?, &b, None))?;
+        }
+        self.activation.apply(biased(product, bias)).into_tensors()
     }
 }

@@ -1,7 +1,9 @@
 //! A dense layer over any axes.
 
+use super::dense::quantizable;
 use super::lora::{adaptable, with_lora};
 use super::prelude::*;
+use crate::quantizers::{Equation, QuantizationConfig, QuantizedWeight};
 
 /// The output's sizes without the batch axis. It converts from an array in which -1 is a size taken from the input.
 type OutputShape = TensorShape;
@@ -11,6 +13,7 @@ with_lora! {
     /// `output_shape` leaves out the batch axis and any ellipsis, and has -1 for a size that the input gives.
     EinsumDense {
         new(equation: String as into, output_shape: OutputShape as into)
+        after_adapter { quantized: Option<QuantizedWeight>, }
         options {
             /// The letters of the output's axes that get a bias; by default there is no bias.
             bias_axes: String as some_into = None,
@@ -27,6 +30,13 @@ impl EinsumDense {
             let axes = letters.chars().zip(kernel).filter(|(letter, _)| output.contains(*letter) == is_output);
             axes.map(|(_, &size)| size).fold(1, usize::saturating_mul)
         })
+    }
+
+    fn quantized_product(&self, x: &Tensor, kernel: &QuantizedWeight) -> Result<Tensor> {
+        let equation = Equation::new(&self.equation, x.shape())?;
+        let product = tf::cast(equation.contract(x, kernel), x.dtype());
+        let Some(adapter) = &self.adapter else { return product };
+        tf::add(product, equation.contract_factors(x, adapter.scaled_factors(x.dtype())?))
     }
 
     /// The shapes of the kernel and of the bias.
@@ -72,6 +82,7 @@ impl Layer for EinsumDense {
     configured!();
     dtype_rule!(Float);
     adaptable!(kernel, kernel_initializer, kernel_regularizer, kernel_constraint);
+    quantizable!();
 
     fn build(&mut self, context: &BuildContext) -> Result<()> {
         let (kernel, bias) = self.weight_shapes(context.shape()?)?;
@@ -80,8 +91,20 @@ impl Layer for EinsumDense {
         self.add_declared_adapter(context)
     }
 
+    fn quantize_weights(&mut self, config: &QuantizationConfig, context: &BuildContext) -> Result<()> {
+        let kernel = self.kernel()?;
+        let geometry = Equation::new(&self.equation, context.shape()?)?.geometry(kernel.shape().dims()?)?;
+        self.quantized = Some(QuantizedWeight::new("kernel", kernel, geometry, config, context)?);
+        self.kernel = None;
+        Ok(())
+    }
+
     fn call(&self, inputs: &Tensors, _: &CallContext) -> Result<Tensors> {
-        let product = tf::einsum(&self.equation, [inputs.single()?, &self.adapted_kernel()?]);
+        let x = inputs.single()?;
+        let product = match &self.quantized {
+            Some(kernel) => self.quantized_product(x, kernel),
+            None => tf::einsum(&self.equation, [x, &self.adapted_kernel()?]),
+        };
         self.activation.apply(self.bias.iter().fold(product, tf::add)).into_tensors()
     }
 }

@@ -1,12 +1,13 @@
 //! The layers that start a sequence model, and give it its mask.
 
-use super::dense::project;
-use super::lora::{Adapter, adaptable, add_declared_adapter};
+use super::dense::{float_weight, project, quantizable};
+use super::lora::{Adapter, adaptable, adapted, add_declared_adapter};
 use super::prelude::*;
+use crate::quantizers::{Geometry, QuantizationConfig, QuantizedWeight};
 
 /// [`configurable!`], with the options, state and methods of a table of vectors added.
 macro_rules! with_table {
-    ($(#[$doc:meta])* $name:ident { options { $($options:tt)* } state { $($state:tt)* } }) => {
+    ($(#[$doc:meta])* $name:ident { options { $($options:tt)* } state { $($state:tt)* } $(after_codes { $($later:tt)* })? }) => {
         configurable! {
             $(#[$doc])*
             $name {
@@ -26,7 +27,13 @@ macro_rules! with_table {
                     lora_alpha: f64 as some = None,
                     $($options)*
                 }
-                state { embeddings: Option<Variable>, $($state)* adapter: Option<Adapter>, }
+                state {
+                    embeddings: Option<Variable>,
+                    $($state)*
+                    adapter: Option<Adapter>,
+                    quantized: Option<QuantizedWeight>,
+                    $($($later)*)?
+                }
                 harmless ["input_length", "input_dtype"]
             }
         }
@@ -35,9 +42,9 @@ macro_rules! with_table {
             /// The table, with a row for each integer, and without what LoRA adds to it.
             ///
             /// # Errors
-            /// If the layer is not built.
+            /// If the layer is not built, or is quantised.
             pub fn embeddings(&self) -> Result<&Variable> {
-                built(&self.embeddings)
+                float_weight(self, &self.embeddings)
             }
 
             fn add_table(&mut self, context: &BuildContext) -> Result<()> {
@@ -47,13 +54,22 @@ macro_rules! with_table {
                 add_declared_adapter(self, rank, alpha, context)
             }
 
-            fn look_up(&self, ids: &Tensor) -> Result<Tensor> {
+            fn quantize_table(&mut self, config: &QuantizationConfig, context: &BuildContext) -> Result<()> {
+                let table = QuantizedWeight::new("embeddings", self.embeddings()?, Geometry::Table, config, context)?;
+                (self.quantized, self.embeddings) = (Some(table), None);
+                Ok(())
+            }
+
+            fn look_up(&self, ids: &Tensor, context: &CallContext) -> Result<Tensor> {
                 let ids = if ids.dtype() == DType::Int64 { ids.clone() } else { tf::cast(ids, DType::Int32)? };
                 let mask = self.mask_zero.then(|| ids.not_equal(0)).transpose()?;
-                let rows = match &self.adapter {
-                    Some(adapter) => adapter.merged_rows(&ids)?,
-                    None => self.embeddings()?.sparse_read(ids)?,
+                let mut rows = match &self.quantized {
+                    Some(table) => tf::cast(table.rows(&ids), context.compute_dtype())?,
+                    None => self.embeddings()?.sparse_read(&ids)?,
                 };
+                if let Some(adapter) = &self.adapter {
+                    rows = tf::add(adapter.change_of_rows(&ids), rows)?;
+                }
                 with_mask(&rows, mask.as_ref())
             }
         }
@@ -72,12 +88,14 @@ with_table! {
         options {
             /// Whether both directions use one table, as they do by default.
             tie_weights: bool = true,
-            /// The dtype in which the scores are computed; by default the table's.
+            /// The dtype in which the scores are computed; by default the table's, or once that is
+            /// quantised the layer's compute dtype.
             reverse_dtype: DType as some = None,
             /// Squeezes the scores to within this, by a hyperbolic tangent.
             logit_soft_cap: f64 as some = None,
         }
         state { reverse_embeddings: Option<Variable>, }
+        after_codes { quantized_reverse: Option<QuantizedWeight>, }
     }
 }
 
@@ -97,25 +115,45 @@ impl Layer for Embedding {
     ragged_rule!(EachStep);
     dtype_rule!(Untouched);
     adaptable!(embeddings, embeddings_initializer, embeddings_regularizer, embeddings_constraint);
+    quantizable!();
 
     fn build(&mut self, context: &BuildContext) -> Result<()> {
         self.add_table(context)
     }
 
-    fn call(&self, inputs: &Tensors, _: &CallContext) -> Result<Tensors> {
-        self.look_up(inputs.single()?).into_tensors()
+    fn quantize_weights(&mut self, config: &QuantizationConfig, context: &BuildContext) -> Result<()> {
+        self.quantize_table(config, context)
+    }
+
+    fn call(&self, inputs: &Tensors, context: &CallContext) -> Result<Tensors> {
+        self.look_up(inputs.single()?, context).into_tensors()
     }
 }
 
 impl ReversibleEmbedding {
-    fn scores(&self, vectors: &Tensor) -> Result<Tensor> {
-        let kernel = match (&self.reverse_embeddings, &self.adapter) {
-            (Some(own), _) => own.read_value()?,
-            (None, Some(adapter)) => tf::transpose(adapter.merged(), ())?,
-            (None, None) => tf::transpose(self.embeddings()?, ())?,
+    fn float_scores(&self, vectors: &Tensor) -> Result<Tensor> {
+        let kernel = match &self.reverse_embeddings {
+            Some(own) => own.read_value(),
+            None => tf::transpose(adapted(self.embeddings()?, self.adapter.as_ref()), ()),
         };
-        let dtype = self.reverse_dtype.unwrap_or(kernel.dtype());
-        let scores = project(&tf::cast(vectors, dtype)?, &tf::cast(kernel, dtype)?, None)?;
+        project(vectors, &tf::cast(kernel, vectors.dtype())?, None)
+    }
+
+    fn quantized_scores(&self, vectors: &Tensor, table: &QuantizedWeight) -> Result<Tensor> {
+        let scores = tf::cast(table.multiply(vectors), vectors.dtype());
+        let Some(adapter) = self.adapter.as_ref().filter(|_| self.tie_weights) else { return scores };
+        let [a, b] = adapter.scaled_factors(vectors.dtype())?.map(|factor| tf::transpose(factor, ()));
+        tf::add(scores, project(&project(vectors, &b?, None)?, &a?, None))
+    }
+
+    fn scores(&self, vectors: &Tensor, context: &CallContext) -> Result<Tensor> {
+        let own_dtype = self.embeddings.as_ref().map_or(context.compute_dtype(), Variable::dtype);
+        let vectors = tf::cast(vectors, self.reverse_dtype.unwrap_or(own_dtype))?;
+        let scores = match self.quantized_reverse.as_ref().or(self.quantized.as_ref()) {
+            Some(table) => self.quantized_scores(&vectors, table)?,
+            // As in Keras, mixed precision does not narrow the table for this product.
+            None => tf::internal::autocast(None, || self.float_scores(&vectors))?,
+        };
         self.logit_soft_cap.into_iter().try_fold(scores, |scores, cap| (tf::tanh(scores / cap)? * cap).eval())
     }
 }
@@ -125,6 +163,7 @@ impl Layer for ReversibleEmbedding {
     ragged_rule!(EachStep);
     dtype_rule!(Untouched);
     adaptable!(embeddings, embeddings_initializer, embeddings_regularizer, embeddings_constraint);
+    quantizable!();
 
     fn build(&mut self, context: &BuildContext) -> Result<()> {
         self.add_table(context)?;
@@ -134,9 +173,18 @@ impl Layer for ReversibleEmbedding {
         Ok(())
     }
 
+    fn quantize_weights(&mut self, config: &QuantizationConfig, context: &BuildContext) -> Result<()> {
+        let quantize =
+            |own| QuantizedWeight::new("reverse_embeddings", own, Geometry::TransposedTable, config, context);
+        let reverse = self.reverse_embeddings.as_ref().map(quantize).transpose()?;
+        self.quantize_table(config, context)?;
+        (self.quantized_reverse, self.reverse_embeddings) = (reverse, None);
+        Ok(())
+    }
+
     fn call(&self, inputs: &Tensors, context: &CallContext) -> Result<Tensors> {
-        let is_reversed = context.value("reverse")?.unwrap_or(false);
-        if is_reversed { self.scores(inputs.single()?) } else { self.look_up(inputs.single()?) }.into_tensors()
+        let (x, is_reversed) = (inputs.single()?, context.value("reverse")?.unwrap_or(false));
+        if is_reversed { self.scores(x, context) } else { self.look_up(x, context) }.into_tensors()
     }
 }
 

@@ -22,50 +22,41 @@ options! {
 pub struct Adapter {
     a: Variable,
     b: Variable,
-    #[module(skip)]
-    kernel: Variable,
     scale: f64,
 }
 
 impl Adapter {
-    /// Freezes `kernel`, which is called `name`, and makes its factors. They get its penalty.
-    pub(super) fn new(
-        name: &str,
-        kernel: &Variable,
-        rules: Weight,
-        lora: Lora,
-        context: &BuildContext,
-    ) -> Result<Self> {
+    /// Makes the factors for a kernel of this name and shape. They get its penalty.
+    pub(super) fn new(name: &str, shape: &[usize], rules: Weight, lora: Lora, context: &BuildContext) -> Result<Self> {
         ensure!(lora.rank > 0, "the rank of LoRA must be positive");
         ensure!(rules.constraint.is_none(), "LoRA cannot keep to a constraint on the {name}");
-        let Some((&columns, rows)) = kernel.shape().dims()?.split_last() else { bail!("the {name} has no axis") };
+        let Some((&columns, rows)) = shape.split_last() else { bail!("the {name} has no axis") };
         let factor = |letter: &str, shape: Vec<usize>, initializer: AnyInitializer| {
             context.add_weight(&format!("lora_{name}_{letter}"), shape, rules.clone().initializer(initializer))
         };
         let a = factor("a", [rows, &[lora.rank]].concat(), lora.a_initializer)?;
         let b = factor("b", vec![lora.rank, columns], lora.b_initializer)?;
-        kernel.set_trainable(false);
         let scale = lora.lora_alpha.map_or(1.0, |alpha| alpha / lora.rank as f64);
-        Ok(Self { a, b, kernel: kernel.clone(), scale })
+        Ok(Self { a, b, scale })
     }
 
-    fn adapted(&self, kernel: Tensor, a: Tensor) -> Result<Tensor> {
-        let change = super::dense::project(&a, &self.b.read_value()?, None)?;
-        (change * self.scale + kernel).eval()
+    fn times_b(&self, a: &Tensor) -> Result<Tensor> {
+        (super::dense::project(a, &self.b.read_value()?, None)? * self.scale).eval()
     }
 
-    /// The kernel with the product added.
-    pub(crate) fn merged(&self) -> Result<Tensor> {
-        self.adapted(self.kernel.read_value()?, self.a.read_value()?)
+    /// What is added to the kernel.
+    pub(crate) fn change(&self) -> Result<Tensor> {
+        self.times_b(&self.a.read_value()?)
     }
 
     /// Some rows of that, without working out the others.
-    pub(super) fn merged_rows(&self, ids: &Tensor) -> Result<Tensor> {
-        self.adapted(self.kernel.sparse_read(ids)?, self.a.sparse_read(ids)?)
+    pub(super) fn change_of_rows(&self, ids: &Tensor) -> Result<Tensor> {
+        self.times_b(&self.a.sparse_read(ids)?)
     }
 
-    pub(crate) fn kernel(&self) -> &Variable {
-        &self.kernel
+    /// Two factors whose product is that change. A quantised layer applies them in turn, as it has no kernel to add to.
+    pub(super) fn scaled_factors(&self, dtype: DType) -> Result<[Tensor; 2]> {
+        Ok([tf::cast(&self.a, dtype)?, tf::cast(&self.b * self.scale, dtype)?])
     }
 
     pub(crate) fn factors(&self) -> [&Variable; 2] {
@@ -113,13 +104,21 @@ macro_rules! adaptable {
             ensure!(self.adapter.is_none(), "LoRA is enabled already");
             let rules = Weight::of(&self.$initializer, &self.$regularizer, &self.$constraint);
             let (rank, alpha) = (lora.rank, lora.lora_alpha);
-            let adapter =
-                $crate::layers::lora::Adapter::new(stringify!($weight), built(&self.$weight)?, rules, lora, context);
-            self.adapter = Some(adapter?);
+            let shape = match self.quantized_weight() {
+                Some(quantized) => quantized.shape(),
+                None => built(&self.$weight)?.shape().dims()?,
+            };
+            self.adapter = Some($crate::layers::lora::Adapter::new(stringify!($weight), shape, rules, lora, context)?);
+            self.$weight.iter().for_each(|weight| weight.set_trainable(false));
             (self.lora_rank, self.lora_alpha) = (Some(rank), alpha);
             Ok(())
         }
     };
+}
+
+/// A kernel with what LoRA adds to it.
+pub(crate) fn adapted(kernel: &Variable, adapter: Option<&Adapter>) -> Result<Tensor> {
+    adapter.map_or_else(|| kernel.read_value(), |adapter| tf::add(adapter.change(), kernel))
 }
 
 /// Gives a layer that has just been built the adapter that its options ask for.
@@ -133,17 +132,18 @@ pub(super) fn add_declared_adapter(
     layer.add_adapter(Lora { lora_alpha, ..rank.into() }, context)
 }
 
-/// [`with_kernel!`](super::dense::with_kernel), with the options and state of LoRA too.
+/// [`with_kernel!`](super::dense::with_kernel), with the options and state of LoRA too. `after_adapter` lists later state.
 macro_rules! with_lora {
     ($(#[$doc:meta])* $name:ident $(<const $n:ident>)? {
-        $(class = $class:expr;)? new $arguments:tt options { $($options:tt)* } $($rest:tt)*
+        $(class = $class:expr;)? new $arguments:tt $(after_adapter { $($later:tt)* })?
+        options { $($options:tt)* } $($rest:tt)*
     }) => {
         super::dense::with_kernel! {
             $(#[$doc])*
             $name $(<const $n>)? {
                 $(class = $class;)?
                 new $arguments
-                after_bias { adapter: Option<super::lora::Adapter>, }
+                after_bias { adapter: Option<super::lora::Adapter>, $($($later)*)? }
                 options {
                     $($options)*
                     /// Builds the layer with [LoRA](crate::AnyLayer::enable_lora) of this rank.
@@ -158,7 +158,7 @@ macro_rules! with_lora {
         impl $(<const $n: usize>)? $name $(<$n>)? {
             /// The kernel that a call uses.
             fn adapted_kernel(&self) -> Result<Tensor> {
-                self.adapter.as_ref().map_or_else(|| self.kernel()?.read_value(), super::lora::Adapter::merged)
+                super::lora::adapted(self.kernel()?, self.adapter.as_ref())
             }
 
             fn add_declared_adapter(&mut self, context: &BuildContext) -> Result<()> {

@@ -117,7 +117,7 @@ mod prelude {
     pub(super) use crate::constraints::AnyConstraint;
     pub(super) use crate::dialect::Quirk;
     pub(super) use crate::engine::notes::{mask_of, rows_of, with_mask};
-    pub(super) use crate::engine::{DtypeRule, RaggedRule, built, dtype_rule, ragged_rule};
+    pub(super) use crate::engine::{DtypeRule, RaggedRule, built, dtype_rule, precision, ragged_rule};
     pub(super) use crate::initializers::AnyInitializer;
     pub(super) use crate::prelude::*;
     pub(super) use crate::regularizers::AnyRegularizer;

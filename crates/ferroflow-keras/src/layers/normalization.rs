@@ -138,6 +138,7 @@ impl Layer for RMSNormalization {
     configured!();
     ragged_rule!(|layer, x| RaggedRule::along(&layer.axis, x));
     dtype_rule!(Averaged(RmsNormKeepsIntegers));
+    precision!(Float32);
 
     fn build(&mut self, context: &BuildContext) -> Result<()> {
         let input = context.shape()?;
@@ -162,6 +163,7 @@ impl Layer for LayerNormalization {
     ragged_rule!(|layer, x| RaggedRule::along(&layer.axis, x));
     passes_masks!();
     dtype_rule!(Normalized(LayerNormTruncatesIntegers));
+    precision!(Float32FromInputs);
 
     fn build(&mut self, context: &BuildContext) -> Result<()> {
         let input = context.shape()?;
@@ -207,6 +209,7 @@ impl Layer for GroupNormalization {
     configured!();
     passes_masks!();
     dtype_rule!(Normalized(GroupNormTruncatesIntegers));
+    precision!(Float32FromInputs);
 
     fn build(&mut self, context: &BuildContext) -> Result<()> {
         let channels = context.shape()?.dim(self.axis)?;

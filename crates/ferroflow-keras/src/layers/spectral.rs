@@ -60,7 +60,8 @@ impl Layer for SpectralNormalization {
 
     fn call(&self, inputs: &Tensors, context: &CallContext) -> Result<Tensors> {
         if context.training() {
-            self.normalize()?;
+            // The kernel is written back, so it must not be rounded to the compute dtype.
+            tf::internal::autocast(None, || self.normalize())?;
         }
         self.layer.call(inputs, context)
     }

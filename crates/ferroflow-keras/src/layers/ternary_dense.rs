@@ -30,16 +30,18 @@ impl Layer for TernaryDense {
     }
 
     fn call(&self, inputs: &Tensors, _: &CallContext) -> Result<Tensors> {
-        let kernel = self.kernel()?.read_value()?;
+        // Rounding to the compute dtype first would move weights across the threshold.
+        let kernel = tf::internal::autocast(None, || self.kernel()?.read_value())?;
+        let x = inputs.single()?;
         let magnitudes = tf::abs(&kernel)?;
         let mean = tf::reduce_mean(&magnitudes, ())?;
         let counts = self.threshold.map_or_else(|| magnitudes.greater(&mean * 0.5), |least| magnitudes.greater(least));
         let rounded = tf::where_(counts, math::sign(&kernel), 0)?;
         // The gradient passes through the rounding as if there were none.
         let passing = tf::add(&kernel, tf::stop_gradient(rounded - &kernel))?;
-        let mut product = project(inputs.single()?, &passing, None)?;
+        let mut product = project(x, &tf::cast(passing, x.dtype())?, None)?;
         if self.threshold.is_none() {
-            product = tf::multiply(product, mean)?;
+            product = tf::multiply(product, tf::cast(mean, x.dtype()))?;
         }
         self.activation.apply(biased(product, self.bias())).into_tensors()
     }

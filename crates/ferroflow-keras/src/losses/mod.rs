@@ -12,7 +12,7 @@ pub use structured::*;
 use crate::backend::mask_of;
 use crate::config::{described, family};
 use crate::dialect::{Dialect, Quirk};
-use crate::engine::dtypes::as_float;
+use crate::engine::dtypes::as_wide_float;
 use crate::prelude::*;
 
 /// Compares predictions with their targets.
@@ -125,7 +125,7 @@ pub(crate) fn compute(
     dialect: Dialect,
 ) -> Result<Tensor> {
     loss.check_options()?;
-    let y_pred = as_float(y_pred)?;
+    let y_pred = as_wide_float(y_pred)?;
     let scores = probabilistic::scores_for(loss, &y_pred, dialect)?;
     let values = loss.per_sample(&tf::cast(y_true, y_pred.dtype())?, &scores)?;
     let mask = match (mask_of(&y_pred), mask_of(&values)) {

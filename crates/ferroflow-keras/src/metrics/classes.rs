@@ -3,7 +3,7 @@
 use super::confusion::{check_same_shape, element_weights};
 use super::{Metric, State, mean_metrics};
 use crate::backend::{epsilon, floatx};
-use crate::engine::dtypes::as_float;
+use crate::engine::dtypes::as_wide_float;
 use crate::prelude::*;
 
 named_enum! {
@@ -42,7 +42,7 @@ fn count(
     );
     check_same_shape(y_true, y_pred)?;
     let (weights, truth) = (element_weights(weights, y_pred, y_pred)?, tf::cast(y_true, DType::Float64)?);
-    let predicted = tf::where_(chosen(&as_float(y_pred)?, threshold), &weights, 0)?;
+    let predicted = tf::where_(chosen(&as_wide_float(y_pred)?, threshold), &weights, 0)?;
     let sums = [tf::multiply(&predicted, &truth)?, predicted, tf::multiply(truth, weights)?];
     let counts = state.get::<3>(&[y_pred.shape().dim(-1)?])?;
     counts.iter().zip(sums).try_for_each(|(count, each)| count.assign_add(tf::reduce_sum(each, 0)))

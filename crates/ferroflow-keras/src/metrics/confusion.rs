@@ -2,7 +2,7 @@
 
 use super::{Metric, State};
 use crate::backend::{floatx, mask_of};
-use crate::engine::dtypes::as_float;
+use crate::engine::dtypes::as_wide_float;
 use crate::engine::naming::snake_case;
 use crate::layers::Numbers;
 use crate::layers::geometry::{aligned_mask, size_of};
@@ -80,7 +80,7 @@ impl Rule {
         y_pred: &Tensor,
         weights: Option<&Tensor>,
     ) -> Result<()> {
-        let (truth, mut scores) = same_rank(&tf::cast(y_true, DType::Bool)?, &as_float(y_pred)?)?;
+        let (truth, mut scores) = same_rank(&tf::cast(y_true, DType::Bool)?, &as_wide_float(y_pred)?)?;
         check_same_shape(&truth, &scores)?;
         let weights = element_weights(weights, y_pred, &scores)?;
         if let Some(k) = self.top_k {

@@ -3,7 +3,7 @@
 use super::confusion::{Counts, Rule, check_thresholds};
 use super::{Metric, State};
 use crate::backend::{epsilon, floatx, mask_of, with_mask};
-use crate::engine::dtypes::as_float;
+use crate::engine::dtypes::as_wide_float;
 use crate::engine::naming::snake_case;
 use crate::losses::weighting::masked;
 use crate::prelude::*;
@@ -100,7 +100,7 @@ impl Metric for AUC {
     configured!();
 
     fn update_state(&self, y_true: &Tensor, y_pred: &Tensor, sample_weight: Option<&Tensor>) -> Result<()> {
-        let scores = if self.from_logits { tf::sigmoid(as_float(y_pred))? } else { y_pred.clone() };
+        let scores = if self.from_logits { tf::sigmoid(as_wide_float(y_pred))? } else { y_pred.clone() };
         let of_labels = self.label_weights.as_ref().filter(|_| !self.multi_label);
         let of_labels = of_labels.map(|weights| Tensor::from_vec(weights.clone(), [1, weights.len()])).transpose()?;
         let weights = masked(sample_weight, of_labels.as_ref(), DType::Float64)?;

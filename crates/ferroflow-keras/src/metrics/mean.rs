@@ -2,7 +2,7 @@
 
 use super::State;
 use crate::backend::{floatx, mask_of};
-use crate::engine::dtypes::as_float;
+use crate::engine::dtypes::as_wide_float;
 use crate::losses::weighting::{masked, same_rank};
 use crate::prelude::*;
 
@@ -32,7 +32,7 @@ fn by_sample(values: &Tensor, weights: Option<&Tensor>, reduce: Reducer) -> Resu
         let axes = (first as i64..x.rank().unwrap_or(0) as i64).collect();
         reduce(x, axes)
     };
-    let values = as_float(values)?;
+    let values = as_wide_float(values)?;
     let Some(weights) = weights else {
         let values = from_axis(values, 1)?;
         return Ok((values.clone(), tf::size(values, ())?));
@@ -100,7 +100,7 @@ impl Mean {
         weights: Option<&Tensor>,
         function: impl FnOnce(&Tensor, &Tensor) -> Result<Tensor>,
     ) -> Result<()> {
-        let y_pred = as_float(y_pred)?;
+        let y_pred = as_wide_float(y_pred)?;
         let values = function(&tf::cast(y_true, y_pred.dtype())?, &y_pred)?;
         let weights = masked(weights, mask_of(&y_pred), y_pred.dtype())?;
         self.update(&values, masked(weights.as_ref(), mask_of(&values), y_pred.dtype())?.as_ref())

@@ -3,7 +3,7 @@
 use super::confusion::element_weights;
 use super::{Metric, State};
 use crate::backend::floatx;
-use crate::engine::dtypes::as_float;
+use crate::engine::dtypes::as_wide_float;
 use crate::engine::naming::snake_case;
 use crate::prelude::*;
 
@@ -132,7 +132,7 @@ impl Metric for BinaryIoU {
     configured!();
 
     fn update_state(&self, y_true: &Tensor, y_pred: &Tensor, sample_weight: Option<&Tensor>) -> Result<()> {
-        let predicted = as_float(y_pred)?.greater_equal(self.threshold)?;
+        let predicted = as_wide_float(y_pred)?.greater_equal(self.threshold)?;
         count(&self.sums, 2, None, [y_true.clone(), predicted, element_weights(sample_weight, y_pred, y_pred)?])
     }
 

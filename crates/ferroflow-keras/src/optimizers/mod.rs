@@ -290,6 +290,12 @@ impl<R: AsRule + ?Sized> Optimizer<R> {
         Ok(self.unscaled())
     }
 
+    /// Makes it as it was before its first step.
+    pub(crate) fn forget_state(&self) {
+        self.optimizers().into_iter().for_each(Optimizer::forget_state);
+        *self.common.state.lock() = None;
+    }
+
     /// Whether it has state for any weight.
     pub(crate) fn is_built(&self) -> bool {
         self.common.state.lock().as_ref().is_some_and(state::State::has_weights)

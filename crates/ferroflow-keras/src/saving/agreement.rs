@@ -22,10 +22,16 @@ fn needs_keras_2(layer: &AnyLayer) -> bool {
     has_dropped_options || KERAS_2_ONLY.contains(&layer.class_name().as_str())
 }
 
+/// Keras gives the projections of an attention their policies, but not what else a quantisation may say.
+fn hides_quantizers(layer: &AnyLayer) -> bool {
+    let is_untold = |part: &AnyLayer| part.quantization_config().is_some_and(|config| !config.is_told_by_policy());
+    layer.is_attention() && layer.layers().iter().any(is_untold)
+}
+
 impl Model {
     /// Whether the model traces to the same graph under the rules of the current Keras as under its own.
     fn agrees_with_keras(&self) -> bool {
-        if self.flattened().iter().any(needs_keras_2) {
+        if self.flattened().iter().any(|layer| needs_keras_2(layer) || hides_quantizers(layer)) {
             return false;
         }
         if self.flattened().iter().all(|layer| layer.dialect() == Dialect::CURRENT) {

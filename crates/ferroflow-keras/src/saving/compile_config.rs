@@ -34,7 +34,9 @@ pub(super) fn read(config: &Value) -> Result<Compile> {
         weighted_metrics: metrics(&config["weighted_metrics"])?,
         run_eagerly: config["run_eagerly"] == true,
     };
-    Ok(Compile { optimizer: AnyOptimizer(Ok(Optimizer::from_json(&config["optimizer"])?)), objectives })
+    let optimizer = AnyOptimizer(Ok(Optimizer::from_json(&config["optimizer"])?));
+    // If the loss was scaled, the optimizer that did it is the one in the file.
+    Ok(Compile { optimizer, objectives, auto_scale_loss: false })
 }
 
 fn metrics(value: &Value) -> Result<Metrics> {

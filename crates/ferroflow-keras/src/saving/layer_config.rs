@@ -9,17 +9,20 @@ use super::{DIALECT, graph_reader, json, note_dialect, noted_dialect};
 use crate::config::{Described, Family, describe, registered_class, revive, serialized};
 use crate::engine::{InputLayer, naming};
 use crate::layers::Lambda;
+use crate::mixed_precision::parts;
 use crate::models::functional::Functional;
 use crate::models::sequential::Stack;
 use crate::prelude::*;
+use crate::quantizers::QuantizationConfig;
 use crate::utils::FeatureSpace;
 use crate::{AnyLayer, Layer};
 
 /// What Keras writes for every layer, and no layer's own options include.
-const COMMON_KEYS: [&str; 9] = [
+const COMMON_KEYS: [&str; 10] = [
     "name",
     "trainable",
     "dtype",
+    QUANTIZATION,
     "activity_regularizer",
     "autocast",
     "dynamic",
@@ -27,6 +30,8 @@ const COMMON_KEYS: [&str; 9] = [
     "input_shape",
     "batch_size",
 ];
+
+const QUANTIZATION: &str = "quantization_config";
 
 /// Marks the entries that are one and the same layer, in different models or wrappers.
 const SHARED_ID: &str = "shared_object_id";
@@ -91,8 +96,12 @@ impl AnyLayer {
         if self.get::<InputLayer>().is_none() {
             config.put("trainable", &self.trainable())?;
             if self.get::<Functional>().is_none() {
-                config.put("dtype", &self.compute_dtype())?;
+                let dtype = if self.hides_parts() { parts::write(self) } else { self.dtype_policy().to_json() };
+                config.put("dtype", &dtype?)?;
             }
+        }
+        if let Some(quantization) = self.quantization_config() {
+            config.put(QUANTIZATION, &quantization)?;
         }
         let activity_regularizer = self.state().activity_regularizer.clone();
         if let Some(regularizer) = activity_regularizer {
@@ -105,6 +114,14 @@ impl AnyLayer {
             config.0.retain(|key, value| !is_refused_by_keras(&class, key, value));
         }
         Ok(config)
+    }
+
+    /// Whether it may hold quantised layers that its config does not list.
+    fn hides_parts(&self) -> bool {
+        let class = self.class_name();
+        let is_built_in =
+            self.state().class.is_none() && <dyn Layer>::BUILT_IN.iter().any(|(known, _)| *known == class);
+        self.is_attention() || !(is_built_in || self.is_model())
     }
 
     /// The layer's class with `config`, as a file lists it.
@@ -183,10 +200,20 @@ impl AnyLayer {
         naming::reserve(layer.name());
         let input_specs = layer.with_graph(|graph| graph.inputs.iter().map(|input| input.spec().clone()).collect());
         let trainable = config.get_or("trainable", || true)?;
+        let (mut policy, part_policies) = parts::read(&config.get::<Value>("dtype")?, layer.name())?;
+        let mut quantization = None;
+        // As in Keras, the policy says whether the layer is quantised, and the config says how.
+        if let Some(mode) = policy.quantization
+            && let Some(given) = config.get::<Option<QuantizationConfig>>(QUANTIZATION)?
+        {
+            ensure!(given.mode.name() == mode.name(), "the {QUANTIZATION} does not go with the policy {policy}");
+            policy = policy.quantized(given.mode)?;
+            quantization = Some(given);
+        }
         {
             let mut state = layer.state();
             state.class = registered.filter(|_| layer.get::<Lambda>().is_none()).map(str::to_owned);
-            state.dtype = config.get_or("dtype", crate::backend::floatx)?;
+            (state.policy, state.quantization, state.part_policies) = (policy, quantization, part_policies);
             state.activity_regularizer = config.get("activity_regularizer")?;
             state.built_for = input_specs;
             state.trainable = trainable;

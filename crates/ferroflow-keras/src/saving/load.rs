@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use ferroflow_formats::{FileKind, Source, hdf5, sniff};
-use serde_json::Value;
+use serde_json::{Value, json};
 use tf::internal::{UNPACKED_BYTES, map_weights};
 
 use super::json::{self, items};
@@ -155,7 +155,7 @@ pub(super) fn in_file<T>(path: &Path, result: Result<T>) -> Result<T> {
 }
 
 fn load(path: &Path, options: &LoadModel) -> Result<Model> {
-    let Contents { version, model: mut config, compile, metadata, weights, package } = Contents::open(path)?;
+    let Contents { version, model: mut config, mut compile, metadata, weights, package } = Contents::open(path)?;
     ensure!(!config.is_null(), "this file has no model; if it holds weights, build the model and load_weights");
     let dialect = translate(&mut config, version.as_deref())?;
     let missing = Missing::in_model(&config);
@@ -163,7 +163,6 @@ fn load(path: &Path, options: &LoadModel) -> Result<Model> {
         let is_of_keras_2 = dialect.has(Quirk::WritesKeras2Configs);
         return Err(with_settings(missing, compile, dialect).refusal(Some(path), is_of_keras_2));
     }
-    warn_of_mixed_precision(&mut config);
     let revived = |config: &Value| saved_model::beside(path, || initializers::skipped(|| revive(config)));
     let mut model = revived(&config)?;
     let boundaries = weights::Boundaries::read(&model, &*weights)?;
@@ -174,6 +173,7 @@ fn load(path: &Path, options: &LoadModel) -> Result<Model> {
         boundaries.write_into(&mut config, &model);
         model = revived(&config)?;
     }
+    initializers::skipped(|| weights.quantize_as_stored(&model))?;
     weights::assign(weights::matched(&model, &*weights, &LoadWeights::new())?)?;
     if let Some(mut package) = package {
         vocabularies::read(&model, &mut package)?;
@@ -183,6 +183,12 @@ fn load(path: &Path, options: &LoadModel) -> Result<Model> {
         legacy::freeze_nested(&model);
     }
     if options.compile && compile.as_object().is_some_and(|settings| !settings.is_empty()) {
+        // Keras saves the optimizer that `compile` was given, and not the one that it put around that.
+        if let Some(given) = compile.get_mut("optimizer").filter(|_| weights.has_loss_scaling())
+            && given["config"].get("inner_optimizer").is_none()
+        {
+            *given = json!({"class_name": "LossScaleOptimizer", "config": {"inner_optimizer": given.take()}});
+        }
         let optimizer = compile.get("optimizer").unwrap_or(&compile["optimizer_config"]);
         let scales_loss = optimizer["class_name"] == "LossScaleOptimizer" && !dialect.has(Quirk::WritesKeras2Configs);
         let state = weights.optimizer_state(&model, scales_loss)?;
@@ -198,7 +204,11 @@ fn restore_training(model: &mut Model, mut settings: Value, state: &[Saved], dia
     legacy::translate_compile(&mut settings, dialect, &outputs)?;
     Missing::default().with_settings(&settings).check_settings()?;
     model.compile_with(compile_config::read(&settings)?)?;
-    let optimizer = model.optimizer()?;
+    let mut optimizer = model.optimizer()?;
+    // Keras 2 saves nothing of the scale, which starts anew.
+    if dialect.has(Quirk::WritesKeras2Configs) && optimizer.scales_loss() {
+        optimizer = optimizer.optimizers().pop().unwrap_or(optimizer);
+    }
     // A file written here has the current layout, whatever the optimizer's dialect.
     let layout = if dialect.is_built_here() { dialect } else { optimizer.dialect() };
     let restored =
@@ -219,7 +229,7 @@ fn revive(config: &Value) -> Result<Model> {
     };
     if !model.built() && !shapes.is_empty() {
         let input = |(index, shape): (usize, &Value)| {
-            let dtype = Option::from_json(&build["input_dtypes"][index])?.unwrap_or(model.compute_dtype());
+            let dtype = Option::from_json(&build["input_dtypes"][index])?.unwrap_or(model.variable_dtype());
             Ok(Input::from_batch_shape(TensorShape::from_json(shape)?).dtype(dtype).name("input"))
         };
         let mut inputs = shapes.into_iter().enumerate().map(input).collect::<Result<Tensors>>()?;
@@ -227,17 +237,6 @@ fn revive(config: &Value) -> Result<Model> {
         model.apply(inputs)?;
     }
     Ok(model)
-}
-
-fn warn_of_mixed_precision(config: &mut Value) {
-    let mut policy = None;
-    json::walk(config, &mut |value| {
-        policy = policy.or(["mixed_float16", "mixed_bfloat16"].into_iter().find(|mixed| value == mixed));
-        policy.is_none()
-    });
-    if let Some(policy) = policy {
-        log::warn!("the model has the policy {policy}, and computes in float32 here");
-    }
 }
 
 /// Puts layers in the order that their graph gives, which is what Keras expects of a file written from it.
@@ -262,7 +261,6 @@ fn of_architecture(mut config: Value) -> Result<Model> {
     if !missing.is_empty() {
         return Err(missing.refusal(None, dialect.has(Quirk::WritesKeras2Configs)));
     }
-    warn_of_mixed_precision(&mut config);
     revive(&config).map(in_own_order)
 }
 

@@ -12,8 +12,9 @@ use crate::engine::WeightRules;
 use crate::engine::naming::numbered;
 use crate::losses::AnyLoss;
 use crate::metrics::{AnyMetric, FittingAccuracy};
+use crate::mixed_precision::DTypePolicy;
 use crate::models::functional::Functional;
-use crate::optimizers::{AnyOptimizer, Optimizer};
+use crate::optimizers::{AnyOptimizer, LossScaleOptimizer, Optimizer};
 use crate::prelude::*;
 use rustc_hash::FxHashSet;
 
@@ -23,6 +24,7 @@ use rustc_hash::FxHashSet;
 pub struct Compile {
     pub(crate) optimizer: AnyOptimizer,
     pub(crate) objectives: Objectives,
+    pub(crate) auto_scale_loss: bool,
 }
 
 /// All that was compiled but the optimizer, as it was given.
@@ -48,7 +50,13 @@ macro_rules! objectives {
 impl Compile {
     /// An optimizer, with no loss and no metrics yet.
     pub fn new(optimizer: impl Into<AnyOptimizer>) -> Self {
-        Self { optimizer: optimizer.into(), objectives: Objectives::default() }
+        Self { optimizer: optimizer.into(), objectives: Objectives::default(), auto_scale_loss: true }
+    }
+
+    setter! {
+        /// Whether a model with the policy `mixed_float16` puts its optimizer in a [`LossScaleOptimizer`], as it does by
+        /// default. A training step of your own must then take the gradients of [`scale_loss`](Optimizer::scale_loss).
+        auto_scale_loss: bool
     }
 
     objectives! {
@@ -181,10 +189,14 @@ impl Model {
     ///
     /// # Errors
     /// As `compile`.
-    pub fn compile_with(&mut self, Compile { optimizer, objectives }: Compile) -> Result<()> {
+    pub fn compile_with(&mut self, Compile { optimizer, objectives, auto_scale_loss }: Compile) -> Result<()> {
         objectives.loss.0.items().into_iter().try_for_each(AnyLoss::check)?;
         objectives.metrics.flat().check().and(objectives.weighted_metrics.flat().check())?;
-        let compiled = Compiled { optimizer: optimizer.0?, objectives, outputs: OnceLock::new() };
+        let mut optimizer = optimizer.0?;
+        if auto_scale_loss && self.dtype_policy() == DTypePolicy::MIXED_FLOAT16 && !optimizer.scales_loss() {
+            optimizer = AnyOptimizer::from(LossScaleOptimizer::new(optimizer)).0?;
+        }
+        let compiled = Compiled { optimizer, objectives, outputs: OnceLock::new() };
         if let Some(names) = self.with_graph(|graph| graph.output_names()) {
             compiled.objectives.settle(&names)?;
         }

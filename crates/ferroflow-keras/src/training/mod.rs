@@ -38,3 +38,11 @@ pub(crate) struct Trainer {
     epochs: epochs::EpochCounter,
     metric_turns: metric_turns::MetricTurns,
 }
+
+impl Trainer {
+    /// Drops all that holds the model's weights: its traces, and its optimizer's state.
+    pub(crate) fn forget_weights(&self) {
+        [&self.train, &self.test, &self.predict].into_iter().for_each(Traced::clear);
+        self.compiled.iter().for_each(|compiled| compiled.optimizer.forget_state());
+    }
+}

@@ -203,8 +203,10 @@ impl Model {
             0 | 1 => vec![weights.first().cloned(); names.len()],
             _ => in_order_of(&names, weights, "sample weights")?.into_iter().map(Some).collect(),
         };
-        let compare = |(((output, y_pred), y_true), sample_weight)| Compared { output, y_true, y_pred, sample_weight };
-        Ok(outputs.into_iter().zip(targets).zip(weights).map(compare).collect())
+        let compare = |(((output, y_pred), y_true), sample_weight)| {
+            Ok(Compared { output, y_true, y_pred: crate::engine::dtypes::widened(&y_pred)?, sample_weight })
+        };
+        outputs.into_iter().zip(targets).zip(weights).map(compare).collect()
     }
 
     /// The total, and then each output's own where there are several.

@@ -21,6 +21,10 @@ struct Traces {
 }
 
 impl Traced {
+    pub(super) fn clear(&self) {
+        *self.0.lock() = Traces::default();
+    }
+
     /// Forgets the traces if other weights are trainable than when they were made.
     pub(super) fn check_trainable(&self, model: &AnyLayer) {
         let (trainable, mut traces) = (model.trainable_weights(), self.0.lock());

@@ -5,6 +5,7 @@
 use std::path::{Path, PathBuf};
 
 use ferroflow::keras::callbacks::BackupAndRestore;
+use ferroflow::keras::quantizers::{QuantizationConfig, Quantize};
 use ferroflow::keras::{self, layers::*};
 use ferroflow::train::Checkpoint;
 use ferroflow::{self as tf, Graph, GraphDef, IntoTensor, Result, Session, Tensor, np};
@@ -79,9 +80,22 @@ fn write(folder: &Path) -> Result<()> {
     for (converted, original) in CONVERTED {
         keras::models::load_model(from_python(original), ())?.save(folder.join(converted))?;
     }
+    write_quantized(folder)?;
     let mut records = tf::io::TFRecordWriter::new(folder.join("words.tfrecord"), ())?;
     records.write(tf::io::serialize_tensor(words())?.item::<tf::ByteString>()?)?;
     records.close()
+}
+
+/// A model with both modes, in layers that have configs and in an attention's projections, which have none.
+fn write_quantized(folder: &Path) -> Result<()> {
+    let input = keras::Input::new([3]).dtype(tf::int32);
+    let hidden = Embedding::new(5, 6).embeddings_initializer("he_normal").apply(&input)?;
+    let model =
+        keras::Model::new(&input, Dense::new(3).apply(MultiHeadAttention::new(2, 3).apply([&hidden, &hidden]))?)?;
+    model.quantize(Quantize::new("int8").filters(["dense", "query"]))?;
+    model.quantize(QuantizationConfig::int4(Some(4)))?;
+    model.save(folder.join("quantized.keras"))?;
+    np::save(folder.join("quantized.npy"), model.predict(words(), ()))
 }
 
 fn open(folder: &Path) -> Result<()> {
@@ -124,6 +138,10 @@ fn open(folder: &Path) -> Result<()> {
         for (index, output) in model.predict(recorded.get(&format!("{original}/input_0")), ())?.iter().enumerate() {
             assert_close(output, recorded.get(&format!("{original}/output_{index}")));
         }
+    }
+    if !folder.ends_with("0.1.0") {
+        let quantized = keras::models::load_model(folder.join("quantized.keras"), ())?;
+        assert_close(quantized.predict(words(), ()), np::load(folder.join("quantized.npy")));
     }
     let session = Session::new(&Graph::from_graph_def(GraphDef::read(folder.join("frozen.pb"))?)?);
     assert_close(session.run(["Identity:0"], [("words", words())]), &now);

@@ -52,7 +52,7 @@ fn in_tensorflow_ops(op: &Op, inputs: &[Tensor]) -> Option<Result<Vec<Tensor>>> 
 /// What stands for an op that uses a variable, once that is a constant.
 fn with_constant_variable(op: &Op, inputs: &[Tensor]) -> Option<Result<Vec<Tensor>>> {
     let variable = Variable::from_handle(inputs.first()?)?;
-    let output = init_scope(|| variable.read_value()).and_then(|value| match op.name() {
+    let output = init_scope(|| variable.read_stored()).and_then(|value| match op.name() {
         "ReadVariableOp" => Ok(value),
         "ResourceGather" => crate::gather(value, &inputs[1], Gather::new().batch_dims(op.int("batch_dims"))),
         "ResourceGatherNd" => crate::gather_nd(value, &inputs[1]),

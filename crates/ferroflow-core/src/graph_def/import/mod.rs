@@ -98,7 +98,7 @@ impl Value {
     pub(crate) fn tensor(self) -> Result<Tensor> {
         match self {
             Self::Tensor(tensor) => Ok(tensor),
-            Self::Reference(variable) => variable.read_value(),
+            Self::Reference(variable) => variable.read_stored(),
         }
     }
 }

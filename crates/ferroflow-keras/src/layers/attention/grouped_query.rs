@@ -60,15 +60,15 @@ impl Layer for GroupedQueryAttention {
         let are_sequences = specs.iter().all(|spec| spec.shape().rank() == Some(3));
         ensure!(are_sequences, "each input needs a batch, one axis of steps and features");
         let [query, value, key] = specs;
-        self._query_dense = self.projection("query", &query, 1, &[heads, self.head_dim])?;
-        self._key_dense = self.projection("key", &key, 1, &[groups, self.head_dim])?;
+        self._query_dense = self.projection("query", &query, 1, &[heads, self.head_dim], context)?;
+        self._key_dense = self.projection("key", &key, 1, &[groups, self.head_dim], context)?;
         if self.use_gate {
-            self._gate_dense = self.projection("gate", &query, 1, &[heads, self.head_dim])?;
+            self._gate_dense = self.projection("gate", &query, 1, &[heads, self.head_dim], context)?;
         }
-        self._value_dense = self.projection("value", &value, 1, &[groups, self.head_dim])?;
+        self._value_dense = self.projection("value", &value, 1, &[groups, self.head_dim], context)?;
         let gathered = TensorShape::from_iter([None, None, Some(heads), Some(self.head_dim)]);
         let gathered = TensorSpec::new(gathered, context.dtype());
-        self._output_dense = self.projection("attention_output", &gathered, 2, &[query.shape().dim(-1)?])?;
+        self._output_dense = self.projection("attention_output", &gathered, 2, &[query.shape().dim(-1)?], context)?;
         Ok(())
     }
 

@@ -12,6 +12,13 @@ pub use scored::{AdditiveAttention, Attention, ScoreMode};
 
 use super::prelude::*;
 
+impl AnyLayer {
+    /// Whether it is an attention with projections, of which its config says nothing.
+    pub(crate) fn is_attention(&self) -> bool {
+        self.get::<MultiHeadAttention>().is_some() || self.get::<GroupQueryAttention>().is_some()
+    }
+}
+
 fn query_value_key<T>(inputs: &[T]) -> Result<[&T; 3]> {
     match inputs {
         [query, value] => Ok([query, value, value]),

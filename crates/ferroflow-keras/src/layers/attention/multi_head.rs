@@ -79,16 +79,16 @@ impl Layer for MultiHeadAttention {
         let is_usable = |spec: &TensorSpec| spec.shape().rank().is_some_and(|rank| (3..10).contains(&rank));
         ensure!([&query, &value, &key].into_iter().all(is_usable), "each input needs a batch, steps and features");
         let (keys, values) = ([self.num_heads, self.key_dim], [self.num_heads, self.value_dim.unwrap_or(self.key_dim)]);
-        self.query_dense = self.projection("query", &query, 1, &keys)?;
-        self.key_dense = self.projection("key", &key, 1, &keys)?;
+        self.query_dense = self.projection("query", &query, 1, &keys, context)?;
+        self.key_dense = self.projection("key", &key, 1, &keys, context)?;
         if self.use_gate {
-            self._gate_dense = self.projection("gate", &query, 1, &values)?;
+            self._gate_dense = self.projection("gate", &query, 1, &values, context)?;
         }
-        self.value_dense = self.projection("value", &value, 1, &values)?;
+        self.value_dense = self.projection("value", &value, 1, &values, context)?;
         let heads: TensorShape = (1..rank_of(query.shape())?).map(|_| None).chain(values.map(Some)).collect();
         let output = self.output_shape.clone().map_or_else(|| query.shape().dim(-1).map(|size| vec![size]), Ok)?;
         self.output_dense =
-            self.projection("attention_output", &TensorSpec::new(heads, context.dtype()), 2, &output)?;
+            self.projection("attention_output", &TensorSpec::new(heads, context.dtype()), 2, &output, context)?;
         Ok(())
     }
 

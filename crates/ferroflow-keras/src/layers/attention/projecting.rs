@@ -42,7 +42,14 @@ macro_rules! projecting {
 
         impl $name {
             /// A built layer that turns the last `from` axes of its input into axes of the sizes `to`.
-            fn projection(&self, name: &str, input: &TensorSpec, from: usize, to: &[usize]) -> Result<Option<AnyLayer>> {
+            fn projection(
+                &self,
+                name: &str,
+                input: &TensorSpec,
+                from: usize,
+                to: &[usize],
+                context: &BuildContext,
+            ) -> Result<Option<AnyLayer>> {
                 let letters = |first: char, count: usize| String::from_iter((first..).take(count));
                 let kept = letters('a', rank_of(input.shape())? - from);
                 let (summed, made) = (letters('n', from), letters('p', to.len()));
@@ -57,7 +64,7 @@ macro_rules! projecting {
                     bias_constraint: self.bias_constraint.clone(),
                     ..$crate::layers::EinsumDense::new(format!("{kept}{summed},{summed}{made}->{kept}{made}"), sizes)
                 };
-                let dense = dense.name(name).dtype(input.dtype());
+                let dense = dense.name(name).policy(context.dtype_policy());
                 dense.build_once([input])?;
                 Ok(Some(dense.into()))
             }

@@ -85,6 +85,7 @@ impl FromConfig for Bidirectional {
 }
 
 impl Layer for Bidirectional {
+    precision!(Wrapper);
     loses_masks_with!(RecurrenceLosesMasks);
     // The outputs of both directions are in the order of the first.
     ragged_rule!(|both, x| both

@@ -193,7 +193,7 @@ impl<const N: usize> Layer for ConvLSTM<N> {
         };
         cell.state_shape = cell.state_shape_for(&step);
         ensure!(!self.stateful || !cell.state_shape.contains(&None), "a stateful layer needs known sizes, not {shape}");
-        let cell = cell.name("conv_lstm_cell").dtype(context.dtype()).into();
+        let cell = cell.name("conv_lstm_cell").policy(context.dtype_policy()).into();
         self.kept = build_cell(&cell, context, self.stateful)?;
         self.cell = Some(cell);
         Ok(())

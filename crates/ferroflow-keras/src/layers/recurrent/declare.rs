@@ -175,7 +175,7 @@ macro_rules! recurrent {
 
             fn build(&mut self, context: &BuildContext) -> Result<()> {
                 let cell = $cell { $($option: self.$option.clone(),)* ..$cell::new(self.units) };
-                let cell = cell.name(snake_case(stringify!($cell))).dtype(context.dtype()).into();
+                let cell = cell.name(snake_case(stringify!($cell))).policy(context.dtype_policy()).into();
                 self.kept = build_cell(&cell, context, self.stateful)?;
                 self.cell = Some(cell);
                 Ok(())

@@ -16,6 +16,7 @@ impl Layer for RNN {
     configured!();
     ragged_rule!(|layer, _| layer.sweep().ragged_rule());
     dtype_rule!(Float);
+    precision!(Wrapper);
     loses_masks_with!(RecurrenceLosesMasks);
 
     fn build(&mut self, context: &BuildContext) -> Result<()> {

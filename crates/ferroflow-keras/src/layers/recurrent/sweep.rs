@@ -129,7 +129,9 @@ impl Sweep<'_> {
                 };
                 return self.over(self.by_step(&x)?, mask, states, &step);
             };
-            let shared = gates.prepared(&batch, context)?;
+            // The cell's own call, which would cast its weights, never runs.
+            let mixed = Some(cell.compute_dtype()).filter(|&dtype| dtype != cell.variable_dtype());
+            let shared = tf::internal::autocast(mixed, || gates.prepared(&batch, context))?;
             let suits_fusing = x.rank() == Some(3) && mask.is_none_or(|mask| mask.rank() == Some(2));
             if let Some(fused) = gates.fused_op().filter(|_| suits_fusing) {
                 let call = shared.feed(fused, &shared.project_sequence(&x, self.time_axis())?, mask, &states)?;
@@ -140,7 +142,9 @@ impl Sweep<'_> {
             self.over(shared.project(&self.by_step(&x)?)?, mask, states, &step)
         })?;
 
-        self.kept.0.iter().zip(&swept.states).try_for_each(|(kept, state)| kept.assign(tf::stop_gradient(state)))?;
+        for (kept, state) in self.kept.0.iter().zip(&swept.states) {
+            kept.assign(tf::cast(tf::stop_gradient(state), kept.dtype()))?;
+        }
         let output = if self.return_sequences { with_mask(&swept.outputs, mask_of(given))? } else { swept.last_output };
         Ok(if self.return_state { [vec![output], swept.states].concat().into() } else { output.into() })
     }
@@ -164,7 +168,7 @@ impl Sweep<'_> {
             };
             state_sizes(cell)?.into_iter().map(zeros).collect()
         } else {
-            self.kept.0.iter().map(Variable::read_value).collect()
+            self.kept.0.iter().map(|kept| tf::cast(kept, dtype)).collect()
         }
     }
 

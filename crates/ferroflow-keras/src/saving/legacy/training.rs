@@ -40,9 +40,11 @@ pub(in crate::saving) fn translate_compile(
     let Some(settings) = settings.as_object_mut() else { return Ok(()) };
     rename(settings, "optimizer_config", "optimizer");
     let mut optimizer = settings.shift_remove("optimizer").unwrap_or_default();
-    // Keras 3 has no place for Keras 2's way to scale a loss, which changes nothing in float32.
+    let mut scaling = None;
     if dialect.has(Quirk::WritesKeras2Configs) && optimizer["config"].get("inner_optimizer").is_some() {
-        optimizer = optimizer["config"]["inner_optimizer"].take();
+        let mut options = optimizer["config"].take();
+        optimizer = options["inner_optimizer"].take();
+        scaling = Some(options);
     }
     if dialect.has(Quirk::FunctionsLackModules) {
         let mut mark_function = |value: &mut Value| value["class_name"] != "function" || mark_users_loss(value);
@@ -70,11 +72,29 @@ pub(in crate::saving) fn translate_compile(
             }
         }
     }
+    if let Some(scaling) = scaling {
+        optimizer = with_loss_scaling(optimizer, &scaling);
+    }
     if optimizer.is_object() && !dialect.is_built_here() {
         optimizer[DIALECT] = dialect.to_string().into();
     }
     settings.insert("optimizer".into(), optimizer);
     Ok(())
+}
+
+/// Keras 3's form of an optimizer inside Keras 2's `LossScaleOptimizer`, which had the options `scaling`.
+fn with_loss_scaling(mut optimizer: Value, scaling: &Value) -> Value {
+    if scaling["dynamic"] == false {
+        if let Some(options) = optimizer.get_mut("config").and_then(Value::as_object_mut) {
+            options.insert("loss_scale_factor".into(), scaling["initial_scale"].clone());
+        }
+        return optimizer;
+    }
+    let mut config = json!({"inner_optimizer": optimizer});
+    for key in ["initial_scale", "dynamic_growth_steps"].into_iter().filter(|key| scaling[key].is_number()) {
+        config[key] = scaling[key].clone();
+    }
+    json!({"class_name": "LossScaleOptimizer", "config": config})
 }
 
 fn upgrade_objectives(settings: &mut Options, dialect: Dialect, outputs: &[String]) {

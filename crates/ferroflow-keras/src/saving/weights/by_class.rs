@@ -3,14 +3,18 @@
 use ferroflow_formats::hdf5::{Group, Tree};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{LoadWeights, Match, Saved, Store, Summaries, own_weights, summarizing};
+use super::{LoadWeights, Match, Saved, Store, Summaries, own_weights, summarizing, unrecorded};
 use crate::engine::naming::{numbered, snake_case};
+use crate::layers::lora::adapted;
 use crate::prelude::*;
 use crate::saving::vocabularies;
 use crate::{AnyLayer, Model};
 
 /// Links can make a small file a tree without end.
 const MAX_GROUPS: usize = 1 << 20;
+
+/// With mixed precision, Keras wraps the optimizer in one that scales the loss.
+const INNER_OPTIMIZER: &str = "optimizer/inner_optimizer";
 
 /// Every layer with its path, which is empty or ends in a slash. A shared layer has the first path that leads to it.
 pub(in crate::saving) fn paths(model: &AnyLayer) -> Vec<(String, AnyLayer)> {
@@ -46,16 +50,26 @@ fn stored_weights(layer: &AnyLayer) -> Vec<Variable> {
     if let Some(adapter) = layer.read().adapter() {
         weights.retain(|weight| !adapter.factors().contains(&weight));
     }
+    // Codes stand where the kernel would.
+    if let Some(quantized) = layer.read().quantized_weight() {
+        weights.sort_by_key(|weight| weight != quantized.codes());
+    }
     weights
 }
 
-/// Their values, with what LoRA has learned merged into the kernel.
+/// Their values, with what LoRA has learned merged into the kernel. A quantised kernel is rounded anew for that.
 fn own_values(layer: &AnyLayer) -> Result<Vec<Tensor>> {
-    let value = |weight: &Variable| match layer.read().adapter() {
-        Some(adapter) if adapter.kernel() == weight => adapter.merged(),
-        _ => weight.read_value(),
+    let (weights, layer) = (stored_weights(layer), layer.read());
+    let merged = match (layer.adapter(), layer.quantized_weight(), weights.first()) {
+        (Some(adapter), Some(quantized), _) => quantized.changed_by(&adapter.change()?)?,
+        (Some(adapter), None, Some(kernel)) => vec![(kernel.clone(), adapted(kernel, Some(adapter))?)],
+        _ => Vec::new(),
     };
-    stored_weights(layer).iter().map(value).collect()
+    let value = |weight: &Variable| match merged.iter().find(|(changed, _)| changed == weight) {
+        Some((_, value)) => Ok(value.clone()),
+        None => weight.read_value(),
+    };
+    weights.iter().map(value).collect()
 }
 
 /// A layer's weights with the file's values. LoRA starts afresh from the merged kernel.
@@ -144,10 +158,8 @@ impl Reader {
         Ok(Self(found))
     }
 
-    /// With mixed precision, Keras wraps the optimizer in one that scales the loss.
     fn optimizer_path(&self) -> &'static str {
-        let inner = "optimizer/inner_optimizer";
-        if self.0.contains_key(&plain(inner)) { inner } else { "optimizer" }
+        if self.has_loss_scaling() { INNER_OPTIMIZER } else { "optimizer" }
     }
 
     fn values(&self, path: &str) -> Result<Vec<Saved>> {
@@ -181,6 +193,20 @@ impl Store for Reader {
         with_weights.map(|(path, layer)| own_match(layer, self.values(path)?)).collect()
     }
 
+    fn quantize_as_stored(&self, model: &AnyLayer) -> Result<()> {
+        let (paths, mut is_hidden) = (paths(model), FxHashSet::default());
+        for (path, layer) in &paths {
+            if !layer.is_model() {
+                is_hidden.extend(layer.layers().iter().map(AnyLayer::address));
+            }
+            if is_hidden.contains(&layer.address()) && layer.is_float_and_quantizable() {
+                let config = unrecorded::quantization(&stored_weights(layer), &self.values(path)?)?;
+                config.iter().try_for_each(|config| layer.quantize_when_built(config))?;
+            }
+        }
+        Ok(())
+    }
+
     fn summaries(&self, model: &AnyLayer) -> Result<Summaries> {
         let mut found = Vec::new();
         for (path, layer) in paths(model) {
@@ -192,6 +218,10 @@ impl Store for Reader {
 
     fn optimizer_state(&self, _: &AnyLayer, with_scaling: bool) -> Result<Vec<Saved>> {
         self.values(if with_scaling { "optimizer" } else { self.optimizer_path() })
+    }
+
+    fn has_loss_scaling(&self) -> bool {
+        self.0.contains_key(&plain(INNER_OPTIMIZER))
     }
 
     fn optimizer_name(&self) -> Result<Option<String>> {

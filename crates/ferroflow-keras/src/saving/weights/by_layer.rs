@@ -7,7 +7,6 @@ use super::{
     LoadWeights, Match, Saved, Store, Summaries, by_class, layers_with_weights, optimizer_variables, own_weights,
     stored, summarizing, trainable_first,
 };
-use crate::layers::{GroupQueryAttention, MultiHeadAttention};
 use crate::prelude::*;
 use crate::saving::{KERAS_VERSION, legacy};
 use crate::{AnyLayer, Model};
@@ -54,8 +53,7 @@ pub(in crate::saving) fn write_model(model: &Model) -> Result<Tree> {
 /// The file would hold factors that the config of an attention does not mention, so that it could not be opened.
 fn refuse_unrecorded_lora(model: &AnyLayer) -> Result<()> {
     for (_, layer) in by_class::paths(model) {
-        let is_attention = layer.get::<MultiHeadAttention>().is_some() || layer.get::<GroupQueryAttention>().is_some();
-        let is_unrecorded = is_attention && layer.layers().iter().any(|inner| inner.read().adapter().is_some());
+        let is_unrecorded = layer.is_attention() && layer.layers().iter().any(|inner| inner.read().adapter().is_some());
         ensure!(!is_unrecorded, "a .h5 file cannot hold LoRA inside {:?}; save a .keras file", layer.name());
     }
     Ok(())

@@ -6,6 +6,7 @@ mod saved;
 pub(super) mod shards;
 mod summaries;
 pub(super) mod tracked;
+mod unrecorded;
 
 use ferroflow_formats::RawArray;
 pub(super) use saved::{Assignments, Saved, assign, matched_state};
@@ -35,6 +36,16 @@ pub(super) trait Store {
         Ok(Vec::new())
     }
 
+    /// Quantises the layers of a blank model that the file has codes for, though its config does not say so.
+    fn quantize_as_stored(&self, _: &AnyLayer) -> Result<()> {
+        Ok(())
+    }
+
+    /// Whether the state is that of a `LossScaleOptimizer`, in a format whose compile settings may not say so.
+    fn has_loss_scaling(&self) -> bool {
+        false
+    }
+
     /// The name of the optimizer that the state belongs to, if the file says.
     fn optimizer_name(&self) -> Result<Option<String>> {
         Ok(None)
@@ -57,7 +68,10 @@ impl Match {
                 needed == given,
                 "weight {name:?} of layer {layer:?} has shape {needed}, but the file's has {given}"
             );
+            let (has_codes, needs_codes) = (value.dtype() == DType::Int8, weight.dtype() == DType::Int8);
+            ensure!(has_codes == needs_codes, "weight {name:?} is quantised in only one of the model and the file");
             value.check_cast(weight.dtype())?;
+            crate::quantizers::check_groups(&weight, || value.read())?;
             Ok((weight, value))
         };
         weights.into_iter().zip(values).map(pair).collect()

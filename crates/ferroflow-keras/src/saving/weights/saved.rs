@@ -41,6 +41,10 @@ impl Saved {
         &self.spec.shape
     }
 
+    pub(super) fn dtype(&self) -> DType {
+        self.spec.dtype
+    }
+
     pub(in crate::saving) fn read(&self) -> Result<Tensor> {
         (self.read)()
     }
