@@ -104,6 +104,8 @@ mod guides {
     struct KerasFiles;
     #[doc = include_str!("../../../docs/training.md")]
     struct Training;
+    #[doc = include_str!("../../../docs/quantization.md")]
+    struct Quantization;
     #[doc = include_str!("../../../docs/numpy.md")]
     struct Numpy;
     #[doc = include_str!("../../../docs/files.md")]
