@@ -202,7 +202,8 @@ def files(folder: Path) -> Record:
 
 def scaled_files(folder: Path) -> Record:
     """Models with loss scaling after a few steps, and their weights after one more."""
-    x, y, found = floats(2, 3) / 8, floats(2, 1) / 8, {}
+    x, y = floats(2, 3) / 8, floats(2, 1) / 8
+    found: dict[str, Record] = {}
     scaling, legacy = tf_keras.mixed_precision.LossScaleOptimizer, tf_keras.optimizers.legacy
     cases = {
         "dynamic_keras2.h5": (tf_keras, scaling(legacy.SGD(0.1, momentum=0.9), initial_scale=64), 64),
