@@ -170,7 +170,7 @@ fn shuffle<S: Simd>(simd: S, table: &[u8; 256], x: S::u8s) -> S::u8s {
     for (found, part) in found.iter_mut().zip(table.chunks_exact(part_len)) {
         *found = match part_len {
             16 => S::u8s::block_splat(fearless_simd::u8x16::from_slice(simd, part)).swizzle_dyn_within_blocks(within),
-            _ => S::u8s::from_slice(simd, part).swizzle_dyn(x),
+            _ => S::u8s::from_slice(simd, part).swizzle_dyn(within),
         };
     }
     for bit in part_len.ilog2()..8 {
