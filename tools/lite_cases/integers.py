@@ -107,11 +107,18 @@ def float_inputs() -> Iterator[Case]:
     inputs = [uneven(2, 5, 4, 3), weights(7, 3, 3, 3), constant(noise(7))]
     convolution = Operator("CONV_2D", inputs, [floats(2, 5, 4, 7)], window("Conv2D", SAME), version=5)
     yield case("small_dynamic_convolution", convolution, needs_xnnpack=True)
+    inputs = [uneven(1, 3, 4, 20), weights(7, 1, 1, 20), constant(noise(7))]
+    pointwise = Operator("CONV_2D", inputs, [floats(1, 3, 4, 7)], window("Conv2D", SAME), version=5)
+    yield case("small_dynamic_pointwise", pointwise, needs_xnnpack=True)
 
     for name, stored in [("float16", constant(noise(12, 40), "float16")), ("int8", weights(12, 40))]:
         wide = floats(12, 40)
         dense = Operator("FULLY_CONNECTED", [uneven(3, 40), wide, None], [floats(3, 12)], options)
         yield case(f"small_{name}_weights", Operator("DEQUANTIZE", [stored], [wide], version=5), dense)
+        product = Operator("BATCH_MATMUL", [uneven(2, 3, 40), wide], options=table("BatchMatMulOptions", adjY=True))
+        yield case(f"small_{name}_batched", Operator("DEQUANTIZE", [stored], [wide], version=5), product)
+        gather = Operator("GATHER", [wide, given([[11, 0, 3]])], options=table("GatherOptions"))
+        yield case(f"rows_of_{name}", Operator("DEQUANTIZE", [stored], [wide], version=5), gather)
 
 
 def cases() -> Iterator[Case]:
@@ -122,11 +129,28 @@ def cases() -> Iterator[Case]:
             yield case(f"integer_{dtype}_{name}", *operators, tolerance=1)
     yield from float_inputs()
 
+    padded = result("int8", [1, 1, 604, 5], 0.02, -17)
+    pad = Operator("PAD", [some("int8", 1, 1, 4, 5), constant([[0, 0], [0, 0], [600, 0], [0, 0]])], [padded])
+    options = window("Conv2D", VALID, dilationWFactor=300)
+    causal = Operator("CONV_2D", weighted(padded, [6, 1, 3, 5]), [result("int8", [1, 1, 4, 6], 0.01)], options)
+    yield case("integer_int8_causal", pad, causal, needs_xnnpack=True)
+    inputs = [some("int8", 2, 3), constant([[0, 1], [2, 0]]), on_grid(constant(5, "int8"), 0.02, -17)]
+    yield case("integer_int8_pad_value", Operator("PAD", inputs, [result("int8", [3, 5], 0.02, -17)]))
+
+    # A value in the file does not stand in for an argument.
+    x = some("int8", 6)
+    x.data = codes("int8", 6).tobytes()
+    wanted = (x.given.astype("float32") + 17) * np.float32(0.02)
+    yield case("int8_input_with_a_buffer", Operator("DEQUANTIZE", [x], version=2), calls=[[wanted]])
+
     # These have no integer kernel, and go through floats.
     options = window("DepthwiseConv2D", SAME, depthMultiplier=2)
     inputs = weighted(some("int8", 1, 4, 4, 3), [1, 3, 3, 6], axis=3)
     doubling = Operator("DEPTHWISE_CONV_2D", inputs, [result("int8", [1, 4, 4, 6], 0.01)], options)
     yield case("int8_depth_multiplier", doubling, tolerance=1)
+    inputs = weighted(some("int8", 1, 1, 200, 1), [1, 200, 1, 1])
+    tall = Operator("CONV_2D", inputs, [result("int8", [1, 1, 200, 1], 0.01)], window("Conv2D", SAME))
+    yield case("int8_mostly_padding", tall, tolerance=1)
     inputs = [some("int8", 3, 4, 20), some("int8", 3, 1, 1)]
     yield case(
         "int8_short_rows", Operator("ADD", inputs, [result("int8", [3, 4, 20])], table("AddOptions")), tolerance=1

@@ -3,7 +3,7 @@
 //! A tensor of int8 or uint8 with one scale is held as [`Bytes`], and any other as the real numbers that it stands for. A
 //! constant is widened only if an operator has no other way to read it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use ferroflow_formats::DataType;
 use tf::internal::{UNPACKED_BYTES, from_raw};
@@ -19,16 +19,25 @@ pub(crate) struct Values<'a> {
     bytes: BTreeMap<i32, Bytes>,
     /// The constant that each of these is the `DEQUANTIZE` of.
     widened: BTreeMap<i32, i32>,
+    /// These are not constants, even if the file has values for them.
+    written: BTreeSet<i32>,
 }
 
 impl<'a> Values<'a> {
     pub(crate) fn new(subgraph: &'a tflite::Subgraph<'a>) -> Self {
-        Self { subgraph, reals: BTreeMap::new(), bytes: BTreeMap::new(), widened: BTreeMap::new() }
+        Self {
+            subgraph,
+            reals: BTreeMap::new(),
+            bytes: BTreeMap::new(),
+            widened: BTreeMap::new(),
+            written: BTreeSet::new(),
+        }
     }
 
     /// What the file says of a tensor, if that is a constant.
     pub(crate) fn constant(&self, tensor: i32) -> Result<Option<tflite::TensorInfo<'a>>> {
-        let info = (tensor >= 0).then(|| self.subgraph.tensor(tensor)).transpose()?;
+        let info =
+            (tensor >= 0 && !self.written.contains(&tensor)).then(|| self.subgraph.tensor(tensor)).transpose()?;
         Ok(info.filter(|info| info.is_constant() && !info.is_variable))
     }
 
@@ -113,6 +122,7 @@ impl<'a> Values<'a> {
             return self.set(tensor, argument.clone());
         }
         let real = Grid::of(&info)?.map_or(Ok(argument.clone()), |grid| grid.real(argument))?;
+        self.forget(tensor);
         self.reals.insert(tensor, real);
         Ok(())
     }
@@ -127,7 +137,9 @@ impl<'a> Values<'a> {
         Grid::stored(Grid::of(&self.subgraph.tensor(tensor)?)?, &real)
     }
 
+    /// Makes way for a new value.
     fn forget(&mut self, tensor: i32) {
+        self.written.insert(tensor);
         self.reals.remove(&tensor);
         self.bytes.remove(&tensor);
         self.widened.remove(&tensor);

@@ -13,9 +13,11 @@ fn extent(window: Window) -> usize {
     last_start.saturating_add((window.size - 1).saturating_mul(window.dilation) + 1)
 }
 
-/// Whether the kernels take a window: its padding and its stride must not dwarf the input.
-pub fn suits(window: Window) -> bool {
-    extent(window).max(window.stride) <= window.input.saturating_mul(4).saturating_add(window.size.saturating_add(8))
+/// Whether the kernels take a convolution. They copy its padding, so that must not dwarf both the image and the filter.
+pub fn suits(&Conv { rows, cols, .. }: &Conv) -> bool {
+    let area = |len: fn(Window) -> usize| len(rows).saturating_mul(len(cols));
+    let given = area(|window| window.input.max(4)).saturating_add(area(|window| window.size));
+    area(|window| extent(window).max(window.stride)) <= given.saturating_mul(16)
 }
 
 /// How the elements of a band are held.
@@ -67,7 +69,7 @@ pub(super) struct Padded {
 
 impl Padded {
     pub fn new(conv: Conv) -> Self {
-        assert!(suits(conv.rows) && suits(conv.cols), "the padding of {conv:?} is too large");
+        assert!(suits(&conv), "the padding of {conv:?} is too large");
         Self { conv, height: extent(conv.rows), width: extent(conv.cols) }
     }
 

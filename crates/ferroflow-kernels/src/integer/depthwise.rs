@@ -16,8 +16,8 @@ const PIXELS: usize = 8;
 /// The bytes of input that are staged at a time.
 const BAND_BYTES: usize = 48 << 10;
 
-/// Convolves each channel with its own taps, into one output channel. The filter is not transposed, and both windows must
-/// be ones that the kernels [take](super::suits).
+/// Convolves each channel with its own taps, into one output channel. The filter is not transposed, and the kernels must
+/// [take](super::suits) the windows.
 pub fn depthwise(conv: &Conv, input: Input, filter: Filter, requantization: Requantization, out: &mut [i8]) {
     conv.check([input.values.len(), filter.values.len(), out.len()]);
     assert!(conv.groups == conv.in_channels && conv.groups == conv.out_channels, "{conv:?} is not depthwise");

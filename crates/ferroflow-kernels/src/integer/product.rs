@@ -27,8 +27,7 @@ pub fn pointwise(m: usize, k: usize, n: usize) -> Conv {
     Conv { batch: m, rows: pixel, cols: pixel, in_channels: k, out_channels: n, groups: 1 }
 }
 
-/// Convolves in one group. There must be an input channel, and both windows must be ones that the kernels
-/// [take](super::suits).
+/// Convolves in one group. There must be an input channel, and the kernels must [take](super::suits) the windows.
 pub fn convolve(conv: &Conv, input: Input, filter: Filter, output: Output) {
     let Conv { batch, in_channels, out_channels, .. } = *conv;
     let has_few_rows = *conv == pointwise(batch, in_channels, out_channels) && batch <= FEW_ROWS && out_channels > 0;

@@ -17,11 +17,12 @@ pub(super) struct Weights {
     pub zero_point: i64,
 }
 
-impl Weights {
-    /// `axis` is that of the output channels.
-    pub(super) fn of(info: &tflite::TensorInfo, axis: usize, is_hybrid: bool) -> Result<Option<Self>> {
-        let Some((scales, zero_point)) = channel_grids(info, axis) else { return Ok(None) };
-        Ok(Some(Self { codes: stored_constant(info, is_hybrid)?, scales, zero_point }))
+impl Site<'_, '_> {
+    /// An input as weights, whose output channels are along `axis`.
+    pub(super) fn weights(&self, index: usize, axis: usize, is_hybrid: bool) -> Result<Option<Weights>> {
+        let Some(info) = self.constant(index)? else { return Ok(None) };
+        let Some((scales, zero_point)) = channel_grids(&info, axis) else { return Ok(None) };
+        Ok(Some(Weights { codes: stored_constant(&info, is_hybrid)?, scales, zero_point }))
     }
 }
 
@@ -40,35 +41,23 @@ pub(super) fn channel_grids(info: &tflite::TensorInfo, axis: usize) -> Option<(V
     Some((scales, zero_point))
 }
 
-pub(super) fn planar(site: &mut Site, grid: ByteGrid) -> Result<Option<Bytes>> {
-    let call = sliding(site.node, "LiteConvolve")?.attr("dilations", steps(site.node, 4)?);
-    windowed(site, grid, call, 0, 3)
-}
-
-pub(super) fn depthwise(site: &mut Site, grid: ByteGrid) -> Result<Option<Bytes>> {
-    let call = sliding(site.node, "LiteConvolve")?.attr("dilations", steps(site.node, 5)?).attr("is_depthwise", true);
-    windowed(site, grid, call, 3, 4)
-}
-
-fn windowed(
-    site: &mut Site,
-    grid: ByteGrid,
-    mut call: OpBuilder,
-    axis: usize,
-    activation: usize,
-) -> Result<Option<Bytes>> {
+pub(super) fn convolution(site: &mut Site, grid: ByteGrid, is_depthwise: bool) -> Result<Option<Bytes>> {
+    // The axis of the filter's output channels, and the fields of the options.
+    let (axis, activation, dilations) = if is_depthwise { (3, 4, 5) } else { (0, 3, 4) };
     let Some(x) = site.bytes(0)?.filter(|x| x.tensor.shape().is_fully_defined()) else { return Ok(None) };
-    let Some(weights) = site.constant(1)?.map_or(Ok(None), |info| Weights::of(&info, axis, false))? else {
-        return Ok(None);
+    let Some(weights) = site.weights(1, axis, false)? else { return Ok(None) };
+    let call = |images: &Tensor| {
+        let call = sliding(site.node, "LiteConvolve")?.attr("dilations", steps(site.node, dilations)?);
+        Result::<_>::Ok(call.attr("is_depthwise", is_depthwise).input(images))
     };
-    let has_no_padding = site.node.flag(0)?;
-    call = match &x.origin {
-        Origin::Padded { images, amounts } if has_no_padding => {
-            call.input(images).attr("padding", "EXPLICIT").attr("explicit_paddings", *amounts)
-        }
-        _ => call.input(&x.tensor),
-    };
-    let output = requantized(site, call, [x.grid, grid], weights, activation)?;
+    let (grids, has_no_padding, mut output) = ([x.grid, grid], site.node.flag(0)?, None);
+    if let (Origin::Padded { images, amounts }, true) = (&x.origin, has_no_padding) {
+        let padding = call(images)?.attr("padding", "EXPLICIT").attr("explicit_paddings", *amounts);
+        output = requantized(site, padding, grids, &weights, activation)?;
+    }
+    if output.is_none() {
+        output = requantized(site, call(&x.tensor)?, grids, &weights, activation)?;
+    }
     Ok(output.map(|output| Bytes::new(output, grid)))
 }
 
@@ -76,14 +65,14 @@ fn windowed(
 pub(super) fn fully_connected(site: &mut Site, grid: ByteGrid) -> Result<Option<Bytes>> {
     let is_shuffled = site.node.flag(1)?;
     let Some(x) = site.bytes(0)?.filter(|_| !is_shuffled) else { return Ok(None) };
-    let Some(weights) = site.constant(1)?.map_or(Ok(None), |info| Weights::of(&info, 0, false))? else {
+    let Some(weights) = site.weights(1, 0, false)? else {
         return Ok(None);
     };
     let &[units, width] = weights.codes.dims() else { return Ok(None) };
     let codes = tf::init_scope(|| tf::reshape(&weights.codes, [units, 1, 1, width]))?;
     let call = op("LiteConvolve").input(tf::reshape(&x.tensor, [-1, 1, 1, width as i64]));
     let call = call.attr("strides", [1; 4]).attr("padding", "VALID");
-    let Some(pixels) = requantized(site, call, [x.grid, grid], Weights { codes, ..weights }, 0)? else {
+    let Some(pixels) = requantized(site, call, [x.grid, grid], &Weights { codes, ..weights }, 0)? else {
         return Ok(None);
     };
     let rows = tf::reshape(pixels, [-1, units as i64])?;
@@ -96,7 +85,7 @@ fn requantized(
     site: &Site,
     call: OpBuilder,
     [input, output]: [ByteGrid; 2],
-    weights: Weights,
+    weights: &Weights,
     activation: usize,
 ) -> Result<Option<Tensor>> {
     let channels = weights.scales.len();
@@ -107,7 +96,7 @@ fn requantized(
     };
     let Some(saturation) = site.saturation(activation, output)? else { return Ok(None) };
     let multipliers = weights.scales.iter().map(|scale| input.scale * scale / output.scale);
-    let call = call.inputs([weights.codes, bias, Tensor::from_vec(multipliers.collect(), [channels])?]);
+    let call = call.inputs([weights.codes.clone(), bias, Tensor::from_vec(multipliers.collect(), [channels])?]);
     let call = call.grids([input.scale], [input.zero_point]).attr("filter_zero_point", weights.zero_point);
     // What the op refuses, such as groups, is left to the rule for floats, which also says what is wrong with a bad call.
     Ok(call.saturation(saturation).output().ok())

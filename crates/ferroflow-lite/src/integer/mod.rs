@@ -32,12 +32,11 @@ pub(crate) fn run(node: &Node, values: &mut Values) -> Result<bool> {
     };
     let Some(grid) = ByteGrid::of(&node.output(0)?) else { return small_weights::run(site, name, output) };
     let result = match name {
-        "CONV_2D" => convolutions::planar(site, grid)?,
-        "DEPTHWISE_CONV_2D" => convolutions::depthwise(site, grid)?,
+        "CONV_2D" | "DEPTHWISE_CONV_2D" => convolutions::convolution(site, grid, name != "CONV_2D")?,
         "FULLY_CONNECTED" => convolutions::fully_connected(site, grid)?,
         "MAX_POOL_2D" | "AVERAGE_POOL_2D" => pooling::pool(site, grid, name == "MAX_POOL_2D")?,
         "MEAN" => pooling::mean(site, grid)?,
-        "PAD" => movement::pad(site, grid)?,
+        "PAD" | "PADV2" if node.input_tensor(2) < 0 => movement::pad(site, grid)?,
         _ if movement::only_moves(name) => return movement::run(site, grid),
         _ => match tables::tabulate(site, grid, name)? {
             None => arithmetic::combine(site, grid, name)?,

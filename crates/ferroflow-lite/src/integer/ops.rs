@@ -3,6 +3,7 @@
 use ferroflow_kernels::conv::Conv;
 use ferroflow_kernels::integer::{self, Arithmetic, Filter, Grid, Input, Operand, Output, Requantization, Saturation};
 use ferroflow_kernels::pool::Pool;
+use ferroflow_kernels::window::Window;
 use tf::internal::Op;
 use tf::internal::ops::{Args, Call, OpDef, broadcast, dim, spatial_steps, spatial_windows};
 
@@ -176,11 +177,9 @@ fn convolution(args: &Args, is_depthwise: bool) -> Result<Conv> {
         ensure!(args.ranked(input)? == [out_channels], "{} must hold {out_channels} values", args.input_name(input));
     }
     let windows = spatial_windows(args, &images, &[height, width], &spatial_steps(args, "dilations", 4)?)?;
-    ensure!(
-        windows.iter().all(|&window| integer::suits(window)),
-        "the padding or a stride is too large for the images"
-    );
-    Ok(Conv { batch: images[0], rows: windows[0], cols: windows[1], in_channels, out_channels, groups })
+    let conv = Conv { batch: images[0], rows: windows[0], cols: windows[1], in_channels, out_channels, groups };
+    ensure!(integer::suits(&conv), "the padding or a stride is too large for the images");
+    Ok(conv)
 }
 
 fn output_dims(conv: Conv) -> [usize; 4] {
@@ -215,7 +214,12 @@ fn convolve(call: &mut Call) -> Result<Tensor> {
 }
 
 fn convolve_floats(call: &mut Call) -> Result<Tensor> {
-    let (conv, mut y) = (convolution(&call.args(), false)?, call.allocate(0)?);
+    let (mut conv, mut y) = (convolution(&call.args(), false)?, call.allocate(0)?);
+    // XNNPACK takes a pointwise convolution for a dense layer, so each pixel gets a grid of its own.
+    let keeps_pixels = |window: Window| (window.size, window.stride, window.input) == (1, 1, window.output);
+    if keeps_pixels(conv.rows) && keeps_pixels(conv.cols) {
+        conv = integer::pointwise(conv.batch * conv.rows.input * conv.cols.input, conv.in_channels, conv.out_channels);
+    }
     let (x, filter) = (call.input(0).data(), Filter::signed(call.input(1).as_bytes()?, true));
     integer::convolve_dynamic(&conv, x, integer::Rounding::Asymmetric, filter, call.input(2).data(), y.data_mut());
     Ok(y)

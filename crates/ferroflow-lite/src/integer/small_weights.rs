@@ -7,7 +7,7 @@ use ferroflow_formats::DataType;
 use tf::internal::from_raw;
 
 use super::Site;
-use super::convolutions::{Weights, channel_grids};
+use super::convolutions::channel_grids;
 use crate::operators::builtins::like_input_rows;
 use crate::operators::windows::{finished, sliding, steps};
 use crate::prelude::*;
@@ -24,7 +24,9 @@ pub(super) fn run(site: &mut Site, name: &str, output: i32) -> Result<bool> {
         }
         "FULLY_CONNECTED" => fully_connected(site)?,
         "CONV_2D" => convolution(site)?,
-        "EMBEDDING_LOOKUP" => embedding(site)?,
+        "BATCH_MATMUL" => batch_matmul(site)?,
+        "EMBEDDING_LOOKUP" => rows(site, 1, 0)?,
+        "GATHER" if [site.node.int(0)?, site.node.int(1)?] == [0, 0] => rows(site, 0, 1)?,
         _ => None,
     };
     result.map_or(Ok(false), |result| site.values.set(output, result).map(|()| true))
@@ -37,41 +39,73 @@ fn with_floats<'a>(site: &mut Site<'a, '_>) -> Result<Option<Node<'a>>> {
     Ok(are_floats.then(|| site.node.with_values(values)))
 }
 
-fn fully_connected(site: &mut Site) -> Result<Option<Tensor>> {
-    let widened_from = site.values.widened_from(site.node.input_tensor(1));
-    let info = site.values.constant(widened_from.unwrap_or(site.node.input_tensor(1)))?;
-    let is_shuffled = site.node.flag(1)?;
-    let Some(info) = info.filter(|info| !is_shuffled && !info.shape.contains(&0)) else { return Ok(None) };
-    let (&[units, width], is_hybrid) = (&info.shape[..], widened_from.is_none()) else { return Ok(None) };
-    let Some((scales, group_size)) = scales_of(site, &info)? else { return Ok(None) };
-    let Some(node) = with_floats(site)? else { return Ok(None) };
-    let packed = info.packed_int4_rows()?.map(from_raw).transpose()?;
-    let packs_int4 = packed.is_some();
-    let codes = packed.map_or_else(|| stored_constant(&info, is_hybrid), Ok)?;
-    if codes.dtype() == DType::UInt8 {
-        return Ok(None);
+impl Site<'_, '_> {
+    /// The constant that an input is, or is the `DEQUANTIZE` of, and whether the operator reads it itself.
+    fn stored(&self, index: usize) -> Result<Option<(tflite::TensorInfo<'_>, bool)>> {
+        let tensor = self.node.input_tensor(index);
+        let widened_from = self.values.widened_from(tensor);
+        let info = self.values.constant(widened_from.unwrap_or(tensor))?.filter(|info| !info.shape.contains(&0));
+        Ok(info.map(|info| (info, widened_from.is_none())))
     }
+}
 
-    let rounding = if is_hybrid && codes.dtype() == DType::Int8 { "asymmetric" } else { "none" };
-    let call =
-        op("FusedQuantizedMatMul").input(tf::reshape(node.input(0)?, [-1, width as i64])).inputs([codes, scales]);
-    let call =
-        call.input(tf::init_scope(|| tf::zeros([0], DType::Int8))).attr("columns", units).attr("transpose_b", true);
-    let call = call.attr("packs_int4", packs_int4).attr("group_size", group_size).attr("input_rounding", rounding);
+fn is_half(info: &tflite::TensorInfo) -> bool {
+    matches!(info.dtype, DataType::Float16 | DataType::BFloat16)
+}
+
+fn fully_connected(site: &mut Site) -> Result<Option<Tensor>> {
+    let is_shuffled = site.node.flag(1)?;
+    let Some(node) = with_floats(site)?.filter(|_| !is_shuffled) else { return Ok(None) };
+    let Some((info, is_hybrid)) = site.stored(1)? else { return Ok(None) };
+    let &[units, width] = &info.shape[..] else { return Ok(None) };
+    let rows = tf::reshape(node.input(0)?, [-1, width as i64])?;
+    let Some(call) = product(site, &rows, &info, is_hybrid, true)? else { return Ok(None) };
     like_input_rows(&node, finished(&node, call, 2, 0)?, node.input(0)?, units).map(Some)
 }
 
-/// The scales of a dense layer's weights and how many terms share one, as `FusedQuantizedMatMul` takes them.
-fn scales_of(site: &Site, info: &tflite::TensorInfo) -> Result<Option<(Tensor, i32)>> {
-    if matches!(info.dtype, DataType::Float16 | DataType::BFloat16) {
+/// Rows of any rank times one constant matrix.
+fn batch_matmul(site: &mut Site) -> Result<Option<Tensor>> {
+    let (adjoins_x, transpose_b) = (site.node.flag(0)?, site.node.flag(1)?);
+    let x = site.real(0)?.filter(|x| x.dtype() == DType::Float32 && x.rank() >= Some(2) && !adjoins_x);
+    let (Some(x), Some((info, is_hybrid))) = (x, site.stored(1)?) else { return Ok(None) };
+    Ok(product(site, &x, &info, is_hybrid, transpose_b)?.and_then(|call| call.output().ok()))
+}
+
+fn product(
+    site: &Site,
+    x: &Tensor,
+    info: &tflite::TensorInfo,
+    is_hybrid: bool,
+    transpose_b: bool,
+) -> Result<Option<OpBuilder>> {
+    let column_axis = usize::from(!transpose_b);
+    let Some((scales, group_size)) = scales_of(site, info, column_axis)?.filter(|_| info.shape.len() == 2) else {
+        return Ok(None);
+    };
+    let packed = info.packed_int4_rows()?.map(from_raw).transpose()?;
+    let packs_int4 = packed.is_some();
+    let codes = packed.map_or_else(|| stored_constant(info, is_hybrid), Ok)?;
+    if codes.dtype() == DType::UInt8 {
+        return Ok(None);
+    }
+    let rounding = if is_hybrid && codes.dtype() == DType::Int8 { "asymmetric" } else { "none" };
+    let call = op("FusedQuantizedMatMul").input(x).inputs([codes, scales, Tensor::from_vec(Vec::<i8>::new(), [0])?]);
+    let call =
+        call.attr("columns", info.shape[column_axis]).attr("transpose_b", transpose_b).attr("packs_int4", packs_int4);
+    Ok(Some(call.attr("group_size", group_size).attr("input_rounding", rounding)))
+}
+
+/// The scales of a matrix and how many terms share one, as `FusedQuantizedMatMul` takes them.
+fn scales_of(site: &Site, info: &tflite::TensorInfo, column_axis: usize) -> Result<Option<(Tensor, i32)>> {
+    if is_half(info) {
         return Ok(Some((Tensor::from_vec(Vec::<f32>::new(), [0])?, 0)));
     }
     let Some(blocks) = &info.blocks else {
-        let Some((scales, 0)) = channel_grids(info, 0) else { return Ok(None) };
+        let Some((scales, 0)) = channel_grids(info, column_axis) else { return Ok(None) };
         return Ok(Some((tf::init_scope(|| tf::constant(scales))?, 0)));
     };
     match (&blocks.shape[..], blocks.zero_points, site.values.constant(blocks.scales)?) {
-        (&[1, len], None, Some(scales)) if len > 0 && info.dtype == DataType::Int8 => {
+        (&[1, len], None, Some(scales)) if len > 0 && column_axis == 0 && info.dtype == DataType::Int8 => {
             Ok(Some((tf::init_scope(|| tf::cast(stored_constant(&scales, false), DType::Float32))?, len)))
         }
         _ => Ok(None),
@@ -79,8 +113,7 @@ fn scales_of(site: &Site, info: &tflite::TensorInfo) -> Result<Option<(Tensor, i
 }
 
 fn convolution(site: &mut Site) -> Result<Option<Tensor>> {
-    let weights = site.constant(1)?.map_or(Ok(None), |info| Weights::of(&info, 0, true))?;
-    let Some(weights) = weights.filter(|weights| weights.zero_point == 0) else { return Ok(None) };
+    let Some(weights) = site.weights(1, 0, true)?.filter(|weights| weights.zero_point == 0) else { return Ok(None) };
     let Some(node) = with_floats(site)? else { return Ok(None) };
     if !node.input(0)?.shape().is_fully_defined() {
         return Ok(None);
@@ -90,13 +123,15 @@ fn convolution(site: &mut Site) -> Result<Option<Tensor>> {
     Ok(finished(&node, call, 2, 3).ok())
 }
 
-/// Widens only the rows that are asked for.
-fn embedding(site: &mut Site) -> Result<Option<Tensor>> {
-    let table = site.constant(1)?.map_or(Ok(None), |info| Weights::of(&info, 0, true))?;
-    let (Some(table), Some(ids)) = (table, site.real(0)?) else { return Ok(None) };
-    let mut shape = vec![1; table.codes.dims().len()];
-    shape[0] = table.scales.len();
-    let scales = tf::gather(Tensor::from_vec(table.scales, &shape[..])?, &ids, ());
-    let steps = tf::cast(tf::gather(table.codes, &ids, ()), DType::Float32)? - table.zero_point as f32;
-    tf::multiply(steps, scales).map(Some)
+/// Widens only the rows of the input `table` that the input `ids` asks for.
+fn rows(site: &mut Site, table: usize, ids: usize) -> Result<Option<Tensor>> {
+    let (Some(ids), Some((info, is_hybrid))) = (site.real(ids)?, site.stored(table)?) else { return Ok(None) };
+    let picked = || tf::cast(tf::gather(stored_constant(&info, is_hybrid), &ids, ()), DType::Float32);
+    if is_half(&info) {
+        return picked().map(Some);
+    }
+    let Some((scales, zero_point)) = channel_grids(&info, 0) else { return Ok(None) };
+    let mut shape = vec![1; info.shape.len()];
+    shape[0] = scales.len();
+    tf::multiply(picked()? - zero_point as f32, tf::gather(Tensor::from_vec(scales, &shape[..]), &ids, ())).map(Some)
 }

@@ -9,7 +9,7 @@ use crate::prelude::*;
 /// The ops whose names differ from the operators' only in their case and underscores.
 const ALIKE: &str = "Abs AddN Atan2 BatchToSpaceND BitwiseXor BroadcastArgs BroadcastTo Ceil Cos Elu Equal Exp \
     ExpandDims Fill Floor FloorMod GatherNd Greater GreaterEqual Less LessEqual Log LogSoftmax LogicalAnd LogicalNot \
-    LogicalOr MatrixDiag MatrixSetDiag Maximum Minimum Neg NotEqual Pad Pow Range Rank Relu Relu6 ReverseV2 \
+    LogicalOr MatrixDiag MatrixSetDiag Maximum Minimum Neg NotEqual Pow Range Rank Relu Relu6 ReverseV2 \
     RightShift Round Rsqrt ScatterNd SegmentSum SelectV2 Sign Sin Slice SpaceToBatchND Sqrt Square \
     SquaredDifference Tanh Tile Transpose Where ZerosLike";
 
@@ -100,7 +100,7 @@ pub(super) fn find(name: &str) -> Option<Rule> {
         "STRIDED_SLICE" => One(strided_slice),
         "GATHER" => One(|node| node.call("GatherV2")?.input(node.int(0)?).attr("batch_dims", node.int(1)?).output()),
         "EMBEDDING_LOOKUP" => One(|node| tf::gather(node.input(1)?, node.input(0)?, ())),
-        "PADV2" => One(|node| op("PadV2").inputs([node.input(0)?, node.input(1)?]).input(node.scalar(2)).output()),
+        "PAD" | "PADV2" => One(pad),
         "MIRROR_PAD" => One(|node| {
             node.call("MirrorPad")?.attr("mode", if node.flag(0)? { "SYMMETRIC" } else { "REFLECT" }).output()
         }),
@@ -220,6 +220,15 @@ pub(super) fn reduce(node: &Node, name: &str, x: &Tensor) -> Result<Tensor> {
         "Max" if may_be_empty => tf::maximum(reduced, f32::MIN),
         "Min" if may_be_empty => tf::minimum(reduced, f32::MAX),
         _ => reduced,
+    }
+}
+
+/// Both operators take a value to pad with, and neither needs one.
+fn pad(node: &Node) -> Result<Tensor> {
+    let inputs = [node.input(0)?, node.input(1)?];
+    match node.optional(2) {
+        Some(_) => op("PadV2").inputs(inputs).input(node.scalar(2)).output(),
+        None => op("Pad").inputs(inputs).output(),
     }
 }
 

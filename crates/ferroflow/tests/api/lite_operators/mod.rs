@@ -73,6 +73,10 @@ fn quantised_models_stay_in_integers_and_weights_stay_small() -> Result<()> {
     for (name, ops) in small {
         assert!(ops.iter().any(|op| op == "FusedQuantizedMatMul" || op == "LiteConvolveFloats"), "{name}: {ops:?}");
     }
+    for (name, ops) in ops_of("rows_of_")? {
+        assert!(ops.iter().any(|op| op == "Cast"), "{name} widens its whole table: {ops:?}");
+    }
+    assert!(ops_of("int8_mostly_padding")?[0].1.iter().any(|op| op == "LiteDequantize"));
     Ok(())
 }
 
