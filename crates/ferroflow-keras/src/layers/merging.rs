@@ -145,7 +145,6 @@ impl Layer for Concatenate {
 
     fn call(&self, inputs: &Tensors, context: &CallContext) -> Result<Tensors> {
         if inputs.iter().any(is_ragged) {
-            ensure!(inputs.iter().all(|x| mask_of(x).is_none()), "masks cannot be joined along a ragged axis");
             return Rows::concat_steps(inputs).into_tensors();
         }
         let is_last = self.axis == -1 || inputs.rank() == usize::try_from(self.axis).ok().map(|axis| axis + 1);

@@ -82,12 +82,12 @@ pub(super) fn check_rate(rate: f64) -> Result<()> {
     Ok(())
 }
 
-/// The sizes of `shape`, with those of `x` where it has none.
 /// A choice that several steps share cannot be made for each step by itself.
 fn rule_with(noise_shape: Option<&TensorShape>) -> RaggedRule {
-    if noise_shape.is_some() { RaggedRule::Refused } else { RaggedRule::EachStep }
+    if noise_shape.is_some() { RaggedRule::Masked { reverses: false } } else { RaggedRule::EachStep }
 }
 
+/// The sizes of `shape`, with those of `x` where it has none.
 fn noise_sizes(x: &Tensor, shape: Option<&TensorShape>) -> Result<Tensor> {
     let Some(shape) = shape else { return tf::shape(x, ()) };
     let sizes = shape.as_list()?.into_iter().zip(0..).map(|(given, axis)| given.map_or_else(|| size_of(x, axis), size));

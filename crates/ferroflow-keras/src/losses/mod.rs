@@ -125,6 +125,7 @@ pub(crate) fn compute(
     dialect: Dialect,
 ) -> Result<Tensor> {
     loss.check_options()?;
+    let is_ragged = crate::engine::ragged::is_ragged(y_pred);
     let y_pred = as_wide_float(y_pred)?;
     let scores = probabilistic::scores_for(loss, &y_pred, dialect)?;
     let values = loss.per_sample(&tf::cast(y_true, y_pred.dtype())?, &scores)?;
@@ -149,6 +150,10 @@ pub(crate) fn compute(
         (Reduction::Sum, _) => tf::reduce_sum(values, ()),
         (Reduction::MeanWithSampleWeight, Some(weights)) => {
             math::divide_no_nan(tf::reduce_sum(values, ()), tf::reduce_sum(weights, ()))
+        }
+        // A batch of ragged rows may hold no step at all.
+        _ if is_ragged => {
+            math::divide_no_nan(tf::reduce_sum(&values, ()), tf::cast(tf::size(&values, ()), values.dtype()))
         }
         _ => tf::reduce_mean(values, ()),
     }

@@ -155,6 +155,10 @@ fn a_layer_that_would_see_padding_refuses() -> Result<()> {
 
     let others = RaggedTensor::from_row_lengths(tf::ones([3, 2], ()), [1, 2])?;
     assert_invalid(Add::new().apply((&steps, &others)), "must have the same lengths");
+    assert_invalid(Attention::new().apply((&steps, &steps, &others)), "must have the same rows");
+    assert_invalid(Attention::new().apply((&steps, &steps, tf::ones([2, 2, 2], ())?)), "must both be ragged");
+    let with_scores = keras::Call::new().return_attention_scores(true);
+    assert_invalid(Attention::new().apply_with((&steps, &steps), with_scores), "needs dense values");
     assert_invalid(Add::new().apply((&steps, tf::ones([2, 2, 2], ())?)), "does not fit a ragged one");
     assert_invalid(
         TextVectorization::new().ragged(true).output_mode("count").apply(tf::constant(["a"])),
@@ -202,6 +206,41 @@ fn masked_steps_of_a_ragged_sequence_are_skipped() -> Result<()> {
     let model = keras::sequential![ids_input(), embedding, TimeDistributed::new(Dense::new(2)), LSTM::new(2)]?;
     let outputs = model.predict(tf::ragged::constant([vec![0i64, 3, 0, 1], vec![3, 1]])?, ())?;
     assert_close(outputs[0].slice(s![0]), outputs[0].slice(s![1]));
+    Ok(())
+}
+
+#[test]
+fn joined_rows_keep_their_masks_and_a_dense_input_joins_each_step() -> Result<()> {
+    let embedding = Embedding::new(5, 2).mask_zero(true).shared();
+    let embed = |ids: [Vec<i64>; 2]| embedding.apply(tf::ragged::constant(ids)?);
+    let (first, second) = (embed([vec![3, 0], vec![3]])?, embed([vec![0, 1], vec![1]])?);
+    let outputs = LSTM::new(2).apply(Concatenate::new().axis(1).apply((first, second))?)?;
+    assert_close(outputs[0].slice(s![0]), outputs[0].slice(s![1]));
+
+    let steps = RaggedTensor::from_row_lengths([[1f32], [2.], [3.]], [2, 1])?;
+    let joined: RaggedTensor = Concatenate::new().apply((&steps, tf::constant([[7f32], [8.]])?))?.unpack()?;
+    assert_close(joined.flat_values(), [[1f32, 7.], [2., 7.], [3., 8.]]);
+    Ok(())
+}
+
+#[test]
+fn the_steps_of_a_row_can_share_their_dropout() -> Result<()> {
+    let steps = RaggedTensor::from_row_lengths(tf::ones([3, 40], ()), [2, 1])?;
+    let dropped =
+        Dropout::new(0.5).noise_shape([-1, 1, -1]).seed(1).apply_with(&steps, keras::Call::new().training(true))?;
+    let values = dropped.unpack::<RaggedTensor>()?.flat_values().clone();
+    assert_same(values.slice(s![0]), values.slice(s![1]));
+    assert_ne!(numbers(values.slice(s![0])), numbers(values.slice(s![2])));
+    Ok(())
+}
+
+#[test]
+fn a_batch_of_empty_rows_has_no_loss() -> Result<()> {
+    let mut model = tagger()?;
+    model.compile("sgd", "mse", ())?;
+    let (x, y) = (RaggedTensor::from_row_lengths(tf::zeros([0], DType::Int64), [0])?, tf::zeros([0, 2], ())?);
+    let logs = model.train_on_batch(x, RaggedTensor::from_row_lengths(y, [0])?, ())?;
+    assert_eq!(Vec::from_iter(logs.iter().map(|(_, figure)| figure)), [0.]);
     Ok(())
 }
 

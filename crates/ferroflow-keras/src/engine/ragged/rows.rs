@@ -3,7 +3,7 @@
 use tf::RaggedTensor;
 use tf::ragged::ToTensor;
 
-use crate::engine::notes::{rows_of, with_rows};
+use crate::engine::notes::{mask_of, rows_of, with_mask, with_rows};
 use crate::layers::geometry::aligned_mask;
 use crate::prelude::*;
 
@@ -163,6 +163,20 @@ impl Rows {
 
     /// Joins packed tensors along their only ragged axis: each sample has its steps of one after those of another.
     pub(crate) fn concat_steps(parts: &[Tensor]) -> Result<Tensor> {
+        let joined = Self::concat_values(parts)?;
+        if parts.iter().all(|part| mask_of(part).is_none()) {
+            return Ok(joined);
+        }
+        let packed_mask = |part: &Tensor| {
+            let all_steps = || tf::ones(tf::shape(part, ())?.slice(s![..-1]), DType::Bool);
+            with_rows(&mask_of(part).cloned().map_or_else(all_steps, Ok)?, rows_of(part).cloned())
+        };
+        let masks = parts.iter().map(packed_mask).collect::<Result<Vec<_>>>()?;
+        with_mask(&joined, Some(&with_rows(&Self::concat_values(&masks)?, None)?))
+    }
+
+    /// [`concat_steps`](Self::concat_steps) without the masks.
+    fn concat_values(parts: &[Tensor]) -> Result<Tensor> {
         let only_splits = |part| match rows_of(part).map(Self::splits) {
             Some([splits]) => Ok(splits),
             _ => bail!("to be joined along a ragged axis, each input must have one ragged axis"),

@@ -20,6 +20,8 @@ pub enum RaggedRule {
         /// Whether those come from the last step to the first.
         reverses: bool,
     },
+    /// As for `Masked`, with a query, values and perhaps keys.
+    Attending,
     /// With packed tensors, whose rows it heeds itself.
     Packed,
     /// With values and splits, as users know them. This is the rule for users' layers.
@@ -84,6 +86,7 @@ impl RaggedRule {
         match self {
             Self::EachStep => each_step(layer, inputs, context),
             Self::Masked { reverses } => masked(layer, inputs, reverses, context),
+            Self::Attending => check_attention(inputs, context).and_then(|()| masked(layer, inputs, false, context)),
             Self::Packed => layer.call(inputs, context),
             _ => layer.call(&unpack(inputs.clone())?, context),
         }
@@ -125,7 +128,20 @@ fn beside_steps(dense: &Tensor, ragged: &Tensor, rows: &Rows, is_operation: bool
         dense.shape(),
         whole_spec(ragged).shape()
     );
-    rows.for_each_value(dense)
+    let repeated = rows.for_each_value(dense)?;
+    if rank == 1 + step_rank { rows.as_samples(&repeated) } else { Ok(repeated) }
+}
+
+/// Refuses the calls of an attention layer in which padding would reach a result.
+fn check_attention(inputs: &Tensors, context: &CallContext) -> Result<()> {
+    let value_rows = inputs.get(1).and_then(rows_of);
+    let wants_scores = context.value("return_attention_scores")? == Some(true);
+    ensure!(value_rows.is_none() || !wants_scores, "return_attention_scores needs dense values; pad them first");
+    match (value_rows, inputs.get(2).map(rows_of)) {
+        (Some(values), Some(Some(keys))) => values.check_same(keys, "the values and the keys must have the same rows"),
+        (_, None) | (None, Some(None)) => Ok(()),
+        _ => bail!("the values and the keys must both be ragged, or neither"),
+    }
 }
 
 fn masked(layer: &dyn Layer, inputs: &Tensors, reverses: bool, context: &CallContext) -> Result<Tensors> {

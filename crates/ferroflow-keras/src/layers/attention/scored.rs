@@ -74,7 +74,7 @@ fn pair_sums(inputs: &Tensors) -> Result<Tensor> {
 
 impl Layer for Attention {
     configured!();
-    ragged_rule!(|_, _| RaggedRule::Masked { reverses: false });
+    ragged_rule!(Attending);
     dtype_rule!(Float);
 
     fn build(&mut self, context: &BuildContext) -> Result<()> {
@@ -97,7 +97,7 @@ impl Layer for Attention {
 
 impl Layer for AdditiveAttention {
     configured!();
-    ragged_rule!(|_, _| RaggedRule::Masked { reverses: false });
+    ragged_rule!(Attending);
     dtype_rule!(Float);
 
     fn build(&mut self, context: &BuildContext) -> Result<()> {
