@@ -80,6 +80,11 @@ def others(dtype: str) -> Iterator[tuple[str, Sequence[Operator]]]:
     inputs = [some(dtype, *images), constant([2, 1])]
     yield "mean", [Operator("MEAN", inputs, [result(dtype, [2, 16], 0.007)], table("ReducerOptions"))]
 
+    x, branch = some(dtype, *images), result(dtype, images)
+    convolution = Operator("CONV_2D", weighted(x, [16, 3, 3, 16]), [branch], window("Conv2D", SAME))
+    options = table("AddOptions", fusedActivationFunction=RELU)
+    yield "residual", [convolution, Operator("ADD", [x, branch], [result(dtype, images, 0.07)], options)]
+
     x, gate = some(dtype, *images), result(dtype, images, 1 / 256, -128)
     swish = Operator("MUL", [x, gate], [result(dtype, images, 0.012, -100)], table("MulOptions"))
     yield "swish", [Operator("LOGISTIC", [x], [gate]), swish]

@@ -15,6 +15,8 @@ use crate::quantization::{Grid, dequantize_blocks};
 
 pub(crate) struct Values<'a> {
     pub subgraph: &'a tflite::Subgraph<'a>,
+    /// How often each is an operator's input or the subgraph's output.
+    readers: BTreeMap<i32, usize>,
     reals: BTreeMap<i32, Tensor>,
     bytes: BTreeMap<i32, Bytes>,
     /// The constant that each of these is the `DEQUANTIZE` of.
@@ -25,13 +27,15 @@ pub(crate) struct Values<'a> {
 
 impl<'a> Values<'a> {
     pub(crate) fn new(subgraph: &'a tflite::Subgraph<'a>) -> Self {
-        Self {
-            subgraph,
-            reals: BTreeMap::new(),
-            bytes: BTreeMap::new(),
-            widened: BTreeMap::new(),
-            written: BTreeSet::new(),
-        }
+        let mut readers = BTreeMap::new();
+        let inputs = subgraph.operators().flatten().flat_map(|operator| operator.inputs);
+        inputs.chain(subgraph.outputs.iter().copied()).for_each(|tensor| *readers.entry(tensor).or_default() += 1);
+        let (reals, bytes, widened, written) = Default::default();
+        Self { subgraph, readers, reals, bytes, widened, written }
+    }
+
+    pub(crate) fn has_one_reader(&self, tensor: i32) -> bool {
+        self.readers.get(&tensor) == Some(&1)
     }
 
     /// What the file says of a tensor, if that is a constant.

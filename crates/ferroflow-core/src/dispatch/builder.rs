@@ -58,6 +58,12 @@ impl OpBuilder {
         self
     }
 
+    /// The op with its attributes, without the inputs.
+    #[doc(hidden)]
+    pub fn into_op(self) -> Result<Op> {
+        self.op
+    }
+
     /// Copies those of another call's attributes that this op has too, as a gradient op needs.
     #[doc(hidden)]
     pub fn attrs_of(mut self, other: &Op) -> Self {

@@ -4,6 +4,7 @@ use fearless_simd::prelude::*;
 
 use super::{Grid, Saturation};
 use crate::parallel;
+use crate::scratch::Scratch;
 use crate::simd::dispatch;
 use crate::simd::narrow::{MOST_BYTES, padded, read_i8};
 use crate::simd::vector::{Vector, lanes, load, splat};
@@ -97,6 +98,26 @@ pub fn combine(arithmetic: Arithmetic, [a, b]: [Operand; 2], row_len: usize, sat
             index += run.len();
         }
     });
+}
+
+/// The other operand of a sum that follows a convolution, as for [`combine`].
+#[derive(Clone, Copy)]
+pub struct Residual<'a> {
+    /// One for each element of the result.
+    pub values: &'a [i8],
+    /// Those of the convolution's result and of these values.
+    pub grids: [Grid; 2],
+    /// That of the sum.
+    pub saturation: Saturation,
+}
+
+impl Residual<'_> {
+    /// Adds to the elements of the result from `start` on.
+    pub(super) fn add_to(&self, start: usize, out: &mut [i8]) {
+        let mut before = Scratch::new(out.len());
+        before.copy_from_slice(out);
+        dispatch!(simd => combine_rows(simd, Arithmetic::Add, [&before, &self.values[start..]], self.grids, self.saturation, out));
+    }
 }
 
 #[inline(always)]

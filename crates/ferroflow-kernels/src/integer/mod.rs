@@ -21,7 +21,7 @@ pub use ferroflow_ir::quantized::Rounding;
 pub use self::band::suits;
 pub use self::depthwise::depthwise;
 pub use self::dynamic::{convolve_dynamic, round_rows};
-pub use self::elementwise::{Arithmetic, Operand, combine, dequantize, look_up, quantize};
+pub use self::elementwise::{Arithmetic, Operand, Residual, combine, dequantize, look_up, quantize};
 pub use self::pool::{average_pool, max_pool};
 pub use self::product::{convolve, pointwise};
 pub use crate::simd::narrow::Saturation;
@@ -93,4 +93,6 @@ pub enum Output<'a> {
     Float32(&'a mut [f32], &'a [f32]),
     /// Onto the next grid.
     Int8(&'a mut [i8], Requantization<'a>),
+    /// Likewise, and then added to a residual while they are in the cache.
+    Summed(&'a mut [i8], Requantization<'a>, Residual<'a>),
 }

@@ -7,7 +7,7 @@ use super::dot::Method;
 use super::few_rows::{FEW_ROWS, multiply_row};
 use super::pack::{Pack, Runs};
 use super::tile::{Block, Destination, Place, tile_vectors};
-use super::{Filter, Input, Output};
+use super::{Filter, Input, Output, Residual};
 use crate::conv::Conv;
 use crate::parallel::{self, Disjoint, part};
 use crate::scratch::Scratch;
@@ -44,18 +44,22 @@ pub fn convolve(conv: &Conv, input: Input, filter: Filter, output: Output) {
 
 pub(super) fn convolve_by(method: Method, conv: &Conv, input: Input, filter: Filter, output: Output) {
     let is_float = matches!(output, Output::Float32(..));
+    let residual = if let Output::Summed(_, _, residual) = output { Some(residual) } else { None };
     let (destination, len) = match output {
         Output::Int32(out) => (Destination::Int32(Disjoint(out.as_mut_ptr())), out.len()),
         Output::Float32(out, scales) => (Destination::Float32(Disjoint(out.as_mut_ptr()), scales), out.len()),
-        Output::Int8(out, requantization) => (Destination::Int8(Disjoint(out.as_mut_ptr()), requantization), out.len()),
+        Output::Int8(out, requantization) | Output::Summed(out, requantization, _) => {
+            (Destination::Int8(Disjoint(out.as_mut_ptr()), requantization), out.len())
+        }
     };
     conv.check([input.values.len(), filter.values.len(), len]);
     assert!(conv.groups == 1 && conv.in_channels > 0, "{conv:?} is not a plain convolution");
     assert!(input.grids.len() == 1 || (is_float && input.grids.len() == conv.batch), "the grids do not match");
+    assert!(residual.is_none_or(|residual| residual.values.len() == len), "the residual does not match");
     if len == 0 {
         return;
     }
-    let product = Product::new(method, *conv, input, filter, &destination);
+    let product = Product { residual, ..Product::new(method, *conv, input, filter, &destination) };
     let [row_parts, column_parts] = product.parts();
     parallel::for_each(row_parts * column_parts, &|task| {
         let rows = part(product.rows, row_parts, task / column_parts);
@@ -74,6 +78,7 @@ struct Product<'a> {
     input: Input<'a>,
     filter: Filter<'a>,
     destination: &'a Destination<'a>,
+    residual: Option<Residual<'a>>,
 }
 
 impl<'a> Product<'a> {
@@ -85,7 +90,7 @@ impl<'a> Product<'a> {
         let words = (terms * staging.element_bytes()).div_ceil(4);
         let runs = Runs { count: conv.rows.size * conv.cols.size / taps_per_run, terms, words };
         let rows = conv.batch * padded.pixels_per_image();
-        Self { method, lanes, staging, padded, rows, runs, input, filter, destination }
+        Self { method, lanes, staging, padded, rows, runs, input, filter, destination, residual: None }
     }
 
     fn columns(&self) -> usize {
@@ -174,7 +179,25 @@ impl<'a> Product<'a> {
                     self.method
                         .run(unsafe { Block::new(&band, [&starts[..block.len()], &run_offsets], runs, panel, place) });
                 }
+                if first_panel + kept >= panel_count {
+                    // SAFETY: as above.
+                    unsafe { self.add_residual(block, vectors.start * lanes..self.columns().min(vectors.end * lanes)) };
+                }
             }
+        }
+    }
+
+    /// # Safety
+    /// Nobody else may use these rows and columns of the output.
+    unsafe fn add_residual(&self, rows: Range<usize>, columns: Range<usize>) {
+        let (Some(residual), Destination::Int8(out, _)) = (self.residual, self.destination) else { return };
+        // Whole rows are one run of memory.
+        let rows_per_run = if columns.len() == self.columns() { rows.len() } else { 1 };
+        for start in rows.step_by(rows_per_run).map(|row| row * self.columns() + columns.start) {
+            // SAFETY: the run is among the caller's rows and columns.
+            residual.add_to(start, unsafe {
+                std::slice::from_raw_parts_mut(out.get().add(start), rows_per_run * columns.len())
+            });
         }
     }
 }

@@ -122,14 +122,14 @@ fn any_plain_conv(rng: &mut Rng) -> Conv {
 
 #[test]
 fn convolutions_equal_their_naive_twin_by_each_method() {
-    check(120, |rng| {
+    check(150, |rng| {
         let (conv, is_transposed) = (any_plain_conv(rng), rng.bool());
         let (case, len, grid) = (AnyConv::new(rng, conv, is_transposed), conv.lens()[2], grid(rng));
         let are_bytes = case.filter.as_signed().1 == 0;
         let mut methods = vec![None, Some(Method::Pairs(simd::level()))];
         methods.extend((are_bytes && len < 5000).then(|| Some(Method::SlowQuads(simd::level()))));
 
-        let kind = rng.usize(..4);
+        let kind = rng.usize(..5);
         let grids = if kind == 1 { (0..conv.batch).map(|_| self::grid(rng)).collect() } else { vec![grid] };
         let input = Input { values: &case.x, grids: &grids };
         let (sums, bytes) = if kind < 2 { (case.naive_sums(&grids), vec![]) } else { (vec![], case.naive_bytes(grid)) };
@@ -146,6 +146,13 @@ fn convolutions_equal_their_naive_twin_by_each_method() {
                     let want: Vec<_> =
                         (0..len).map(|index| sums[index] as f32 * scale(index).0 * scale(index).1).collect();
                     assert_eq!(written(rng, len, |out| run(Output::Float32(out, &case.multipliers))), want, "{conv:?}");
+                }
+                2 => {
+                    let (values, grids) = (self::bytes(rng, len), [self::grid(rng), self::grid(rng)]);
+                    let residual = Residual { values: &values, grids, saturation: saturation(rng) };
+                    let sum = |(&a, &b)| residual.saturation.byte(real(grids[0], a) + real(grids[1], b));
+                    let got = written(rng, len, |out| run(Output::Summed(out, case.requantization(), residual)));
+                    assert_eq!(got, Vec::from_iter(bytes.iter().zip(&values).map(sum)), "{conv:?}");
                 }
                 _ => assert_eq!(
                     written(rng, len, |out| run(Output::Int8(out, case.requantization()))),

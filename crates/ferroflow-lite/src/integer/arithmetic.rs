@@ -1,5 +1,6 @@
 //! Sums, differences and products of two int8 tensors.
 
+use super::bytes::Origin;
 use super::ops::{Attributes, Rows};
 use super::{ByteGrid, Bytes, Site};
 use crate::prelude::*;
@@ -17,6 +18,16 @@ pub(super) fn combine(site: &mut Site, grid: ByteGrid, name: &str) -> Result<Opt
     let (Ok(a_dims), Ok(b_dims)) = (a.tensor.shape().dims(), b.tensor.shape().dims()) else { return Ok(None) };
     if a_dims != b_dims && Rows::of([a_dims, b_dims]).is_none_or(|rows| rows.len < SHORTEST_ROW) {
         return Ok(None);
+    }
+    // A convolution that nothing else reads adds the other operand itself, and its own result is then never computed.
+    for (index, own, other) in [(1, &b, &a), (0, &a, &b)] {
+        if let ("ADD", Origin::Convolved(convolution)) = (name, &own.origin)
+            && a_dims == b_dims
+            && site.values.has_one_reader(site.node.input_tensor(index))
+            && let Some(sum) = convolution.plus(own.grid, other, grid, saturation)
+        {
+            return Ok(Some(Bytes::new(sum, grid)));
+        }
     }
     let b_scale = match name {
         "ADD" => b.grid.scale / grid.scale,

@@ -1,8 +1,11 @@
 //! A quantised tensor as the integer kernels take it.
 
+use std::rc::Rc;
+
 use ferroflow_formats::DataType;
 use ferroflow_kernels::integer::Saturation;
 
+use super::convolutions::Convolution;
 use super::ops::Attributes;
 use crate::prelude::*;
 
@@ -47,6 +50,7 @@ pub(crate) struct Bytes {
 #[derive(Clone)]
 pub(super) enum Origin {
     Other,
+    Convolved(Rc<Convolution>),
     /// Each is the entry of a byte of `source` in `table`.
     Table {
         source: Tensor,

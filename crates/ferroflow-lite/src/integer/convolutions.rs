@@ -1,6 +1,8 @@
 //! Convolutions and dense layers from int8 to int8.
 
 use ferroflow_formats::DataType;
+use ferroflow_kernels::integer::Saturation;
+use tf::internal::Op;
 
 use super::bytes::Origin;
 use super::ops::Attributes;
@@ -46,19 +48,20 @@ pub(super) fn convolution(site: &mut Site, grid: ByteGrid, is_depthwise: bool) -
     let (axis, activation, dilations) = if is_depthwise { (3, 4, 5) } else { (0, 3, 4) };
     let Some(x) = site.bytes(0)?.filter(|x| x.tensor.shape().is_fully_defined()) else { return Ok(None) };
     let Some(weights) = site.weights(1, axis, false)? else { return Ok(None) };
-    let call = |images: &Tensor| {
+    let window = || {
         let call = sliding(site.node, "LiteConvolve")?.attr("dilations", steps(site.node, dilations)?);
-        Result::<_>::Ok(call.attr("is_depthwise", is_depthwise).input(images))
+        Result::<_>::Ok(call.attr("is_depthwise", is_depthwise))
     };
-    let (grids, has_no_padding, mut output) = ([x.grid, grid], site.node.flag(0)?, None);
+    let has_no_padding = site.node.flag(0)?;
     if let (Origin::Padded { images, amounts }, true) = (&x.origin, has_no_padding) {
-        let padding = call(images)?.attr("padding", "EXPLICIT").attr("explicit_paddings", *amounts);
-        output = requantized(site, padding, grids, &weights, activation)?;
+        let padding = window()?.attr("padding", "EXPLICIT").attr("explicit_paddings", *amounts);
+        if let Some(output) =
+            requantized(site, padding, Bytes::new(images.clone(), x.grid), &weights, activation, grid)?
+        {
+            return Ok(Some(output));
+        }
     }
-    if output.is_none() {
-        output = requantized(site, call(&x.tensor)?, grids, &weights, activation)?;
-    }
-    Ok(output.map(|output| Bytes::new(output, grid)))
+    requantized(site, window()?, x, &weights, activation, grid)
 }
 
 /// Each row is an image of one pixel.
@@ -70,24 +73,25 @@ pub(super) fn fully_connected(site: &mut Site, grid: ByteGrid) -> Result<Option<
     };
     let &[units, width] = weights.codes.dims() else { return Ok(None) };
     let codes = tf::init_scope(|| tf::reshape(&weights.codes, [units, 1, 1, width]))?;
-    let call = op("LiteConvolve").input(tf::reshape(&x.tensor, [-1, 1, 1, width as i64]));
-    let call = call.attr("strides", [1; 4]).attr("padding", "VALID");
-    let Some(pixels) = requantized(site, call, [x.grid, grid], &Weights { codes, ..weights }, 0)? else {
+    let images = Bytes::new(tf::reshape(&x.tensor, [-1, 1, 1, width as i64])?, x.grid);
+    let window = op("LiteConvolve").attr("strides", [1; 4]).attr("padding", "VALID");
+    let Some(pixels) = requantized(site, window, images, &Weights { codes, ..weights }, 0, grid)? else {
         return Ok(None);
     };
-    let rows = tf::reshape(pixels, [-1, units as i64])?;
+    let rows = tf::reshape(pixels.tensor, [-1, units as i64])?;
     Ok(Some(Bytes::new(like_input_rows(site.node, rows, &x.tensor, units)?, grid)))
 }
 
-/// Completes a call that has its input and its window. Like TensorFlow Lite, it takes the bias to be in steps of the
+/// Completes a call that has its window. Like TensorFlow Lite, it takes the bias to be in steps of the
 /// product of both scales.
 fn requantized(
     site: &Site,
     call: OpBuilder,
-    [input, output]: [ByteGrid; 2],
+    x: Bytes,
     weights: &Weights,
     activation: usize,
-) -> Result<Option<Tensor>> {
+    output: ByteGrid,
+) -> Result<Option<Bytes>> {
     let channels = weights.scales.len();
     let bias = match site.constant(2)? {
         Some(info) => stored_constant(&info, false)?,
@@ -95,9 +99,41 @@ fn requantized(
         None => return Ok(None),
     };
     let Some(saturation) = site.saturation(activation, output)? else { return Ok(None) };
-    let multipliers = weights.scales.iter().map(|scale| input.scale * scale / output.scale);
-    let call = call.inputs([weights.codes.clone(), bias, Tensor::from_vec(multipliers.collect(), [channels])?]);
-    let call = call.grids([input.scale], [input.zero_point]).attr("filter_zero_point", weights.zero_point);
+    let multipliers = weights.scales.iter().map(|scale| x.grid.scale * scale / output.scale);
+    let inputs = [x.tensor, weights.codes.clone(), bias, Tensor::from_vec(multipliers.collect(), [channels])?];
+    let attributes = call.attr("filter_zero_point", weights.zero_point).saturation(saturation).into_op()?;
+    let convolution = Convolution { attributes, inputs, input_grid: x.grid };
+    let call = convolution.call(&Tensor::from_vec(Vec::<i8>::new(), [0])?).grids([x.grid.scale], [x.grid.zero_point]);
     // What the op refuses, such as groups, is left to the rule for floats, which also says what is wrong with a bad call.
-    Ok(call.saturation(saturation).output().ok())
+    Ok(call.output().ok().map(|tensor| Bytes { tensor, grid: output, origin: Origin::Convolved(convolution.into()) }))
+}
+
+/// A call of `LiteConvolve`, kept so that a sum which follows can make it again with a residual.
+pub(super) struct Convolution {
+    attributes: Op,
+    inputs: [Tensor; 4],
+    input_grid: ByteGrid,
+}
+
+impl Convolution {
+    fn call(&self, residual: &Tensor) -> OpBuilder {
+        op("LiteConvolve").attrs_of(&self.attributes).inputs(&self.inputs).input(residual)
+    }
+
+    /// The sum of its result, which is on `own`, and a residual, if the op takes that.
+    pub(super) fn plus(
+        &self,
+        own: ByteGrid,
+        residual: &Bytes,
+        sum: ByteGrid,
+        saturation: Saturation,
+    ) -> Option<Tensor> {
+        let scales = [self.input_grid.scale, own.scale / sum.scale, residual.grid.scale / sum.scale];
+        let call = self
+            .call(&residual.tensor)
+            .grids(scales, [self.input_grid, own, residual.grid].map(|grid| grid.zero_point));
+        call.attr("sum_saturation", [saturation.zero_point, saturation.low, saturation.high].map(i32::from))
+            .output()
+            .ok()
+    }
 }

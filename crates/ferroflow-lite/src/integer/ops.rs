@@ -1,7 +1,9 @@
 //! The ops that call the integer kernels.
 
 use ferroflow_kernels::conv::Conv;
-use ferroflow_kernels::integer::{self, Arithmetic, Filter, Grid, Input, Operand, Output, Requantization, Saturation};
+use ferroflow_kernels::integer::{
+    self, Arithmetic, Filter, Grid, Input, Operand, Output, Requantization, Residual, Saturation,
+};
 use ferroflow_kernels::pool::Pool;
 use ferroflow_kernels::window::Window;
 use tf::internal::Op;
@@ -43,17 +45,25 @@ pub(crate) fn definitions() -> [OpDef; 7] {
                 |args| Ok(pooling(args).map(|pool| [pool.batch, pool.rows.output, pool.cols.output, pool.channels])?),
             )
             .kernel(pool),
-        OpDef::new("LiteConvolve", "(x: int8, filter: W, bias: int32, multipliers: float32) -> (y: int8)")
-            .attrs("W in int8 | uint8; is_depthwise: bool = false; filter_zero_point: int")
-            .attrs(WINDOW)
-            .attrs(DILATIONS)
-            .attrs(GRIDS)
-            .attrs(SATURATION)
-            .shape(|args| {
-                filter_zero_point(args)?;
-                Ok(output_dims(convolution(args, args.flag("is_depthwise"))?))
-            })
-            .kernel(convolve),
+        // A residual of shape `[0]` is none. With one, the second and third grids are those of the sum's operands.
+        OpDef::new(
+            "LiteConvolve",
+            "(x: int8, filter: W, bias: int32, multipliers: float32, residual: int8) -> (y: int8)",
+        )
+        .attrs("W in int8 | uint8; is_depthwise: bool = false; filter_zero_point: int")
+        .attrs("sum_saturation: ints = []")
+        .attrs(WINDOW)
+        .attrs(DILATIONS)
+        .attrs(GRIDS)
+        .attrs(SATURATION)
+        .shape(|args| {
+            filter_zero_point(args)?;
+            let dims = output_dims(convolution(args, args.flag("is_depthwise"))?);
+            let takes_residual = args.input(4).shape() == dims && !args.flag("is_depthwise");
+            ensure!(takes_residual || args.input(4).shape() == [0], "the residual does not fit the result");
+            Ok(dims)
+        })
+        .kernel(convolve),
         OpDef::new("LiteConvolveFloats", "(x: float32, filter: int8, scales: float32) -> (y: float32)")
             .attrs(WINDOW)
             .attrs(DILATIONS)
@@ -90,7 +100,11 @@ fn grid(op: &Op, input: usize) -> Result<Grid> {
 }
 
 fn saturation(op: &Op) -> Result<Saturation> {
-    let part = |index| byte(op, "saturation", index);
+    saturation_in(op, "saturation")
+}
+
+fn saturation_in(op: &Op, name: &str) -> Result<Saturation> {
+    let part = |index| byte(op, name, index);
     Ok(Saturation { zero_point: part(0)?, low: part(1)?, high: part(2)? })
 }
 
@@ -173,7 +187,7 @@ fn convolution(args: &Args, is_depthwise: bool) -> Result<Conv> {
     let (out_channels, groups) = if is_depthwise { (in_channels, in_channels) } else { (filters, 1) };
     let fits = dim::merge(images[3], in_channels).is_some() && in_channels > 0 && (filters == 1 || !is_depthwise);
     ensure!(fits, "the filter {} does not fit the images {}", args.input(1).shape(), args.input(0).shape());
-    for input in 2..args.inputs.len() {
+    for input in 2..args.inputs.len().min(4) {
         ensure!(args.ranked(input)? == [out_channels], "{} must hold {out_channels} values", args.input_name(input));
     }
     let windows = spatial_windows(args, &images, &[height, width], &spatial_steps(args, "dilations", 4)?)?;
@@ -207,8 +221,12 @@ fn convolve(call: &mut Call) -> Result<Tensor> {
         Requantization { bias: call.input(2).data(), multipliers: call.input(3).data(), saturation: saturation(call)? };
     if is_depthwise {
         integer::depthwise(&conv, input, filter, requantization, y.data_mut());
-    } else {
+    } else if call.input(4).count() == 0 {
         integer::convolve(&conv, input, filter, Output::Int8(y.data_mut(), requantization));
+    } else {
+        let (grids, saturation) = ([grid(call, 1)?, grid(call, 2)?], saturation_in(call, "sum_saturation")?);
+        let residual = Residual { values: call.input(4).data(), grids, saturation };
+        integer::convolve(&conv, input, filter, Output::Summed(y.data_mut(), requantization, residual));
     }
     Ok(y)
 }

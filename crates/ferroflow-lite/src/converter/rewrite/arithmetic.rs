@@ -39,7 +39,8 @@ pub(super) fn respell(editor: &mut Editor, operator: &Operator) -> Result<Option
 /// Drops `x + 0` and `x * 1`, and joins the constants of two sums or two products in a row.
 pub(super) fn join_constants(editor: &mut Editor, operator: &Operator) -> Result<Option<Id>> {
     let (name, output) = (operator.name, operator.outputs[0]);
-    let (neutral, join): (f32, fn(Tensor, Tensor) -> Result<Tensor>) = match name {
+    type Join = fn(Tensor, Tensor) -> Result<Tensor>;
+    let (neutral, join): (f32, Join) = match name {
         "ADD" => (0., tf::add),
         "MUL" => (1., tf::multiply),
         _ => return Ok(None),

@@ -67,7 +67,8 @@ fn quantised_models_stay_in_integers_and_weights_stay_small() -> Result<()> {
     assert!(integer.len() >= 24 && small.len() >= 5);
     for (name, ops) in integer {
         assert!(!ops.iter().any(|op| op.starts_with("Fused") || op == "LiteDequantize"), "{name}: {ops:?}");
-        let is_one_kernel = ["_depthwise", "_swish"].iter().any(|end| name.ends_with(end)) && name.contains("_int8");
+        let is_one_kernel =
+            ["_depthwise", "_residual", "_swish"].iter().any(|end| name.ends_with(end)) && name.contains("_int8");
         assert!(!is_one_kernel || ops.len() == 1, "{name}: {ops:?}");
     }
     for (name, ops) in small {
