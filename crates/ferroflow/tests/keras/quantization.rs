@@ -138,7 +138,7 @@ fn a_trained_model_is_quantised_and_trains_on_with_lora() -> Result<()> {
     let first = model.get_layer("first")?;
     first.enable_lora(2)?;
     let (codes, factor) = (values(&first.non_trainable_weights())?, first.trainable_weights()[2].clone());
-    let losses = (0..5).map(|_| Ok(model.train_on_batch(&x, &y, ())?.get("loss")?)).collect::<Result<Vec<_>>>()?;
+    let losses = (0..5).map(|_| model.train_on_batch(&x, &y, ())?.get("loss")).collect::<Result<Vec<_>>>()?;
     assert!(losses[4] < losses[0], "{losses:?}");
     assert!(factor.to_vec::<f32>()?.iter().any(|&value| value != 0.0));
     compare_within("codes", &values(&first.non_trainable_weights())?, &codes, 0.0)?;
