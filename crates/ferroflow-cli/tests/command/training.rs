@@ -254,3 +254,16 @@ fn an_infinite_validation_loss_loses_no_weights() -> Result {
     assert!(remarks.contains("val_loss is inf") && folder.path("out.keras").exists(), "{remarks}");
     Ok(())
 }
+
+#[test]
+fn a_model_in_mixed_float16_gets_loss_scaling() -> Result {
+    use ferroflow::keras::{self, layers::Dense};
+    let folder = Folder::new()?;
+    let dense = Dense::new(1).use_bias(false).kernel_initializer("zeros").dtype("mixed_float16");
+    keras::sequential![keras::Input::new([1]), dense]?.save(folder.path("mixed.keras"))?;
+    // The gradient is below the least float16.
+    folder.write("small.csv", "0.0001,0.0001\n")?;
+    folder.run("fit mixed.keras --data small.csv --loss mse --optimizer sgd --save out.keras")?;
+    assert!(keras::models::load_model(folder.path("out.keras"), ())?.weights()[0].to_vec::<f32>()?[0] > 0.);
+    Ok(())
+}

@@ -19,15 +19,18 @@ fn equal(a: f32, b: f32) -> bool { return are_ordered(a, b) & (a == b); }
 fn maximum(a: f32, b: f32) -> f32 { return select(not_a_number(), max(a, b), are_ordered(a, b)); }
 fn minimum(a: f32, b: f32) -> f32 { return select(not_a_number(), min(a, b), are_ordered(a, b)); }
 
+// The same number, but the driver cannot tell. NVIDIA's would else cancel `a / b * b`, and with it the error to be mended.
+fn opaque(x: f32) -> f32 { return from_bits(bitcast<u32>(x) ^ (p.workgroups >> 31u)); }
+
 // A GPU multiplies by the reciprocal, so that 21 / 7 may fall short of 3. One step of Newton's method mends that.
 fn divide(a: f32, b: f32) -> f32 {
-    let rough = a / b;
-    let better = rough + fma(-rough, b, a) / b;
+    let rough = opaque(a / b);
+    let better = rough + opaque(fma(-rough, b, a)) / b;
     return select(rough, better, is_finite(better) & !is_zero(rough));
 }
 
 fn square_root(x: f32) -> f32 {
-    let rough = sqrt(x);
+    let rough = opaque(sqrt(x));
     let better = rough + fma(-rough, rough, x) / (2.0 * rough);
     return select(select(rough, better, is_finite(better)), not_a_number(), greater(0.0, x));
 }

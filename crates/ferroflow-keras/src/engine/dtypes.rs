@@ -126,7 +126,12 @@ pub(crate) fn is_half(dtype: DType) -> bool {
 
 /// Floats of 16 bits as [`floatx`], in which losses and metrics are computed whatever the layers' policies.
 pub(crate) fn widened(x: &Tensor) -> Result<Tensor> {
-    if is_half(x.dtype()) { notes::cast(x, floatx()) } else { Ok(x.clone()) }
+    if !is_half(x.dtype()) {
+        return Ok(x.clone());
+    }
+    // A sigmoid of 16 bits soon rounds to 1, and without its logits a cross-entropy would then have no gradient.
+    let wide = notes::cast(x, floatx())?;
+    notes::logits_of(x).map_or(Ok(wide.clone()), |logits| notes::with_logits(&wide, tf::cast(logits, floatx())?))
 }
 
 /// [`as_float`], and [`widened`].

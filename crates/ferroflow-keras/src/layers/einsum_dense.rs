@@ -39,6 +39,13 @@ impl EinsumDense {
         tf::add(product, equation.contract_factors(x, adapter.scaled_factors(x.dtype())?))
     }
 
+    /// The axes of the kernel that are summed over, and its rank, if the equation can be quantised.
+    pub(crate) fn summed_axes(&self) -> Result<(Vec<usize>, usize)> {
+        let input_letters = self.equation.split(',').next().unwrap_or_default().trim_matches('.').len();
+        let equation = Equation::new(&self.equation, &TensorShape::of_rank(input_letters))?;
+        Ok((equation.summed_axes()?, self.kernel()?.shape().dims()?.len()))
+    }
+
     /// The shapes of the kernel and of the bias.
     fn weight_shapes(&self, input: &TensorShape) -> Result<(Vec<usize>, Option<Vec<usize>>)> {
         let equation = &self.equation;

@@ -57,15 +57,19 @@ impl Equation {
         operand.iter().partition(|letter| !self.output.contains(letter))
     }
 
-    /// Keras lines the scales of int8 up with the output.
-    pub(crate) fn geometry(&self, kernel_shape: &[usize]) -> Result<Geometry> {
-        let summed = positions(&self.summed_and_kept(&self.kernel).0, &self.kernel);
-        let kept = positions(&self.output, &self.kernel);
+    /// The axes of the kernel that are summed over.
+    pub(crate) fn summed_axes(&self) -> Result<Vec<usize>> {
         let is_distinct = |letters: &[char]| positions(letters, letters).into_iter().eq(0..letters.len());
         ensure!(
             [&self.input, &self.kernel, &self.output].into_iter().all(|letters| is_distinct(letters)),
             "an equation that has a letter twice in one operand cannot be quantised"
         );
+        Ok(positions(&self.summed_and_kept(&self.kernel).0, &self.kernel))
+    }
+
+    /// Keras lines the scales of int8 up with the output.
+    pub(crate) fn geometry(&self, kernel_shape: &[usize]) -> Result<Geometry> {
+        let (summed, kept) = (self.summed_axes()?, positions(&self.output, &self.kernel));
         let size =
             |letter: &char| self.kernel.iter().position(|own| own == letter).map_or(1, |axis| kernel_shape[axis]);
         Ok(Geometry::Kernel { summed, kept, scale_shape: self.output.iter().map(size).collect() })

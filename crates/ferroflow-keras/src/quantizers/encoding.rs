@@ -56,8 +56,10 @@ pub(super) fn pack(codes: &Tensor) -> Result<Tensor> {
 
 /// The first `count` codes along the last axis, as float32.
 pub(super) fn unpack(bytes: &Tensor, count: usize) -> Result<Tensor> {
-    let low = tf::bitwise::right_shift(tf::bitwise::left_shift(bytes, 4), 4)?;
-    let pairs = tf::stack([low, tf::bitwise::right_shift(bytes, 4)?], -1)?;
-    let codes = with_leading_axes(tf::cast(pairs, DType::Float32)?, bytes, &[count.next_multiple_of(2)])?;
+    // In floats, since Lite has no shifts.
+    let values = tf::cast(bytes, DType::Float32)?;
+    let low = &values - tf::floor((&values + 8) / 16)? * 16;
+    let pairs = tf::stack([low.eval()?, tf::floor(&values / 16)?], -1)?;
+    let codes = with_leading_axes(pairs, bytes, &[count.next_multiple_of(2)])?;
     if count.is_multiple_of(2) { Ok(codes) } else { codes.slice(s![..., ..count as i64]) }
 }

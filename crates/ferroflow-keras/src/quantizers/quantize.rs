@@ -3,7 +3,7 @@
 use regex::RegexSet;
 
 use super::{Mode, QuantizationConfig};
-use crate::layers::SpectralNormalization;
+use crate::layers::{Axes, Dense, EinsumDense, SpectralNormalization, TimeDistributed};
 use crate::mixed_precision::DTypePolicy;
 use crate::prelude::*;
 use crate::{AnyLayer, Model};
@@ -71,15 +71,17 @@ impl AnyLayer {
         let filters = options.filters.map(RegexSet::new).transpose();
         let filters = filters.map_err(|cause| error!(InvalidArgument, "filters: {cause}"))?;
         let mut layers = self.flattened();
-        // That wrapper goes on rescaling the float kernel.
-        let normalized = layers.iter().filter(|layer| layer.get::<SpectralNormalization>().is_some());
-        let normalized = Vec::from_iter(normalized.flat_map(AnyLayer::layers));
+        // The first wrapper goes on rescaling the float kernel. Keras's second would take the codes for floats.
+        let needs_floats = |layer: &&AnyLayer| {
+            layer.get::<SpectralNormalization>().is_some() || layer.get::<TimeDistributed>().is_some()
+        };
+        let wrapped = Vec::from_iter(layers.iter().filter(needs_floats).flat_map(AnyLayer::layers));
         layers.retain(|layer| {
             let is_wanted = filters.as_ref().is_none_or(|filters| filters.is_match(layer.name()));
-            is_wanted && layer.is_float_and_quantizable() && !normalized.contains(layer)
+            is_wanted && layer.is_float_and_quantizable() && !wrapped.contains(layer)
         });
         for layer in &layers {
-            layer.check_quantizable(config.mode).map_err(|error| layer.named_in(error))?;
+            layer.check_quantizable(&config).map_err(|error| layer.named_in(error))?;
         }
         if !self.built() && self.weights().is_empty() {
             return Err(error!(FailedPrecondition, "{:?} is not built; call it first", self.name()));
@@ -92,11 +94,21 @@ impl AnyLayer {
         self.read().can_be_quantized() && self.dtype_policy().quantization.is_none()
     }
 
-    fn check_quantizable(&self, mode: Mode) -> Result<()> {
+    fn check_quantizable(&self, config: &QuantizationConfig) -> Result<()> {
         if !self.built() {
             return Err(error!(FailedPrecondition, "the layer is not built; call it first"));
         }
-        self.dtype_policy().quantized(mode)?;
+        self.dtype_policy().quantized(config.mode)?;
+        let (summed, rank) =
+            match (self.get::<EinsumDense>().map(|layer| layer.summed_axes()).transpose()?, config.mode) {
+                (Some(of_kernel), Mode::Int8) => of_kernel,
+                (None, _) if self.get::<Dense>().is_none() => (vec![1], 2),
+                _ => (vec![0], 2),
+            };
+        if let Some(given) = config.weight_quantizer.as_ref().and_then(|quantizer| quantizer.axis.as_ref()) {
+            let fits = Axes(given.clone()).resolved(&TensorShape::of_rank(rank))? == summed;
+            ensure!(fits, "the axis of the weight_quantizer must be {summed:?} for this layer, not {given:?}");
+        }
         for weight in self.weights() {
             let is_finite = tf::init_scope(|| tf::reduce_all(math::is_finite(&weight), ())?.item::<bool>())?;
             ensure!(is_finite, "weight {:?} has NaNs or infinities", weight.name());

@@ -8,7 +8,7 @@ use tf::ConcreteFunction;
 
 use crate::dialect::{Dialect, Effect};
 use crate::engine::Scope;
-use crate::layers::BatchNormalization;
+use crate::layers::{BatchNormalization, TimeDistributed};
 use crate::prelude::*;
 use crate::{AnyLayer, Call, Model};
 
@@ -22,10 +22,13 @@ fn needs_keras_2(layer: &AnyLayer) -> bool {
     has_dropped_options || KERAS_2_ONLY.contains(&layer.class_name().as_str())
 }
 
-/// Keras gives the projections of an attention their policies, but not what else a quantisation may say.
+/// Keras gives the projections of an attention their policies, but not what else a quantisation may say. And its
+/// `TimeDistributed` calls a quantised layer as a float one.
 fn hides_quantizers(layer: &AnyLayer) -> bool {
     let is_untold = |part: &AnyLayer| part.quantization_config().is_some_and(|config| !config.is_told_by_policy());
-    layer.is_attention() && layer.layers().iter().any(is_untold)
+    let is_quantized = |part: &AnyLayer| part.quantization_config().is_some();
+    (layer.is_attention() && layer.layers().iter().any(is_untold))
+        || (layer.get::<TimeDistributed>().is_some() && layer.layers().iter().any(is_quantized))
 }
 
 impl Model {

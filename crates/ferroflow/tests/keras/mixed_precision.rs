@@ -232,3 +232,26 @@ fn unknown_policies_are_errors() {
     assert_invalid(set_global_policy("int32"), "floating-point");
     assert_fails(DTypePolicy::new("gptq/4/128_from_float32"), ErrorKind::Unimplemented, "gptq");
 }
+
+#[test]
+fn a_sigmoid_that_has_rounded_to_one_still_learns() -> Result<()> {
+    let dense = Dense::new(1).use_bias(false).kernel_initializer("ones").activation("sigmoid").dtype("mixed_bfloat16");
+    let mut model = keras::sequential![Input::new([1]), dense]?;
+    model.compile("sgd", "binary_crossentropy", ())?;
+    assert_close(model.train_on_batch(tf::constant([[10f32]]), tf::constant([[0f32]]), ())?.get("loss")? as f32, 10f32);
+    assert!(model.weights()[0].to_vec::<f32>()?[0] < 0.95);
+    Ok(())
+}
+
+#[test]
+fn mixed_and_int4_models_convert_to_lite() -> Result<()> {
+    let ids = tf::constant([[1, 8, 3]])?;
+    let dense = Dense::new(4).activation("gelu").dtype("mixed_float16");
+    let model = keras::sequential![Input::new([3]).dtype(tf::int32), Embedding::new(9, 6), dense]?;
+    model.quantize("int4")?;
+    let converted = tf::lite::Converter::from_keras_model(&model)?.convert()?;
+    let outputs = tf::lite::Interpreter::from_bytes(converted.as_bytes(), ())?.function()?.call(&ids)?;
+    let wanted = numbers(&model.predict(&ids, ())?[0]);
+    assert!(numbers(&outputs[0]).iter().zip(wanted).all(|(got, want)| (got - want).abs() < 1e-3));
+    Ok(())
+}

@@ -222,3 +222,16 @@ fn weights_that_do_not_fit_the_quantisation_are_refused() -> Result<()> {
     assert_invalid(float.load_weights(&path, ()), "has 2 weights, but the file has 5");
     Ok(())
 }
+
+#[test]
+fn a_refusal_changes_no_layer_and_a_distributed_layer_stays_float() -> Result<()> {
+    let einsum = EinsumDense::new("abc,bcd->ad", [2]);
+    let model = keras::sequential![Input::new([3, 4]), Dense::new(4), TimeDistributed::new(Dense::new(4)), einsum]?;
+    let count_of_codes = || model.weights().iter().filter(|weight| weight.dtype() == DType::Int8).count();
+    let by_column = QuantizationConfig::int8().weight_quantizer(AbsMaxQuantizer::new().axis([0]));
+    assert_invalid(model.quantize(by_column), "must be [0, 1] for this layer");
+    assert_eq!(count_of_codes(), 0);
+    model.quantize("int8")?;
+    assert_eq!(count_of_codes(), 2);
+    Ok(())
+}

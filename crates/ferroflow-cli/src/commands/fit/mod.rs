@@ -167,7 +167,13 @@ impl Fit {
     fn load(&self) -> Result<keras::Model> {
         let mut model = keras::models::load_model(&self.model, ())?;
         if let Some(loss) = self.loss.as_deref() {
-            model.compile(self.optimizer.as_str(), loss, Vec::from_iter(self.metrics.iter().map(String::as_str)))?;
+            let (optimizer, metrics) =
+                (self.optimizer.as_str(), Vec::from_iter(self.metrics.iter().map(String::as_str)));
+            if model.layers().iter().any(mixes_float16) {
+                model.compile(keras::optimizers::LossScaleOptimizer::new(optimizer), loss, metrics)?;
+            } else {
+                model.compile(optimizer, loss, metrics)?;
+            }
         }
         model.optimizer().with_context(|| format!("{} needs --loss to be trained", self.model.display()))?;
         Ok(model)
@@ -213,4 +219,9 @@ fn profile_a_step(model: &keras::Model, examples: &Examples, batching: Batching)
     let batching = Batching { validation_split: 0.0, ..batching };
     let (history, profile) = profiler::profile(|| examples.fit(model, batching, options));
     history.map(|_| profile)
+}
+
+/// Whether a layer, or one inside it, has gradients that would vanish without loss scaling.
+fn mixes_float16(layer: &keras::AnyLayer) -> bool {
+    layer.dtype_policy().name().ends_with("mixed_float16") || layer.layers().iter().any(mixes_float16)
 }

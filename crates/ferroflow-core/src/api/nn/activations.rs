@@ -99,6 +99,10 @@ options! {
 pub fn gelu(features: impl IntoTensor, options: impl Into<Gelu>) -> Result<Tensor> {
     use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_PI};
     let x = features.into_tensor()?;
+    if x.dtype().is_half() {
+        // Like the kernels of single ops, it rounds only once.
+        return crate::cast(gelu(crate::cast(&x, DType::Float32)?, options.into()), x.dtype());
+    }
     let step = match options.into().approximate {
         true => math::tanh((math::square(&x)? * 0.044_715 + 1) * &x * FRAC_2_PI.sqrt())? + 1,
         false if x.dtype() == DType::Float32 => return op("FusedGelu").input(x).output(),

@@ -65,10 +65,10 @@ pub(super) fn lower(called: &Op, inputs: &[Tensor]) -> Lowered {
 fn of_floats(name: &str, inputs: &[Tensor]) -> Result<Option<Tensor>> {
     let output = match (name, inputs) {
         ("Reciprocal" | "Inv", [x]) => tf::divide(1, x),
-        ("Log1p", [x]) => math::log(x + 1),
-        ("Expm1", [x]) => tf::subtract(tf::exp(x), 1),
+        ("Log1p", [x]) => near_zero(x, [-1. / 2., 1. / 3.], math::log(x + 1)?),
+        ("Expm1", [x]) => near_zero(x, [1. / 2., 1. / 6.], tf::subtract(tf::exp(x), 1)?),
         // The exponential stays at most 1, so it cannot overflow.
-        ("Softplus", [x]) => tf::add(nn::relu(x), math::log(tf::exp(tf::negative(tf::abs(x)))? + 1)),
+        ("Softplus", [x]) => tf::add(nn::relu(x), math::log1p(tf::exp(tf::negative(tf::abs(x))))),
         ("Softsign", [x]) => tf::divide(x, tf::abs(x)? + 1),
         ("Selu", [x]) => ((nn::relu(x)? + nn::elu(tf::minimum(x, 0))? * SELU_ALPHA) * SELU_SCALE).eval(),
         ("Tan", [x]) => tf::divide(tf::sin(x), tf::cos(x)),
@@ -90,6 +90,12 @@ fn of_floats(name: &str, inputs: &[Tensor]) -> Result<Option<Tensor>> {
     output.map(Some)
 }
 
+/// A function that starts as `x + second x² + third x³`. Its plain formula, `elsewhere`, would round a small `x` away.
+fn near_zero(x: &Tensor, [second, third]: [f32; 2], elsewhere: Tensor) -> Result<Tensor> {
+    const SMALL: f32 = 0.02;
+    tf::where_(tf::less(tf::abs(x), SMALL), ((x * third + second) * x + 1) * x, elsewhere)
+}
+
 /// The greatest rank at which Lite's kernel for an op broadcasts.
 fn most_broadcast_axes(name: &str) -> Option<usize> {
     Some(match name {
@@ -107,6 +113,11 @@ fn broadcast_beforehand(op: &Op, inputs: &[Tensor], most_axes: usize) -> Lowered
     if are_alike || inputs.iter().all(|input| input.rank() <= Some(most_axes)) {
         return Ok(None);
     }
+    broadcast(op, inputs)
+}
+
+/// The op on inputs that have been broadcast to each other.
+pub(super) fn broadcast(op: &Op, inputs: &[Tensor]) -> Lowered {
     let whole = op.apply(inputs)?.remove(0).shape().clone();
     let sizes = match whole.dims() {
         Ok(sizes) => tf::constant(Vec::from_iter(sizes.iter().map(|&size| size as i32)))?,

@@ -1,4 +1,5 @@
-//! Tensor lists, which Lite lacks, as tensors with a row for each item. The items of a list must have one shape.
+//! Tensor lists, which Lite lacks, as tensors with a row for each item. The items of a list must have one shape,
+//! so there is no rule for `concat`, which is meant for items of several lengths.
 //!
 //! A list is often made before its items' shape is known. Such sizes start as 1, or are left out if even their number
 //! is unknown, and the zeros are broadcast to the first item that is written.
@@ -10,7 +11,7 @@ use tf::internal::graphs::Program;
 use super::{Lowered, live_nodes, one, size_of};
 use crate::prelude::*;
 
-const LIST_OPS: [&str; 12] = [
+const LIST_OPS: [&str; 11] = [
     "EmptyTensorList",
     "TensorListReserve",
     "TensorListFromTensor",
@@ -20,7 +21,6 @@ const LIST_OPS: [&str; 12] = [
     "TensorListGetItem",
     "TensorListGather",
     "TensorListStack",
-    "TensorListConcatV2",
     "TensorListLength",
     "TensorListElementShape",
 ];
@@ -63,12 +63,7 @@ pub(super) fn lower(op: &Op, inputs: &[Tensor]) -> Lowered {
             }
             one(with_rows(&list, &tf::expand_dims(item, 0)?, 0, index))
         }
-        _ => {
-            let sizes = tf::shape(list, ())?;
-            let (len, rows) = (sizes.slice(s![..1])?, sizes.slice(s![1])?);
-            let joined = tf::reshape(list, tf::concat([tf::multiply(&len, &rows), sizes.slice(s![2..])], 0))?;
-            Ok(Some(vec![joined, tf::fill(len, tf::cast(rows, DType::Int64))?]))
-        }
+        _ => Ok(None),
     }
 }
 

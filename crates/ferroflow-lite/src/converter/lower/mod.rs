@@ -48,7 +48,7 @@ pub(super) fn lower(function: &ConcreteFunction, variables: &Variables) -> Resul
     for number in 0..MOST_ROUNDS {
         // The first round drops what only gradients need, which may use lists in ways that tensors cannot follow.
         let lowers_lists = number > 0 && lists::can_lower(function.program());
-        let round = Round { variables, lowers_lists, has_changed: Cell::new(number == 0) };
+        let round = Round { variables, is_first: number == 0, lowers_lists, has_changed: Cell::new(number == 0) };
         let specs: Vec<_> = function.inputs().iter().map(|input| input.spec().clone()).collect();
         let body = |arguments: Tensors| Ok(round.inline(function.program(), &arguments)?.into());
         function = ConcreteFunction::trace("converted", &Structure::flat(specs.len()), &specs, &body)?;
@@ -80,6 +80,7 @@ fn has_lasting_effect(op: &Op) -> bool {
 /// One pass over a function and those inside it.
 struct Round<'a> {
     variables: &'a Variables,
+    is_first: bool,
     lowers_lists: bool,
     /// Whether it has made ops that it has not looked at.
     has_changed: Cell<bool>,
@@ -152,7 +153,14 @@ impl Round<'_> {
             }
             "BiasAdd" => return channels::bias_add(op, inputs),
             "Einsum" => return einsum::lower(op.text("equation"), inputs),
-            "StridedSlice" => return slices::without_ellipsis(op, inputs),
+            "StridedSlice" => {
+                return slices::without_ellipsis(op, inputs)?
+                    .map_or_else(|| slices::without_zero_ends(op, inputs), |outputs| Ok(Some(outputs)));
+            }
+            // Lite's kernel does not broadcast, and two unknown sizes may differ.
+            "Atan2" if self.is_first && !inputs[0].shape().is_fully_defined() => {
+                return compositions::broadcast(op, inputs);
+            }
             name if is_list_op(name) => return if self.lowers_lists { lists::lower(op, inputs) } else { Ok(None) },
             _ => {}
         }

@@ -62,3 +62,20 @@ pub(super) fn without_ellipsis(slice: &Op, inputs: &[Tensor]) -> Lowered {
     }
     one(new_axes.into_iter().try_fold(sliced, tf::expand_dims))
 }
+
+/// XNNPACK reads an end of 0 as the end of the axis, so such an empty slice goes from 1 to 1 instead.
+pub(super) fn without_zero_ends(slice: &Op, inputs: &[Tensor]) -> Lowered {
+    let [Some(ends), Some(strides)] = [&inputs[2], &inputs[3]].map(Tensor::hinted_ints) else { return Ok(None) };
+    let others =
+        slice.int("end_mask") | slice.int("shrink_axis_mask") | slice.int("ellipsis_mask") | slice.int("new_axis_mask");
+    let entries = ends.iter().zip(&strides).zip(0..i64::BITS);
+    let is_empty =
+        Vec::from_iter(entries.map(|((&end, &stride), entry)| end == 0 && stride > 0 && others >> entry & 1 == 0));
+    let empty_bits = is_empty.iter().rev().fold(0i64, |bits, &is_empty| (bits << 1) | i64::from(is_empty));
+    if empty_bits == 0 {
+        return Ok(None);
+    }
+    let bounds = [&inputs[1], &inputs[2]].map(|bound| tf::where_(&is_empty[..], tf::ones_like(bound), bound));
+    let call = op("StridedSlice").input(&inputs[0]).inputs(bounds).input(&inputs[3]).attrs_of(slice);
+    one(call.attr("begin_mask", slice.int("begin_mask") & !empty_bits).output())
+}

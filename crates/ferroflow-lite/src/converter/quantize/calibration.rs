@@ -31,6 +31,9 @@ pub(in crate::converter) fn calibrate(graphs: &[Graph], number: usize, samples: 
             ranges[id] = ranges[id].with(pair[0], pair[1]);
         }
     }
+    let is_blank = |&id: &Id| graph.is_float(id) && ranges[id].width() == 0.;
+    let are_all_blank = !graph.inputs.is_empty() && graph.inputs.iter().all(is_blank);
+    ensure!(!are_all_blank, "the samples are all zero, so they say nothing of the ranges that int8 must cover");
     Ok(ranges)
 }
 

@@ -31,7 +31,9 @@ fn weights_of(graph: &Graph, operator: &Operator) -> Option<(usize, Option<usize
     };
     let last_size = |input: usize| graph.shape(operator.inputs[input]).get(-1);
     let has_kernel = match operator.name {
-        "FULLY_CONNECTED" | "DEPTHWISE_CONV_2D" => true,
+        "DEPTHWISE_CONV_2D" => true,
+        // XNNPACK must know which axes are rows.
+        "FULLY_CONNECTED" => graph.shape(operator.inputs[layout.data]).rank().is_some(),
         // Not with groups.
         "CONV_2D" => last_size(layout.data) == last_size(layout.weights),
         _ => false,

@@ -3,35 +3,62 @@
 use std::collections::HashMap;
 
 use super::grid::Range;
-use crate::converter::graph::{Graph, Id, Operator};
+use crate::converter::graph::{Graph, Id, Operator, Weighted};
 
 /// With a wider range, one step of a softmax's input would change its output by more than a factor of e.
 const WIDEST_LOGITS: f32 = 255.;
+/// An extreme keeps its input's grid, which must not be more times as wide as its own range.
+const MOST_EXCESS: f32 = 16.;
+/// The least byte of an int8 `LOG_SOFTMAX` stands for this.
+const LEAST_LOG_PROBABILITY: f32 = -16.;
 /// The least variance of a norm must be so many steps of the variances' grid.
 const LEAST_VARIANCE_STEPS: f32 = 4.;
 
 /// A flag for each value.
 pub(super) fn must_stay_floats(graph: &Graph, ranges: &[Range]) -> Vec<bool> {
     let mut must_stay = Vec::from_iter(ranges.iter().map(|range| !range.width().is_finite()));
-    for id in masked_scores(graph, ranges).into_iter().chain(coarse_variances(graph, ranges)) {
+    let logarithms = graph.operators.iter().filter(|operator| operator.name == "LOG_SOFTMAX");
+    let clipped = logarithms.map(|operator| operator.outputs[0]).filter(|&id| ranges[id].low < LEAST_LOG_PROBABILITY);
+    let found = [masked_values(graph, ranges), coarse_variances(graph, ranges), future_indices(graph)];
+    for id in found.into_iter().flatten().chain(clipped) {
         must_stay[id] = true;
     }
     must_stay
 }
 
-/// The scores of an attention, once a mask has put a huge negative number among them.
-fn masked_scores(graph: &Graph, ranges: &[Range]) -> Vec<Id> {
-    let mut is_too_wide = vec![false; graph.values.len()];
+/// What leads to a softmax or an extreme, once a mask or a padding has put huge numbers among it.
+fn masked_values(graph: &Graph, ranges: &[Range]) -> Vec<Id> {
+    // The widest range that the readers of each value can bear.
+    let mut limits = vec![f32::INFINITY; graph.values.len()];
     let mut found = Vec::new();
     for operator in graph.operators.iter().rev() {
-        let is_masking = matches!(operator.name, "ADD" | "SUB" | "MUL" | "SELECT_V2");
-        let leads_to_softmax = match operator.name {
-            "SOFTMAX" | "LOG_SOFTMAX" => true,
-            name => (is_masking || name == "RESHAPE") && is_too_wide[operator.outputs[0]],
+        let Some(&output) = operator.outputs.first() else { continue };
+        let is_too_wide = ranges[output].width() > limits[output];
+        let limit = match operator.name {
+            "SOFTMAX" | "LOG_SOFTMAX" => WIDEST_LOGITS,
+            "MAX_POOL_2D" | "REDUCE_MAX" | "REDUCE_MIN" => MOST_EXCESS * ranges[output].width(),
+            "RESHAPE" if is_too_wide => limits[output],
+            "ADD" | "SUB" | "MUL" | "SELECT_V2" | "PADV2" if is_too_wide => {
+                found.push(output);
+                limits[output]
+            }
+            _ => continue,
         };
-        if leads_to_softmax {
-            operator.inputs.iter().for_each(|&input| is_too_wide[input] |= ranges[input].width() > WIDEST_LOGITS);
-            found.extend(operator.outputs.iter().filter(|_| is_masking));
+        operator.inputs.iter().for_each(|&input| limits[input] = limits[input].min(limit));
+    }
+    found
+}
+
+/// The floats that become integers, back to the last layer with weights. Rounding them would pick another index.
+fn future_indices(graph: &Graph) -> Vec<Id> {
+    let mut is_index = vec![false; graph.values.len()];
+    let mut found = Vec::new();
+    for operator in graph.operators.iter().rev().filter(|operator| Weighted::of(operator.name).is_none()) {
+        let makes_integers = operator.name == "CAST" && graph.dtype(operator.outputs[0]).is_integer();
+        let indices = Vec::from_iter(operator.outputs.iter().copied().filter(|&output| is_index[output]));
+        if makes_integers || !indices.is_empty() {
+            operator.inputs.iter().for_each(|&input| is_index[input] |= graph.is_float(input));
+            found.extend(indices);
         }
     }
     found

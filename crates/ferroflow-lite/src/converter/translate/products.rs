@@ -5,6 +5,7 @@ use crate::converter::graph::{Field, Options};
 use crate::prelude::*;
 
 const MOST_BATCHED_AXES: usize = 5;
+const MOST_DENSE_AXES: usize = 6;
 
 /// A product with a constant matrix is `FULLY_CONNECTED`, whose weights have a row for each output. `flags` are the
 /// attributes that say which operands are transposed.
@@ -17,6 +18,7 @@ pub(super) fn product(node: &mut Node, flags: [&str; 2]) -> Result<Options> {
         node.require(left.max(right) <= Some(MOST_BATCHED_AXES), format_args!("on over {MOST_BATCHED_AXES} axes"))?;
         return node.copied(&[("adj_x", flags[0]), ("adj_y", flags[1])]);
     }
+    node.require(left <= Some(MOST_DENSE_AXES), format_args!("on over {MOST_DENSE_AXES} axes"))?;
     if !is_right_transposed {
         node.transpose(1, &[1, 0])?;
     }

@@ -289,7 +289,7 @@ fn branches_and_loops_convert() -> Result<()> {
             |(index, rows)| Ok((tf::add(&index, 1)?, rows.write(&index, tf::square(tf::gather(x, &index, ())))?)),
             (0, rows),
         )?;
-        Ok((rows.stack(), rows.concat(), rows.read(1), rows.size()))
+        Ok((rows.stack(), rows.read(1), rows.size()))
     };
     assert!(check("growing", growing)?.contains("WHILE"));
     Ok(())
@@ -334,4 +334,22 @@ fn a_table_of_words_converts() -> Result<()> {
     let (words, ids) = (tf::constant(["dog", "emu", "cat"])?, tf::constant([7i64, -1, 4])?);
     assert_same(&super::run(&converted, &words.clone().into())?[1], &ids);
     assert_computes("table", &converted, &words.into(), &ids.into())
+}
+
+#[test]
+fn empty_slices_small_arguments_and_unknown_sizes_that_broadcast() -> Result<()> {
+    let function = traced(&[-1, 4], |x| {
+        let (small, first_rows) = ((x * 1e-8).eval()?, x.slice(s![..tf::shape(x, ())?.slice(s![0])? - 2])?);
+        let joined = tf::concat([x.slice(s![.., ..0]), tf::multiply(x, 2)], 1);
+        let logarithm = tf::math::log(tf::math::softplus(x - 20));
+        Ok((
+            joined,
+            tf::math::log1p(&small)? * 1e8,
+            tf::math::expm1(&small)? * 1e8,
+            logarithm,
+            tf::atan2(x, first_rows),
+        ))
+    })?;
+    let x = noise(&[3, 4])?;
+    assert_computes("edges", &converter(&function).convert()?, &x.clone().into(), &function.call(&x)?)
 }

@@ -158,3 +158,21 @@ fn drift_counts_the_predictions_that_change() -> Result<()> {
     assert!((drift.max_error() - 0.01).abs() < 1e-4 && converted.to_string().contains("75.0% of its rows"));
     Ok(())
 }
+
+#[test]
+fn huge_fillers_tiny_probabilities_and_indices_stay_floats() -> Result<()> {
+    let (x, weights, table) = (noise(&[4, 6, 6, 3])?, noise(&[3, 5])?, noise(&[25, 4])?);
+    let function = traced(&[-1, 6, 6, 3], |x| {
+        let padded = tf::raw_ops::op("MaxPool").input(x).attr("ksize", [1, 3, 3, 1]).attr("strides", [1, 2, 2, 1]);
+        let padded = padded.attr("padding", "EXPLICIT").attr("explicit_paddings", [0, 0, 1, 1, 1, 1, 0, 0]).output()?;
+        let masked = tf::reduce_max(tf::where_(x.less(1), x, -1e9f32), [1, 2])?;
+        let rows = tf::gather(&table, tf::cast(tf::abs(x)? * 10, tf::int32), ());
+        Ok((padded.matmul(&weights), masked.matmul(&weights), rows, nn::log_softmax(x * 30, ())))
+    })?;
+    for drift in as_int8("fragile", &function, &x)?.drift() {
+        assert!(drift.relative_error() < 0.05, "{drift:?}");
+    }
+    let blank = converter(&function).optimizations(Optimize::Int8).representative_dataset([tf::zeros_like(&x)]);
+    crate::support::assert_invalid(blank.convert(), "the samples are all zero");
+    Ok(())
+}
