@@ -17,6 +17,11 @@ pub(crate) fn choosing(device: Option<String>, command: impl FnOnce() -> anyhow:
     ferroflow::device(CPU, || Ok(command()))?
 }
 
+/// Whether models run on the CPU, under any of its names.
+pub(crate) fn is_cpu() -> bool {
+    CHOSEN.get().is_none_or(|name| name.to_ascii_uppercase().contains(CPU))
+}
+
 /// Runs a model.
 pub(crate) fn compute<R>(work: impl FnOnce() -> ferroflow::Result<R>) -> ferroflow::Result<R> {
     ferroflow::device(CHOSEN.get().map_or(CPU, String::as_str), work)

@@ -9,6 +9,9 @@ use ferroflow::keras::callbacks::{Callback, Training};
 use ferroflow::keras::{self, Logs};
 use ferroflow::{self as tf, Module};
 
+/// Reading the loss makes the host wait for a GPU. It is the epoch's mean so far, so a later look still finds a NaN.
+const STEPS_BETWEEN_LOOKS: usize = 64;
+
 pub(super) struct Watch {
     should_stop: Arc<AtomicBool>,
     epoch_began: Instant,
@@ -59,8 +62,10 @@ impl Callback for Watch {
     }
 
     fn on_train_batch_end(&mut self, step: usize, logs: &Logs, training: &mut Training) -> tf::Result<()> {
-        self.is_at_end = self.epoch == Some(training.epochs()) && training.steps() == Some(step + 1);
-        if let Some(loss) = non_finite(logs, "loss") {
+        let ends_epoch = training.steps() == Some(step + 1);
+        self.is_at_end = self.epoch == Some(training.epochs()) && ends_epoch;
+        let is_due = ends_epoch || crate::device::is_cpu() || (step + 1).is_multiple_of(STEPS_BETWEEN_LOOKS);
+        if is_due && let Some(loss) = non_finite(logs, "loss") {
             self.divergence.get_or_insert(format!("the loss is {loss}"));
             training.stop();
         }
