@@ -20,6 +20,7 @@ pub const NEED_SPECIAL_INPUTS: &[&str] = &[
     "FusedGroupNormGrad",
     "FusedLSTM",
     "FusedLSTMGrad",
+    "FusedQuantizedMatMul",
     "SoftmaxCrossEntropyWithLogits",
     "LRNGrad",
     "Cholesky",
@@ -110,6 +111,11 @@ const ROWS: &[Row] = &[
     ("Gather", &[&[3, 2]], |op, x| op.inputs(x).input([2, 0, 2]).output()),
     ("Inv", &[&[3]], |op, x| op.input(tf::exp(&x[0])).output()),
     ("FusedGelu FusedGeluGrad", &[&[5]], |op, x| op.input(narrow(&x[0])).output()),
+    ("FusedQuantizedMatMul", &[&[2, 3]], |op, x| {
+        let weights =
+            [tf::constant([[1i8, -2], [3, 4], [-5, 6]]), tf::constant([0.5f32, 0.25]), tf::zeros([0], DType::Int8)];
+        op.input(narrow(&x[0])).inputs(weights).attr("columns", 2).output()
+    }),
     ("FusedLayerNorm FusedLayerNormGrad", &[&[2, 4], &[4], &[4]], |op, x| {
         op.inputs(x.iter().map(narrow)).attr("epsilon", 0.1).output()
     }),
