@@ -153,6 +153,12 @@ def cases() -> Iterator[Case]:
     inputs = weighted(some("int8", 1, 4, 4, 3), [1, 3, 3, 6], axis=3)
     doubling = Operator("DEPTHWISE_CONV_2D", inputs, [result("int8", [1, 4, 4, 6], 0.01)], options)
     yield case("int8_depth_multiplier", doubling, tolerance=1)
+    x, wide, bias = weighted(some("int8", 1, 2, 2, 64), [64, 2, 2, 64])
+    # One row of weights, repeated, compresses well.
+    wide.data = wide.data[:251] * 65 + wide.data[:69]
+    inputs, doubled = [constant([1, 4, 4, 64]), wide, x, bias], result("int8", [1, 4, 4, 64])
+    transposed = Operator("TRANSPOSE_CONV", inputs, [doubled], window("TransposeConv", SAME, 2), version=3)
+    yield case("widened_transposed", transposed, tolerance=1)
     inputs = weighted(some("int8", 1, 1, 200, 1), [1, 200, 1, 1])
     tall = Operator("CONV_2D", inputs, [result("int8", [1, 1, 200, 1], 0.01)], window("Conv2D", SAME))
     yield case("int8_mostly_padding", tall, tolerance=1)

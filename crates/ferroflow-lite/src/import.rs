@@ -99,7 +99,13 @@ fn run_operator(node: &Node, values: &mut Values) -> Result<()> {
         return Ok(());
     }
     let is_hybrid = is_hybrid(node.subgraph, node.operator)?;
-    let inputs = node.operator.inputs.iter().map(|&tensor| values.real(tensor, is_hybrid)).collect::<Result<_>>()?;
+    // A convolution uses each weight for many pixels, so widening its filter adds little to its time.
+    let has_filter = matches!(&*node.operator.name, "CONV_2D" | "DEPTHWISE_CONV_2D" | "TRANSPOSE_CONV");
+    let mut inputs = Vec::new();
+    for (index, &tensor) in node.operator.inputs.iter().enumerate() {
+        let filter = if has_filter && index == 1 { values.widened_in_each_call(tensor, is_hybrid)? } else { None };
+        inputs.push(if filter.is_some() { filter } else { values.real(tensor, is_hybrid)? });
+    }
     let outputs = node.operator.outputs.iter().zip(node.with_values(inputs).run()?);
     outputs.filter(|(tensor, _)| **tensor >= 0).try_for_each(|(&tensor, output)| values.set(tensor, output))
 }

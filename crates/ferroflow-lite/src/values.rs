@@ -72,6 +72,20 @@ impl<'a> Values<'a> {
         Ok(Some(real))
     }
 
+    /// A big constant of bytes, widened anew in each call so that no plan keeps it as floats.
+    pub(crate) fn widened_in_each_call(&self, tensor: i32, is_hybrid: bool) -> Result<Option<Tensor>> {
+        /// With fewer weights the work costs more than the memory.
+        const LEAST_BYTES: usize = 16 << 10;
+        let source = self.widened_from(tensor);
+        let is_big_bytes = |info: &tflite::TensorInfo| {
+            matches!(info.dtype, DataType::Int8 | DataType::UInt8) && info.stored_len() >= LEAST_BYTES
+        };
+        let Some(info) = self.constant(source.unwrap_or(tensor))?.filter(is_big_bytes) else { return Ok(None) };
+        let Some(grid) = Grid::of(&info)? else { return Ok(None) };
+        let stored = stored_constant(&info, is_hybrid && source.is_none())?;
+        grid.real(&op("LiteInEachCall").input(stored).output()?).map(Some)
+    }
+
     fn real_constant(&self, info: &tflite::TensorInfo, is_hybrid: bool) -> Result<Tensor> {
         let stored = stored_constant(info, is_hybrid)?;
         if let Some(blocks) = &info.blocks {

@@ -18,8 +18,13 @@ const SATURATION: &str = "saturation: ints";
 const WINDOW: &str = "strides: ints; padding: one of SAME VALID EXPLICIT; explicit_paddings: ints = []";
 const DILATIONS: &str = "dilations: ints = [1, 1, 1, 1]";
 
-pub(crate) fn definitions() -> [OpDef; 7] {
+pub(crate) fn definitions() -> [OpDef; 8] {
     [
+        // It only claims to read state, which keeps the compiler from working out what follows ahead of time.
+        OpDef::new("LiteInEachCall", "(x: T) -> (y: T)")
+            .shape_of_input(0)
+            .reads_state()
+            .kernel(|call| Ok(call.input(0).clone())),
         OpDef::new("LiteQuantize", "(x: float32) -> (y: int8)")
             .attrs("factor: float")
             .attrs(SATURATION)

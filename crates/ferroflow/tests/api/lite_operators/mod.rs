@@ -77,6 +77,7 @@ fn quantised_models_stay_in_integers_and_weights_stay_small() -> Result<()> {
     for (name, ops) in ops_of("rows_of_")? {
         assert!(ops.iter().any(|op| op == "Cast"), "{name} widens its whole table: {ops:?}");
     }
+    assert!(ops_of("widened_transposed")?[0].1.iter().any(|op| op == "Cast"), "the filter is kept as floats");
     assert!(ops_of("int8_mostly_padding")?[0].1.iter().any(|op| op == "LiteDequantize"));
     Ok(())
 }
